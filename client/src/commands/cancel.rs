@@ -1,0 +1,15 @@
+use binex_proto::Result;
+
+use crate::print::out;
+use crate::session::Session;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    run: String,
+}
+
+pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
+    let run = session.daemon().await?.cancel_run(session.run_ref(&args.run)).await?.into_inner();
+    session.show(&run, |run| out!("Run '{}' cancelled.", run.run_id));
+    Ok(0)
+}

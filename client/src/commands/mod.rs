@@ -1,0 +1,36 @@
+//! One file for each command.
+
+pub(crate) mod answer;
+pub(crate) mod attach;
+pub(crate) mod cancel;
+pub(crate) mod daemon;
+pub(crate) mod hello;
+pub(crate) mod list;
+pub(crate) mod resume;
+pub(crate) mod run;
+pub(crate) mod runs;
+pub(crate) mod status;
+pub(crate) mod trace;
+pub(crate) mod validate;
+pub(crate) mod wait;
+
+use std::collections::BTreeMap;
+
+#[derive(clap::Args)]
+pub(crate) struct Vars {
+    /// Fill in ${user.NAME}
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+    pairs: Vec<(String, String)>,
+}
+
+impl Vars {
+    pub(crate) fn into_map(self) -> BTreeMap<String, String> {
+        self.pairs.into_iter().collect()
+    }
+}
+
+/// Splits at the first `=`.
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}

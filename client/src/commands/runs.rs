@@ -1,0 +1,49 @@
+use binex_proto::{ListRunsRequest, Result, Run, name_of};
+use jiff::tz::TimeZone;
+
+use crate::print::{self, brief, out};
+use crate::session::Session;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Cover every project, not only the one around the current folder
+    #[arg(short, long)]
+    all: bool,
+    /// Show at most this many
+    #[arg(short = 'n', long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+    /// Only runs with this status
+    #[arg(long)]
+    status: Option<String>,
+    /// Only runs of the workflow with this name
+    #[arg(long, value_name = "NAME")]
+    workflow: Option<String>,
+}
+
+pub(crate) async fn execute(session: &Session, Args { all, limit, status, workflow }: Args) -> Result<u8> {
+    let request = ListRunsRequest { cwd: session.caller.cwd.clone(), all, limit, status, workflow };
+    let runs = session.daemon().await?.list_runs(request).await?.into_inner().runs;
+    session.show(&runs, |runs| {
+        if runs.is_empty() {
+            return out!("No runs.{}", if all { "" } else { " `binex runs --all` covers every project." });
+        }
+        let zone = TimeZone::system();
+        let row = |run: &Run| {
+            vec![
+                run.run_id.clone(),
+                brief(&run.workflow_name, 40),
+                name_of(run.status()),
+                format!("{}/{}", run.completed_nodes, run.total_nodes),
+                print::cost(run.total_cost, run.unpriced_calls),
+                run.started_at
+                    .unwrap_or_default()
+                    .instant()
+                    .to_zoned_datetime(zone.clone())
+                    .strftime("%F %T")
+                    .to_string(),
+            ]
+        };
+        print::table(&["RUN", "WORKFLOW", "STATUS", "NODES", "COST", "STARTED"], runs.iter().map(row));
+    });
+    Ok(0)
+}

@@ -1,0 +1,41 @@
+use binex_proto::{NodeSummary, ReportRequest, Result, name_of};
+
+use crate::print::{self, brief, out, safe};
+use crate::session::Session;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    run: String,
+}
+
+pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
+    let mut daemon = session.daemon().await?;
+    if session.json {
+        print::json(&daemon.get_run(session.run_ref(&args.run)).await?.into_inner());
+        return Ok(0);
+    }
+    let request = ReportRequest { run: Some(session.run_ref(&args.run)), ..ReportRequest::default() };
+    let report = daemon.get_report(request).await?.into_inner();
+    let run = report.run.unwrap_or_default();
+    print::run(&run);
+    report.warnings.iter().for_each(|warning| out!("Warning: {}", safe(warning)));
+    out!("");
+    print::table(&["NODE", "STATUS", "TIME", "COST", "AGENT", ""], report.nodes.iter().map(row));
+    for shown in run.questions.iter().flat_map(|question| &question.context) {
+        out!("\n{}\n{}", print::heading(&shown.title), safe(&shown.text));
+    }
+    print::next_steps(&run);
+    Ok(0)
+}
+
+fn row(node: &NodeSummary) -> Vec<String> {
+    let has_taken_time = node.attempts > 0 && node.status().is_final();
+    vec![
+        brief(&node.node_id, 200),
+        name_of(node.status()),
+        if has_taken_time { print::duration(node.latency_ms) } else { String::new() },
+        print::node_cost(node).unwrap_or_default(),
+        brief(&node.agent_id, 50),
+        brief(node.error.as_ref().or(node.reason.as_ref()).map_or("", String::as_str), 120),
+    ]
+}

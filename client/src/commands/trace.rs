@@ -1,0 +1,48 @@
+use binex_proto::{NodeRef, Record, Result, name_of};
+
+use crate::print::{self, heading, out, safe};
+use crate::session::Session;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Show one node: its exact prompt, attempts, output and cost
+    Node { run: String, node: String },
+}
+
+pub(crate) async fn execute(session: &Session, Command::Node { run, node }: Command) -> Result<u8> {
+    let request = NodeRef { run: Some(session.run_ref(&run)), node };
+    session.show(&session.daemon().await?.get_record(request).await?.into_inner(), record);
+    Ok(0)
+}
+
+fn record(record: &Record) {
+    let line = |label: &str, value: Option<&str>| value.into_iter().for_each(|value| out!("{label}: {}", safe(value)));
+    line("Node", Some(&record.task_id));
+    line("Agent", Some(&record.agent_id));
+    line("Status", Some(&name_of(record.status())));
+    line("Reason", record.reason.as_deref());
+    line("Model", record.actual_model.as_deref());
+    line("Latency", Some(&print::duration(record.latency_ms)));
+    for cost in &record.costs {
+        let tokens = cost.prompt_tokens.zip(cost.completion_tokens);
+        let tokens = tokens.map_or(String::new(), |(read, written)| format!(" ({read} tokens in, {written} out)"));
+        out!("Cost: {}{tokens}", cost.cost.map_or("unknown".into(), print::dollars));
+    }
+    line("Inputs", Some(record.input_artifact_refs.join(", ")).filter(|ids| !ids.is_empty()).as_deref());
+    for answer in &record.answers {
+        line("Answered by", Some(&format!("{} ({})", answer.by, answer.client)));
+    }
+    line("Error", record.error.as_deref());
+    for attempt in record.attempts.iter().filter(|attempt| record.attempts.len() > 1 || !attempt.log.is_empty()) {
+        let title = format!("attempt {}: {}", attempt.number, name_of(attempt.status()));
+        out!("\n{}", heading(&title));
+        attempt.log.iter().chain(&attempt.error).for_each(|entry| out!("{}", safe(entry)));
+    }
+    if let Some(prompt) = &record.prompt {
+        out!("\n{}\n{}", heading("prompt"), safe(prompt));
+    }
+    for artifact in &record.outputs {
+        let title = format!("output {} ({}, {})", artifact.id, artifact.r#type, artifact.status);
+        out!("\n{}\n{}", heading(&title), safe(&artifact.content.clone().unwrap_or_default().readable()));
+    }
+}

@@ -1,0 +1,102 @@
+//! `binex`. Each command sends a request to the daemon and prints the reply; the rules live there.
+
+mod commands;
+mod follow;
+mod print;
+mod session;
+
+use std::process::ExitCode;
+
+use binex_proto::{Error, Result};
+use clap::{Parser, Subcommand};
+
+use crate::commands::{answer, attach, cancel, daemon, hello, list, resume, run, runs, status, trace, validate, wait};
+use crate::session::Session;
+
+/// A debuggable, durable runtime for AI agent workflows.
+///
+/// Wherever a command takes a RUN, give its id, a unique prefix of the id, or `latest`.
+#[derive(Parser)]
+#[command(name = "binex", version, arg_required_else_help = true)]
+struct Cli {
+    /// Print exactly one JSON document on stdout
+    #[arg(long, global = true, alias = "json-output", display_order = 900)]
+    json: bool,
+    /// Print no colours (as does NO_COLOR)
+    #[arg(long, global = true, display_order = 901)]
+    no_color: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a built-in two-node workflow
+    Hello,
+    /// List the workflow files under the current folder
+    List,
+    /// Check a workflow without running it
+    Validate(validate::Args),
+    /// Run a workflow
+    Run(run::Args),
+    /// List recent runs
+    Runs(runs::Args),
+    /// Show a run and its nodes
+    Status(status::Args),
+    /// Follow a run, and answer its questions
+    Attach(attach::Args),
+    /// Wait until a run ends or needs a person
+    Wait(wait::Args),
+    /// Answer a question of a run
+    Answer(answer::Args),
+    /// Stop a run
+    Cancel(cancel::Args),
+    /// Carry on with an interrupted run
+    Resume(resume::Args),
+    /// Look inside a run
+    #[command(subcommand)]
+    Trace(trace::Command),
+    /// Start, stop or check the daemon
+    #[command(subcommand)]
+    Daemon(daemon::Command),
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    if cli.no_color {
+        console::set_colors_enabled(false);
+        console::set_colors_enabled_stderr(false);
+    }
+    let outcome = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(|cause| Error::internal(cause.to_string()))
+        .and_then(|tokio| tokio.block_on(dispatch(cli.command, cli.json)));
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        print::error(&error);
+        if cli.json {
+            print::json(&error);
+        }
+        error.kind().exit_code()
+    }))
+}
+
+/// Returns the exit code.
+async fn dispatch(command: Command, json: bool) -> Result<u8> {
+    let session = &Session::new(json)?;
+    match command {
+        Command::Hello => hello::execute(session).await,
+        Command::List => list::execute(session).await,
+        Command::Validate(args) => validate::execute(session, args).await,
+        Command::Run(args) => run::execute(session, args).await,
+        Command::Runs(args) => runs::execute(session, args).await,
+        Command::Status(args) => status::execute(session, args).await,
+        Command::Attach(args) => attach::execute(session, args).await,
+        Command::Wait(args) => wait::execute(session, args).await,
+        Command::Answer(args) => answer::execute(session, args).await,
+        Command::Cancel(args) => cancel::execute(session, args).await,
+        Command::Resume(args) => resume::execute(session, args).await,
+        Command::Trace(command) => trace::execute(session, command).await,
+        Command::Daemon(command) => daemon::execute(session, command).await,
+    }
+}

@@ -1,0 +1,126 @@
+//! Bedrock and Vertex AI, whose tokens are made from longer-lived credentials.
+//!
+//! Only credentials that the run names are used: nothing here asks a metadata service.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use aws_credential_types::Credentials;
+use aws_sigv4::http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign};
+use base64::Engine;
+use gcp_auth::{CustomServiceAccount, TokenProvider};
+
+use crate::adapters::http::root_cause;
+use crate::model::{Failure, FailureKind};
+use crate::project::Environment;
+
+const BEDROCK_TOKEN_LIFE: Duration = Duration::from_secs(3600);
+
+/// Service accounts by a hash of their credentials. Each keeps its token until it expires.
+#[derive(Default)]
+pub(super) struct CloudAuth(Mutex<HashMap<blake3::Hash, Arc<CustomServiceAccount>>>);
+
+fn unauthorized(message: impl Into<String>) -> Failure {
+    Failure::new(FailureKind::Auth, message)
+}
+
+/// The base URL and a bearer token.
+pub(super) fn bedrock(base: Option<&str>, token: Option<&str>, env: &Environment) -> Result<(String, String), Failure> {
+    let region = env.first_of(&["AWS_REGION_NAME", "AWS_REGION"]).map_or("us-west-2", |(_, region)| region);
+    let base = base.map_or_else(|| format!("https://bedrock-runtime.{region}.amazonaws.com"), String::from);
+    if let Some(token) = token {
+        return Ok((base, token.to_owned()));
+    }
+    let (id, secret) = env.setting("AWS_ACCESS_KEY_ID").zip(env.setting("AWS_SECRET_ACCESS_KEY")).ok_or_else(|| {
+        unauthorized(
+            "no credentials are set; set AWS_BEARER_TOKEN_BEDROCK, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+        )
+    })?;
+    let credentials = Credentials::new(id, secret, env.setting("AWS_SESSION_TOKEN").map(String::from), None, "binex");
+    let token = short_term_bedrock_key(credentials, region, SystemTime::now());
+    Ok((base, token.map_err(|cause| unauthorized(format!("the AWS credentials cannot be used: {cause}")))?))
+}
+
+/// A short-term Bedrock API key is a presigned URL, in base64.
+fn short_term_bedrock_key(credentials: Credentials, region: &str, now: SystemTime) -> Result<String, Box<dyn Error>> {
+    let mut url = reqwest::Url::parse("https://bedrock.amazonaws.com/?Action=CallWithBearerToken")?;
+    let mut settings = SigningSettings::default();
+    settings.signature_location = SignatureLocation::QueryParams;
+    settings.expires_in = Some(BEDROCK_TOKEN_LIFE);
+    let identity = credentials.into();
+    let params = aws_sigv4::sign::v4::SigningParams::builder().identity(&identity).region(region).name("bedrock");
+    let params = params.time(now).settings(settings).build()?.into();
+    let request = SignableRequest::new("POST", url.to_string(), std::iter::empty(), SignableBody::Bytes(&[]))?;
+    url.query_pairs_mut().extend_pairs(sign(request, &params)?.output().params()).append_pair("Version", "1");
+    let encoded = base64::engine::general_purpose::STANDARD.encode(url.as_str().trim_start_matches("https://"));
+    Ok(format!("bedrock-api-key-{encoded}"))
+}
+
+impl CloudAuth {
+    /// The base URL and a bearer token.
+    pub(super) async fn vertex(
+        &self,
+        host: Option<&str>,
+        token: Option<&str>,
+        env: &Environment,
+    ) -> Result<(String, String), Failure> {
+        let (token, own_project) = match token {
+            Some(token) => (token.to_owned(), None),
+            None => {
+                let account = self.service_account(env)?;
+                let token = account.token(&["https://www.googleapis.com/auth/cloud-platform"]).await;
+                let token =
+                    token.map_err(|cause| unauthorized(format!("Google gave no token: {}", root_cause(&cause))))?;
+                (token.as_str().to_owned(), CustomServiceAccount::project_id(&account).map(String::from))
+            }
+        };
+        let project = env.setting("VERTEXAI_PROJECT").or(own_project.as_deref());
+        let project = project.ok_or_else(|| Failure::new(FailureKind::Config, "VERTEXAI_PROJECT is not set"))?;
+        let location = env.setting("VERTEXAI_LOCATION").unwrap_or("us-central1");
+        let host = match (host, location) {
+            (Some(host), _) => host.to_owned(),
+            (None, "global") => "https://aiplatform.googleapis.com".to_owned(),
+            (None, region) => format!("https://{region}-aiplatform.googleapis.com"),
+        };
+        Ok((format!("{host}/v1/projects/{project}/locations/{location}"), token))
+    }
+
+    fn service_account(&self, env: &Environment) -> Result<Arc<CustomServiceAccount>, Failure> {
+        let (name, value) =
+            env.first_of(&["VERTEXAI_CREDENTIALS", "GOOGLE_APPLICATION_CREDENTIALS"]).ok_or_else(|| {
+                unauthorized("VERTEXAI_CREDENTIALS is not set; for a Gemini API key, write the model as `gemini/MODEL`")
+            })?;
+        let json = if value.starts_with('{') { Ok(value.to_owned()) } else { std::fs::read_to_string(value) };
+        let json = json.map_err(|cause| unauthorized(format!("cannot read the file that {name} names: {cause}")))?;
+        let mut accounts = crate::lock(&self.0);
+        let hash = blake3::hash(json.as_bytes());
+        if let Some(account) = accounts.get(&hash) {
+            return Ok(account.clone());
+        }
+        let account = CustomServiceAccount::from_json(&json)
+            .map_err(|cause| unauthorized(format!("{name} is not a service account's key: {cause}")))?;
+        Ok(accounts.entry(hash).or_insert(Arc::new(account)).clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The signature is what AWS's own aws-bedrock-token-generator gives for these values.
+    #[test]
+    fn a_bedrock_key_is_signed_as_aws_signs_it() {
+        let credentials = Credentials::new("AKIDEXAMPLE", "secret", Some("session/+=".into()), None, "test");
+        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_000);
+        let key = short_term_bedrock_key(credentials, "eu-west-1", now).unwrap();
+        let url = base64::engine::general_purpose::STANDARD.decode(key.strip_prefix("bedrock-api-key-").unwrap());
+        let url = String::from_utf8(url.unwrap()).unwrap();
+        assert!(url.starts_with("bedrock.amazonaws.com/?Action=CallWithBearerToken&") && url.ends_with("&Version=1"));
+        assert!(
+            url.contains("X-Amz-Signature=5e72287d5ead7d3993bc1383931fb4f536bb6bcff25048d298578f0f6b61d63d"),
+            "{url}"
+        );
+    }
+}

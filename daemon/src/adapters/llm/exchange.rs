@@ -1,0 +1,151 @@
+//! One request to a model and its reply, streamed or not.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use genai::adapter::AdapterKind;
+use genai::chat::{ChatOptions, ChatRequest, ChatStreamEvent, StopReason, Usage};
+use genai::{Client, Error, ServiceTarget, webc};
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use crate::adapters::http::{too_large, transport_failure};
+use crate::adapters::{Call, Scope};
+use crate::model::{Failure, FailureKind};
+
+pub(super) struct Completion {
+    pub(super) text: String,
+    pub(super) stop: Option<StopReason>,
+    pub(super) usage: Usage,
+    /// The model that the provider says answered. It differs from the one asked for behind an alias or deployment.
+    pub(super) served_by: Option<String>,
+}
+
+pub(super) struct Refusal {
+    pub(super) failure: Failure,
+    pub(super) retry_after: Option<Duration>,
+    /// Whether the model had begun to answer.
+    pub(super) was_billed: bool,
+}
+
+impl Completion {
+    pub(super) fn checked(self) -> Result<Self, Failure> {
+        let (kind, problem) = match &self.stop {
+            Some(StopReason::ContentFilter(_)) => (FailureKind::Rejected, "the provider withheld the reply"),
+            Some(stop) if matches!(stop.raw(), "error" | "insufficient_system_resource") => {
+                (FailureKind::BadReply, "the reply broke off")
+            }
+            _ if !self.text.trim().is_empty() => return Ok(self),
+            Some(StopReason::MaxTokens(_)) => {
+                (FailureKind::BadReply, "the reply is empty: the token limit was spent first; raise `max_tokens`")
+            }
+            _ => (FailureKind::BadReply, "the reply is empty"),
+        };
+        let reason = self.stop.as_ref().map_or("none", StopReason::raw);
+        Err(Failure::new(kind, format!("{problem} (finish reason: {reason})")))
+    }
+}
+
+pub(super) async fn send(
+    client: &Client,
+    target: &ServiceTarget,
+    request: ChatRequest,
+    options: ChatOptions,
+    stream: bool,
+    call: &Call,
+) -> Result<Completion, Refusal> {
+    let refused = |error: Error| refusal(&error, &call.scope);
+    if !stream {
+        let response = client.exec_chat(target.clone(), request, Some(&options)).await.map_err(refused)?;
+        let served_by = Some(response.provider_model_iden.model_name.namespace_and_name().1.to_owned());
+        let text = response.content.into_texts().concat();
+        return Ok(Completion { text, stop: response.stop_reason, usage: response.usage, served_by });
+    }
+
+    let mut events = client.exec_chat_stream(target.clone(), request, Some(&options)).await.map_err(refused)?.stream;
+    // These wires have no closing message, so genai reports an end even when the connection was cut.
+    let needs_stop_reason = matches!(
+        target.model.adapter_kind,
+        AdapterKind::Gemini
+            | AdapterKind::Vertex
+            | AdapterKind::Ollama
+            | AdapterKind::BedrockApi
+            | AdapterKind::OpenAIResp
+    );
+    let max_bytes = call.scope.config.limits.artifact_bytes;
+    let mut text = String::new();
+    let refusal = loop {
+        match events.next().await {
+            Some(Ok(ChatStreamEvent::Chunk(chunk))) if text.len() + chunk.content.len() > max_bytes => {
+                break Refusal::of(Failure { kind: FailureKind::Config, ..too_large(max_bytes) });
+            }
+            Some(Ok(ChatStreamEvent::Chunk(chunk))) => {
+                call.host.token(&chunk.content);
+                text.push_str(&chunk.content);
+            }
+            Some(Ok(ChatStreamEvent::End(end))) if end.captured_stop_reason.is_some() || !needs_stop_reason => {
+                let usage = end.captured_usage.unwrap_or_default();
+                return Ok(Completion { text, stop: end.captured_stop_reason, usage, served_by: None });
+            }
+            Some(Ok(ChatStreamEvent::End(_))) | None => {
+                break Refusal::of(Failure::new(FailureKind::BadReply, "the reply broke off before its end"));
+            }
+            Some(Ok(ChatStreamEvent::ReasoningChunk(_))) => call.host.progress(),
+            Some(Ok(_)) => {}
+            Some(Err(error)) => break refused(error),
+        }
+    };
+    Err(Refusal { was_billed: !text.is_empty(), ..refusal })
+}
+
+impl Refusal {
+    fn of(failure: Failure) -> Self {
+        Self { failure, retry_after: None, was_billed: false }
+    }
+}
+
+/// genai's own messages are not used whole, since some hold the entire prompt.
+fn refusal(error: &Error, scope: &Scope) -> Refusal {
+    let bad_reply =
+        |what: &str| Failure::new(FailureKind::BadReply, format!("the reply is malformed: {}", scope.quote(what)));
+    Refusal::of(match error {
+        Error::HttpError { status, body, headers, .. }
+        | Error::WebModelCall { webc_error: webc::Error::ResponseFailedStatus { status, body, headers }, .. } => {
+            let retry_after = retry_after(headers);
+            let advice = retry_after.map_or(String::new(), |wait| format!(" (retry after {wait:?})"));
+            let message = format!("HTTP {}{advice}: {}", status.as_u16(), scope.quote(&provider_message(body)));
+            let failure = Failure::new(FailureKind::of_http_status(status.as_u16()), message);
+            return Refusal { failure, retry_after, was_billed: false };
+        }
+        Error::WebStream { error, cause, .. } => match (error.downcast_ref(), error.downcast_ref()) {
+            (Some(inner), _) => return refusal(inner, scope),
+            (_, Some(transport)) => transport_failure(transport),
+            _ => bad_reply(cause),
+        },
+        Error::WebModelCall { webc_error: webc::Error::Reqwest(error), .. } => transport_failure(error),
+        Error::WebModelCall { webc_error, .. } => bad_reply(&webc_error.to_string()),
+        Error::ChatResponse { body, .. } => {
+            Failure::new(FailureKind::Server, scope.quote(&provider_message(&body.to_string())))
+        }
+        Error::ChatResponseGeneration { cause, .. } => bad_reply(cause),
+        Error::StreamParse { serde_error, .. } => bad_reply(&serde_error.to_string()),
+        other => Failure::new(FailureKind::Config, scope.quote(&other.to_string())),
+    })
+}
+
+fn provider_message(body: &str) -> String {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let found = ["/error/message", "/message", "/error"].iter().find_map(|path| json.pointer(path)?.as_str());
+    found.unwrap_or(body).to_owned()
+}
+
+/// `retry-after-ms`, or `Retry-After` in seconds or as a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let header = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+    let seconds = header("retry-after-ms").and_then(|ms| Some(ms.parse::<f64>().ok()? / 1000.0)).or_else(|| {
+        let value = header("retry-after")?;
+        let until = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok();
+        value.parse().ok().or_else(|| Some(until()?.duration_since(jiff::Timestamp::now()).as_secs_f64().ceil()))
+    })?;
+    Duration::try_from_secs_f64(seconds.max(0.0)).ok()
+}

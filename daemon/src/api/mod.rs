@@ -1,0 +1,21 @@
+//! The protocols. They translate to and from the service, and hold no rules of their own.
+
+mod access;
+mod grpc;
+mod http;
+
+use std::sync::Arc;
+
+use axum::Router;
+
+use crate::service::Service;
+
+/// gRPC and HTTP, for the socket, which only its owner can reach.
+pub(crate) fn socket_router(service: Arc<Service>) -> Router {
+    grpc::router(service.clone()).merge(http::router(service)).fallback(http::no_such_route)
+}
+
+/// HTTP, for the loopback port, which every user and web page on the machine can reach.
+pub(crate) fn tcp_router(service: Arc<Service>, token: String, port: u16) -> Router {
+    access::guard(http::router(service).fallback(http::no_such_route), token, port)
+}

@@ -1,0 +1,56 @@
+use crate::model::{Change, Ending, Event, RunState, RunStatus, Timestamp};
+
+/// A run's state, and the events that are in it but not yet stored. It needs no workflow, so a run whose workflow
+/// cannot be loaded can still be cancelled.
+pub(crate) struct Ledger {
+    pub(super) state: RunState,
+    unstored: Vec<Event>,
+    /// Whether anything but notes is unstored. Nothing waits on a note, so it can share a later commit.
+    urgent: bool,
+}
+
+impl Ledger {
+    pub(crate) fn new(state: RunState) -> Self {
+        Self { state, unstored: Vec::new(), urgent: false }
+    }
+
+    pub(crate) fn state(&self) -> &RunState {
+        &self.state
+    }
+
+    pub(super) fn record(&mut self, now: Timestamp, change: Change) {
+        self.urgent |= !matches!(change, Change::Noted { .. });
+        let event = Event(now, change);
+        self.state.apply(event.clone());
+        self.unstored.push(event);
+    }
+
+    pub(crate) fn has_unstored(&self) -> bool {
+        !self.unstored.is_empty()
+    }
+
+    pub(crate) fn is_urgent(&self) -> bool {
+        self.urgent
+    }
+
+    pub(crate) fn take_unstored(&mut self) -> Vec<Event> {
+        self.urgent = false;
+        std::mem::take(&mut self.unstored)
+    }
+
+    pub(crate) fn set_status(&mut self, now: Timestamp, status: RunStatus, reason: Option<String>) {
+        let progress = &self.state.progress;
+        if !progress.status.is_final() && (progress.status, &progress.reason) != (status, &reason) {
+            self.record(now, Change::StatusChanged { status, reason });
+        }
+    }
+
+    pub(crate) fn cancel(&mut self, now: Timestamp) {
+        for node in 0..self.state.nodes.len() {
+            if self.state.nodes[node].ending().is_none() {
+                self.record(now, Change::NodeEnded { node, ending: Ending::Cancelled });
+            }
+        }
+        self.set_status(now, RunStatus::Cancelled, None);
+    }
+}

@@ -1,0 +1,269 @@
+//! Which node runs next, and when a run is over.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+
+use super::queue::Queue;
+use super::{Effect, Input, Ledger, SharedSlots};
+use crate::model::{
+    Answer, Answerer, Change, Ending, Json, NodeIndex, NodeState, Payload, Phase, PlannedNode, RunId, RunState,
+    RunStatus, Skip, Timestamp,
+};
+use crate::workflow::Workflow;
+
+pub(crate) struct Machine {
+    pub(super) workflow: Arc<Workflow>,
+    pub(super) ledger: Ledger,
+    pub(super) effects: Vec<Effect>,
+    pub(super) queue: Queue,
+    pub(super) now: Timestamp,
+    pub(super) scripted: (BTreeMap<String, Answer>, Answerer),
+    /// What each started node with a budget may spend.
+    pub(super) allowances: HashMap<NodeIndex, f64>,
+    /// Nodes that will move on without a person.
+    pub(super) busy: HashSet<NodeIndex>,
+    pub(super) draining: bool,
+    dependents: Vec<Vec<NodeIndex>>,
+    unended_dependencies: Vec<usize>,
+    /// Nodes whose dependencies have all ended, and whose own fate is still to be decided.
+    unblocked: VecDeque<NodeIndex>,
+    held: Vec<NodeIndex>,
+}
+
+impl Machine {
+    /// The starting state of a new run. `describe` keeps secrets out of the agents' URIs.
+    pub(crate) fn plan(id: RunId, workflow: &Workflow, describe: impl Fn(&str) -> String, now: Timestamp) -> Ledger {
+        let plans = workflow.nodes.iter().map(|node| PlannedNode {
+            id: node.id.clone(),
+            agent: describe(&node.uri),
+            after: node.after.clone(),
+            budget: node.budget,
+        });
+        let mut ledger = Ledger::new(RunState::new(id));
+        ledger.record(now, Change::Planned(plans.collect()));
+        ledger
+    }
+
+    /// Takes up a run wherever its ledger stands. Work that the ledger shows in flight was lost with its daemon.
+    pub(crate) fn new(
+        workflow: Arc<Workflow>,
+        ledger: Ledger,
+        scripted: (BTreeMap<String, Answer>, Answerer),
+        now: Timestamp,
+    ) -> Self {
+        let count = workflow.nodes.len();
+        let mut machine = Self {
+            queue: Queue::new(&workflow),
+            workflow,
+            ledger,
+            effects: Vec::new(),
+            now,
+            scripted,
+            allowances: HashMap::new(),
+            busy: HashSet::new(),
+            draining: false,
+            dependents: vec![Vec::new(); count],
+            unended_dependencies: vec![0; count],
+            unblocked: VecDeque::new(),
+            held: Vec::new(),
+        };
+        for node in 0..count {
+            for &dependency in &machine.workflow.nodes[node].after {
+                machine.dependents[dependency].push(node);
+                machine.unended_dependencies[node] += usize::from(machine.node(dependency).ending().is_none());
+            }
+        }
+        (0..count).for_each(|node| machine.take_up(node));
+        machine
+    }
+
+    fn take_up(&mut self, node: NodeIndex) {
+        let spec = &self.workflow.nodes[node];
+        match self.node(node).phase {
+            Phase::Pending if self.unended_dependencies[node] == 0 => self.unblocked.push_back(node),
+            Phase::Pending | Phase::Ended(_) => {}
+            // A human step has no side effects, and may already hold its answer.
+            Phase::Running if spec.agent.is_human() => self.enqueue(node),
+            Phase::Running => {
+                self.record(Change::AttemptInterrupted { node, held: spec.hold_on_interrupt });
+                self.take_up(node);
+            }
+            Phase::Backoff => match self.refuse_retry(node) {
+                Some(failure) => self.end(node, Ending::Failed { failure, discarded: Vec::new() }),
+                None => self.enqueue(node),
+            },
+            Phase::Asking => self.watch_answer_deadline(node),
+            Phase::Held => self.held.push(node),
+        }
+    }
+
+    pub(crate) fn ledger(&mut self) -> &mut Ledger {
+        &mut self.ledger
+    }
+
+    pub(crate) fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects)
+    }
+
+    pub(crate) fn handle(&mut self, input: Input, now: Timestamp) {
+        self.now = now;
+        if self.ledger.state.progress.status.is_final() {
+            return;
+        }
+        match input {
+            Input::Noted(attempt, note) => self.on_note(attempt, note),
+            Input::Produced(attempt, outputs) if self.is_running(attempt) => self.on_outputs(attempt.node, outputs),
+            Input::Asked(attempt, question) if self.is_running(attempt) => self.on_question(attempt.node, question),
+            Input::Failed(attempt, failure) if self.is_running(attempt) => self.on_failure(attempt.node, failure),
+            Input::Fetched(node, content) if self.node(node).phase == Phase::Pending => match content {
+                Ok(content) => self.judge(node, Some(&content)),
+                Err(failure) => self.end(node, Ending::Failed { failure, discarded: Vec::new() }),
+            },
+            Input::BackoffOver(node) if self.node(node).phase == Phase::Backoff => self.retry(node),
+            Input::Answered { question, answer, by } if self.ledger.state.is_open(question) => {
+                self.on_answer(self.ledger.state.questions[question].node, answer, by);
+            }
+            Input::AnswerOverdue { question } if self.ledger.state.is_open(question) => {
+                self.on_overdue(self.ledger.state.questions[question].node);
+            }
+            Input::Release => {
+                for node in std::mem::take(&mut self.held) {
+                    self.record(Change::Released { node });
+                    self.unblocked.push_back(node);
+                }
+            }
+            Input::Cancel => {
+                self.ledger.cancel(now);
+                self.effects.clear();
+                self.effects
+                    .extend((0..self.dependents.len()).filter(|&node| self.queue.release(node)).map(Effect::Dismiss));
+            }
+            Input::Drain => self.draining = true,
+            _ => {}
+        }
+    }
+
+    /// Starts all that can start. Inputs that arrive together share one call, and so one commit.
+    pub(crate) fn advance(&mut self, shared: &mut dyn SharedSlots, now: Timestamp) {
+        self.now = now;
+        if self.ledger.state.progress.status.is_final() {
+            return;
+        }
+        loop {
+            if let Some(node) = self.unblocked.pop_front() {
+                self.consider(node);
+            } else if self.queue.is_empty() || self.draining {
+                break;
+            } else if self.is_stopped_by_budget() && self.turn_away_queue() {
+                continue;
+            } else if let Some(node) = self.queue.admit(shared) {
+                self.execute(node);
+            } else {
+                break;
+            }
+        }
+        let (status, reason) = self.status();
+        self.ledger.set_status(now, status, reason);
+    }
+
+    fn status(&self) -> (RunStatus, Option<String>) {
+        let state = &self.ledger.state;
+        if state.progress.unfinished() == 0 {
+            let status = if state.nodes.iter().any(|node| node.ending() == Some(&Ending::Skipped(Skip::OverBudget))) {
+                RunStatus::OverBudget
+            } else if state.progress.failed > 0 {
+                RunStatus::Failed
+            } else {
+                RunStatus::Completed
+            };
+            (status, self.overspend())
+        } else if !self.busy.is_empty() {
+            (RunStatus::Running, None)
+        } else if let Some(&node) = self.held.first() {
+            let id = &self.node(node).plan.id;
+            let reason = format!("`{id}` was in flight when binexd stopped, and has `on_interrupt: hold`");
+            (RunStatus::Interrupted, Some(reason))
+        } else {
+            (RunStatus::Waiting, None)
+        }
+    }
+
+    fn consider(&mut self, node: NodeIndex) {
+        if self.node(node).phase != Phase::Pending {
+            return;
+        }
+        let spec = &self.workflow.nodes[node];
+        let Some(condition) = &spec.when else {
+            let is_skipped =
+                |&dependency: &NodeIndex| matches!(self.node(dependency).ending(), Some(Ending::Skipped(_)));
+            if !spec.after.is_empty() && spec.after.iter().all(is_skipped) {
+                return self.end(node, Ending::Skipped(Skip::DependenciesSkipped));
+            }
+            return self.enqueue(node);
+        };
+        let subject = condition.subject().and_then(|subject| {
+            subject.pick(self.node(subject.node).outputs(), |artifact| artifact.output.kind.as_str())
+        });
+        match subject.map(|artifact| artifact.output.content.clone()) {
+            None => self.judge(node, None),
+            Some(Payload::Inline(content)) => self.judge(node, Some(&content)),
+            Some(blob) => {
+                self.busy.insert(node);
+                self.effects.push(Effect::Fetch(node, blob));
+            }
+        }
+    }
+
+    fn judge(&mut self, node: NodeIndex, subject: Option<&Json>) {
+        if self.workflow.nodes[node].when.as_ref().is_none_or(|condition| condition.holds(subject)) {
+            self.enqueue(node);
+        } else {
+            self.end(node, Ending::Skipped(Skip::ConditionFalse));
+        }
+    }
+
+    pub(super) fn enqueue(&mut self, node: NodeIndex) {
+        self.busy.insert(node);
+        self.queue.push(node);
+    }
+
+    pub(super) fn set_aside(&mut self, node: NodeIndex) {
+        self.busy.remove(&node);
+        if self.queue.release(node) {
+            self.effects.push(Effect::Dismiss(node));
+        }
+    }
+
+    pub(super) fn end(&mut self, node: NodeIndex, ending: Ending) {
+        let failed = matches!(ending, Ending::Failed { .. });
+        self.set_aside(node);
+        self.record(Change::NodeEnded { node, ending });
+        if failed {
+            return self.block_descendants(node);
+        }
+        for &dependent in &self.dependents[node] {
+            self.unended_dependencies[dependent] -= 1;
+            if self.unended_dependencies[dependent] == 0 {
+                self.unblocked.push_back(dependent);
+            }
+        }
+    }
+
+    fn block_descendants(&mut self, failed: NodeIndex) {
+        let mut to_block = VecDeque::from(self.dependents[failed].clone());
+        while let Some(node) = to_block.pop_front() {
+            if self.node(node).phase == Phase::Pending {
+                self.record(Change::NodeEnded { node, ending: Ending::Blocked(failed) });
+                to_block.extend(&self.dependents[node]);
+            }
+        }
+    }
+
+    pub(super) fn node(&self, node: NodeIndex) -> &NodeState {
+        &self.ledger.state.nodes[node]
+    }
+
+    pub(super) fn record(&mut self, change: Change) {
+        self.ledger.record(self.now, change);
+    }
+}

@@ -1,0 +1,85 @@
+//! The run state machine. It does no I/O and reads no clock: inputs go in, events and effects come out, and the
+//! driver stores the events before it acts on the effects.
+//!
+//! ```text
+//! Pending  -> Running   its dependencies have ended, `when` holds, and there is a slot
+//! Pending  -> Ended     skipped, blocked or cancelled
+//! Running  -> Ended     a reply, or a failure with no retry left
+//! Running  -> Backoff   a failure that may pass          Backoff -> Running  after the wait
+//! Running  -> Asking    the adapter has a question       Asking  -> Running  on the answer
+//! Running  -> Pending   the daemon stopped, and came back
+//! Running  -> Held      the same, with `on_interrupt: hold`      Held -> Pending  on resume
+//! ```
+//!
+//! An input for an attempt or a question that is no longer the current one is ignored.
+
+mod attempts;
+mod budget;
+mod ledger;
+mod machine;
+mod queue;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+pub(crate) use ledger::Ledger;
+pub(crate) use machine::Machine;
+
+use crate::model::{Answer, Answerer, Artifact, Failure, Json, NodeIndex, Note, Output, Payload, Question};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct AttemptId {
+    pub(crate) node: NodeIndex,
+    /// From 1.
+    pub(crate) number: usize,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Input {
+    Noted(AttemptId, Note),
+    Produced(AttemptId, Vec<Output<Payload>>),
+    Asked(AttemptId, Question),
+    Failed(AttemptId, Failure),
+    /// The reply to `Effect::Fetch`.
+    Fetched(NodeIndex, Result<Json, Failure>),
+    BackoffOver(NodeIndex),
+    Answered {
+        question: usize,
+        answer: Answer,
+        by: Answerer,
+    },
+    AnswerOverdue {
+        question: usize,
+    },
+    /// Lets held nodes run again.
+    Release,
+    Cancel,
+    /// The daemon is stopping: start nothing more.
+    Drain,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Effect {
+    Execute(Job),
+    /// The node needs its slot no longer, and any work of its that is still going on must stop.
+    Dismiss(NodeIndex),
+    /// Read content that a node's `when` needs.
+    Fetch(NodeIndex, Payload),
+    Later(Duration, Input),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Job {
+    pub(crate) attempt: AttemptId,
+    pub(crate) earlier_failures: u32,
+    pub(crate) inputs: Vec<(NodeIndex, Artifact)>,
+    /// When the attempt carries on after a question: the answer, and the question's continuation.
+    pub(crate) answer: Option<(Answer, Option<Json>)>,
+}
+
+/// The provider caps that all runs share.
+pub(crate) trait SharedSlots {
+    /// Takes a slot for a node. After a refusal, the driver advances the machine again when one is free.
+    fn try_take(&mut self, provider: &str, node: NodeIndex) -> bool;
+}

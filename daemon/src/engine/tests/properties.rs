@@ -1,0 +1,166 @@
+//! Random graphs, with random failures, orders and crash points.
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+use super::*;
+use crate::model::{Phase, RunStatus};
+use crate::testing::seeded;
+
+#[derive(Debug, Clone)]
+struct Shape {
+    dependencies: Vec<Index>,
+    reads: Option<Index>,
+    when: Option<bool>,
+    is_human: bool,
+    holds: bool,
+    attempts: u32,
+    /// How many attempts fail before one succeeds.
+    failures: u32,
+}
+
+fn shape() -> impl Strategy<Value = Shape> {
+    let rare = || prop::bool::weighted(0.15);
+    let links = (prop::collection::vec(any::<Index>(), 0..3), prop::option::weighted(0.2, any::<Index>()));
+    let failures = prop_oneof![5 => Just(0), 1 => 1..4_u32];
+    (links, prop::option::weighted(0.3, any::<bool>()), rare(), rare(), 1..4_u32, failures).prop_map(
+        |((dependencies, reads), when, is_human, holds, attempts, failures)| Shape {
+            dependencies,
+            reads,
+            when,
+            is_human,
+            holds,
+            attempts,
+            failures,
+        },
+    )
+}
+
+fn text_of(shapes: &[Shape], head: &str) -> String {
+    // Written last to first, so that file order is no help.
+    let node = |(index, shape): (usize, &Shape)| {
+        let earlier = |pick: &Index| (index > 0).then(|| format!("n{}", pick.index(index)));
+        let dependencies: Vec<_> = shape.dependencies.iter().filter_map(earlier).collect();
+        let when = shape.when.zip(dependencies.first()).map(|(holds, on)| format!("${{{on}.result}} == {holds}"));
+        let keys = serde_json::json!({
+            "agent": if shape.is_human { "human://input" } else { "local://echo" },
+            "depends_on": dependencies,
+            "inputs": {"x": shape.reads.as_ref().and_then(earlier).map(|node| format!("${{{node}.result}}"))},
+            "when": when,
+            "on_interrupt": if shape.holds { "hold" } else { "retry" },
+            "retry_policy": {"max_retries": shape.attempts},
+        });
+        format!("  n{index}: {keys}\n")
+    };
+    format!("{head}\nnodes:\n{}", shapes.iter().enumerate().rev().map(node).collect::<String>())
+}
+
+/// Runs to the end. Each choice picks what happens next, and whether the daemon dies first.
+fn play(text: &str, shapes: &[Shape], choices: &[(Index, bool)]) -> Rig {
+    let mut rig = Rig::new(text);
+    for turn in 0.. {
+        assert_eq!(&rig.recovered(), rig.state(), "the log gives back the state");
+        let choice = choices.get(turn);
+        if choice.is_some_and(|&(_, crashes)| crashes) {
+            rig.crash();
+        }
+        let open = (0..rig.state().questions.len()).filter(|&question| rig.state().is_open(question));
+        let mut for_a_person: Vec<_> = open.map(|question| answered(question, "true")).collect();
+        for_a_person.extend(rig.state().nodes.iter().any(|node| node.phase == Phase::Held).then_some(Input::Release));
+        let (jobs, timers) = (rig.jobs.len(), rig.timers.len());
+        let status = rig.state().progress.status;
+        assert_eq!(status == RunStatus::Running, jobs + timers > 0, "a run is `running` just when it has work");
+        if status.is_final() {
+            break;
+        }
+        let count = jobs + timers + for_a_person.len();
+        assert!(count > 0 && turn < 2000, "the run is stuck:\n{}", rig.story());
+        match choice.map_or(0, |(pick, _)| pick.index(count)) {
+            pick if pick < jobs => {
+                let job = rig.jobs.remove(pick);
+                finish(&mut rig, &job, &shapes[shapes.len() - 1 - job.attempt.node]);
+            }
+            pick if pick < jobs + timers => {
+                let timer = rig.timers.remove(pick - jobs);
+                rig.send(timer);
+            }
+            pick => _ = rig.send(for_a_person.remove(pick - jobs - timers)),
+        }
+    }
+    rig
+}
+
+fn finish(rig: &mut Rig, job: &Job, shape: &Shape) {
+    let outcome = match job.answer {
+        None if shape.is_human => asked(job.attempt),
+        None if job.earlier_failures < shape.failures => {
+            Input::Failed(job.attempt, Failure::new(FailureKind::Server, ""))
+        }
+        _ => produced(job.attempt, "true"),
+    };
+    if !shape.is_human {
+        rig.send(Input::Noted(job.attempt, Note::Cost(Cost { amount: Some(1.0), ..Cost::default() })));
+    }
+    rig.send(outcome);
+}
+
+fn check_order(rig: &Rig, concurrency: usize) {
+    let nodes = &rig.workflow.nodes;
+    let mut state = RunState::new(rig.state().id);
+    for event in rig.events() {
+        if let Change::AttemptStarted { node, .. } | Change::NodeEnded { node, .. } = event.1 {
+            assert!(state.nodes[node].ending().is_none(), "a node ends once, and never starts after that");
+        }
+        if let Change::AttemptStarted { node, inputs } = &event.1 {
+            let sources = || nodes[*node].sources().map(|source| &state.nodes[source]);
+            assert!(sources().all(|source| matches!(source.ending(), Some(Ending::Completed(_) | Ending::Skipped(_)))));
+            assert_eq!(
+                *inputs,
+                sources().flat_map(|source| source.outputs()).map(|input| input.id).collect::<Vec<_>>()
+            );
+            assert!(state.nodes[*node].failed_attempts() < nodes[*node].retry.attempts);
+            let is_spent = rig.workflow.budget.is_some_and(|budget| state.progress.spend.known > budget.max_cost);
+            assert!(!is_spent, "nothing starts once the budget is spent");
+        }
+        state.apply(event);
+        let running =
+            state.nodes.iter().zip(nodes).filter(|(n, spec)| n.phase == Phase::Running && !spec.agent.is_human());
+        assert!(running.count() <= concurrency);
+    }
+    assert_eq!(state.progress.unfinished(), 0);
+}
+
+fn outcomes(rig: &Rig) -> (RunStatus, Vec<std::mem::Discriminant<Ending>>) {
+    let endings = rig.state().nodes.iter().map(|node| std::mem::discriminant(node.ending().unwrap()));
+    (rig.state().progress.status, endings.collect())
+}
+
+fn choices() -> impl Strategy<Value = Vec<(Index, bool)>> {
+    prop::collection::vec((any::<Index>(), prop::bool::weighted(0.15)), 0..60)
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn order_and_crashes_never_change_how_a_run_ends(
+        shapes in prop::collection::vec(shape(), 1..14),
+        concurrency in 1..5_usize,
+        choices in choices(),
+    ) {
+        let text = text_of(&shapes, &format!("concurrency: {concurrency}"));
+        let troubled = play(&text, &shapes, &choices);
+        check_order(&troubled, concurrency);
+        prop_assert_eq!(outcomes(&troubled), outcomes(&play(&text, &shapes, &[])));
+    }
+
+    #[test]
+    fn a_stop_budget_holds_through_retries_and_crashes(
+        shapes in prop::collection::vec(shape(), 1..14),
+        budget in 1..6,
+        choices in choices(),
+    ) {
+        let text = text_of(&shapes, &format!("concurrency: 3\nbudget: {{max_cost: {budget}, policy: stop}}"));
+        check_order(&play(&text, &shapes, &choices), 3);
+    }
+}

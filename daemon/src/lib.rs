@@ -1,0 +1,25 @@
+//! `binexd`. See docs/architecture.md for the map of these modules.
+
+mod adapters;
+mod api;
+mod config;
+mod document;
+mod engine;
+mod model;
+mod project;
+mod runtime;
+mod server;
+mod service;
+mod store;
+#[cfg(test)]
+mod testing;
+mod workflow;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use server::main;
+
+/// No lock guards data that a panic could leave half changed, so one run's fault need not spread.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,121 @@
+//! A run is the list of its events; its state is their sum.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Answer, Answerer, Artifact, ArtifactId, Cost, Failure, Json, NodeIndex, Payload, Question, RunStatus, Timestamp,
+    is_default,
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Event(pub(crate) Timestamp, pub(crate) Change);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Change {
+    /// Adds nodes to the run. With this a run can be read without its workflow or environment.
+    Planned(Vec<PlannedNode>),
+    AttemptStarted {
+        node: NodeIndex,
+        inputs: Vec<ArtifactId>,
+    },
+    Noted {
+        node: NodeIndex,
+        note: Note,
+    },
+    /// An attempt failed, and another will follow.
+    AttemptFailed {
+        node: NodeIndex,
+        failure: Failure,
+    },
+    /// The daemon stopped during an attempt. A held node runs again only when a person says so.
+    AttemptInterrupted {
+        node: NodeIndex,
+        held: bool,
+    },
+    Released {
+        node: NodeIndex,
+    },
+    Asked {
+        node: NodeIndex,
+        question: Question,
+    },
+    Answered {
+        node: NodeIndex,
+        answer: Answer,
+        by: Answerer,
+    },
+    NodeEnded {
+        node: NodeIndex,
+        ending: Ending,
+    },
+    Warned(String),
+    StatusChanged {
+        status: RunStatus,
+        reason: Option<String>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PlannedNode {
+    pub(crate) id: String,
+    pub(crate) agent: String,
+    /// The nodes that it directly depends on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) after: Vec<NodeIndex>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) budget: Option<f64>,
+}
+
+/// Something that an attempt reports while it works.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Note {
+    /// The messages sent to a model.
+    Prompt(Payload),
+    Model {
+        requested: String,
+        actual: String,
+    },
+    Cost(Cost),
+    /// A log line that watchers are shown too.
+    Notice(String),
+    Log(String),
+    Trace(Json),
+    /// Text to show a person.
+    Display {
+        title: String,
+        text: Payload,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Ending {
+    Completed(Vec<Artifact>),
+    Failed {
+        failure: Failure,
+        /// Output that was refused. It is kept for debugging, and no node receives it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        discarded: Vec<Artifact>,
+    },
+    Skipped(Skip),
+    /// The named node, which this one needs, failed.
+    Blocked(NodeIndex),
+    Cancelled,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Skip {
+    ConditionFalse,
+    DependenciesSkipped,
+    OverBudget,
+}
+
+/// One message of a prompt.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Message {
+    pub(crate) role: String,
+    pub(crate) content: String,
+}

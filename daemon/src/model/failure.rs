@@ -1,0 +1,52 @@
+use serde::{Deserialize, Serialize};
+
+/// Why an attempt failed. Adapters choose the kind, and nothing matches on the message.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    pub(crate) kind: FailureKind,
+    pub(crate) message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum FailureKind {
+    Timeout,
+    RateLimit,
+    Connection,
+    /// The other side reported a fault of its own.
+    Server,
+    /// The reply was empty, cut off, malformed or too large.
+    BadReply,
+    Auth,
+    NotFound,
+    /// The other side refused the request as it was.
+    Rejected,
+    /// The node cannot work as it is set up.
+    Config,
+    Budget,
+    Internal,
+}
+
+impl Failure {
+    pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+impl FailureKind {
+    /// Whether the same call might succeed another time.
+    pub(crate) fn is_transient(self) -> bool {
+        matches!(self, Self::Timeout | Self::RateLimit | Self::Connection | Self::Server | Self::BadReply)
+    }
+
+    pub(crate) fn of_http_status(status: u16) -> Self {
+        match status {
+            401 | 403 => Self::Auth,
+            404 => Self::NotFound,
+            408 => Self::Timeout,
+            429 => Self::RateLimit,
+            500.. => Self::Server,
+            _ => Self::Rejected,
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Ids are a prefix and 12 hex digits.
+//!
+//! The first seven digits of a run id are its *slot*, which no other run in the store has. The id of each part of
+//! the run is that slot and a serial number, so it is unique and leads back to its run without an index.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+const SERIAL_BITS: u32 = 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct RunId(u64);
+
+impl RunId {
+    pub(crate) fn random() -> Self {
+        let bytes = uuid::Uuid::new_v4().into_bytes();
+        Self::from_bytes([bytes[0], bytes[1], bytes[2], bytes[3], bytes[4], bytes[5]])
+    }
+
+    pub(crate) fn from_bytes([a, b, c, d, e, f]: [u8; 6]) -> Self {
+        Self(u64::from_be_bytes([0, 0, a, b, c, d, e, f]))
+    }
+
+    pub(crate) fn to_bytes(self) -> [u8; 6] {
+        let [_, _, rest @ ..] = self.0.to_be_bytes();
+        rest
+    }
+
+    /// The first and last id that start with a prefix, written with or without `run_`.
+    pub(crate) fn range_of(prefix: &str) -> Option<(Self, Self)> {
+        let digits = prefix.strip_prefix("run_").unwrap_or(prefix);
+        if !(1..=12).contains(&digits.len()) || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+            return None;
+        }
+        let free_bits = 4 * (12 - digits.len());
+        let first = u64::from_str_radix(digits, 16).ok()? << free_bits;
+        Some((Self(first), Self(first | ((1 << free_bits) - 1))))
+    }
+
+    /// The first and last id that share this run's slot.
+    pub(crate) fn slot_range(self) -> (Self, Self) {
+        let serials = (1 << SERIAL_BITS) - 1;
+        (Self(self.0 & !serials), Self(self.0 | serials))
+    }
+
+    pub(crate) fn successor(self) -> Self {
+        Self(self.0 + 1)
+    }
+
+    fn slot(self) -> u32 {
+        (self.0 >> SERIAL_BITS) as u32
+    }
+
+    /// The id of a record, cost or question of this run.
+    pub(crate) fn part(self, prefix: &str, serial: usize) -> String {
+        format!("{prefix}_{:07x}{serial:05x}", self.slot())
+    }
+
+    pub(crate) fn artifact(self, serial: u32) -> ArtifactId {
+        ArtifactId(self.slot(), serial)
+    }
+
+    pub(crate) fn trace_id(self) -> String {
+        format!("trace_{:012x}", self.0)
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "run_{:012x}", self.0)
+    }
+}
+
+/// A run's slot, and a serial number within the run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct ArtifactId(u32, u32);
+
+impl fmt::Display for ArtifactId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "art_{:07x}{:05x}", self.0, self.1)
+    }
+}
+
+/// A node's position in its workflow and its run.
+pub(crate) type NodeIndex = usize;
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// 64 unguessable hex digits.
+pub(crate) fn random_hex() -> String {
+    hex(&[uuid::Uuid::new_v4().into_bytes(), uuid::Uuid::new_v4().into_bytes()].concat())
+}
+
+pub(crate) fn sha256_hex(bytes: &[u8]) -> String {
+    hex(&Sha256::digest(bytes))
+}

@@ -1,0 +1,38 @@
+//! What a run is made of. These types are also the stored format, so a change to one must still read old records.
+
+mod artifact;
+mod cost;
+mod event;
+mod failure;
+mod ids;
+mod json;
+mod provider;
+mod question;
+mod run;
+mod state;
+mod time;
+
+pub(crate) use artifact::{Artifact, Output, Payload};
+pub(crate) use cost::{Cost, CostSource, Spend};
+pub(crate) use event::{Change, Ending, Event, Message, Note, PlannedNode, Skip};
+pub(crate) use failure::{Failure, FailureKind};
+pub(crate) use ids::{ArtifactId, NodeIndex, RunId, random_hex, sha256_hex};
+pub(crate) use json::Json;
+pub(crate) use provider::{Model, Provider, Wire};
+pub(crate) use question::{Answer, Answerer, Question, QuestionKind};
+pub(crate) use run::{Git, Progress, RunInfo, RunOptions, RunSetup, RunStatus, Snapshot};
+pub(crate) use state::{Attempt, AttemptEnd, NodeState, Phase, RunState};
+pub(crate) use time::Timestamp;
+
+/// Keeps default values out of stored records.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// The first `limit` characters of a text, with an ellipsis if that is not all of it.
+pub(crate) fn excerpt(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}

@@ -1,0 +1,118 @@
+//! Model strings and provider variables, as LiteLLM names them.
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Provider {
+    pub(crate) name: &'static str,
+    pub(crate) wire: Wire,
+    /// Variables that may hold the key, best first.
+    pub(crate) keys: &'static [&'static str],
+    /// Variables that may hold the base URL, best first.
+    pub(crate) bases: &'static [&'static str],
+    /// Empty when the provider has no one address.
+    pub(crate) default_base: &'static str,
+    /// Its name in the price table. Empty when the table cannot know.
+    pub(crate) price_list: &'static str,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wire {
+    OpenAi,
+    Anthropic,
+    Gemini,
+    Azure,
+    Bedrock,
+    Vertex,
+    Ollama,
+}
+
+const fn provider(
+    name: &'static str,
+    wire: Wire,
+    keys: &'static [&'static str],
+    bases: &'static [&'static str],
+    default_base: &'static str,
+    price_list: &'static str,
+) -> Provider {
+    Provider { name, wire, keys, bases, default_base, price_list }
+}
+
+#[rustfmt::skip]
+static PROVIDERS: &[Provider] = &[
+    provider("openai", Wire::OpenAi, &["OPENAI_API_KEY"], &["OPENAI_BASE_URL", "OPENAI_API_BASE"], "https://api.openai.com/v1", "openai"),
+    provider("anthropic", Wire::Anthropic, &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"], &["ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"], "https://api.anthropic.com", "anthropic"),
+    provider("gemini", Wire::Gemini, &["GEMINI_API_KEY", "GOOGLE_API_KEY"], &["GEMINI_API_BASE"], "https://generativelanguage.googleapis.com/v1beta", "google"),
+    provider("azure", Wire::Azure, &["AZURE_API_KEY", "AZURE_OPENAI_API_KEY", "AZURE_AD_TOKEN"], &["AZURE_API_BASE"], "", "azure"),
+    provider("bedrock", Wire::Bedrock, &["AWS_BEARER_TOKEN_BEDROCK"], &["AWS_BEDROCK_RUNTIME_ENDPOINT"], "", "aws"),
+    provider("vertex_ai", Wire::Vertex, &[], &["VERTEXAI_API_BASE"], "", "google"),
+    provider("ollama", Wire::Ollama, &["OLLAMA_API_KEY"], &["OLLAMA_API_BASE"], "http://localhost:11434", ""),
+    provider("ollama_chat", Wire::Ollama, &["OLLAMA_API_KEY"], &["OLLAMA_API_BASE"], "http://localhost:11434", ""),
+    provider("openrouter", Wire::OpenAi, &["OPENROUTER_API_KEY", "OR_API_KEY"], &["OPENROUTER_API_BASE"], "https://openrouter.ai/api/v1", "openrouter"),
+    provider("groq", Wire::OpenAi, &["GROQ_API_KEY"], &["GROQ_API_BASE"], "https://api.groq.com/openai/v1", "groq"),
+    provider("mistral", Wire::OpenAi, &["MISTRAL_API_KEY"], &["MISTRAL_API_BASE"], "https://api.mistral.ai/v1", "mistral"),
+    provider("deepseek", Wire::OpenAi, &["DEEPSEEK_API_KEY"], &["DEEPSEEK_API_BASE"], "https://api.deepseek.com/beta", "deepseek"),
+    provider("xai", Wire::OpenAi, &["XAI_API_KEY"], &["XAI_API_BASE"], "https://api.x.ai/v1", "x-ai"),
+    provider("together_ai", Wire::OpenAi, &["TOGETHER_API_KEY", "TOGETHERAI_API_KEY", "TOGETHER_AI_API_KEY"], &["TOGETHER_AI_API_BASE"], "https://api.together.ai/v1", "together"),
+    provider("fireworks_ai", Wire::OpenAi, &["FIREWORKS_API_KEY", "FIREWORKS_AI_API_KEY"], &["FIREWORKS_API_BASE"], "https://api.fireworks.ai/inference/v1", "fireworks"),
+    provider("cerebras", Wire::OpenAi, &["CEREBRAS_API_KEY"], &["CEREBRAS_API_BASE"], "https://api.cerebras.ai/v1", "cerebras"),
+    provider("perplexity", Wire::OpenAi, &["PERPLEXITYAI_API_KEY", "PERPLEXITY_API_KEY"], &["PERPLEXITY_API_BASE"], "https://api.perplexity.ai", "perplexity"),
+    provider("cohere_chat", Wire::OpenAi, &["COHERE_API_KEY", "CO_API_KEY"], &["COHERE_API_BASE"], "https://api.cohere.ai", "cohere"),
+    provider("hosted_vllm", Wire::OpenAi, &["HOSTED_VLLM_API_KEY"], &["HOSTED_VLLM_API_BASE"], "", ""),
+    provider("lm_studio", Wire::OpenAi, &["LM_STUDIO_API_KEY"], &["LM_STUDIO_API_BASE"], "", ""),
+];
+
+/// The provider of a name that has no `provider/` before it, by how the name starts.
+const BARE_NAMES: &[(&str, &[&str])] = &[
+    ("openai", &["gpt-", "chatgpt-", "codex-", "ft:gpt-", "o1", "o3", "o4"]),
+    ("anthropic", &["claude-"]),
+    ("vertex_ai", &["gemini-"]),
+    ("cohere_chat", &["command"]),
+];
+
+impl Provider {
+    pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+        PROVIDERS.iter().map(|provider| provider.name)
+    }
+
+    fn named(name: &str) -> Option<&'static Self> {
+        PROVIDERS.iter().find(|provider| provider.name == name)
+    }
+
+    /// Every variable that decides where a call goes, and as whom.
+    pub(crate) fn variables(&self) -> impl Iterator<Item = &'static str> {
+        let more: &[&str] = match self.wire {
+            Wire::Azure => &["AZURE_API_VERSION"],
+            Wire::Bedrock => {
+                &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION_NAME", "AWS_REGION"]
+            }
+            Wire::Vertex => {
+                &["VERTEXAI_CREDENTIALS", "GOOGLE_APPLICATION_CREDENTIALS", "VERTEXAI_PROJECT", "VERTEXAI_LOCATION"]
+            }
+            _ => &[],
+        };
+        self.keys.iter().chain(self.bases).chain(more).copied()
+    }
+
+    /// Whether it serves from the user's own machine, where nothing is billed.
+    pub(crate) fn is_local(&self) -> bool {
+        self.wire == Wire::Ollama || self.name == "lm_studio"
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Model {
+    pub(crate) written: String,
+    pub(crate) provider: &'static Provider,
+    /// The name that the provider knows it by.
+    pub(crate) name: String,
+}
+
+impl Model {
+    pub(crate) fn parse(written: &str) -> Option<Self> {
+        let (provider, name) = match written.split_once('/') {
+            Some(parts) => parts,
+            None => (BARE_NAMES.iter().find(|(_, starts)| starts.iter().any(|s| written.starts_with(s)))?.0, written),
+        };
+        let provider = Provider::named(provider).filter(|_| !name.is_empty())?;
+        Some(Self { written: written.to_owned(), provider, name: name.to_owned() })
+    }
+}

@@ -1,0 +1,107 @@
+//! The records that describe a run as a whole.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Answerer, Payload, RunId, Spend, Timestamp};
+
+/// What is fixed when a run starts, and shown in lists.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RunInfo {
+    pub(crate) id: RunId,
+    pub(crate) workflow_name: String,
+    pub(crate) workflow_path: Option<PathBuf>,
+    pub(crate) workflow_hash: String,
+    pub(crate) project: PathBuf,
+    /// The project around the directory of the client that started the run.
+    pub(crate) started_from: PathBuf,
+    pub(crate) started_at: Timestamp,
+    pub(crate) git: Option<Git>,
+    pub(crate) budget: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Git {
+    pub(crate) sha: String,
+    pub(crate) dirty: bool,
+}
+
+/// How far a run has come.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub(crate) status: RunStatus,
+    pub(crate) reason: Option<String>,
+    pub(crate) ended_at: Option<Timestamp>,
+    pub(crate) total: u32,
+    pub(crate) completed: u32,
+    pub(crate) failed: u32,
+    pub(crate) skipped: u32,
+    pub(crate) blocked: u32,
+    pub(crate) cancelled: u32,
+    pub(crate) open_questions: u32,
+    pub(crate) spend: Spend,
+}
+
+impl Progress {
+    pub(crate) fn unfinished(&self) -> u32 {
+        self.total - self.completed - self.failed - self.skipped - self.blocked - self.cancelled
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum RunStatus {
+    #[default]
+    Running,
+    /// Nothing can go on until a person answers.
+    Waiting,
+    /// Nothing can go on until a person resumes it, or brings its variables.
+    Interrupted,
+    Completed,
+    Failed,
+    OverBudget,
+    Cancelled,
+}
+
+impl RunStatus {
+    pub(crate) fn is_final(self) -> bool {
+        !matches!(self, Self::Running | Self::Waiting | Self::Interrupted)
+    }
+}
+
+/// What it takes to load a run's workflow again. It holds no secret.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RunSetup {
+    /// A `Snapshot`. Runs of one workflow share it when it is large.
+    pub(crate) snapshot: Payload,
+    pub(crate) vars: BTreeMap<String, String>,
+    /// The folder from which the run looks for `.env` files.
+    pub(crate) folder: PathBuf,
+    /// A keyed hash of each variable that the run depends on, or `None` if it was unset.
+    pub(crate) variables: BTreeMap<String, Option<String>>,
+    /// A keyed hash of each secret that was masked in the snapshot or the vars.
+    pub(crate) masked: BTreeMap<String, String>,
+    /// The `BINEX_*` settings in force at the start.
+    pub(crate) settings: BTreeMap<String, String>,
+    pub(crate) options: RunOptions,
+}
+
+/// A workflow's files as they were written, with no variable filled in.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Snapshot {
+    pub(crate) text: String,
+    /// The text of each `file://` prompt, by its path as written.
+    pub(crate) prompts: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct RunOptions {
+    pub(crate) stream: bool,
+    pub(crate) no_fallback: bool,
+    /// Answers given in advance, by node id.
+    pub(crate) answers: BTreeMap<String, Answer>,
+    pub(crate) started_by: Answerer,
+}

@@ -1,0 +1,42 @@
+//! Where a workflow lives, and the variables that it runs with.
+
+mod dotenv;
+mod environment;
+mod git;
+mod secrets;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use environment::{Environment, Environments, Variables};
+pub(crate) use git::GitProbe;
+pub(crate) use secrets::{Secrets, StreamMask, is_secret_var};
+
+/// A folder, and the project that it is in.
+#[derive(Debug, Clone)]
+pub(crate) struct Project {
+    pub(crate) folder: PathBuf,
+    pub(crate) root: PathBuf,
+}
+
+impl Project {
+    /// The search stops short of the user's home folder and of `/`, whose files belong to no one project.
+    pub(crate) fn around(folder: &Path) -> Self {
+        let nearest_with = |markers: &[&str]| {
+            let mut candidates = folder.ancestors().take_while(|candidate| !is_outside_projects(candidate));
+            candidates.find(|candidate| markers.iter().any(|marker| candidate.join(marker).exists()))
+        };
+        let root = nearest_with(&[".git", "pyproject.toml"])
+            .or_else(|| nearest_with(&[".env", "gateway.yaml", ".venv"]))
+            .unwrap_or(folder);
+        Self { folder: folder.to_owned(), root: root.to_owned() }
+    }
+
+    /// The folder and those above it, up to the root.
+    pub(crate) fn folders(&self) -> impl Iterator<Item = &Path> {
+        self.folder.ancestors().take_while(|folder| folder.starts_with(&self.root))
+    }
+}
+
+pub(crate) fn is_outside_projects(folder: &Path) -> bool {
+    folder.parent().is_none() || std::env::home_dir().is_some_and(|home| home == folder)
+}

@@ -1,0 +1,230 @@
+//! One attempt at a node: its inputs, its time limits, and the masking and storing of all that it reports.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use tokio::sync::{Notify, oneshot};
+
+use super::handle::Message;
+use super::slots::Slot;
+use super::{LiveRun, Runtime};
+use crate::adapters::{Call, Host, InputArtifact, Reply, Scope, too_large};
+use crate::engine::{AttemptId, Input, Job};
+use crate::model::{Failure, FailureKind, Json, Note, Output, Payload, Question, excerpt};
+use crate::project::StreamMask;
+use crate::store::{Blobs, StoreError};
+
+/// How long a retry is held back so that it does not overtake the cancel of the attempt before it.
+const CANCEL_HEAD_START: Duration = Duration::from_millis(250);
+const MAX_LOG_BYTES: usize = 1 << 20;
+const MAX_ERROR_CHARS: usize = 16_000;
+
+pub(super) struct Attempt {
+    runtime: Arc<Runtime>,
+    run: LiveRun,
+    scope: Arc<Scope>,
+    id: AttemptId,
+    slot: Arc<Slot>,
+    heartbeat: Notify,
+    stream: Mutex<StreamMask>,
+    log_bytes: AtomicUsize,
+}
+
+impl Attempt {
+    pub(super) fn new(runtime: Arc<Runtime>, run: LiveRun, scope: Arc<Scope>, id: AttemptId, slot: Arc<Slot>) -> Self {
+        let (heartbeat, stream, log_bytes) = Default::default();
+        Self { runtime, run, scope, id, slot, heartbeat, stream, log_bytes }
+    }
+
+    /// The attempt stops when `dismissed` closes.
+    pub(super) fn launch(self, job: Job, dismissed: oneshot::Receiver<()>) {
+        let runtime = self.runtime.clone();
+        let is_human = self.scope.workflow.nodes[self.id.node].agent.is_human();
+        let mut work = Box::pin(Arc::new(self).perform(job, dismissed));
+        // Human steps begin in place, so that questions come in file order and piped answers land where expected.
+        if !is_human || (&mut work).now_or_never().is_none() {
+            runtime.tasks.spawn(work);
+        }
+    }
+
+    async fn perform(self: Arc<Self>, job: Job, dismissed: oneshot::Receiver<()>) {
+        let call = match self.call_for(job).await {
+            Ok(call) => call,
+            Err(failure) => return self.fail(failure),
+        };
+        let adapter = self.runtime.adapters.of(&call.node().agent);
+        let outcome = tokio::select! {
+            biased;
+            _ = dismissed => None,
+            reply = AssertUnwindSafe(adapter.execute(&call)).catch_unwind() => Some(Ok(reply)),
+            overrun = self.overrun() => Some(Err(overrun)),
+        };
+        self.flush_tokens();
+        match outcome {
+            None => adapter.cancel(&call).await,
+            Some(Err(overrun)) => {
+                let mut cancel = adapter.cancel(&call);
+                let is_done = tokio::time::timeout(CANCEL_HEAD_START, &mut cancel).await.is_ok();
+                self.fail(Failure::new(FailureKind::Timeout, overrun));
+                if !is_done {
+                    cancel.await;
+                }
+            }
+            Some(Ok(Err(_))) => self.fail(Failure::new(FailureKind::Internal, "a fault in Binex; see binexd.log")),
+            Some(Ok(Ok(reply))) => match async { self.seal(reply?).await }.await {
+                Ok(input) => self.run.send(Message::Input(input)),
+                Err(failure) => self.fail(failure),
+            },
+        }
+    }
+
+    async fn call_for(self: &Arc<Self>, job: Job) -> Result<Call, Failure> {
+        let mut artifacts = Vec::with_capacity(job.inputs.len());
+        for (producer, artifact) in job.inputs {
+            let Output { kind, content, .. } = artifact.output;
+            let content = fetch(&self.runtime, content).await?;
+            artifacts.push(InputArtifact { id: artifact.id, producer, kind, content, is_placed: false });
+        }
+        let mut call = Call {
+            scope: self.scope.clone(),
+            host: self.clone(),
+            run: self.run.info().id,
+            node: self.id.node,
+            earlier_failures: job.earlier_failures,
+            system_prompt: None,
+            inputs: Default::default(),
+            artifacts,
+            answer: job.answer,
+        };
+        call.resolve_references();
+        Ok(call)
+    }
+
+    /// Completes, with the message, when the attempt has passed one of its time limits.
+    async fn overrun(&self) -> String {
+        let node = &self.scope.workflow.nodes[self.id.node];
+        let deadline = async {
+            match (node.deadline, self.scope.config.limits.call) {
+                _ if node.agent.is_human() => std::future::pending().await,
+                (Some(deadline), _) => {
+                    tokio::time::sleep(deadline).await;
+                    format!("timed out: no result within the deadline of {} ms", deadline.as_millis())
+                }
+                (None, limit) if node.agent.is_remote() => {
+                    tokio::time::sleep(limit).await;
+                    format!("timed out after {} s, the limit for a call without `deadline_ms`", limit.as_secs())
+                }
+                _ => std::future::pending().await,
+            }
+        };
+        let Some(period) = node.heartbeat else { return deadline.await };
+        let silence = async {
+            while tokio::time::timeout(period, self.heartbeat.notified()).await.is_ok() {}
+            format!("timed out: no progress for {} ms, the heartbeat limit", period.as_millis())
+        };
+        tokio::select! { message = deadline => message, message = silence => message }
+    }
+
+    async fn seal(&self, reply: Reply) -> Result<Input, Failure> {
+        let outputs = match reply {
+            Reply::Outputs(outputs) => outputs,
+            Reply::Ask(question) => {
+                let continuation = question.continuation.map(|json| self.scope.secrets.mask_json(&json));
+                return Ok(Input::Asked(
+                    self.id,
+                    Question { text: self.mask(&question.text), continuation, ..question },
+                ));
+            }
+        };
+        let mut sealed = Vec::with_capacity(outputs.len());
+        for Output { kind, content, partial, metadata } in outputs {
+            let metadata = metadata.map(|json| self.scope.secrets.mask_json(&json));
+            sealed.push(Output { kind: self.mask(&kind), content: self.keep(content).await?, partial, metadata });
+        }
+        Ok(Input::Produced(self.id, sealed))
+    }
+
+    fn fail(&self, failure: Failure) {
+        let message = excerpt(&self.mask(&failure.message), MAX_ERROR_CHARS);
+        self.run.send(Message::Input(Input::Failed(self.id, Failure { message, ..failure })));
+    }
+
+    fn mask(&self, text: &str) -> String {
+        self.scope.secrets.mask(text).into_owned()
+    }
+
+    fn flush_tokens(&self) {
+        self.run.show_token(self.id.node, std::mem::take(&mut *crate::lock(&self.stream)).finish());
+    }
+
+    /// Passes log entries until the log is full, then one that says so, then none.
+    fn within_log_limit(&self, bytes: usize, note: Note) -> Option<Note> {
+        const PER_ENTRY: usize = 64;
+        let before = self.log_bytes.fetch_add(bytes + PER_ENTRY, Ordering::Relaxed);
+        let cut = || Note::Log(format!("[the log is cut here, at {} KiB]", MAX_LOG_BYTES >> 10));
+        (before <= MAX_LOG_BYTES).then(|| if before + bytes + PER_ENTRY <= MAX_LOG_BYTES { note } else { cut() })
+    }
+}
+
+#[async_trait]
+impl Host for Attempt {
+    fn note(&self, note: Note) {
+        let note = match note {
+            Note::Log(line) => self.within_log_limit(line.len(), Note::Log(self.mask(&line))),
+            Note::Trace(event) => {
+                self.within_log_limit(event.raw().len(), Note::Trace(self.scope.secrets.mask_json(&event)))
+            }
+            Note::Notice(text) => Some(Note::Notice(self.mask(&text))),
+            Note::Display { title, text } => Some(Note::Display { title: self.mask(&title), text }),
+            Note::Model { requested, actual } => {
+                Some(Note::Model { requested: self.mask(&requested), actual: self.mask(&actual) })
+            }
+            Note::Cost(mut cost) => {
+                cost.model = cost.model.map(|model| self.mask(&model));
+                Some(Note::Cost(cost))
+            }
+            Note::Prompt(_) => Some(note),
+        };
+        note.into_iter().for_each(|note| self.run.send(Message::Input(Input::Noted(self.id, note))));
+    }
+
+    fn token(&self, text: &str) {
+        self.progress();
+        self.run.show_token(self.id.node, crate::lock(&self.stream).push(text, &self.scope.secrets));
+    }
+
+    fn progress(&self) {
+        self.heartbeat.notify_one();
+    }
+
+    async fn keep(&self, content: Json) -> Result<Payload, Failure> {
+        let max_bytes = self.scope.config.limits.artifact_bytes;
+        if content.raw().len() > max_bytes {
+            return Err(too_large(max_bytes));
+        }
+        let (scope, is_small) = (self.scope.clone(), Blobs::is_small(&content));
+        let keep = move |runtime: &Runtime| runtime.store.blobs().keep(scope.secrets.mask_json(&content));
+        Ok(if is_small { keep(&self.runtime) } else { self.runtime.blocking(keep).await }?)
+    }
+
+    async fn occupy(&self, provider: &str) {
+        self.slot.move_to(provider, &self.runtime.slots, &self.scope.config).await;
+    }
+}
+
+pub(super) async fn fetch(runtime: &Arc<Runtime>, payload: Payload) -> Result<Json, Failure> {
+    match payload {
+        Payload::Inline(json) => Ok(json),
+        blob => Ok(runtime.blocking(move |runtime| runtime.store.blobs().fetch(&blob)).await?),
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::new(FailureKind::Internal, error.to_string())
+    }
+}

@@ -1,0 +1,243 @@
+//! The task that owns one run: decide, commit, then act.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use binex_proto::{Error, Result};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::attempt::{self, Attempt};
+use super::handle::{Command, Message, Port};
+use super::slots::RunSlots;
+use super::{Brought, Committed, LiveRun, Runtime};
+use crate::adapters::Scope;
+use crate::engine::{Effect, Input, Ledger, Machine};
+use crate::model::{Answer, NodeIndex, RunSetup, RunStatus, Timestamp};
+use crate::store::{Commit, LogPosition};
+
+/// How long a note may wait for a commit to share.
+const NOTE_DELAY: Duration = Duration::from_millis(50);
+
+type Acknowledgement = (oneshot::Sender<Result<()>>, Result<()>);
+
+pub(super) struct Driver {
+    runtime: Arc<Runtime>,
+    run: LiveRun,
+    port: Port,
+    position: LogPosition,
+    /// Stored with a new run's first commit.
+    setup: Option<RunSetup>,
+    /// Replies that wait for the next commit.
+    acknowledgements: Vec<Acknowledgement>,
+}
+
+/// A run whose workflow is loaded.
+struct Active {
+    machine: Machine,
+    scope: Arc<Scope>,
+    slots: RunSlots,
+    /// Dropping a sender stops its attempt.
+    in_flight: HashMap<NodeIndex, oneshot::Sender<()>>,
+    /// Timers and reads, which end with the run.
+    errands: JoinSet<()>,
+    draining: bool,
+}
+
+impl Driver {
+    pub(super) fn new(runtime: Arc<Runtime>, run: LiveRun, port: Port, setup: Option<RunSetup>) -> Self {
+        Self { position: run.committed().position, runtime, run, port, setup, acknowledgements: Vec::new() }
+    }
+
+    pub(super) async fn start(mut self, ledger: Ledger, scope: Scope) {
+        let outcome = self.drive(ledger, scope).await;
+        self.finish(outcome);
+    }
+
+    pub(super) async fn recover(mut self, mut ledger: Ledger) {
+        let outcome = match self.await_scope(&mut ledger).await {
+            Ok(Some(scope)) => self.drive(ledger, scope).await,
+            other => other.map(drop),
+        };
+        self.finish(outcome);
+    }
+
+    fn finish(mut self, outcome: Result<()>) {
+        let id = self.run.info().id;
+        if let Err(error) = outcome {
+            tracing::error!("{id} stopped: {error}");
+            self.acknowledgements.drain(..).for_each(|(reply, _)| _ = reply.send(Err(error.clone())));
+        }
+        // An unfinished run stays listed while the daemon stops, so that readers still see what is committed.
+        if self.position == 0 || self.run.committed().progress.status.is_final() {
+            crate::lock(&self.runtime.live).remove(&id);
+        }
+    }
+
+    /// Loads a recovered run's workflow. Until that works the run is interrupted, and can only be cancelled.
+    async fn await_scope(&mut self, ledger: &mut Ledger) -> Result<Option<Scope>> {
+        let mut obstacle = match self.restore(Brought::default()).await {
+            Ok(scope) => return Ok(Some(scope)),
+            Err(obstacle) => obstacle,
+        };
+        ledger.set_status(Timestamp::now(), RunStatus::Interrupted, Some(obstacle.message.clone()));
+        loop {
+            self.commit(ledger).await?;
+            if ledger.state().progress.status.is_final() {
+                return Ok(None);
+            }
+            let message = self.runtime.stopping.run_until_cancelled(self.port.inbox.recv()).await.flatten();
+            let Some(Message::Command(command, reply)) = message else { return Ok(None) };
+            let outcome = match *command {
+                Command::Cancel => {
+                    ledger.cancel(Timestamp::now());
+                    Ok(())
+                }
+                Command::Supply(brought) => match self.restore(brought).await {
+                    Ok(scope) => {
+                        self.acknowledgements.push((reply, Ok(())));
+                        return Ok(Some(scope));
+                    }
+                    Err(error) => {
+                        obstacle = error;
+                        Err(obstacle.clone())
+                    }
+                },
+                Command::Answer { .. } | Command::Release => Err(obstacle.clone()),
+            };
+            self.acknowledgements.push((reply, outcome));
+        }
+    }
+
+    async fn restore(&self, brought: Brought) -> Result<Scope> {
+        let run = self.run.clone();
+        self.runtime.blocking(move |runtime| runtime.restore(run.info(), &brought)).await
+    }
+
+    async fn drive(&mut self, ledger: Ledger, scope: Scope) -> Result<()> {
+        let scripted = (scope.options.answers.clone(), scope.options.started_by.clone());
+        let mut active = Active {
+            machine: Machine::new(scope.workflow.clone(), ledger, scripted, Timestamp::now()),
+            slots: RunSlots::new(self.runtime.clone(), self.run.clone(), scope.config.clone()),
+            scope: Arc::new(scope),
+            in_flight: HashMap::new(),
+            errands: JoinSet::new(),
+            draining: false,
+        };
+        let stopping = self.runtime.stopping.clone();
+        let mut stopping = std::pin::pin!(stopping.cancelled());
+        let mut notes_due = None;
+        loop {
+            active.machine.advance(&mut active.slots, Timestamp::now());
+            active.slots.return_unused();
+            let ledger = active.machine.ledger();
+            let is_due = active.draining || notes_due.is_some_and(|due| due <= Instant::now());
+            if ledger.is_urgent() || is_due || !self.acknowledgements.is_empty() {
+                self.commit(ledger).await?;
+            }
+            notes_due = ledger.has_unstored().then(|| notes_due.unwrap_or_else(|| Instant::now() + NOTE_DELAY));
+            let is_over = ledger.state().progress.status.is_final();
+            active.machine.take_effects().into_iter().for_each(|effect| self.carry_out(effect, &mut active));
+            if is_over || active.draining && active.in_flight.is_empty() {
+                return Ok(());
+            }
+            tokio::select! {
+                biased;
+                () = &mut stopping, if !active.draining => {
+                    active.draining = true;
+                    active.machine.handle(Input::Drain, Timestamp::now());
+                }
+                Some(message) = self.port.inbox.recv() => self.receive(message, &mut active),
+                () = async { tokio::time::sleep_until(notes_due.unwrap_or_else(Instant::now)).await }, if notes_due.is_some() => {}
+            }
+            for _ in 0..self.port.inbox.len() {
+                self.port.inbox.try_recv().into_iter().for_each(|message| self.receive(message, &mut active));
+            }
+        }
+    }
+
+    async fn commit(&mut self, ledger: &mut Ledger) -> Result<()> {
+        if ledger.has_unstored() {
+            let (events, setup, info) = (ledger.take_unstored(), self.setup.take(), self.run.info());
+            let progress = &ledger.state().progress;
+            let creation = setup.as_ref().map(|setup| (info, setup));
+            let commit = Commit { run: info.id, creation, at: self.position, events: &events, progress };
+            self.position = self.runtime.store.commit(commit).await?;
+            self.port.publish.send_replace(Committed { progress: progress.clone(), position: self.position });
+        }
+        self.acknowledgements.drain(..).for_each(|(reply, outcome)| _ = reply.send(outcome));
+        Ok(())
+    }
+
+    fn receive(&mut self, message: Message, active: &mut Active) {
+        let input = match message {
+            Message::Input(input) => Some(input),
+            Message::SlotGranted => None,
+            Message::Command(command, reply) => {
+                let input = self.input_for(*command, active);
+                self.acknowledgements.push((reply, input.as_ref().map(drop).map_err(Error::clone)));
+                input.ok().flatten()
+            }
+        };
+        if let Some(Input::Produced(attempt, _) | Input::Asked(attempt, _) | Input::Failed(attempt, _)) = &input {
+            active.in_flight.remove(&attempt.node);
+        }
+        input.into_iter().for_each(|input| active.machine.handle(input, Timestamp::now()));
+    }
+
+    fn input_for(&self, command: Command, active: &mut Active) -> Result<Option<Input>> {
+        let state = active.machine.ledger().state();
+        if state.progress.status.is_final() {
+            return Err(super::already_ended(self.run.info(), state.progress.status));
+        }
+        Ok(match command {
+            Command::Answer { question, .. } if !state.is_open(question) => {
+                return Err(Error::conflict(format!("question {} is already answered", state.question_id(question))));
+            }
+            Command::Answer { question, answer, by } => {
+                Some(Input::Answered { question, answer: mask_answer(answer, &active.scope.secrets), by })
+            }
+            Command::Cancel => Some(Input::Cancel),
+            Command::Release => Some(Input::Release),
+            Command::Supply(_) => None,
+        })
+    }
+
+    fn carry_out(&self, effect: Effect, active: &mut Active) {
+        while active.errands.try_join_next().is_some() {}
+        let (runtime, run) = (self.runtime.clone(), self.run.clone());
+        match effect {
+            Effect::Execute(job) => {
+                let (keep_going, dismissed) = oneshot::channel();
+                active.in_flight.insert(job.attempt.node, keep_going);
+                let slot = active.slots.slot_of(job.attempt.node);
+                Attempt::new(runtime, run, active.scope.clone(), job.attempt, slot).launch(job, dismissed);
+            }
+            Effect::Dismiss(node) => {
+                active.in_flight.remove(&node);
+                active.slots.release(node);
+            }
+            Effect::Fetch(node, payload) => {
+                active.errands.spawn(async move {
+                    run.send(Message::Input(Input::Fetched(node, attempt::fetch(&runtime, payload).await)));
+                });
+            }
+            Effect::Later(wait, input) => {
+                active.errands.spawn(async move {
+                    tokio::time::sleep(wait).await;
+                    run.send(Message::Input(input));
+                });
+            }
+        }
+    }
+}
+
+pub(super) fn mask_answer(answer: Answer, secrets: &crate::project::Secrets) -> Answer {
+    let mask = |text: String| secrets.mask(&text).into_owned();
+    match answer {
+        Answer::Text(text) => Answer::Text(mask(text)),
+        Answer::Decision { approved, feedback } => Answer::Decision { approved, feedback: feedback.map(mask) },
+    }
+}

@@ -1,0 +1,141 @@
+//! The outside of a live run: what is committed, its streamed text, and a way to send it commands.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use binex_proto::Result;
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
+
+use super::{Brought, stopping};
+use crate::engine::Input;
+use crate::model::{Answer, Answerer, NodeIndex, Progress, RunInfo};
+use crate::store::LogPosition;
+
+const TOKEN_BACKLOG: usize = 1024;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Committed {
+    pub(crate) progress: Progress,
+    pub(crate) position: LogPosition,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Token {
+    pub(crate) node: NodeIndex,
+    pub(crate) text: String,
+}
+
+pub(super) enum Message {
+    Input(Input),
+    /// A slot that the run was waiting for is now its own.
+    SlotGranted,
+    /// Acknowledged once its effect is on disk.
+    Command(Box<Command>, oneshot::Sender<Result<()>>),
+}
+
+pub(super) enum Command {
+    Answer {
+        question: usize,
+        answer: Answer,
+        by: Answerer,
+    },
+    Cancel,
+    /// Offers a client's variables to a run that may be waiting for them.
+    Supply(Brought),
+    Release,
+}
+
+/// The driver's ends of a live run's channels.
+pub(super) struct Port {
+    pub(super) inbox: mpsc::UnboundedReceiver<Message>,
+    pub(super) publish: watch::Sender<Committed>,
+}
+
+#[derive(Clone)]
+pub(crate) struct LiveRun(Arc<Shared>);
+
+struct Shared {
+    info: RunInfo,
+    inbox: mpsc::UnboundedSender<Message>,
+    committed: watch::Receiver<Committed>,
+    /// Made when first needed, since most runs stream nothing.
+    tokens: OnceLock<broadcast::Sender<Token>>,
+    /// Keeps the first tokens for the client that started the run, which watches a moment later.
+    first_watcher: Mutex<Option<broadcast::Receiver<Token>>>,
+}
+
+impl LiveRun {
+    pub(super) fn new(info: RunInfo, committed: Committed, streams: bool) -> (Self, Port) {
+        let (inbox, receiver) = mpsc::unbounded_channel();
+        let (publish, committed) = watch::channel(committed);
+        let shared = Shared { info, inbox, committed, tokens: OnceLock::new(), first_watcher: Mutex::default() };
+        let run = Self(Arc::new(shared));
+        if streams {
+            let receiver = run.tokens();
+            *crate::lock(&run.0.first_watcher) = Some(receiver);
+        }
+        (run, Port { inbox: receiver, publish })
+    }
+
+    pub(crate) fn info(&self) -> &RunInfo {
+        &self.0.info
+    }
+
+    pub(crate) fn committed(&self) -> Committed {
+        self.0.committed.borrow().clone()
+    }
+
+    /// Closes when the run ends or the daemon stops.
+    pub(crate) fn commits(&self) -> watch::Receiver<Committed> {
+        self.0.committed.clone()
+    }
+
+    pub(crate) async fn wait_until(&self, test: impl FnMut(&Committed) -> bool) -> Result<Committed> {
+        self.commits().wait_for(test).await.map(|committed| committed.clone()).map_err(|_| stopping())
+    }
+
+    pub(crate) fn tokens(&self) -> broadcast::Receiver<Token> {
+        let kept = crate::lock(&self.0.first_watcher).take();
+        kept.unwrap_or_else(|| self.0.tokens.get_or_init(|| broadcast::Sender::new(TOKEN_BACKLOG)).subscribe())
+    }
+
+    pub(super) fn show_token(&self, node: NodeIndex, text: String) {
+        if let Some(tokens) = self.0.tokens.get().filter(|_| !text.is_empty()) {
+            let _ = tokens.send(Token { node, text });
+        }
+    }
+
+    /// A message for a run that has ended is of no use to anyone.
+    pub(super) fn send(&self, message: Message) {
+        let _ = self.0.inbox.send(message);
+    }
+
+    pub(crate) async fn answer(&self, question: usize, answer: Answer, by: Answerer) -> Result<()> {
+        self.command(Command::Answer { question, answer, by }).await
+    }
+
+    pub(crate) async fn cancel(&self) -> Result<()> {
+        self.command(Command::Cancel).await
+    }
+
+    /// Fails if the run needs variables, and these are not they.
+    pub(crate) async fn supply(&self, brought: Brought) -> Result<()> {
+        self.command(Command::Supply(brought)).await
+    }
+
+    pub(crate) async fn release(&self) -> Result<()> {
+        self.command(Command::Release).await
+    }
+
+    async fn command(&self, command: Command) -> Result<()> {
+        let (acknowledge, acknowledged) = oneshot::channel();
+        self.send(Message::Command(Box::new(command), acknowledge));
+        acknowledged.await.unwrap_or_else(|_| match self.committed().progress.status {
+            status if status.is_final() => Err(already_ended(self.info(), status)),
+            _ => Err(stopping()),
+        })
+    }
+}
+
+pub(crate) fn already_ended(info: &RunInfo, status: crate::model::RunStatus) -> binex_proto::Error {
+    binex_proto::Error::conflict(format!("Run '{}' has already ended: {}", info.id, binex_proto::name_of(status)))
+}

@@ -1,0 +1,150 @@
+//! Drives runs: one task each, which feeds the engine, commits its events and then carries out its effects.
+
+mod attempt;
+mod driver;
+mod handle;
+mod setup;
+mod slots;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use binex_proto::{Error, Result};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::driver::Driver;
+pub(crate) use self::handle::{Committed, LiveRun, Token, already_ended};
+pub(crate) use self::setup::{Brought, Draft, Prepared};
+use crate::adapters::Adapters;
+use crate::config::ConfigFile;
+use crate::engine::{Ledger, Machine};
+use crate::model::{Progress, RunId, RunInfo};
+use crate::project::Environments;
+use crate::store::{LogPosition, Store, StoreError};
+
+pub(crate) struct Runtime {
+    pub(crate) store: Store,
+    pub(crate) config: ConfigFile,
+    pub(crate) environments: Environments,
+    pub(crate) adapters: Adapters,
+    slots: slots::ProviderSlots,
+    live: Mutex<BTreeMap<RunId, LiveRun>>,
+    stopping: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Runtime {
+    pub(crate) fn new(store: Store, config: ConfigFile, environments: Environments) -> Arc<Self> {
+        Arc::new(Self {
+            store,
+            config,
+            environments,
+            adapters: Adapters::new(),
+            slots: slots::ProviderSlots::default(),
+            live: Mutex::default(),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        })
+    }
+
+    /// Returns once the run is on disk.
+    pub(crate) async fn start(self: &Arc<Self>, prepared: Prepared) -> Result<LiveRun> {
+        if self.stopping.is_cancelled() {
+            return Err(stopping());
+        }
+        let Prepared { mut info, setup, scope, .. } = prepared;
+        let (run, port) = {
+            let mut live = crate::lock(&self.live);
+            while self.slot_is_taken(info.id, &live)? {
+                info.id = RunId::random();
+            }
+            let (run, port) = LiveRun::new(info, Committed::default(), scope.options.stream);
+            live.insert(run.info().id, run.clone());
+            (run, port)
+        };
+        let describe = |uri: &str| scope.secrets.mask(uri).into_owned();
+        let ledger = Machine::plan(run.info().id, &scope.workflow, describe, run.info().started_at);
+        self.tasks.spawn(Driver::new(self.clone(), run.clone(), port, Some(setup)).start(ledger, scope));
+        run.wait_until(|committed| committed.position > 0).await?;
+        Ok(run)
+    }
+
+    fn slot_is_taken(&self, id: RunId, live: &BTreeMap<RunId, LiveRun>) -> Result<bool> {
+        let (first, last) = id.slot_range();
+        Ok(live.range(first..=last).next().is_some() || self.store.first_run_in((first, last))?.is_some())
+    }
+
+    /// Takes up every run that had not ended when the last daemon stopped.
+    pub(crate) fn recover(self: &Arc<Self>) -> Result<()> {
+        for id in self.store.unfinished_runs()? {
+            let stored = self.store.info(id).and_then(|info| Ok((info, self.store.state(id, LogPosition::MAX)?)));
+            let (info, (state, position)) = match stored {
+                Ok(stored) => stored,
+                Err(error) => {
+                    tracing::error!("cannot recover {id}: {error}");
+                    continue;
+                }
+            };
+            let (run, port) = LiveRun::new(info, Committed { progress: state.progress.clone(), position }, false);
+            crate::lock(&self.live).insert(id, run.clone());
+            self.tasks.spawn(Driver::new(self.clone(), run, port, None).recover(Ledger::new(state)));
+        }
+        Ok(())
+    }
+
+    /// A run that has not ended.
+    pub(crate) fn live_run(&self, id: RunId) -> Option<LiveRun> {
+        crate::lock(&self.live).get(&id).cloned()
+    }
+
+    pub(crate) fn live_runs(&self) -> Vec<LiveRun> {
+        crate::lock(&self.live).values().cloned().collect()
+    }
+
+    /// How far a run has come, counting only what is on disk.
+    pub(crate) fn committed(&self, id: RunId) -> Result<Committed> {
+        match self.live_run(id) {
+            Some(run) => Ok(run.committed()),
+            None => Ok(Committed { progress: self.store.progress(id)?, position: LogPosition::MAX }),
+        }
+    }
+
+    pub(crate) fn summary(&self, id: RunId) -> Result<(RunInfo, Progress)> {
+        Ok((self.store.info(id)?, self.committed(id)?.progress))
+    }
+
+    /// Starts nothing more, and gives the calls in flight time to finish. Those that do not are recovered later.
+    pub(crate) async fn drain(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        let patience = self.config.last_good().drain;
+        if tokio::time::timeout(patience, self.tasks.wait()).await.is_err() {
+            tracing::warn!("calls still in flight after {patience:?} will run again at the next start");
+        }
+    }
+
+    /// Runs blocking work, such as reading files, off the async threads.
+    pub(crate) async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
+        let runtime = self.clone();
+        match tokio::task::spawn_blocking(move || work(&runtime)).await {
+            Ok(value) => value,
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+            // The process is exiting.
+            Err(_) => std::future::pending().await,
+        }
+    }
+}
+
+pub(crate) fn stopping() -> Error {
+    Error::unavailable("binexd is stopping").with_hint("unfinished runs carry on when it next starts; try again")
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::internal(error.to_string())
+    }
+}

@@ -1,0 +1,162 @@
+//! The life of the daemon: take the home, open the store, recover, serve, drain.
+
+use std::fs::{File, Permissions};
+use std::io::IsTerminal;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::fs::PermissionsExt;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use binex_proto::{Error, Home, Result};
+use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::UnixListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::api;
+use crate::config::ConfigFile;
+use crate::project::Environments;
+use crate::runtime::Runtime;
+use crate::service::Service;
+use crate::store::{self, Store};
+
+const DEFAULT_HTTP_PORT: u16 = 8421;
+/// A daemon that was killed a moment ago, or a client that is checking for one, may still hold the lock.
+const LOCK_PATIENCE: Duration = Duration::from_millis(500);
+/// For the last replies to reach their clients.
+const FAREWELL: Duration = Duration::from_millis(500);
+
+/// The Binex daemon. It runs in the foreground, and keeps its data in $BINEX_HOME (default ~/.binex).
+#[derive(Parser)]
+#[command(name = "binexd", version)]
+struct Arguments {
+    /// Leave the terminal's session. Clients pass this when they start the daemon.
+    #[arg(long, hide = true)]
+    detached: bool,
+}
+
+pub fn main() -> ExitCode {
+    if Arguments::parse().detached {
+        let _ = rustix::process::setsid();
+    }
+    let filter = std::env::var("BINEX_LOG").unwrap_or("info".into());
+    let level = filter.parse().unwrap_or(tracing::Level::INFO);
+    // Libraries log request bodies, which hold prompts and keys.
+    let only_ours = tracing_subscriber::filter::Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
+    let logs = tracing_subscriber::layer::SubscriberExt::with(
+        logs.with_max_level(level).with_target(false).finish(),
+        only_ours,
+    );
+    tracing_subscriber::util::SubscriberInitExt::init(logs);
+
+    let outcome =
+        tokio::runtime::Runtime::new().map_err(|cause| Error::internal(cause.to_string())).and_then(|tokio| {
+            let outcome = tokio.block_on(serve());
+            // Attempts that outlasted the drain must end as after a crash, without cancelling their agents.
+            std::mem::forget(tokio);
+            outcome
+        });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("Error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn serve() -> Result<()> {
+    let home = Home::locate()?;
+    let unusable = |cause| home.unusable(&cause);
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate()).map_err(unusable)?, signal(SignalKind::interrupt()).map_err(unusable)?);
+    // The lock must outlast the store, which stays open until the process ends.
+    std::mem::forget(take_home(&home)?);
+    raise_file_limit();
+    let config = ConfigFile::open(home.path().join("config.yaml"))?;
+    let tcp = bind_tcp()?;
+    let port = tcp.local_addr().map_err(unusable)?.port();
+    let token = store::read_or_create_secret(&home.path().join("token")).map_err(unusable)?;
+    let runtime = Runtime::new(Store::open(home.path())?, config, Environments::open(home.path()));
+    runtime.recover()?;
+
+    let (stop_requested, closing) = (CancellationToken::new(), CancellationToken::new());
+    let service =
+        Arc::new(Service::new(runtime.clone(), &home, format!("http://127.0.0.1:{port}"), stop_requested.clone()));
+    let on_socket = axum::serve(bind_socket(&home).map_err(unusable)?, api::socket_router(service.clone()));
+    let on_socket = on_socket.with_graceful_shutdown(closing.clone().cancelled_owned());
+    let on_tcp = axum::serve(tcp, api::tcp_router(service, token, port));
+    let on_tcp = on_tcp.with_graceful_shutdown(closing.clone().cancelled_owned());
+    let servers = tokio::spawn(async { tokio::join!(on_socket.into_future(), on_tcp.into_future()) });
+    tracing::info!("binexd {} is serving {} and port {port}", binex_proto::VERSION, home.socket().display());
+
+    let mut store_failure = runtime.store.failure();
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        () = stop_requested.cancelled() => {}
+        _ = store_failure.changed() => {}
+    }
+    if store_failure.borrow().is_none() {
+        tracing::info!("draining");
+        tokio::select! {
+            () = runtime.drain() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+    let _ = std::fs::remove_file(home.socket());
+    closing.cancel();
+    let _ = tokio::time::timeout(FAREWELL, servers).await;
+    let failure = store_failure.borrow().clone();
+    failure.map_or(Ok(()), |failure| {
+        Err(Error::from(failure)
+            .with_hint("free some disk space: runs carry on from their last step at the next start"))
+    })
+}
+
+fn take_home(home: &Home) -> Result<File> {
+    home.create()?;
+    std::fs::set_permissions(home.path(), Permissions::from_mode(0o700)).map_err(|cause| home.unusable(&cause))?;
+    let (lock, started) = (home.daemon_lock()?, Instant::now());
+    while lock.try_lock().is_err() {
+        if started.elapsed() > LOCK_PATIENCE {
+            return Err(Error::conflict(format!("another binexd is using {}", home.path().display()))
+                .with_hint("`binex daemon stop` stops it"));
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    Ok(lock)
+}
+
+/// Every call in flight is a socket, and the usual soft limit is 1,024 or less.
+fn raise_file_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    // macOS reports no maximum, yet refuses more than 10,240.
+    let wanted = maximum.map_or(10_240, |maximum| maximum.min(65_536));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|current| current.max(wanted)), maximum });
+}
+
+fn bind_tcp() -> Result<tokio::net::TcpListener> {
+    let port = match std::env::var("BINEX_HTTP_PORT").as_deref().map(str::trim) {
+        Err(_) | Ok("") => DEFAULT_HTTP_PORT,
+        Ok(text) => text.parse().map_err(|_| {
+            Error::invalid(format!("BINEX_HTTP_PORT cannot be `{text}`"))
+                .with_hint("give a port, or 0 for any free one")
+        })?,
+    };
+    TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        .or_else(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
+        .and_then(|listener| listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener)))
+        .map_err(|cause| Error::unavailable(format!("cannot listen on 127.0.0.1: {cause}")))
+}
+
+fn bind_socket(home: &Home) -> std::io::Result<UnixListener> {
+    // We hold the lock, so a socket that is there is a dead daemon's.
+    let _ = std::fs::remove_file(home.socket());
+    let listener = home.with_socket_address(|address| UnixListener::bind(address))?;
+    std::fs::set_permissions(home.socket(), Permissions::from_mode(0o600))?;
+    Ok(listener)
+}

@@ -1,0 +1,82 @@
+//! Answers to questions, given in advance or when asked.
+
+use std::collections::BTreeMap;
+
+use binex_proto::{self as api, Decision, Error, Result};
+
+use super::lookup::find_sole_run;
+use super::runs::{find_node, load, still_interrupted};
+use super::{Service, views};
+use crate::model::{Answer, Answerer, QuestionKind, RunState};
+use crate::project::Variables;
+use crate::runtime::Brought;
+use crate::workflow::Workflow;
+
+impl Service {
+    pub(crate) async fn answer(&self, request: api::AnswerRequest) -> Result<api::Answered> {
+        let wanted = request.run.unwrap_or_default();
+        let id = find_sole_run(&self.runtime, &wanted, |progress| progress.open_questions > 0)?;
+        let state = self.runtime.blocking(move |runtime| load(runtime, id)).await?;
+        let question = open_question(&state, &request.target)?;
+        let answer = parse(state.questions[question].question.kind, &request.text)?;
+
+        let run = self.unfinished(id)?;
+        let env = wanted.caller.unwrap_or_default().env;
+        let by = answerer(&env, &request.client);
+        run.supply(Brought { env, ..Brought::default() }).await.map_err(|error| still_interrupted(id, error))?;
+        run.answer(question, answer, by).await?;
+        let state = self.runtime.blocking(move |runtime| load(runtime, id)).await?;
+        views::answered(&state, question).ok_or_else(|| Error::internal("the answer was not recorded"))
+    }
+}
+
+fn open_question(state: &RunState, target: &str) -> Result<usize> {
+    let by_id = (0..state.questions.len()).find(|&question| state.question_id(question) == target);
+    let question = match by_id {
+        Some(question) => Some(question),
+        None => state.nodes[find_node(state, target)?].question,
+    };
+    let question = question.ok_or_else(|| {
+        Error::conflict(format!("`{target}` has asked nothing"))
+            .with_hint(format!("`binex status {}` shows the open questions", state.id))
+    })?;
+    match &state.questions[question].answer {
+        None if state.is_open(question) => Ok(question),
+        None => Err(Error::conflict(format!("the question of `{target}` is no longer open"))),
+        Some((_, _, by)) => {
+            Err(Error::conflict(format!("`{target}` is already answered, by {} ({})", by.user, by.client)))
+        }
+    }
+}
+
+fn parse(kind: QuestionKind, text: &str) -> Result<Answer> {
+    match kind {
+        QuestionKind::Input if text.trim().is_empty() => Err(Error::invalid("the answer is empty")),
+        QuestionKind::Input => Ok(Answer::Text(text.to_owned())),
+        QuestionKind::Approval => {
+            Decision::parse(text).map(|Decision { approved, feedback }| Answer::Decision { approved, feedback })
+        }
+    }
+}
+
+/// Checks answers that were given in advance, before anything is spent.
+pub(super) fn scripted(workflow: &Workflow, given: Variables) -> Result<BTreeMap<String, Answer>> {
+    let asking = workflow.nodes.iter().filter_map(|node| Some((node.id.as_str(), node.agent.asks()?)));
+    let asking: BTreeMap<_, _> = asking.collect();
+    let check = |(id, text): (String, String)| {
+        let kind = asking.get(id.as_str()).ok_or_else(|| {
+            let names: Vec<_> = asking.keys().copied().take(10).collect();
+            let error = Error::invalid(format!("there is an answer for `{id}`, but no such node asks a question"));
+            if names.is_empty() { error } else { error.with_hint(format!("the nodes that ask: {}", names.join(", "))) }
+        })?;
+        let answer = parse(*kind, &text);
+        Ok((id.clone(), answer.map_err(|error| Error { message: format!("`{id}`: {}", error.message), ..error })?))
+    };
+    given.into_iter().map(check).collect()
+}
+
+pub(super) fn answerer(env: &Variables, client: &str) -> Answerer {
+    let user = ["USER", "LOGNAME"].iter().find_map(|name| env.get(*name)).cloned();
+    let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
+    Answerer { user, client: if client.is_empty() { "api" } else { client }.to_owned() }
+}

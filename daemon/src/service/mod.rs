@@ -1,0 +1,52 @@
+//! Each use case, once. gRPC and HTTP both call these functions.
+
+mod answers;
+mod lookup;
+mod runs;
+mod start;
+mod views;
+mod watch;
+mod workflows;
+
+use std::sync::Arc;
+
+use binex_proto::{self as api, Home, Result};
+use tokio_util::sync::CancellationToken;
+
+use crate::model::Timestamp;
+use crate::project::GitProbe;
+use crate::runtime::Runtime;
+
+pub(crate) struct Service {
+    runtime: Arc<Runtime>,
+    git: GitProbe,
+    daemon: api::Daemon,
+    stop_requested: CancellationToken,
+}
+
+impl Service {
+    pub(crate) fn new(runtime: Arc<Runtime>, home: &Home, http_url: String, stop_requested: CancellationToken) -> Self {
+        let daemon = api::Daemon {
+            pid: std::process::id(),
+            version: api::VERSION.into(),
+            http_url,
+            home: home.path().to_string_lossy().into_owned(),
+            started_at: Some(Timestamp::now().into()),
+            live_runs: 0,
+        };
+        Self { runtime, git: GitProbe::default(), daemon, stop_requested }
+    }
+
+    pub(crate) async fn get_daemon(&self, _: api::Empty) -> Result<api::Daemon> {
+        Ok(api::Daemon { live_runs: self.runtime.live_runs().len() as u32, ..self.daemon.clone() })
+    }
+
+    pub(crate) async fn stop_daemon(&self, request: api::Empty) -> Result<api::Daemon> {
+        self.stop_requested.cancel();
+        self.get_daemon(request).await
+    }
+
+    pub(crate) async fn set_base_environment(&self, caller: api::Caller) -> Result<api::Empty> {
+        self.runtime.blocking(move |runtime| runtime.environments.set_base(&caller.env)).await.map(|()| api::Empty {})
+    }
+}

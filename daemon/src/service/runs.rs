@@ -1,0 +1,137 @@
+//! Reading and steering runs.
+
+use binex_proto::{self as api, Error, Result};
+
+use super::lookup::{find_run, find_sole_run, list_scope};
+use super::{Service, views};
+use crate::model::{NodeIndex, RunId, RunInfo, RunState, RunStatus};
+use crate::runtime::{Brought, LiveRun, Runtime, already_ended};
+
+const DEFAULT_LIST_LIMIT: usize = 20;
+
+impl Service {
+    pub(crate) async fn list_runs(&self, request: api::ListRunsRequest) -> Result<api::RunList> {
+        let status = request.status.as_deref().map(parse_status).transpose()?;
+        let list = move |runtime: &Runtime| {
+            let limit = if request.limit == 0 { DEFAULT_LIST_LIMIT } else { request.limit as usize };
+            let mut runs = Vec::new();
+            for id in runtime.store.runs(list_scope(&request.cwd).filter(|_| !request.all).as_deref()) {
+                let (info, progress) = runtime.summary(id?)?;
+                let is_named = request.workflow.as_ref().is_none_or(|name| *name == info.workflow_name);
+                if is_named && status.is_none_or(|status| status == progress.status) {
+                    runs.push(views::run(&info, &progress));
+                }
+                if runs.len() == limit {
+                    break;
+                }
+            }
+            Ok(api::RunList { runs })
+        };
+        self.runtime.blocking(list).await
+    }
+
+    pub(crate) async fn get_run(&self, wanted: api::RunRef) -> Result<api::Run> {
+        self.describe(find_run(&self.runtime, &wanted)?).await
+    }
+
+    /// The run as it stands, with its open questions.
+    pub(super) async fn describe(&self, id: RunId) -> Result<api::Run> {
+        let (info, progress) = self.runtime.summary(id)?;
+        if progress.open_questions == 0 {
+            return Ok(views::run(&info, &progress));
+        }
+        self.runtime.blocking(move |runtime| views::Views::of(runtime, &info, &load(runtime, id)?).run()).await
+    }
+
+    pub(crate) async fn wait_run(&self, wanted: api::RunRef) -> Result<api::Run> {
+        let id = find_run(&self.runtime, &wanted)?;
+        if let Some(run) = self.join(id, wanted).await {
+            run.wait_until(|committed| committed.progress.status != RunStatus::Running).await?;
+        }
+        self.describe(id).await
+    }
+
+    /// A live run, which has first been offered the caller's variables in case it was recovered without them.
+    pub(super) async fn join(&self, id: RunId, wanted: api::RunRef) -> Option<LiveRun> {
+        let run = self.runtime.live_run(id)?;
+        // If they do not fit, the run stays interrupted and says why.
+        let _ = run.supply(Brought { env: wanted.caller.unwrap_or_default().env, ..Brought::default() }).await;
+        Some(run)
+    }
+
+    pub(crate) async fn get_report(&self, request: api::ReportRequest) -> Result<api::RunReport> {
+        let report = move |runtime: &Runtime| {
+            let (info, state) = load_wanted(runtime, request.run.as_ref())?;
+            views::Views::of(runtime, &info, &state).report(request.with_output, request.with_artifacts)
+        };
+        self.runtime.blocking(report).await
+    }
+
+    pub(crate) async fn get_record(&self, request: api::NodeRef) -> Result<api::Record> {
+        let record = move |runtime: &Runtime| {
+            let (info, state) = load_wanted(runtime, request.run.as_ref())?;
+            views::Views::of(runtime, &info, &state).record(find_node(&state, &request.node)?)
+        };
+        self.runtime.blocking(record).await
+    }
+
+    pub(crate) async fn cancel_run(&self, wanted: api::RunRef) -> Result<api::Run> {
+        let id = find_sole_run(&self.runtime, &wanted, |progress| !progress.status.is_final())?;
+        self.unfinished(id)?.cancel().await?;
+        self.describe(id).await
+    }
+
+    pub(crate) async fn resume_run(&self, request: api::ResumeRequest) -> Result<api::Run> {
+        let wanted = request.run.unwrap_or_default();
+        let id = find_run(&self.runtime, &wanted)?;
+        let run = self.unfinished(id)?;
+        let brought = Brought { env: wanted.caller.unwrap_or_default().env, vars: request.vars, force: request.force };
+        run.supply(brought).await.map_err(|error| still_interrupted(id, error))?;
+        if !run.committed().progress.status.is_final() {
+            run.release()
+                .await
+                .or_else(|error| run.committed().progress.status.is_final().then_some(()).ok_or(error))?;
+        }
+        self.describe(id).await
+    }
+
+    pub(super) fn unfinished(&self, id: RunId) -> Result<LiveRun> {
+        self.runtime.live_run(id).ok_or_else(|| match self.runtime.summary(id) {
+            Ok((info, progress)) => already_ended(&info, progress.status),
+            Err(error) => error,
+        })
+    }
+}
+
+pub(super) fn still_interrupted(id: RunId, error: Error) -> Error {
+    match error.hint {
+        Some(_) if error.kind() == api::ErrorKind::Conflict => {
+            Error { message: format!("Run '{id}' is interrupted: {}", error.message), ..error }
+        }
+        _ => error,
+    }
+}
+
+/// A run's state, as far as it is on disk.
+pub(super) fn load(runtime: &Runtime, id: RunId) -> Result<RunState> {
+    Ok(runtime.store.state(id, runtime.committed(id)?.position)?.0)
+}
+
+fn load_wanted(runtime: &Runtime, wanted: Option<&api::RunRef>) -> Result<(RunInfo, RunState)> {
+    let id = find_run(runtime, wanted.unwrap_or(&api::RunRef::default()))?;
+    Ok((runtime.store.info(id)?, load(runtime, id)?))
+}
+
+pub(super) fn find_node(state: &RunState, id: &str) -> Result<NodeIndex> {
+    state.node_named(id).ok_or_else(|| {
+        let hint = match crate::document::nearest(id, state.nodes.iter().map(|node| node.plan.id.as_str())) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => format!("`binex status {}` lists its nodes", state.id),
+        };
+        Error::not_found(format!("Node '{id}' not found in run '{}'", state.id)).with_hint(hint)
+    })
+}
+
+fn parse_status(name: &str) -> Result<RunStatus> {
+    serde_json::from_value(name.into()).map_err(|cause| Error::invalid(format!("no such status: {cause}")))
+}

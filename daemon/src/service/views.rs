@@ -1,0 +1,307 @@
+//! Stored runs as the API shows them.
+
+use binex_proto::{self as api, NodeStatus, Result, name_of};
+
+use crate::model::{
+    Artifact, Attempt, AttemptEnd, CostSource, Ending, Failure, FailureKind, Json, Message, NodeIndex, Note, Payload,
+    Phase, Progress, QuestionKind, RunInfo, RunState, RunStatus, Skip, Timestamp,
+};
+use crate::runtime::Runtime;
+use crate::store::Blobs;
+
+/// The views that need content.
+pub(super) struct Views<'a> {
+    blobs: &'a Blobs,
+    info: &'a RunInfo,
+    state: &'a RunState,
+}
+
+pub(super) fn run(info: &RunInfo, progress: &Progress) -> api::Run {
+    api::Run {
+        run_id: info.id.to_string(),
+        workflow_name: info.workflow_name.clone(),
+        workflow_path: info.workflow_path.as_ref().map(|path| path.to_string_lossy().into_owned()),
+        status: api::RunStatus::from(progress.status).into(),
+        started_at: Some(info.started_at.into()),
+        completed_at: progress.ended_at.map(Into::into),
+        total_nodes: progress.total,
+        completed_nodes: progress.completed,
+        failed_nodes: progress.failed,
+        skipped_nodes: progress.skipped,
+        blocked_nodes: progress.blocked,
+        cancelled_nodes: progress.cancelled,
+        workflow_hash: info.workflow_hash.clone(),
+        total_cost: progress.spend.known,
+        unpriced_calls: progress.spend.unpriced_calls,
+        git_sha: info.git.as_ref().map(|git| git.sha.clone()),
+        git_dirty: info.git.as_ref().is_some_and(|git| git.dirty),
+        budget: info.budget,
+        remaining_budget: info.budget.map(|budget| ((budget - progress.spend.known) * 1e12).round() / 1e12),
+        reason: progress.reason.clone(),
+        project: info.project.to_string_lossy().into_owned(),
+        ..api::Run::default()
+    }
+}
+
+pub(super) fn node_summary(state: &RunState, index: NodeIndex) -> api::NodeSummary {
+    let node = &state.nodes[index];
+    let (status, reason) = match &node.phase {
+        Phase::Pending => (NodeStatus::Requested, None),
+        Phase::Running | Phase::Backoff if state.progress.status == RunStatus::Interrupted => {
+            (NodeStatus::Interrupted, None)
+        }
+        Phase::Running | Phase::Backoff => (NodeStatus::Running, None),
+        Phase::Asking => (NodeStatus::Waiting, None),
+        Phase::Held => (NodeStatus::Interrupted, None),
+        Phase::Ended(Ending::Completed(_)) => (NodeStatus::Completed, None),
+        Phase::Ended(Ending::Failed { failure, .. }) => (status_after(failure), None),
+        Phase::Ended(Ending::Cancelled) => (NodeStatus::Cancelled, None),
+        Phase::Ended(Ending::Blocked(by)) => {
+            (NodeStatus::Blocked, Some(format!("`{}` failed", state.nodes[*by].plan.id)))
+        }
+        Phase::Ended(Ending::Skipped(skip)) => {
+            let reason = match skip {
+                Skip::ConditionFalse => "its `when` is false",
+                Skip::DependenciesSkipped => "all that it depends on was skipped",
+                Skip::OverBudget => "the run's budget is spent",
+            };
+            (NodeStatus::Skipped, Some(reason.to_owned()))
+        }
+    };
+    api::NodeSummary {
+        node_id: node.plan.id.clone(),
+        agent_id: node.plan.agent.clone(),
+        status: status.into(),
+        attempts: node.attempts.len() as u32,
+        latency_ms: node.latency().as_millis() as u64,
+        cost: Some(node.spend.known).filter(|&known| known > 0.0),
+        unpriced_calls: node.spend.unpriced_calls,
+        error: node.failure().map(|failure| failure.message.clone()),
+        reason,
+    }
+}
+
+fn status_after(failure: &Failure) -> NodeStatus {
+    if failure.kind == FailureKind::Timeout { NodeStatus::TimedOut } else { NodeStatus::Failed }
+}
+
+pub(super) fn answered(state: &RunState, question: usize) -> Option<api::Answered> {
+    let asked = &state.questions[question];
+    let (at, answer, by) = asked.answer.as_ref()?;
+    Some(api::Answered {
+        run_id: state.id.to_string(),
+        node: state.nodes[asked.node].plan.id.clone(),
+        question_id: state.question_id(question),
+        answer: answer.text().to_owned(),
+        feedback: answer.feedback().map(String::from),
+        by: by.user.clone(),
+        client: by.client.clone(),
+        at: Some((*at).into()),
+    })
+}
+
+fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
+    let status = match attempt.end.as_ref().map(|(_, end)| end) {
+        None => NodeStatus::Running,
+        Some(AttemptEnd::Completed) => NodeStatus::Completed,
+        Some(AttemptEnd::Failed(failure)) => status_after(failure),
+        Some(AttemptEnd::Interrupted) => NodeStatus::Interrupted,
+        Some(AttemptEnd::Cancelled) => NodeStatus::Cancelled,
+    };
+    let log = attempt.notes.iter().filter_map(|note| match note {
+        Note::Log(line) | Note::Notice(line) => Some(line.clone()),
+        _ => None,
+    });
+    api::Attempt {
+        number: index as u32 + 1,
+        status: status.into(),
+        started_at: Some(attempt.started_at.into()),
+        ended_at: attempt.end.as_ref().map(|&(at, _)| at.into()),
+        latency_ms: attempt.latency().as_millis() as u64,
+        error: attempt.failure().map(|failure| failure.message.clone()),
+        log: log.collect(),
+    }
+}
+
+fn cost(state: &RunState, serial: usize) -> api::Cost {
+    let (node, at, cost) = &state.costs[serial];
+    let is_priced_by_us = matches!(cost.source, CostSource::LlmTokens | CostSource::LlmTokensUnavailable);
+    api::Cost {
+        id: state.id.part("cost", serial),
+        run_id: state.id.to_string(),
+        task_id: state.nodes[*node].plan.id.clone(),
+        cost: cost.amount,
+        currency: cost.currency.clone().unwrap_or("USD".into()),
+        source: name_of(cost.source),
+        prompt_tokens: cost.prompt_tokens,
+        completion_tokens: cost.completion_tokens,
+        cached_tokens: cost.cached_tokens,
+        model: cost.model.clone(),
+        node_budget: state.nodes[*node].plan.budget,
+        unit: cost.unit.clone().unwrap_or("tokens".into()),
+        quantity: cost.quantity,
+        unit_price: cost.unit_price,
+        provenance: if is_priced_by_us { "price_table" } else { "declared" }.into(),
+        timestamp: Some((*at).into()),
+    }
+}
+
+impl<'a> Views<'a> {
+    pub(super) fn of(runtime: &'a Runtime, info: &'a RunInfo, state: &'a RunState) -> Self {
+        Self { blobs: runtime.store.blobs(), info, state }
+    }
+
+    fn content(&self, payload: &Payload) -> Result<api::Json> {
+        Ok((&self.blobs.fetch(payload)?).into())
+    }
+
+    pub(super) fn run(&self) -> Result<api::Run> {
+        let open = (0..self.state.questions.len()).filter(|&question| self.state.is_open(question));
+        let questions = open.map(|question| self.question(question)).collect::<Result<_>>()?;
+        Ok(api::Run { questions, ..run(self.info, &self.state.progress) })
+    }
+
+    pub(super) fn display(&self, title: &str, content: &Payload) -> Result<api::Display> {
+        Ok(api::Display { title: title.to_owned(), text: self.content(content)?.readable().into_owned() })
+    }
+
+    pub(super) fn question(&self, number: usize) -> Result<api::Question> {
+        let asked = &self.state.questions[number];
+        let kind = match asked.question.kind {
+            QuestionKind::Input => api::QuestionKind::Input,
+            QuestionKind::Approval => api::QuestionKind::Approval,
+        };
+        let context = asked.question.context.iter().map(|(label, content)| self.display(label, content));
+        Ok(api::Question {
+            id: self.state.question_id(number),
+            node: self.state.nodes[asked.node].plan.id.clone(),
+            kind: kind.into(),
+            text: asked.question.text.clone(),
+            context: context.collect::<Result<_>>()?,
+        })
+    }
+
+    pub(super) fn report(&self, with_output: bool, with_artifacts: bool) -> Result<api::RunReport> {
+        let mut report = api::RunReport {
+            run: Some(self.run()?),
+            nodes: (0..self.state.nodes.len()).map(|node| node_summary(self.state, node)).collect(),
+            warnings: self.state.warnings.clone(),
+            ..api::RunReport::default()
+        };
+        for node in self.state.terminal_nodes().filter(|_| with_output) {
+            if let Some(artifact) = node.outputs().first() {
+                report.output.insert(node.plan.id.clone(), self.content(&artifact.output.content)?);
+            }
+        }
+        for node in self.state.nodes.iter().filter(|_| with_artifacts) {
+            for output in node.outputs().iter().map(|artifact| &artifact.output) {
+                let content = Some(self.content(&output.content)?);
+                report.artifacts.push(api::NodeArtifact {
+                    node: node.plan.id.clone(),
+                    r#type: output.kind.clone(),
+                    content,
+                });
+            }
+        }
+        Ok(report)
+    }
+
+    pub(super) fn record(&self, index: NodeIndex) -> Result<api::Record> {
+        let (state, node) = (self.state, &self.state.nodes[index]);
+        let summary = node_summary(state, index);
+        let costs: Vec<_> =
+            (0..state.costs.len()).filter(|&n| state.costs[n].0 == index).map(|n| cost(state, n)).collect();
+        let questions = (0..state.questions.len()).filter(|&question| state.questions[question].node == index);
+        let mut record = api::Record {
+            id: state.id.part("rec", index),
+            run_id: state.id.to_string(),
+            task_id: summary.node_id,
+            agent_id: summary.agent_id,
+            status: summary.status,
+            input_artifact_refs: self.input_ids(index),
+            output_artifact_refs: node.outputs().iter().map(|artifact| artifact.id.to_string()).collect(),
+            latency_ms: summary.latency_ms,
+            timestamp: node.ended_at.map(Into::into),
+            trace_id: state.id.trace_id(),
+            error: summary.error,
+            error_kind: node.failure().map(|failure| name_of(failure.kind)),
+            reason: summary.reason,
+            attempts: node.attempts.iter().enumerate().map(|(index, made)| attempt(index, made)).collect(),
+            outputs: node.artifacts().iter().map(|artifact| self.artifact(index, artifact)).collect::<Result<_>>()?,
+            cost: costs.iter().any(|cost| cost.cost.is_some()).then_some(node.spend.known),
+            costs,
+            answers: questions.filter_map(|question| answered(state, question)).collect(),
+            ..api::Record::default()
+        };
+        for note in node.attempts.last().into_iter().flat_map(|attempt| &attempt.notes) {
+            match note {
+                Note::Prompt(messages) => record.messages = Some(self.content(messages)?),
+                Note::Model { requested, actual } => {
+                    record.requested_model = Some(requested.clone());
+                    record.actual_model = Some(actual.clone());
+                }
+                Note::Trace(event) => record.trace_events.push(event.into()),
+                _ => {}
+            }
+        }
+        record.model = record.actual_model.clone();
+        record.prompt = record.messages.as_ref().and_then(prompt_text);
+        Ok(record)
+    }
+
+    fn input_ids(&self, node: NodeIndex) -> Vec<String> {
+        let attempt = self.state.nodes[node].attempts.last();
+        attempt.into_iter().flat_map(|attempt| &attempt.inputs).map(ToString::to_string).collect()
+    }
+
+    fn artifact(&self, producer: NodeIndex, artifact: &Artifact) -> Result<api::Artifact> {
+        let (node, output) = (&self.state.nodes[producer], &artifact.output);
+        Ok(api::Artifact {
+            id: artifact.id.to_string(),
+            run_id: self.state.id.to_string(),
+            r#type: output.kind.clone(),
+            content: Some(self.content(&output.content)?),
+            status: if output.partial { "partial" } else { "complete" }.into(),
+            lineage: Some(api::Lineage { produced_by: node.plan.id.clone(), derived_from: self.input_ids(producer) }),
+            metadata: output.metadata.as_ref().map(Into::into),
+            created_at: node.ended_at.map(Into::into),
+        })
+    }
+}
+
+fn prompt_text(messages: &api::Json) -> Option<String> {
+    let messages: Vec<Message> = serde_json::from_str(&messages.text).ok()?;
+    Some(
+        messages
+            .iter()
+            .map(|Message { role, content }| format!("[{role}]\n{content}"))
+            .collect::<Vec<_>>()
+            .join("\n\n"),
+    )
+}
+
+impl From<&Json> for api::Json {
+    fn from(json: &Json) -> Self {
+        Self { text: json.raw().to_owned() }
+    }
+}
+
+impl From<Timestamp> for api::Timestamp {
+    fn from(Timestamp(unix_micros): Timestamp) -> Self {
+        Self { unix_micros }
+    }
+}
+
+impl From<RunStatus> for api::RunStatus {
+    fn from(status: RunStatus) -> Self {
+        match status {
+            RunStatus::Running => Self::Running,
+            RunStatus::Waiting => Self::Waiting,
+            RunStatus::Interrupted => Self::Interrupted,
+            RunStatus::Completed => Self::Completed,
+            RunStatus::Failed => Self::Failed,
+            RunStatus::OverBudget => Self::OverBudget,
+            RunStatus::Cancelled => Self::Cancelled,
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Following a run. Each watcher reads the stored log at its own pace, so it misses nothing and holds nothing up.
+
+use std::sync::Arc;
+
+use binex_proto::run_event::Kind;
+use binex_proto::{self as api, Result};
+use tokio::sync::broadcast::error::{RecvError, TryRecvError};
+use tokio::sync::{broadcast, mpsc};
+
+use super::Service;
+use super::lookup::find_run;
+use super::views::{self, Views};
+use crate::model::{Change, Event, Note, Phase, RunInfo, RunState};
+use crate::runtime::{LiveRun, Runtime, Token, stopping};
+use crate::store::LogPosition;
+
+const BACKLOG: usize = 256;
+
+impl Service {
+    pub(crate) async fn watch_run(&self, request: api::WatchRequest) -> Result<mpsc::Receiver<Result<api::RunEvent>>> {
+        let wanted = request.run.unwrap_or_default();
+        let id = find_run(&self.runtime, &wanted)?;
+        let tokens = self.runtime.live_run(id).map(|run| run.tokens());
+        let live = self.join(id, wanted).await.zip(tokens);
+        let info = self.runtime.store.info(id)?;
+        let reader = Reader { info, state: RunState::new(id), position: 0, after: request.after, questions_sent: 0 };
+        let (events, receiver) = mpsc::channel(BACKLOG);
+        let runtime = self.runtime.clone();
+        tokio::spawn(async move {
+            let outcome = tokio::select! {
+                outcome = follow(&runtime, reader, live, &events) => outcome,
+                () = events.closed() => Ok(()),
+            };
+            if let Err(error) = outcome {
+                let _ = events.send(Err(error)).await;
+            }
+        });
+        Ok(receiver)
+    }
+}
+
+async fn follow(
+    runtime: &Arc<Runtime>,
+    mut reader: Reader,
+    live: Option<(LiveRun, broadcast::Receiver<Token>)>,
+    events: &mpsc::Sender<Result<api::RunEvent>>,
+) -> Result<()> {
+    let mut live = live.map(|(run, tokens)| (run.commits(), tokens));
+    let mut tokens = Vec::new();
+    loop {
+        let end = live.as_mut().map_or(LogPosition::MAX, |(commits, _)| commits.borrow_and_update().position);
+        while let Some(token) = live.as_mut().map(|(_, tokens)| tokens.try_recv()) {
+            match token {
+                Ok(token) => tokens.push(token),
+                Err(TryRecvError::Lagged(_)) => {}
+                Err(_) => break,
+            }
+        }
+        let mut batch = Vec::new();
+        // A node's tokens come before its end, and after its start.
+        let is_running =
+            |token: &mut Token| reader.state.nodes.get(token.node).is_some_and(|n| n.phase == Phase::Running);
+        batch.extend(tokens.extract_if(.., is_running).map(|token| reader.token(token)));
+        if end > reader.position {
+            let read =
+                move |runtime: &Runtime| reader.catch_up(runtime, end, &mut tokens).map(|new| (reader, tokens, new));
+            let new;
+            (reader, tokens, new) = runtime.blocking(read).await?;
+            batch.extend(new);
+        }
+        for event in batch {
+            let _ = events.send(Ok(event)).await;
+        }
+        let Some((commits, incoming)) = live.as_mut().filter(|_| !reader.state.progress.status.is_final()) else {
+            return Ok(());
+        };
+        tokio::select! {
+            changed = commits.changed() => changed.map_err(|_| stopping())?,
+            token = incoming.recv() => match token {
+                Ok(token) => tokens.push(token),
+                Err(RecvError::Lagged(_)) => {}
+                Err(RecvError::Closed) => commits.changed().await.map_err(|_| stopping())?,
+            },
+        }
+    }
+}
+
+struct Reader {
+    info: RunInfo,
+    state: RunState,
+    position: LogPosition,
+    /// Events up to this cursor have been seen before.
+    after: u64,
+    questions_sent: usize,
+}
+
+impl Reader {
+    fn catch_up(&mut self, runtime: &Runtime, end: LogPosition, tokens: &mut Vec<Token>) -> Result<Vec<api::RunEvent>> {
+        let mut status_changed = self.position == 0;
+        let (events, position) = runtime.store.events(self.info.id, self.position, end)?;
+        self.position = position;
+        let mut batch = Vec::new();
+        for event in events {
+            let Event(_, change) = &event;
+            status_changed |= matches!(change, Change::StatusChanged { .. });
+            if let Change::NodeEnded { node, .. } = change {
+                batch.extend(tokens.extract_if(.., |token| token.node == *node).map(|token| self.token(token)));
+            }
+            let shown = (self.state.event_count >= self.after).then(|| change.clone());
+            self.state.apply(event);
+            let kind = shown.map(|change| self.describe(runtime, change)).transpose()?.flatten();
+            batch.extend(kind.map(|kind| self.event(kind)));
+        }
+        batch.extend(tokens.drain(..).map(|token| self.token(token)));
+
+        // Only questions that are still open are sent, and a watcher that comes back is sent them again.
+        let views = Views::of(runtime, &self.info, &self.state);
+        for question in (self.questions_sent..self.state.questions.len()).filter(|&number| self.state.is_open(number)) {
+            batch.push(self.event(Kind::Question(views.question(question)?)));
+        }
+        if status_changed {
+            batch.push(self.event(Kind::Run(views.run()?)));
+        }
+        self.questions_sent = self.state.questions.len();
+        Ok(batch)
+    }
+
+    /// What a watcher is told of a change that has just been applied.
+    fn describe(&self, runtime: &Runtime, change: Change) -> Result<Option<Kind>> {
+        let notice = |node: &str, text| Some(Kind::Notice(api::NodeText { node: node.to_owned(), text }));
+        Ok(match change {
+            Change::AttemptStarted { node, .. }
+            | Change::AttemptFailed { node, .. }
+            | Change::AttemptInterrupted { node, .. }
+            | Change::Asked { node, .. }
+            | Change::NodeEnded { node, .. } => Some(Kind::Node(views::node_summary(&self.state, node))),
+            Change::Answered { node, .. } => {
+                let question = self.state.nodes[node].question;
+                question.and_then(|question| views::answered(&self.state, question)).map(Kind::Answered)
+            }
+            Change::Noted { node, note: Note::Notice(text) } => notice(&self.state.nodes[node].plan.id, text),
+            Change::Noted { note: Note::Display { title, text }, .. } => {
+                Some(Kind::Display(Views::of(runtime, &self.info, &self.state).display(&title, &text)?))
+            }
+            Change::Warned(text) => notice("", text),
+            _ => None,
+        })
+    }
+
+    fn token(&self, Token { node, text }: Token) -> api::RunEvent {
+        self.event(Kind::Token(api::NodeText { node: self.state.nodes[node].plan.id.clone(), text }))
+    }
+
+    fn event(&self, kind: Kind) -> api::RunEvent {
+        api::RunEvent { cursor: self.state.event_count.max(self.after), kind: Some(kind) }
+    }
+}

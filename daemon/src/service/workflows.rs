@@ -1,0 +1,129 @@
+//! Finding, reading and validating workflow files.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use binex_proto::{self as api, Error, ErrorKind, Result, Severity};
+use futures_util::StreamExt;
+
+use super::Service;
+use crate::adapters::{Health, Scope};
+use crate::config::Config;
+use crate::document::{self, Format};
+use crate::model::{RunOptions, Snapshot};
+use crate::project::{Environment, Project, Variables};
+use crate::runtime::Runtime;
+use crate::workflow::{self, Bindings, Loaded, Origin, Purpose};
+
+const HELLO: &str = "name: hello-world
+nodes:
+  greeter: {agent: internal://greeter}
+  responder: {agent: internal://responder, depends_on: [greeter]}
+";
+const PROBES_AT_ONCE: usize = 32;
+
+/// A workflow, loaded with the variables of its project and its caller.
+pub(super) struct Opened {
+    pub(super) loaded: Loaded,
+    pub(super) path: Option<PathBuf>,
+    pub(super) project: Project,
+    pub(super) env: Environment,
+    pub(super) config: Arc<Config>,
+}
+
+/// `path` is `None` for the built-in demonstration.
+pub(super) fn open(
+    runtime: &Runtime,
+    path: Option<&str>,
+    caller: &api::Caller,
+    vars: &Variables,
+    purpose: Purpose,
+) -> Result<Opened> {
+    let config = runtime.config.current()?;
+    let path = path.map(|path| locate(path, &caller.cwd)).transpose()?;
+    let (text, project) = match &path {
+        Some(path) => {
+            let folder = path.parent().unwrap_or(path);
+            (document::read_text(path, config.limits.file_bytes)?, Project::around(folder))
+        }
+        None => (HELLO.to_owned(), project_around(&caller.cwd)),
+    };
+    let env = runtime.environments.assemble(&project, &caller.env)?;
+    let origin = path.as_deref().map_or(Origin::BuiltIn, Origin::File);
+    let snapshot = Snapshot { text, ..Snapshot::default() };
+    let loaded = workflow::load(snapshot, origin, Bindings { env: &env, vars }, purpose, config.limits);
+    Ok(Opened { loaded, path, project, env, config })
+}
+
+fn locate(path: &str, cwd: &str) -> Result<PathBuf> {
+    let joined = Path::new(cwd).join(path);
+    if path.is_empty() || joined.is_relative() {
+        return Err(Error::invalid("`path` must name a workflow file").with_hint("give an absolute path, or `cwd` too"));
+    }
+    let found = joined.canonicalize().map_err(|cause| {
+        Error::new(ErrorKind::FileNotFound, format!("Workflow '{path}' not found: {cause}"))
+            .with_hint("`binex list` shows the workflows under the current folder")
+    })?;
+    match Format::of(&found) {
+        Some(_) if found.to_str().is_some() => Ok(found),
+        _ => {
+            Err(Error::invalid(format!("'{path}' is not a workflow file")).with_hint("use a .yaml, .yml or .json file"))
+        }
+    }
+}
+
+pub(super) fn project_around(cwd: &str) -> Project {
+    let folder = Path::new("/").join(cwd);
+    Project::around(&folder.canonicalize().unwrap_or(folder))
+}
+
+impl Service {
+    pub(crate) async fn list_workflows(&self, caller: api::Caller) -> Result<api::WorkflowList> {
+        let list =
+            move |runtime: &Runtime| workflow::discover(Path::new(&caller.cwd), runtime.config.last_good().limits);
+        Ok(self.runtime.blocking(list).await)
+    }
+
+    pub(crate) async fn validate(&self, request: api::ValidateRequest) -> Result<api::Validation> {
+        let api::ValidateRequest { caller, path, vars, probe } = request;
+        let open =
+            move |runtime: &Runtime| open(runtime, Some(&path), &caller.unwrap_or_default(), &vars, Purpose::Check);
+        let Opened { loaded, env, config, .. } = self.runtime.blocking(open).await?;
+        let lines = |severity| {
+            let found = loaded.diagnostics.iter().filter(move |found| found.severity() == severity);
+            found.map(|found| format!("{}:{}: {}", found.file, found.line, found.message)).collect()
+        };
+        let (errors, warnings) = (lines(Severity::Error), lines(Severity::Warning));
+        let mut validation =
+            api::Validation { errors, warnings, diagnostics: loaded.diagnostics, ..Default::default() };
+        let Some(workflow) = loaded.workflow else { return Ok(validation) };
+
+        let agents: BTreeSet<_> = workflow.nodes.iter().map(|node| loaded.secrets.mask(&node.uri)).collect();
+        validation.valid = true;
+        validation.agents = agents.into_iter().filter(|uri| !uri.is_empty()).map(String::from).collect();
+        validation.node_count = workflow.nodes.len() as u32;
+        validation.edge_count = workflow.nodes.iter().map(|node| node.after.len() as u32).sum();
+        if probe {
+            let (workflow, secrets, options) = (Arc::new(workflow), loaded.secrets, RunOptions::default());
+            validation.health = self.probe_agents(&Scope { workflow, env, secrets, config, options }).await;
+        }
+        Ok(validation)
+    }
+
+    async fn probe_agents(&self, scope: &Scope) -> Vec<api::AgentProbe> {
+        let mut seen = BTreeSet::new();
+        let distinct = scope.workflow.nodes.iter().filter(|node| !node.uri.is_empty() && seen.insert(&node.uri));
+        let probes: Vec<_> = distinct
+            .map(|node| async move {
+                let (health, detail) = match self.runtime.adapters.of(&node.agent).health(scope, node).await {
+                    Health::Alive => (api::Health::Alive, None),
+                    Health::Degraded(detail) => (api::Health::Degraded, Some(scope.quote(&detail))),
+                    Health::Down(detail) => (api::Health::Down, Some(scope.quote(&detail))),
+                };
+                api::AgentProbe { agent: scope.quote(&node.uri), health: health.into(), detail }
+            })
+            .collect();
+        futures_util::stream::iter(probes).buffered(PROBES_AT_ONCE).collect().await
+    }
+}

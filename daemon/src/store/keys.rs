@@ -1,0 +1,56 @@
+//! The layout of sled's one tree.
+//!
+//! ```text
+//! r <run> <part> <piece>            a run's records, in pieces of JSON
+//! a <position> <run>                every run, oldest first
+//! p <project> <position> <run>      the runs of a project
+//! l <run>                           the runs that have not ended
+//! ```
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use crate::model::RunId;
+
+pub(super) const LIVE: &[u8] = b"l";
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(super) enum Part {
+    Info = 0,
+    Progress = 1,
+    Setup = 2,
+    /// Events, one on each line. A line may span pieces, but not commits.
+    Log = 3,
+}
+
+pub(super) fn piece(run: RunId, part: Part, number: u32) -> Vec<u8> {
+    [b"r", &run.to_bytes()[..], &[part as u8], &number.to_be_bytes()].concat()
+}
+
+pub(super) fn run_of_piece(key: &[u8]) -> RunId {
+    trailing_run(&key[..7])
+}
+
+pub(super) fn live(run: RunId) -> Vec<u8> {
+    [LIVE, &run.to_bytes()].concat()
+}
+
+pub(super) fn list(project: Option<&Path>) -> Vec<u8> {
+    match project {
+        None => b"a".to_vec(),
+        Some(root) => [b"p", &blake3::hash(root.as_os_str().as_bytes()).as_bytes()[..12]].concat(),
+    }
+}
+
+pub(super) fn list_entry(project: Option<&Path>, position: i64, run: RunId) -> Vec<u8> {
+    [&list(project)[..], &position.to_be_bytes(), &run.to_bytes()].concat()
+}
+
+pub(super) fn list_position(key: &[u8]) -> i64 {
+    key[..key.len() - 6].last_chunk().map_or(0, |&bytes| i64::from_be_bytes(bytes))
+}
+
+pub(super) fn trailing_run(key: &[u8]) -> RunId {
+    RunId::from_bytes(key.last_chunk().copied().unwrap_or_default())
+}

@@ -1,0 +1,231 @@
+//! Runs on disk: sled for records, content-addressed files for large content. Only this module names sled.
+
+mod blobs;
+mod keys;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+
+pub(crate) use blobs::Blobs;
+use keys::Part;
+use writer::{Batch, Writer};
+
+use crate::model::{Change, Event, Progress, RunId, RunInfo, RunSetup, RunState, random_hex};
+
+const FORMAT: u32 = 1;
+/// sled writes larger pages to files that it never syncs, so no value may be longer than this.
+const MAX_VALUE: usize = 4096;
+/// The process holds about three times this.
+const CACHE_BYTES: u64 = 16 << 20;
+
+pub(crate) type Result<T> = std::result::Result<T, StoreError>;
+
+#[derive(Debug, Clone)]
+pub(crate) struct StoreError(String);
+
+pub(crate) struct Store {
+    db: sled::Db,
+    writer: Writer,
+    blobs: Blobs,
+    hash_key: [u8; 32],
+    /// The list position of the newest run. It only grows, even if the clock goes back.
+    newest: AtomicI64,
+}
+
+/// How much of a run's log there is, in pieces.
+pub(crate) type LogPosition = u32;
+
+/// One atomic addition to a run.
+pub(crate) struct Commit<'a> {
+    pub(crate) run: RunId,
+    /// Given with a run's first commit.
+    pub(crate) creation: Option<(&'a RunInfo, &'a RunSetup)>,
+    pub(crate) at: LogPosition,
+    pub(crate) events: &'a [Event],
+    /// The progress after these events.
+    pub(crate) progress: &'a Progress,
+}
+
+impl Store {
+    pub(crate) fn open(home: &Path) -> Result<Self> {
+        let folder = home.join("store");
+        std::fs::create_dir_all(&folder)?;
+        check_format(&folder.join("format"))?;
+        let hash_key = blake3::hash(read_or_create_secret(&folder.join("key"))?.as_bytes()).into();
+        let data = folder.join("data");
+        let db = sled::Config::new().path(&data).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?;
+        let blobs = Blobs::open(home.join("blobs"))?;
+        [&data, &folder, home].into_iter().try_for_each(sync_folder)?;
+        let writer = Writer::start(db.clone(), File::open(data.join("db"))?)?;
+        let newest = db.scan_prefix(keys::list(None)).keys().next_back().transpose()?;
+        let newest = AtomicI64::new(newest.map_or(0, |key| keys::list_position(&key)));
+        Ok(Self { db, writer, blobs, hash_key, newest })
+    }
+
+    pub(crate) fn blobs(&self) -> &Blobs {
+        &self.blobs
+    }
+
+    /// Recognises a value again without revealing it.
+    pub(crate) fn fingerprint(&self, value: &str) -> String {
+        blake3::keyed_hash(&self.hash_key, value.as_bytes()).to_hex()[..32].to_owned()
+    }
+
+    /// Holds the error after which nothing more can be written.
+    pub(crate) fn failure(&self) -> watch::Receiver<Option<StoreError>> {
+        self.writer.failure()
+    }
+
+    /// Returns the log's new end once the commit would survive a power cut.
+    pub(crate) async fn commit(&self, commit: Commit<'_>) -> Result<LogPosition> {
+        let Commit { run, creation, at, events, progress } = commit;
+        let mut batch = Batch::new();
+        if let Some((info, setup)) = creation {
+            put_in_pieces(&mut batch, run, Part::Info, 0, &serde_json::to_vec(info)?);
+            put_in_pieces(&mut batch, run, Part::Setup, 0, &serde_json::to_vec(setup)?);
+            let after = |newest: i64| info.started_at.0.max(newest + 1);
+            let position = after(self.newest.update(Ordering::Relaxed, Ordering::Relaxed, after));
+            for project in [None, Some(info.project.as_path()), Some(&info.started_from)] {
+                batch.push((keys::list_entry(project, position, run), Some(Vec::new())));
+            }
+        }
+        // Between changes of status, a live run's progress is kept in memory.
+        if creation.is_some() || events.iter().any(|Event(_, change)| matches!(change, Change::StatusChanged { .. })) {
+            let reason = progress.reason.as_deref().map(|reason| crate::model::excerpt(reason, MAX_VALUE / 8));
+            let bounded = Progress { reason, ..progress.clone() };
+            put_in_pieces(&mut batch, run, Part::Progress, 0, &serde_json::to_vec(&bounded)?);
+            batch.push((keys::live(run), (!progress.status.is_final()).then(Vec::new)));
+        }
+        let mut lines = Vec::new();
+        for event in events {
+            serde_json::to_writer(&mut lines, event)?;
+            lines.push(b'\n');
+        }
+        let end = put_in_pieces(&mut batch, run, Part::Log, at, &lines);
+        self.writer.write(batch).await.map(|()| end)
+    }
+
+    pub(crate) fn info(&self, run: RunId) -> Result<RunInfo> {
+        self.record(run, Part::Info)
+    }
+
+    pub(crate) fn setup(&self, run: RunId) -> Result<RunSetup> {
+        self.record(run, Part::Setup)
+    }
+
+    /// As of the run's last change of status.
+    pub(crate) fn progress(&self, run: RunId) -> Result<Progress> {
+        self.record(run, Part::Progress)
+    }
+
+    /// The events between two ends of commits, and the position after them.
+    pub(crate) fn events(&self, run: RunId, from: LogPosition, to: LogPosition) -> Result<(Vec<Event>, LogPosition)> {
+        let (lines, pieces) = self.pieces(run, Part::Log, from, to)?;
+        let events = serde_json::Deserializer::from_slice(&lines).into_iter().collect::<serde_json::Result<_>>();
+        Ok((events.map_err(|cause| damaged(run, &cause))?, from + pieces))
+    }
+
+    pub(crate) fn state(&self, run: RunId, to: LogPosition) -> Result<(RunState, LogPosition)> {
+        let (events, end) = self.events(run, 0, to)?;
+        let mut state = RunState::new(run);
+        events.into_iter().for_each(|event| state.apply(event));
+        Ok((state, end))
+    }
+
+    /// The runs of one project or of all, newest first.
+    pub(crate) fn runs(&self, project: Option<&Path>) -> impl Iterator<Item = Result<RunId>> + use<> {
+        self.db.scan_prefix(keys::list(project)).keys().rev().map(|key| Ok(keys::trailing_run(&key?)))
+    }
+
+    pub(crate) fn unfinished_runs(&self) -> Result<Vec<RunId>> {
+        self.db.scan_prefix(keys::LIVE).keys().map(|key| Ok(keys::trailing_run(&key?))).collect()
+    }
+
+    /// The lowest run id in an inclusive range.
+    pub(crate) fn first_run_in(&self, (first, last): (RunId, RunId)) -> Result<Option<RunId>> {
+        let range = keys::piece(first, Part::Info, 0)..=keys::piece(last, Part::Info, 0);
+        Ok(self.db.range(range).keys().next().transpose()?.map(|key| keys::run_of_piece(&key)))
+    }
+
+    fn record<T: DeserializeOwned>(&self, run: RunId, part: Part) -> Result<T> {
+        serde_json::from_slice(&self.pieces(run, part, 0, u32::MAX)?.0).map_err(|cause| damaged(run, &cause))
+    }
+
+    fn pieces(&self, run: RunId, part: Part, from: u32, to: u32) -> Result<(Vec<u8>, u32)> {
+        let (mut bytes, mut count) = (Vec::new(), 0);
+        for piece in self.db.range(keys::piece(run, part, from)..keys::piece(run, part, to)).values() {
+            bytes.extend_from_slice(&piece?);
+            count += 1;
+        }
+        Ok((bytes, count))
+    }
+}
+
+/// Returns the number after the last piece.
+fn put_in_pieces(batch: &mut Batch, run: RunId, part: Part, first: u32, bytes: &[u8]) -> u32 {
+    let pieces = (first..).zip(bytes.chunks(MAX_VALUE));
+    batch.extend(pieces.map(|(number, piece)| (keys::piece(run, part, number), Some(piece.to_vec()))));
+    first + bytes.len().div_ceil(MAX_VALUE) as u32
+}
+
+/// Runs before sled opens anything, so that a store from a newer Binex stays untouched.
+fn check_format(path: &Path) -> Result<()> {
+    match std::fs::read_to_string(path) {
+        Ok(found) if found.trim() == FORMAT.to_string() => Ok(()),
+        Ok(found) => Err(StoreError(format!(
+            "it has format {}, and this Binex reads format {FORMAT}; upgrade Binex to open it",
+            found.trim()
+        ))),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+            Ok(write_durably(path, format!("{FORMAT}\n").as_bytes())?)
+        }
+        Err(cause) => Err(cause.into()),
+    }
+}
+
+/// A random value that stays the same for the life of a home.
+pub(crate) fn read_or_create_secret(path: &Path) -> io::Result<String> {
+    if path.metadata().map_or(true, |file| file.len() < 16) {
+        write_durably(path, random_hex().as_bytes())?;
+    }
+    Ok(std::fs::read_to_string(path)?.trim().to_owned())
+}
+
+/// Replaces a file whole or not at all, readable by its owner only.
+pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    sync_folder(folder)
+}
+
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}
+
+fn damaged(run: RunId, cause: &serde_json::Error) -> StoreError {
+    StoreError(format!("the records of {run} cannot be read: {cause}"))
+}
+
+impl<E: std::error::Error> From<E> for StoreError {
+    fn from(cause: E) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+impl fmt::Display for StoreError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the store cannot be used: {}", self.0)
+    }
+}

@@ -1,0 +1,223 @@
+//! A node's `agent`, with the settings that its kind takes from the node.
+
+use serde_json::{Map, Value};
+
+use super::load::{Loader, Origin};
+use crate::document::{Fields, Item, Read};
+use crate::model::{Model, Provider, QuestionKind};
+
+const SCHEMES: &[&str] = &["llm", "a2a", "human", "local"];
+const LATER_SCHEMES: &[&str] = &["langchain", "crewai", "autogen", "workflow", "cao"];
+const HUMAN_STEPS: &[(&str, HumanStep)] = &[
+    ("input", HumanStep::Input),
+    ("approve", HumanStep::Approve),
+    ("output", HumanStep::Output),
+    ("review", HumanStep::Approve),
+    ("approval", HumanStep::Approve),
+];
+const LLM_CONFIG: &[&str] = &[
+    "api_base",
+    "api_key",
+    "temperature",
+    "max_tokens",
+    "max_completion_tokens",
+    "top_p",
+    "stop",
+    "seed",
+    "frequency_penalty",
+    "presence_penalty",
+    "reasoning_effort",
+    "max_tool_rounds",
+];
+
+pub(crate) enum Agent {
+    Llm(Box<LlmSettings>),
+    /// A base URL, without a trailing slash.
+    A2a(String),
+    Human(HumanStep),
+    Echo,
+    /// The two nodes of `binex hello`.
+    Greeter,
+    Responder,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum HumanStep {
+    Input,
+    Approve,
+    Output,
+}
+
+pub(crate) struct LlmSettings {
+    pub(crate) model: Model,
+    pub(crate) fallbacks: Vec<Model>,
+    pub(crate) api_base: Option<String>,
+    pub(crate) api_key: Option<String>,
+    /// The sampling settings that the node sets, under OpenAI's names.
+    pub(crate) sampling: Map<String, Value>,
+}
+
+impl Agent {
+    /// The name under which concurrency caps count it.
+    pub(crate) fn provider(&self) -> &str {
+        match self {
+            Self::Llm(llm) => llm.model.provider.name,
+            Self::A2a(_) => "a2a",
+            Self::Human(_) => "human",
+            Self::Echo | Self::Greeter | Self::Responder => "local",
+        }
+    }
+
+    /// Every name under which a workflow's `concurrency` may cap it.
+    pub(crate) fn cap_names(&self) -> impl Iterator<Item = &str> {
+        let bare_model = match self {
+            Self::Llm(llm) if !llm.model.written.contains('/') => Some(llm.model.written.as_str()),
+            _ => None,
+        };
+        std::iter::once(self.provider()).chain(bare_model)
+    }
+
+    pub(crate) fn is_human(&self) -> bool {
+        matches!(self, Self::Human(_))
+    }
+
+    /// Whether what it is given leaves this machine.
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self, Self::Llm(_) | Self::A2a(_))
+    }
+
+    /// The kind of question that it always asks.
+    pub(crate) fn asks(&self) -> Option<QuestionKind> {
+        match self {
+            Self::Human(HumanStep::Input) => Some(QuestionKind::Input),
+            Self::Human(HumanStep::Approve) => Some(QuestionKind::Approval),
+            _ => None,
+        }
+    }
+}
+
+impl Loader<'_> {
+    pub(super) fn agent(&mut self, item: &Item, uri: &str, node: Fields) -> Option<Agent> {
+        let Some((scheme, target)) = uri.split_once("://") else {
+            let example = if Model::parse(uri).is_some() { uri } else { "openai/gpt-4o-mini" };
+            let finding = self.findings.error(&item.span, format!("`{uri}` has no scheme"));
+            finding.hint(format!("write it as a URI, such as `llm://{example}`"));
+            return None;
+        };
+        if let Some(class) = node.get("config").and_then(|config| config.get("adapter_class")) {
+            return self.not_built(&class.span, "`adapter_class`");
+        }
+        let agent = match scheme {
+            "llm" => return self.llm(item, target, node).map(|llm| Agent::Llm(Box::new(llm))),
+            "a2a" => Agent::A2a(self.agent_url(item, target)?),
+            "human" => Agent::Human(self.human_step(item, target)?),
+            "local" if target == "echo" => Agent::Echo,
+            "local" if target.contains('.') => return self.not_built(&item.span, "a Python handler"),
+            "local" => {
+                let finding = self.findings.error(&item.span, format!("`{uri}` names no handler"));
+                finding.hint("use `local://echo`, or `local://package.module.function` for a Python function");
+                return None;
+            }
+            "internal" if matches!(self.origin, Origin::BuiltIn) && target == "greeter" => Agent::Greeter,
+            "internal" if matches!(self.origin, Origin::BuiltIn) => Agent::Responder,
+            "loop" => return self.no_loop_containers(&item.span),
+            _ if LATER_SCHEMES.contains(&scheme) => return self.not_built(&item.span, &format!("`{scheme}://`")),
+            _ => {
+                let finding = self.findings.error(&item.span, format!("unknown scheme `{scheme}://`"));
+                finding.hint(format!("the schemes are: {}", SCHEMES.join(", "))).suggest(scheme, SCHEMES.to_vec());
+                return None;
+            }
+        };
+        let has_config = node.get("config").and_then(|config| self.map(config)).is_some_and(|map| !map.is_empty());
+        for key in ["fallbacks"].into_iter().chain(has_config.then_some("config")) {
+            node.key_span(key).map(|span| self.findings.warning(span, format!("`{scheme}://` ignores `{key}`")));
+        }
+        Some(agent)
+    }
+
+    fn human_step(&mut self, item: &Item, target: &str) -> Option<HumanStep> {
+        let step = HUMAN_STEPS.iter().find(|(name, _)| *name == target).map(|&(_, step)| step);
+        if step.is_none() {
+            self.findings
+                .error(&item.span, format!("unknown human step `{target}`"))
+                .hint("use `human://input`, `human://approve` or `human://output`")
+                .suggest(target, HUMAN_STEPS.iter().map(|&(name, _)| name));
+        }
+        step
+    }
+
+    fn agent_url(&mut self, item: &Item, target: &str) -> Option<String> {
+        match (target.contains("://"), target.contains(':')) {
+            (true, _) => self.url(item, target),
+            (false, true) => self.url(item, &format!("http://{target}")),
+            (false, false) => self.not_built(&item.span, &format!("routing to the capability `{target}`")),
+        }
+    }
+
+    fn url(&mut self, item: &Item, url: &str) -> Option<String> {
+        let url = url.trim().trim_end_matches('/');
+        if reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.has_host()) {
+            return Some(url.to_owned());
+        }
+        self.findings.error(&item.span, format!("`{url}` is not an HTTP address")).hint("write it as http://host:port");
+        None
+    }
+
+    fn llm(&mut self, item: &Item, target: &str, node: Fields) -> Option<LlmSettings> {
+        let model = self.model(item, target);
+        let mut fallbacks = Vec::new();
+        for item in self.list(node.get("fallbacks")) {
+            fallbacks.extend(self.text(item).and_then(|name| self.model(item, name.trim_start_matches("llm://"))));
+        }
+        let (mut api_base, mut api_key, mut sampling) = (None, None, Map::new());
+        for (key, entry) in node.get("config").and_then(|config| self.map(config)).into_iter().flatten() {
+            let item = &entry.item;
+            let value = match key.as_str() {
+                _ if matches!(item.value, crate::document::Value::Null) => None,
+                "api_base" => {
+                    api_base = self.text(item).and_then(|url| self.url(item, &url));
+                    None
+                }
+                "api_key" => {
+                    api_key = self.text(item).map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
+                    None
+                }
+                "temperature" | "top_p" => self.non_negative_number(item).map(Value::from),
+                "frequency_penalty" | "presence_penalty" => self.number(item).map(Value::from),
+                "max_tokens" | "max_completion_tokens" => self.whole_number(item, 1).map(Value::from),
+                "seed" => self.scalar(item, "a whole number", |text| text.parse::<u64>().ok()).map(Value::from),
+                "stop" => Some(self.list(Some(item)).iter().filter_map(|item| self.text(item)).collect()),
+                "reasoning_effort" => {
+                    let efforts = ["none", "minimal", "low", "medium", "high", "xhigh", "max"].map(|name| (name, name));
+                    self.choice(item, &efforts).map(Value::from)
+                }
+                "max_tool_rounds" => self.whole_number(item, 0).and(None),
+                _ => {
+                    let finding = self.findings.warning(&entry.key_span, format!("`llm://` ignores `config.{key}`"));
+                    finding.suggest(key, LLM_CONFIG.to_vec());
+                    None
+                }
+            };
+            sampling.extend(value.map(|value| (key.clone(), value)));
+        }
+        Some(LlmSettings { model: model?, fallbacks, api_base, api_key, sampling })
+    }
+
+    fn model(&mut self, item: &Item, written: &str) -> Option<Model> {
+        let model = Model::parse(written.trim());
+        match (&model, written.split_once('/')) {
+            (Some(model), _) => self.provider_variables.extend(model.provider.variables()),
+            (None, Some((provider, name))) if !name.is_empty() => {
+                self.findings
+                    .error(&item.span, format!("unknown provider `{provider}`"))
+                    .hint("for a server that speaks OpenAI's API, use `openai/MODEL` with `config.api_base`")
+                    .suggest(provider, Provider::names());
+            }
+            (None, _) => {
+                let finding = self.findings.error(&item.span, format!("cannot tell which provider serves `{written}`"));
+                finding.hint("write it as `provider/model`, such as `openai/gpt-4o-mini` or `ollama/llama3`");
+            }
+        }
+        model
+    }
+}

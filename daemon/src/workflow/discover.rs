@@ -1,0 +1,47 @@
+//! Finds the workflow files under a folder.
+
+use std::path::Path;
+
+use binex_proto::{WorkflowEntry, WorkflowList};
+use walkdir::{DirEntry, WalkDir};
+
+use crate::config::Limits;
+use crate::document::{self, Findings, Format};
+
+const DEPENDENCY_FOLDERS: &[&str] = &["node_modules", "venv", "__pycache__", "site-packages", "target", "vendor"];
+const MAX_DEPTH: usize = 12;
+const MAX_ENTRIES: usize = 200_000;
+
+pub(crate) fn discover(folder: &Path, limits: Limits) -> WorkflowList {
+    // Searching all of `/` or of the home folder would take minutes.
+    let depth = if crate::project::is_outside_projects(folder) { 1 } else { MAX_DEPTH };
+    let walk = WalkDir::new(folder).min_depth(1).max_depth(depth).sort_by_file_name();
+    let mut entries = walk.into_iter().filter_entry(is_searched).flatten();
+    let mut found = WorkflowList::default();
+    for entry in entries.by_ref().take(MAX_ENTRIES) {
+        let list =
+            if entry.path().starts_with(folder.join("examples")) { &mut found.examples } else { &mut found.local };
+        list.extend(describe(entry.path(), limits));
+    }
+    found.truncated = entries.next().is_some();
+    found
+}
+
+fn is_searched(entry: &DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy();
+    let holds_dependencies = || DEPENDENCY_FOLDERS.contains(&&*name) || entry.path().join("pyvenv.cfg").exists();
+    !(name.starts_with('.') || entry.file_type().is_dir() && holds_dependencies())
+}
+
+fn describe(path: &Path, limits: Limits) -> Option<WorkflowEntry> {
+    let format = Format::of(path)?;
+    let text = document::read_text(path, limits.file_bytes).ok().filter(|text| text.contains("nodes"))?;
+    let root = document::parse(&text, format, limits.file_bytes, &mut Findings::default())?;
+    let text_of = |key| root.get(key)?.as_written().map(String::from);
+    Some(WorkflowEntry {
+        nodes: root.get("nodes")?.as_map()?.len() as u32,
+        name: text_of("name").or_else(|| Some(path.file_stem()?.to_string_lossy().into_owned()))?,
+        description: text_of("description").unwrap_or_default(),
+        path: path.to_string_lossy().into_owned(),
+    })
+}

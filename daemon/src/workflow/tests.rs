@@ -1,0 +1,182 @@
+use insta::assert_snapshot;
+use proptest::prelude::*;
+
+use super::*;
+use crate::model::Json;
+use crate::testing::{load_text, seeded, workflow};
+
+fn problems(text: &str, purpose: Purpose) -> String {
+    let line = |found: &binex_proto::Diagnostic| {
+        let hint = found.hint.as_ref().map_or(String::new(), |hint| format!(" [{hint}]"));
+        format!("{} {}:{} {}{hint}\n", binex_proto::name_of(found.severity()), found.line, found.column, found.message)
+    };
+    load_text(text, &[], &[], purpose).diagnostics.iter().map(line).collect()
+}
+
+#[test]
+fn every_problem_is_reported_at_once() {
+    let text = "name: broken
+version: 2
+colour: blue
+schedule: '@daily'
+nodes:
+  plan:
+    agent: llm://opnai/gpt-4o
+    dependson: [draft]
+    retry_policy: {max_retries: many, backoff: linear}
+  draft:
+    agent: lmm://gpt-4o
+    outputs: [text]
+    depends_on: [plann]
+    tools: [builtin://calculator]
+  review:
+    agent: human://aprove
+    inputs:
+      story: |
+        Read this:
+        ${draft.txt} and ${drafts.text}
+    when: ${plan.ok} == yes
+  send:
+    id: other
+    agent: local://sender
+    when: maybe
+";
+    assert_snapshot!(problems(text, Purpose::Run), @r#"
+    error 2:1 expected version 1, found `2`
+    warning 3:1 unknown key `colour` is ignored [the nearest valid key is `concurrency`]
+    error 4:1 `schedule` is not supported in this version of Binex [remove it to run the rest of the workflow]
+    error 7:12 unknown provider `opnai` [did you mean `openai`?]
+    error 8:5 unknown key `dependson` [did you mean `depends_on`?]
+    error 9:33 expected a whole number, 0 or more, found `many`
+    error 9:48 expected `exponential` or `fixed`, found `linear`
+    error 11:12 unknown scheme `lmm://` [did you mean `llm`?]
+    error 13:18 there is no node `plann` [did you mean `plan`?]
+    error 14:5 `tools` is not supported in this version of Binex [remove it to run the rest of the workflow]
+    error 16:12 unknown human step `aprove` [did you mean `approve`?]
+    error 20:9 `draft` declares no output `txt` [did you mean `text`?]
+    error 20:26 `${drafts.text}` names no node [did you mean `draft`?]
+    error 21:11 `when` reads `plan`, which is not in `depends_on` [add `plan` to `depends_on`]
+    error 23:9 `id` differs from the node's key `send` [remove `id`]
+    error 24:12 `local://sender` names no handler [use `local://echo`, or `local://package.module.function` for a Python function]
+    error 25:11 this is not a condition [write `${node.output} == value`, `${node.output} != value`, `true` or `false`]
+    "#);
+}
+
+#[test]
+fn a_cycle_names_its_nodes() {
+    let text = "name: c\nnodes:\n  a: {agent: local://echo, depends_on: [b]}\n  b: {agent: local://echo, inputs: {x: '${a.y}'}}";
+    assert_snapshot!(problems(text, Purpose::Run), @r#"
+    error 3:3 these nodes wait for each other in a cycle: a -> b -> a [remove one dependency or reference]
+    "#);
+}
+
+#[test]
+fn unset_variables_stop_a_run_only_where_they_matter() {
+    let text = "name: v
+nodes:
+  quiet: {agent: local://echo, inputs: {x: '${user.x}'}}
+  model: {agent: llm://gpt-4o, inputs: {x: '${user.x}'}, deadline_ms: '${env.MS}'}";
+    assert_snapshot!(problems(text, Purpose::Run), @r#"
+    warning 3:45 `${user.x}` is not set [pass --var x=VALUE]
+    error 4:45 `${user.x}` is not set [pass --var x=VALUE]
+    error 4:72 `${env.MS}` is not set [export MS, or add it to the project's .env]
+    "#);
+    assert!(load_text(text, &[], &[], Purpose::Check).workflow.is_some());
+}
+
+#[test]
+fn values_are_filled_in_once() {
+    let text = "name: v
+nodes:
+  a: {agent: local://echo}
+  b:
+    agent: local://echo
+    system_prompt: ${user.path}
+    deadline_ms: ${env.MS}
+    inputs:
+      whole: ${a.out}
+      deep: [{text: 'got ${a.out}, ${user.trap}, $${a.out}', n: 1.50}]";
+    let vars = [("trap", "${env.MS}"), ("path", "file:///etc/hostname")];
+    let node = load_text(text, &[("MS", "5000")], &vars, Purpose::Run).workflow.unwrap().nodes.remove(1);
+    let mut resolve = |_: &Reference| Json::parse(r#"{"k":"${user.trap}"}"#.into()).unwrap();
+    assert_eq!(node.system_prompt.unwrap().render(&mut resolve), "file:///etc/hostname");
+    assert_eq!(node.deadline, Some(Duration::from_secs(5)));
+    assert_eq!(node.inputs[0].1.render(&mut resolve).raw(), r#"{"k":"${user.trap}"}"#);
+    assert_eq!(
+        node.inputs[1].1.render(&mut resolve).raw(),
+        r#"[{"text":"got {\"k\":\"${user.trap}\"}, ${env.MS}, ${a.out}","n":1.50}]"#
+    );
+}
+
+#[test]
+fn a_reference_adds_an_edge_only_to_a_node_that_is_no_ancestor() {
+    let nodes = workflow(
+        "nodes:
+  a.1: {agent: local://echo}
+  b: {agent: local://echo, depends_on: a.1}
+  side: {agent: local://echo}
+  c: {agent: local://echo, depends_on: [b], inputs: {x: '${a.1.out} ${side.out} ${b.out}'}}",
+    )
+    .nodes;
+    assert_eq!((&nodes[3].after, &nodes[3].also_reads), (&vec![1, 2], &vec![0]));
+}
+
+#[test]
+fn conditions_compare_text() {
+    let holds = |when: &str, subject: &str| {
+        let text = format!(
+            "nodes:\n  a: {{agent: local://echo}}\n  b:\n    agent: local://echo\n    depends_on: a\n    when: {when}"
+        );
+        workflow(&text).nodes[1].when.as_ref().unwrap().holds(Json::parse(subject.into()).ok().as_ref())
+    };
+    assert!(holds("${a.x} == 'no'", r#"" no\n""#));
+    assert!(holds("${a.x}==two words", r#""two words""#));
+    assert!(holds("${a.x} == True", "true") && holds("${a.x} == false", r#""False""#));
+    assert!(holds("${a.x} == 3", "3") && holds("${a.x} == None", "null") && holds("true", ""));
+    assert!(holds("${a.x} != yes", r#""Yes""#) && !holds("${a.x} == yes", r#""yes please""#));
+    assert!(!holds("${a.x} == x", "") && !holds("${a.x} != x", ""));
+}
+
+#[test]
+fn defaults_come_from_the_node_then_the_file_then_the_environment() {
+    let env = [("BINEX_DEFAULT_MAX_RETRIES", "4"), ("BINEX_MAX_CONCURRENCY", "3")];
+    let nodes = "nodes:
+  plain: {agent: local://echo}
+  own: {agent: local://echo, deadline_ms: 1_500, retry_policy: {max_retries: 0}}
+  person: {agent: human://input}";
+    let policies = |head: &str| {
+        let workflow = load_text(&format!("name: d\n{head}\n{nodes}"), &env, &[], Purpose::Run).workflow.unwrap();
+        let of = |node: &Node| (node.retry.attempts, node.deadline.map(|deadline| deadline.as_millis()));
+        (workflow.concurrency.overall, workflow.nodes.iter().map(of).collect::<Vec<_>>())
+    };
+    assert_eq!(policies(""), (3, vec![(4, None), (1, Some(1500)), (4, None)]));
+    let head = "concurrency: {default: 5}\ndefaults: {retry_policy: {max_retries: 2}}";
+    assert_eq!(policies(head), (5, vec![(2, Some(120_000)), (1, Some(1500)), (2, None)]));
+}
+
+#[test]
+fn a_diagnostic_shows_its_line_but_no_key() {
+    let text = "name: k\nnodes:\n  a: {agent: llm://gpt-4o, config: {api_key: sk-literal-1, temperature: hot}}";
+    assert_snapshot!(load_text(text, &[], &[], Purpose::Run).diagnostics[0].rendered, @r#"
+    error: expected a number, 0 or more, found `hot`
+     --> test.yaml:3:81
+      |
+    3 |   a: {agent: llm://gpt-4o, config: {api_key: <redacted api_key.1>, temperature: hot}}
+      |                                                                                 ^^^
+    "#);
+}
+
+proptest! {
+    #![proptest_config(seeded(512))]
+
+    #[test]
+    fn a_damaged_file_loads_or_says_why(at in 0_usize..300, cut in 0_usize..12, insert in "[a-zé:${}\\[\\]'\" \n.-]{0,5}") {
+        let mut text = "name: é\nbudget: {max_cost: 1}\nnodes:\n  a:\n    agent: llm://gpt-4o\n    outputs: [x]\n    \
+            config: {temperature: 0.5}\n  b:\n    agent: a2a://localhost:1\n    depends_on: [a]\n    when: ${a.x} == é\n    \
+            system_prompt: |\n      é ${a.x}\n    inputs: {k: [1, \"${a.x}\"]}\n    retry_policy: {max_retries: 2}\n".to_owned();
+        text.replace_range(text.floor_char_boundary(at)..text.floor_char_boundary(at + cut), &insert);
+        let loaded = load_text(&text, &[], &[], Purpose::Run);
+        let has_error = loaded.diagnostics.iter().any(|found| found.severity() == binex_proto::Severity::Error);
+        prop_assert_eq!(loaded.workflow.is_none(), has_error, "{}", text);
+    }
+}

@@ -1,0 +1,54 @@
+//! Generates the API types, with the serde attributes that give them their JSON form.
+
+use std::error::Error;
+
+const OMITTED_WHEN_ABSENT: &[&str] = &["Run.budget", "Run.remaining_budget", "Error.hint"];
+const OMITTED_WHEN_EMPTY: &[&str] = &["Error.diagnostics", "RunReport.artifacts", "Validation.health"];
+const FLATTENED: &[&str] = &["RunReport.run"];
+const RENAMED: &[(&str, &str)] = &[("Error.message", "error"), ("Error.kind", "code")];
+const REQUEST_BODIES: &[&str] = &["StartRunRequest"];
+const SCALAR_MAPS: &[&str] = &["StartRunRequest.vars", "StartRunRequest.answers"];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=binex.proto");
+    let descriptors = protox::compile(["binex.proto"], ["."])?;
+    let path = |name: &str| format!(".binex.v1.{name}");
+    let mut builder = tonic_prost_build::configure()
+        .btree_map(".")
+        .extern_path(path("Json"), "crate::Json")
+        .extern_path(path("Timestamp"), "crate::Timestamp")
+        .type_attribute(".", "#[derive(serde::Serialize)]")
+        .enum_attribute(".", r#"#[serde(rename_all = "snake_case")]"#)
+        .enum_attribute(path("RunEvent.kind"), "#[allow(clippy::large_enum_variant)]");
+
+    let mut field_options: Vec<(String, String)> = Vec::new();
+    let mut add = |fields: &[&str], option: &str| {
+        field_options.extend(fields.iter().map(|field| (path(field), option.to_owned())));
+    };
+    add(OMITTED_WHEN_ABSENT, r#"skip_serializing_if = "Option::is_none""#);
+    add(OMITTED_WHEN_EMPTY, r#"skip_serializing_if = "Vec::is_empty""#);
+    add(FLATTENED, "flatten");
+    add(SCALAR_MAPS, r#"deserialize_with = "crate::json::scalars_as_text""#);
+    for (field, name) in RENAMED {
+        add(&[field], &format!(r#"rename = "{name}""#));
+    }
+    for file in &descriptors.file {
+        for message in &file.message_type {
+            // prost stores an enum field as an i32; JSON shows its name.
+            for field in &message.field {
+                if let Some(named) = file.enum_type.iter().find(|named| field.type_name() == path(named.name())) {
+                    let option = format!(r#"serialize_with = "crate::json::by_name::<{}, _>""#, named.name());
+                    add(&[&format!("{}.{}", message.name(), field.name())], &option);
+                }
+            }
+        }
+    }
+    for (field, option) in field_options {
+        builder = builder.field_attribute(field, format!("#[serde({option})]"));
+    }
+    for body in REQUEST_BODIES {
+        builder =
+            builder.type_attribute(path(body), "#[derive(serde::Deserialize)] #[serde(default, deny_unknown_fields)]");
+    }
+    Ok(builder.compile_fds(descriptors)?)
+}

@@ -1,0 +1,101 @@
+//! One error type, whose kind is mapped once to each protocol.
+
+use std::fmt;
+
+use prost::Message;
+use tonic::{Code, Status};
+
+use crate::{Error, ErrorKind};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind: kind.into(), message: message.into(), hint: None, diagnostics: Vec::new() }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::NotFound, message)
+    }
+
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Conflict, message)
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    pub fn internal(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Internal, message)
+    }
+
+    #[must_use]
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+}
+
+impl ErrorKind {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::InvalidInput | Self::FileNotFound => 2,
+            _ => 1,
+        }
+    }
+
+    pub fn http_status(self) -> u16 {
+        match self {
+            Self::InvalidInput => 400,
+            Self::Unauthorized => 401,
+            Self::Forbidden => 403,
+            Self::NotFound | Self::FileNotFound => 404,
+            Self::Conflict => 409,
+            Self::Internal => 500,
+            Self::Unavailable => 503,
+        }
+    }
+
+    fn grpc_code(self) -> Code {
+        match self {
+            Self::InvalidInput => Code::InvalidArgument,
+            Self::Unauthorized => Code::Unauthenticated,
+            Self::Forbidden => Code::PermissionDenied,
+            Self::NotFound | Self::FileNotFound => Code::NotFound,
+            Self::Conflict => Code::FailedPrecondition,
+            Self::Internal => Code::Internal,
+            Self::Unavailable => Code::Unavailable,
+        }
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        Self::with_details(error.kind().grpc_code(), &error.message, error.encode_to_vec().into())
+    }
+}
+
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        // The daemon always sends details, so a status without them came from the transport.
+        match Self::decode(status.details()) {
+            Ok(error) if !status.details().is_empty() => error,
+            _ => Self::unavailable(format!("lost the connection to binexd: {}", status.message()))
+                .with_hint("runs carry on when it is back: run the command again"),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        self.hint.iter().try_for_each(|hint| write!(f, "\nhint: {hint}"))
+    }
+}
+
+impl std::error::Error for Error {}

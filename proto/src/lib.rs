@@ -1,0 +1,48 @@
+//! The API between `binexd` and its clients, and how a client finds or starts the daemon.
+
+mod connect;
+mod decision;
+mod error;
+mod home;
+mod json;
+
+mod generated {
+    tonic::include_proto!("binex.v1");
+}
+
+pub use connect::{Client, connect, connect_or_start, wait_until_stopped};
+pub use decision::Decision;
+pub use error::Result;
+pub use generated::*;
+pub use home::{Home, is_base_variable};
+pub use json::{Json, Timestamp, name_of};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The request header in which a client states its version.
+pub const VERSION_HEADER: &str = "binex-version";
+
+impl RunStatus {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Running | Self::Waiting | Self::Interrupted)
+    }
+}
+
+impl NodeStatus {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Requested | Self::Running | Self::Waiting | Self::Interrupted)
+    }
+}
+
+impl Caller {
+    /// This process's directory and variables.
+    pub fn current() -> Result<Self> {
+        let cwd = std::env::current_dir().map_err(|cause| {
+            Error::invalid(format!("cannot read the current directory: {cause}")).with_hint("change to one that exists")
+        })?;
+        let env = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .collect();
+        Ok(Self { cwd: cwd.to_string_lossy().into_owned(), env })
+    }
+}

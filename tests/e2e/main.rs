@@ -1,0 +1,12 @@
+//! End-to-end tests of the real programs. Each owns a daemon, a temporary folder and loopback mocks.
+
+mod agents;
+mod cli;
+mod daemon;
+mod durability;
+mod examples;
+mod harness;
+mod humans;
+mod models;
+mod providers;
+mod secrets;
