@@ -3,6 +3,7 @@
 mod agents;
 mod cli;
 mod daemon;
+mod docs;
 mod durability;
 mod examples;
 mod harness;

@@ -89,14 +89,14 @@ fn streaming_changes_only_the_display() {
 #[test]
 fn tokens_show_before_the_reply_ends() {
     let model = Mock::new(|_| {
-        let first = Ok::<_, String>("data: {\"choices\": [{\"delta\": {\"content\": \"Early words\"}}]}\n\n");
+        let first = Ok::<_, String>("data: {\"choices\": [{\"delta\": {\"content\": \"An early word\"}}]}\n\n");
         let stalled =
             futures_util::StreamExt::chain(futures_util::stream::iter([first]), futures_util::stream::pending());
         Reply::body("text/event-stream", axum::body::Body::from_stream(stalled))
     });
     let world = served_by(&model, ONE);
     let mut terminal = Terminal::run(world.command("run w.yaml"));
-    terminal.expect("Early words");
+    terminal.expect("An early word");
     world.binex("cancel latest").exits(0);
     assert_eq!(terminal.expect("cancelled").exit_code(), Some(1));
 

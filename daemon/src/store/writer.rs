@@ -52,17 +52,8 @@ impl Drop for Writer {
 
 fn serve(db: &sled::Db, file: &File, queue: &mpsc::Receiver<Request>, failure: &watch::Sender<Option<StoreError>>) {
     while let Ok(first) = queue.recv() {
-        let mut combined = sled::Batch::default();
-        let mut waiting = Vec::new();
-        for (batch, acknowledge) in std::iter::once(first).chain(queue.try_iter()) {
-            for (key, value) in batch {
-                match value {
-                    Some(value) => combined.insert(key, value),
-                    None => combined.remove(key),
-                }
-            }
-            waiting.push(acknowledge);
-        }
+        let (batches, waiting): (Vec<_>, Vec<_>) = std::iter::once(first).chain(queue.try_iter()).unzip();
+        let combined = batches.into_iter().flatten().collect();
         // After one failed write or sync, what is on disk is unknown until the store is opened again.
         let earlier = failure.borrow().clone();
         let outcome = earlier.map_or_else(|| persist(db, file, combined), Err);
@@ -73,8 +64,20 @@ fn serve(db: &sled::Db, file: &File, queue: &mpsc::Receiver<Request>, failure: &
     }
 }
 
-fn persist(db: &sled::Db, file: &File, batch: sled::Batch) -> Result<()> {
-    db.apply_batch(batch)?;
+fn persist(db: &sled::Db, file: &File, mut batch: Batch) -> Result<()> {
+    // One insert is atomic by itself, and sled writes it once where it writes a batch twice.
+    if let [(key, Some(value))] = &mut batch[..] {
+        db.insert(key, std::mem::take(value))?;
+    } else {
+        let mut atomic = sled::Batch::default();
+        for (key, value) in batch {
+            match value {
+                Some(value) => atomic.insert(key, value),
+                None => atomic.remove(key),
+            }
+        }
+        db.apply_batch(atomic)?;
+    }
     db.flush()?;
     // On Linux sled's flush only calls sync_file_range, which does not survive a power cut.
     Ok(file.sync_data()?)
