@@ -97,7 +97,7 @@ impl Format {
     }
 }
 
-/// Reads a text file however it was saved: with or without a byte-order mark, with LF or CRLF.
+/// Reads a text file however it was saved: with or without a byte-order mark, with any line ending.
 pub(crate) fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
     let name = path.display();
     let unreadable = |cause: std::io::Error| match cause.kind() {
@@ -115,7 +115,7 @@ pub(crate) fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
             .with_hint("raise `limits.file_mb` in config.yaml"));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.replace("\r\n", "\n")),
+        (text, _, false) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         _ => Err(Error::invalid(format!("{name} is not UTF-8 text")).with_hint("save it as UTF-8")),
     }
 }
