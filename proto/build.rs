@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-const OMITTED_WHEN_ABSENT: &[&str] = &["Run.budget", "Run.remaining_budget", "Error.hint"];
+const OMITTED_WHEN_ABSENT: &[&str] = &["Run.budget", "Run.remaining_budget", "Error.hint", "Plugin.problem"];
 const OMITTED_WHEN_EMPTY: &[&str] = &["Error.diagnostics", "RunReport.artifacts", "Validation.health"];
 const FLATTENED: &[&str] = &["RunReport.run"];
 const RENAMED: &[(&str, &str)] = &[("Error.message", "error"), ("Error.kind", "code")];

@@ -10,7 +10,9 @@ use std::process::ExitCode;
 use binex_proto::{Error, Result};
 use clap::{Parser, Subcommand};
 
-use crate::commands::{answer, attach, cancel, daemon, hello, list, resume, run, runs, status, trace, validate, wait};
+use crate::commands::{
+    answer, attach, cancel, daemon, hello, list, plugins, resume, run, runs, status, trace, validate, wait,
+};
 use crate::session::Session;
 
 /// A debuggable, durable runtime for AI agent workflows.
@@ -56,13 +58,21 @@ enum Command {
     /// Look inside a run
     #[command(subcommand)]
     Trace(trace::Command),
+    /// List and check Python plugins
+    #[command(subcommand)]
+    Plugins(plugins::Command),
     /// Start, stop or check the daemon
     #[command(subcommand)]
     Daemon(daemon::Command),
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+            print::json(&Error::invalid(error.to_string().trim_start_matches("error: ").trim_end()));
+        }
+        error.exit()
+    });
     if cli.no_color {
         console::set_colors_enabled(false);
         console::set_colors_enabled_stderr(false);
@@ -97,6 +107,7 @@ async fn dispatch(command: Command, json: bool) -> Result<u8> {
         Command::Cancel(args) => cancel::execute(session, args).await,
         Command::Resume(args) => resume::execute(session, args).await,
         Command::Trace(command) => trace::execute(session, command).await,
+        Command::Plugins(command) => plugins::execute(session, command).await,
         Command::Daemon(command) => daemon::execute(session, command).await,
     }
 }

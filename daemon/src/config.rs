@@ -12,9 +12,11 @@ use crate::document::{self, Findings, Format, Item, Read};
 #[derive(Debug, Clone)]
 pub(crate) struct Config {
     pub(crate) limits: Limits,
-    /// The most calls in flight to a provider, across all runs.
-    pub(crate) provider_caps: HashMap<String, usize>,
+    provider_caps: HashMap<String, usize>,
     pub(crate) prices: HashMap<String, Price>,
+    pub(crate) python_workers: usize,
+    /// How long an unused Python worker stays warm.
+    pub(crate) python_idle: Duration,
     /// How long calls in flight get to finish when the daemon stops.
     pub(crate) drain: Duration,
 }
@@ -41,7 +43,14 @@ impl Default for Config {
     fn default() -> Self {
         let limits =
             Limits { file_bytes: 16 << 20, nodes: 100_000, artifact_bytes: 100 << 20, call: Duration::from_secs(600) };
-        Self { limits, provider_caps: HashMap::new(), prices: HashMap::new(), drain: Duration::from_secs(30) }
+        Self {
+            limits,
+            provider_caps: HashMap::new(),
+            prices: HashMap::new(),
+            python_workers: 16,
+            python_idle: Duration::from_secs(300),
+            drain: Duration::from_secs(30),
+        }
     }
 }
 
@@ -91,10 +100,20 @@ impl ConfigFile {
 }
 
 impl Config {
+    /// The most calls in flight to a provider, across all runs.
+    pub(crate) fn cap_of(&self, provider: &str) -> Option<usize> {
+        if provider == "python" { Some(self.python_workers) } else { self.provider_caps.get(provider).copied() }
+    }
+
     fn read(&mut self, root: &Item, reader: &mut Findings) -> Option<()> {
-        let fields = reader.fields(root, &["limits", "provider_caps", "prices", "drain_seconds"])?;
+        let fields = reader.fields(root, &["limits", "provider_caps", "prices", "python", "drain_seconds"])?;
         if let Some(limits) = fields.get("limits") {
             self.limits.read(limits, reader);
+        }
+        if let Some(python) = fields.get("python").and_then(|item| reader.fields(item, &["workers", "idle_seconds"])) {
+            let mut number = |key, least| reader.whole_number(python.get(key)?, least);
+            self.python_workers = number("workers", 1).map_or(self.python_workers, |count| count as usize);
+            self.python_idle = number("idle_seconds", 0).map_or(self.python_idle, |s| Duration::from_secs(s.into()));
         }
         if let Some(seconds) = fields.get("drain_seconds").and_then(|item| reader.whole_number(item, 0)) {
             self.drain = Duration::from_secs(seconds.into());

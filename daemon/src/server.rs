@@ -17,7 +17,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api;
 use crate::config::ConfigFile;
-use crate::project::Environments;
 use crate::runtime::Runtime;
 use crate::service::Service;
 use crate::store::{self, Store};
@@ -80,7 +79,7 @@ async fn serve() -> Result<()> {
     let tcp = bind_tcp()?;
     let port = tcp.local_addr().map_err(unusable)?.port();
     let token = store::read_or_create_secret(&home.path().join("token")).map_err(unusable)?;
-    let runtime = Runtime::new(Store::open(home.path())?, config, Environments::open(home.path()));
+    let runtime = Runtime::new(home.path(), Store::open(home.path())?, config);
     runtime.recover()?;
 
     let (stop_requested, closing) = (CancellationToken::new(), CancellationToken::new());

@@ -33,7 +33,11 @@ pub(crate) fn any_json() -> impl Strategy<Value = Value> {
 
 pub(crate) fn load_text(text: &str, env: &[(&str, &str)], vars: &[(&str, &str)], purpose: Purpose) -> Loaded {
     let owned = |pairs: &[(&str, &str)]| pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    let bindings = Bindings { env: &Environment(owned(env)), vars: &owned(vars) };
+    let bindings = Bindings {
+        env: &Environment(owned(env)),
+        vars: &owned(vars),
+        find_plugin: Some(&|_| Err("install one".into())),
+    };
     let snapshot = Snapshot { text: text.to_owned(), ..Snapshot::default() };
     load(snapshot, Origin::Stored("test.yaml".as_ref()), bindings, purpose, Config::default().limits)
 }

@@ -83,6 +83,7 @@ fn an_invalid_workflow_shows_snippets_and_starts_nothing() {
     assert_eq!((&validation["valid"], validation["errors"].as_array().unwrap().len()), (&json!(false), 2));
     assert_eq!(world.json("runs"), json!([]));
     assert_eq!(world.binex("run nowhere.yaml --json").exits(2).json()["code"], "file_not_found");
+    assert_eq!(world.binex("run w.yaml --var x --json").exits(2).json()["code"], "invalid_input");
 }
 
 #[test]

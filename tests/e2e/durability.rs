@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::{Mock, Outcome, Reply, World, eventually, signal};
+use crate::harness::{Mock, Outcome, Reply, Runnable, World, eventually, signal};
 
 fn chain(agent: &Mock, held_keys: &str) -> World {
     let uri = format!("'a2a://{}'", agent.url);
@@ -128,4 +128,19 @@ fn sigterm_lets_calls_finish_and_starts_no_more() {
     assert_eq!(agent.skills(), ["first", "held"]);
     world.binex(&format!("wait {id}")).exits(0);
     assert_eq!(agent.skills(), ["first", "held", "last"]);
+}
+
+#[test]
+fn a_held_run_still_takes_answers_and_its_cancel_reaches_the_agent() {
+    let agent = Mock::agent();
+    let world = World::with(&format!(
+        "nodes:\n  held: {{agent: 'a2a://{}', on_interrupt: hold}}\n  ask: {{agent: human://input}}",
+        agent.url
+    ));
+    world.detach();
+    agent.await_call("held");
+    world.kill_daemon();
+    world.command("attach latest").fed("hi\n").exits(3).says("1/2 completed");
+    world.binex("cancel latest").exits(0);
+    eventually("the agent is told", || agent.seen_at("/cancel").len() == 1);
 }

@@ -14,7 +14,7 @@ fn every_example_is_valid() {
     let found = world.command("list --json").current_dir(REPOSITORY).outcome().exits(0).json();
     let paths: Vec<_> =
         found["examples"].as_array().unwrap().iter().map(|entry| entry["path"].as_str().unwrap()).collect();
-    assert_eq!(paths.len(), 3, "each example needs a test below");
+    assert_eq!(paths.len(), 5, "each example needs a test, here or with its feature");
     paths.into_iter().for_each(|path| _ = world.command("validate").arg(path).outcome().exits(0));
 }
 
@@ -38,4 +38,11 @@ fn remote_agent() {
     let (world, agent) = (World::new(), Mock::agent());
     example(&world, "remote-agent.yaml", &format!("--var agent={} --var question=why", agent.url)).outcome().exits(0);
     assert_eq!(agent.skills(), ["research", "send"]);
+}
+
+#[test]
+fn word_count() {
+    let run =
+        example(&World::new(), "python/word-count.yaml", "").args(["--var", "text=a b a"]).outcome().exits(0).json();
+    assert_eq!(run["output"]["report"], "'a' appears 2 times");
 }

@@ -70,7 +70,8 @@ fn answers_can_be_given_in_advance() {
     let world = World::with(GATED);
     world.binex("run w.yaml --answer gaet=yes").exits(2).says("the nodes that ask: draft, gate");
     world.binex("run w.yaml --answer gate=sure").exits(2).says("`gate`: `sure` is neither");
-    assert_eq!(world.json("run w.yaml --answer draft=hi --answer gate=approve")["completed_nodes"], 4);
+    assert_eq!(world.json("run w.yaml --answer draft=hi --answer gate=approve:fine")["completed_nodes"], 4);
+    assert_eq!(world.node("gate")["outputs"].as_array().unwrap().len(), 1, "only a rejection gives feedback");
 }
 
 #[test]
@@ -105,4 +106,19 @@ fn output_is_shown_and_waits_for_nobody() {
     );
     let outcome = world.binex("run w.yaml --json").exits(0).says("── Report ──");
     assert_eq!(outcome.json()["output"]["show"], r#"{"msg":"no input"}"#);
+}
+
+#[test]
+fn what_was_typed_before_an_approval_showed_does_not_answer_it() {
+    let agent = Mock::agent();
+    let world = World::with(&format!(
+        "nodes:\n  held: {{agent: 'a2a://{}'}}\n  gate: {{agent: human://approve, depends_on: held}}",
+        agent.url
+    ));
+    let mut terminal = Terminal::run(world.command("run w.yaml"));
+    agent.await_call("held");
+    terminal.enter("approve").expect("approve\r\n");
+    agent.release();
+    assert_eq!(terminal.expect("[y]es or [n]o").enter("no:").exit_code(), Some(0));
+    assert_eq!(world.node("gate")["outputs"][0]["content"], "rejected");
 }

@@ -101,7 +101,7 @@ fn tokens_show_before_the_reply_ends() {
     assert_eq!(terminal.expect("cancelled").exit_code(), Some(1));
 
     world.write("w.yaml", "name: t\nnodes:\n  a: {agent: llm://gpt-4o-mini, heartbeat_timeout_ms: 200}");
-    world.binex("run w.yaml").exits(1).says("no progress for 200 ms");
+    world.binex("run w.yaml").exits(1).says("no progress for 200 ms").says("Cost: unknown");
 }
 
 #[test]
@@ -209,4 +209,33 @@ fn a_provider_cap_holds_across_runs() {
     model.release();
     runs.iter().for_each(|id| _ = world.json(&format!("wait {id}")));
     assert_eq!((model.seen().len(), model.most_open()), (12, 2));
+}
+
+#[test]
+fn a_spent_budget_stops_the_fallbacks() {
+    let model = Mock::new(|request| Reply::chat(request, "", "stop"));
+    let node = "nodes:\n  a: {agent: llm://gpt-4o, fallbacks: [gpt-4o-mini]}";
+    let world = served_by(&model, &format!("budget: {{max_cost: 0.001, policy: stop}}\n{node}"));
+    assert_eq!(world.binex("run w.yaml --json").exits(1).json()["status"], "over_budget");
+    assert_eq!(model.seen().len(), 1);
+}
+
+#[test]
+fn a_model_that_hangs_or_asks_for_too_long_a_wait_is_fallen_back_from() {
+    let model = Mock::new(|request| match request.body["model"].as_str() {
+        Some("busy") => Reply::error(429, "later").header("retry-after", "60"),
+        Some("broken") => Reply::json(json!({"error": {"message": "upstream died"}})),
+        name => Reply::chat(request, "  kept as it is\n", "stop").held_if(name == Some("hangs")),
+    });
+    let world = served_by(
+        &model,
+        "nodes:
+  a: {agent: llm://openai/busy, fallbacks: [gpt-4o], deadline_ms: 30000}
+  b: {agent: llm://openai/hangs, fallbacks: [gpt-4o]}
+  c: {agent: llm://openai/broken, deadline_ms: 1900}",
+    );
+    world.write("../home/config.yaml", "limits: {call_seconds: 2}");
+    let output = world.binex("run w.yaml --json").exits(1).json()["output"].clone();
+    assert_eq!(output, json!({"a": "  kept as it is\n", "b": "  kept as it is\n"}));
+    assert_has(&world.node("c")["error"], "upstream died");
 }

@@ -121,3 +121,17 @@ fn a_key_does_not_follow_a_redirect() {
         .says("307");
     assert!(elsewhere.seen().is_empty());
 }
+
+#[test]
+fn an_azure_deployment_is_priced_by_the_model_behind_it() {
+    let server = Mock::new(|request| {
+        let mut request = request.clone();
+        request.body["model"] = "gpt-4o-mini".into();
+        Reply::chat(&request, "ok", "stop")
+    });
+    let world =
+        World::with(&format!("nodes:\n  a: {{agent: llm://azure/ours, config: {{api_base: '{}'}}}}", server.url));
+    for flag in ["--stream", "--no-stream"] {
+        assert_eq!(world.json(&format!("run w.yaml {flag}"))["total_cost"], 0.00021);
+    }
+}

@@ -101,3 +101,44 @@ fn a_key_written_in_the_workflow_is_read_from_there_again() {
     world.command("attach latest").fed("hi\n").exits(0);
     assert_eq!(model.seen()[0].header("authorization"), "Bearer sk-in-the-file");
 }
+
+#[test]
+fn a_changed_key_is_taken_from_its_own_node_and_remembered() {
+    let model = Mock::model("hi");
+    let write = |world: &World, key: &str| {
+        let node = |id, key| {
+            format!(
+                "  {id}: {{agent: llm://openai/{id}, depends_on: ask, config: {{api_base: '{}', api_key: \"{key}\"}}}}\n",
+                model.url
+            )
+        };
+        let nodes = node("a", r"sk-first\/escaped") + &node("b", key);
+        world.write("w.yaml", &format!("name: t\nconcurrency: 1\nnodes:\n  ask: {{agent: human://input}}\n{nodes}"));
+    };
+    let world = World::new();
+    write(&world, "sk-second-old");
+    world.binex("run w.yaml").exits(3);
+    world.kill_daemon();
+    write(&world, "sk-second-new");
+    world.binex("resume latest --force").exits(3);
+    world.kill_daemon();
+    world.command("attach latest").fed("hi\n").exits(0);
+    let keys: Vec<_> = model.seen().iter().map(|seen| seen.header("authorization").to_owned()).collect();
+    assert_eq!(keys, ["Bearer sk-first/escaped", "Bearer sk-second-new"]);
+    assert!(world.files_holding("sk-first").is_empty());
+
+    world.write("w.yaml", "nodes: {a: {config: {api_key: sk-in-a-broken-file, [}");
+    assert!(!world.binex("run w.yaml").exits(2).says("api_key").shown().contains("sk-in-a"));
+}
+
+#[test]
+fn a_run_keeps_its_proxy_across_a_restart() {
+    let proxy = Mock::agent();
+    let world =
+        World::with("nodes:\n  ask: {agent: human://input}\n  a: {agent: a2a://agent.invalid:1, depends_on: ask}");
+    world.binex("daemon start").exits(0);
+    world.command("run w.yaml").env("HTTP_PROXY", &proxy.url).outcome().exits(3);
+    world.kill_daemon();
+    world.command("attach latest").fed("hi\n").exits(0);
+    assert_eq!(proxy.seen()[0].path, "http://agent.invalid:1/execute");
+}

@@ -6,6 +6,7 @@ pub(crate) mod cancel;
 pub(crate) mod daemon;
 pub(crate) mod hello;
 pub(crate) mod list;
+pub(crate) mod plugins;
 pub(crate) mod resume;
 pub(crate) mod run;
 pub(crate) mod runs;

@@ -37,7 +37,11 @@ impl Dialog {
 
     /// Whether other output would land in the middle of what the person is typing.
     pub(super) fn wants_the_terminal(&self) -> bool {
-        self.is_terminal && !self.input_ended && !self.questions.is_empty()
+        self.is_terminal && self.has_work()
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        !self.input_ended && !self.questions.is_empty()
     }
 
     pub(super) fn add(&mut self, question: Question) {
@@ -60,6 +64,11 @@ impl Dialog {
         let Some(question) = self.questions.front().filter(|_| self.stage.is_none() && !self.input_ended) else {
             return;
         };
+        // What was typed before an approval showed cannot have been meant for it.
+        if self.is_terminal && question.kind() == QuestionKind::Approval {
+            let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+            self.line.take_if(|line| !line.is_empty());
+        }
         for shown in &question.context {
             note!("\n{}\n{}", style(heading(&shown.title)).for_stderr().dim(), safe(shown.text.trim_end()));
         }

@@ -108,6 +108,7 @@ impl<'a> Watcher<'a> {
             match self.status {
                 RunStatus::Running => {}
                 RunStatus::Waiting if self.dialog.can_ask() => {}
+                RunStatus::Interrupted if self.dialog.has_work() => {}
                 _ => return Ok(()),
             }
             self.progress.hold(self.dialog.wants_the_terminal());

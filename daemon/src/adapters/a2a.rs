@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::http::{Clients, read_body, transport_failure};
-use super::{Adapter, Call, Health, Reply, Scope};
+use super::{Adapter, Call, Health, Reply, Scope, log};
 use crate::model::{Cost, CostSource, Failure, FailureKind, Json, Note, Output};
 use crate::workflow::{Agent, Node};
 
@@ -140,8 +140,5 @@ fn note_cost_and_log(call: &Call, reply: &ExecuteReply) {
     let source = if reported.is_some() { CostSource::AgentReport } else { CostSource::Unknown };
     call.host.note(Note::Cost(Cost { amount: reported.or(Some(0.0)), source, ..Cost::default() }));
     let texts = reply.stderr.as_array().map_or(std::slice::from_ref(&reply.stderr), Vec::as_slice);
-    for line in texts.iter().filter_map(Value::as_str).flat_map(str::lines) {
-        let event = serde_json::from_str::<Value>(line).ok().filter(|event| event["_binex_trace"] == true);
-        call.host.note(event.map_or_else(|| Note::Log(line.to_owned()), |event| Note::Trace(Json::of(&event))));
-    }
+    texts.iter().filter_map(Value::as_str).flat_map(str::lines).for_each(|line| log::note_line(&*call.host, line));
 }

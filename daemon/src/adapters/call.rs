@@ -1,14 +1,15 @@
 //! What an adapter is given.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use indexmap::IndexMap;
 
+use super::Site;
 use crate::config::Config;
 use crate::model::{Answer, ArtifactId, Failure, Json, NodeIndex, Note, Payload, RunId, RunOptions, excerpt};
-use crate::project::{Environment, Secrets};
+use crate::project::{Environment, Project, Secrets};
 use crate::workflow::{Node, Reference, Workflow};
 
 /// What all the nodes of a run share. It holds the run's secrets, and lives in memory only.
@@ -18,9 +19,26 @@ pub(crate) struct Scope {
     pub(crate) secrets: Secrets,
     pub(crate) config: Arc<Config>,
     pub(crate) options: RunOptions,
+    pub(crate) project: Project,
+    python_site: OnceLock<Result<Site, Failure>>,
 }
 
 impl Scope {
+    pub(crate) fn new(
+        workflow: Workflow,
+        project: Project,
+        env: Environment,
+        secrets: Secrets,
+        config: Arc<Config>,
+    ) -> Self {
+        let (workflow, options) = (Arc::new(workflow), RunOptions::default());
+        Self { workflow, env, secrets, config, options, project, python_site: OnceLock::new() }
+    }
+
+    pub(crate) fn python_site(&self) -> Result<&Site, Failure> {
+        self.python_site.get_or_init(|| Site::of(&self.project, &self.env)).as_ref().map_err(Failure::clone)
+    }
+
     /// The start of another program's text, fit for an error message.
     pub(crate) fn quote(&self, text: &str) -> String {
         excerpt(self.secrets.mask(text).trim(), 500)
@@ -41,6 +59,12 @@ pub(crate) trait Host: Send + Sync {
     /// Stores content so that a note or a question can name it.
     async fn keep(&self, content: Json) -> Result<Payload, Failure>;
 
+    /// Fails once a budget that stops is spent. The first call of an attempt needs no check.
+    fn may_spend(&self) -> Result<(), Failure>;
+
+    /// Makes durable a blob that user code has written.
+    async fn adopt_blob(&self, sha256: String) -> Result<(), Failure>;
+
     /// Waits for room under the provider's cap, giving up any slot at another provider.
     async fn occupy(&self, provider: &str);
 }
@@ -50,6 +74,8 @@ pub(crate) struct InputArtifact {
     pub(crate) producer: NodeIndex,
     pub(crate) kind: String,
     pub(crate) content: Json,
+    pub(crate) partial: bool,
+    pub(crate) metadata: Option<Json>,
     /// Whether a reference has already put it into the prompt or the inputs.
     pub(crate) is_placed: bool,
 }
@@ -59,12 +85,17 @@ pub(crate) struct Call {
     pub(crate) host: Arc<dyn Host>,
     pub(crate) run: RunId,
     pub(crate) node: NodeIndex,
+    /// From 1.
+    pub(crate) attempt: usize,
     pub(crate) earlier_failures: u32,
     pub(crate) system_prompt: Option<String>,
     pub(crate) inputs: IndexMap<String, Json>,
     pub(crate) artifacts: Vec<InputArtifact>,
     /// The answer to the question that this attempt asked, and that question's continuation.
-    pub(crate) answer: Option<(Answer, Option<Json>)>,
+    pub(crate) answer: Option<Answer>,
+    #[expect(dead_code, reason = "no adapter that asks needs one yet")]
+    pub(crate) continuation: Option<Json>,
+    pub(crate) started: tokio::time::Instant,
 }
 
 impl Call {

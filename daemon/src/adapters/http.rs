@@ -13,6 +13,13 @@ use crate::project::Environment;
 const POOL_IDLE: Duration = Duration::from_secs(4);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_CLIENTS: usize = 32;
+pub(crate) const NETWORK_VARIABLES: [[&str; 2]; 5] = [
+    ["https_proxy", "HTTPS_PROXY"],
+    ["http_proxy", "HTTP_PROXY"],
+    ["all_proxy", "ALL_PROXY"],
+    ["no_proxy", "NO_PROXY"],
+    ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"],
+];
 
 #[derive(Clone, Default)]
 pub(crate) struct Clients(Arc<Mutex<HashMap<Settings, Client>>>);
@@ -28,14 +35,14 @@ struct Settings {
 impl Clients {
     pub(crate) fn for_url(&self, url: &str, env: &Environment) -> Result<Client, Failure> {
         let is_https = !url.starts_with("http:");
-        let first = |names| env.first_of(names).map(|(_, value)| value.to_owned());
-        let proxy = first(if is_https { &["https_proxy", "HTTPS_PROXY"] } else { &["http_proxy", "HTTP_PROXY"] });
-        let proxy = proxy.or_else(|| first(&["all_proxy", "ALL_PROXY"]));
+        let first = |names: [_; 2]| env.first_of(&names).map(|(_, value)| value.to_owned());
+        let [https_proxy, http_proxy, all_proxy, no_proxy, ca_file] = NETWORK_VARIABLES;
+        let proxy = first(if is_https { https_proxy } else { http_proxy }).or_else(|| first(all_proxy));
         let needs_tls = is_https || proxy.is_some();
         let settings = Settings {
-            proxy: proxy.map(|proxy| (proxy, first(&["no_proxy", "NO_PROXY"]).unwrap_or_default())),
+            proxy: proxy.map(|proxy| (proxy, first(no_proxy).unwrap_or_default())),
             needs_tls,
-            ca_file: needs_tls.then(|| first(&["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])).flatten(),
+            ca_file: needs_tls.then(|| first(ca_file)).flatten(),
         };
         let mut clients = crate::lock(&self.0);
         if let Some(client) = clients.get(&settings) {

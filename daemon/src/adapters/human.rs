@@ -13,7 +13,7 @@ impl Adapter for HumanAdapter {
         match (call.node().agent.asks(), &call.answer) {
             (None, _) => show(call).await,
             (Some(kind), None) => ask(call, kind).await,
-            (Some(_), Some((answer, _))) => Ok(Reply::Outputs(outputs_of(answer))),
+            (Some(_), Some(answer)) => Ok(Reply::Outputs(outputs_of(answer))),
         }
     }
 }
@@ -51,6 +51,9 @@ async fn show(call: &Call) -> Result<Reply, Failure> {
 
 fn outputs_of(answer: &Answer) -> Vec<Output<Json>> {
     let kind = if answer.kind() == QuestionKind::Input { "human_input" } else { "decision" };
-    let feedback = answer.feedback().map(|feedback| Output::new("feedback", Json::of(feedback)));
+    let feedback = answer
+        .feedback()
+        .filter(|_| !matches!(answer, Answer::Decision { approved: true, .. }))
+        .map(|feedback| Output::new("feedback", Json::of(feedback)));
     [Output::new(kind, Json::of(answer.text()))].into_iter().chain(feedback).collect()
 }

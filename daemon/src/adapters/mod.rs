@@ -6,11 +6,14 @@ mod http;
 mod human;
 mod llm;
 mod local;
+mod log;
+mod python;
 
 use async_trait::async_trait;
 
 pub(crate) use call::{Call, Host, InputArtifact, Scope};
-pub(crate) use http::too_large;
+pub(crate) use http::{NETWORK_VARIABLES, too_large};
+pub(crate) use python::{Site, plugin_for};
 
 use crate::model::{Failure, Json, Output, Question};
 use crate::workflow::{Agent, Node};
@@ -44,18 +47,24 @@ pub(crate) trait Adapter: Send + Sync {
 pub(crate) struct Adapters {
     llm: llm::LlmAdapter,
     a2a: a2a::A2aAdapter,
+    pub(crate) python: python::PythonAdapter,
 }
 
 impl Adapters {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(home: &std::path::Path) -> Self {
         let http = http::Clients::default();
-        Self { llm: llm::LlmAdapter::new(http.clone()), a2a: a2a::A2aAdapter::new(http) }
+        Self {
+            llm: llm::LlmAdapter::new(http.clone()),
+            a2a: a2a::A2aAdapter::new(http),
+            python: python::PythonAdapter::new(home.to_owned()),
+        }
     }
 
     pub(crate) fn of(&self, agent: &Agent) -> &dyn Adapter {
         match agent {
             Agent::Llm(_) => &self.llm,
             Agent::A2a(_) => &self.a2a,
+            Agent::Python(_) => &self.python,
             Agent::Human(_) => &human::HumanAdapter,
             Agent::Echo | Agent::Greeter | Agent::Responder => &local::LocalAdapter,
         }

@@ -65,6 +65,8 @@ serve! {
     set_base_environment(Caller) -> Empty;
     list_workflows(Caller) -> WorkflowList;
     validate(ValidateRequest) -> Validation;
+    list_plugins(Caller) -> PluginList;
+    check_plugins(ValidateRequest) -> PluginCheck;
     start_run(StartRunRequest) -> StartedRun;
     list_runs(ListRunsRequest) -> RunList;
     get_run(RunRef) -> Run;

@@ -15,17 +15,26 @@ impl Machine {
     pub(super) fn execute(&mut self, node: NodeIndex) {
         let outputs_of = |source| self.node(source).outputs().iter().map(move |artifact| (source, artifact.clone()));
         let inputs: Vec<_> = self.workflow.nodes[node].sources().flat_map(outputs_of).collect();
-        let answer = if self.node(node).phase == Phase::Running {
-            let asked = self.node(node).question.map(|number| &self.ledger.state.questions[number]);
-            asked.and_then(|asked| Some((asked.answer.as_ref()?.1.clone(), asked.question.continuation.clone())))
-        } else {
+        if self.node(node).phase != Phase::Running {
             self.grant_allowance(node);
             self.record(Change::AttemptStarted { node, inputs: inputs.iter().map(|(_, input)| input.id).collect() });
-            None
-        };
-        let attempt = AttemptId { node, number: self.node(node).attempts.len() };
-        let earlier_failures = self.node(node).failed_attempts();
-        self.effects.push(Effect::Execute(Job { attempt, earlier_failures, inputs, answer }));
+        }
+        self.effects.push(Effect::Execute(Job { inputs, ..self.job(node) }));
+    }
+
+    /// The node's latest attempt, without its inputs.
+    pub(super) fn job(&self, node: NodeIndex) -> Job {
+        let state = self.node(node);
+        let asked = state.question.map(|number| &self.ledger.state.questions[number]);
+        let asked = asked.filter(|asked| asked.attempt == state.attempts.len());
+        Job {
+            attempt: AttemptId { node, number: state.attempts.len() },
+            earlier_failures: state.failed_attempts(),
+            allowance: self.allowance_left(node),
+            inputs: Vec::new(),
+            answer: asked.and_then(|asked| Some(asked.answer.as_ref()?.1.clone())),
+            continuation: asked.and_then(|asked| asked.question.continuation.clone()),
+        }
     }
 
     pub(super) fn on_note(&mut self, attempt: AttemptId, note: Note) {

@@ -1,7 +1,7 @@
 //! Run and node budgets.
 
 use super::Machine;
-use crate::model::{Change, Ending, Failure, FailureKind, NodeIndex, Phase, Skip, Spend};
+use crate::model::{Change, Ending, Failure, FailureKind, NodeIndex, NodeState, Phase, Skip, Spend, rounded};
 
 impl Machine {
     pub(super) fn overspend(&self) -> Option<String> {
@@ -46,8 +46,20 @@ impl Machine {
         if let Some(own) = self.workflow.nodes[node].budget {
             let spent_by_others = self.ledger.state.progress.spend.known - self.node(node).spend.known;
             let left = self.workflow.budget.map_or(own, |budget| (budget.max_cost - spent_by_others).max(0.0));
-            self.allowances.entry(node).or_insert(own.min((left * 1e12).round() / 1e12));
+            self.allowances.entry(node).or_insert(own.min(rounded(left)));
         }
+    }
+
+    pub(super) fn allowance_left(&self, node: NodeIndex) -> Option<f64> {
+        let allowance =
+            self.allowances.get(&node).filter(|_| self.workflow.budget.is_none_or(|budget| budget.stops))?;
+        Some(allowance - self.node(node).spend.known)
+    }
+
+    /// Whether the run's budget, and not the node's own, kept it from running or finishing.
+    pub(super) fn was_turned_away(node: &NodeState) -> bool {
+        let ran_out = node.failure().is_some_and(|failure| failure.kind == FailureKind::Budget);
+        node.ending() == Some(&Ending::Skipped(Skip::OverBudget)) || ran_out && node.plan.budget.is_none()
     }
 
     pub(super) fn check_allowance(&mut self, node: NodeIndex) -> Result<(), Failure> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::queue::Queue;
 use super::{Effect, Input, Ledger, SharedSlots};
 use crate::model::{
-    Answer, Answerer, Change, Ending, Json, NodeIndex, NodeState, Payload, Phase, PlannedNode, RunId, RunState,
-    RunStatus, Skip, Timestamp,
+    Answer, Answerer, AttemptEnd, Change, Ending, Json, NodeIndex, NodeState, Payload, Phase, PlannedNode, RunId,
+    RunState, RunStatus, Skip, Timestamp,
 };
 use crate::workflow::Workflow;
 
@@ -132,15 +132,24 @@ impl Machine {
                     self.unblocked.push_back(node);
                 }
             }
-            Input::Cancel => {
-                self.ledger.cancel(now);
-                self.effects.clear();
-                self.effects
-                    .extend((0..self.dependents.len()).filter(|&node| self.queue.release(node)).map(Effect::Dismiss));
-            }
+            Input::Cancel => self.cancel(),
             Input::Drain => self.draining = true,
             _ => {}
         }
+    }
+
+    fn cancel(&mut self) {
+        self.effects.retain(|effect| matches!(effect, Effect::Dismiss(_)));
+        for node in 0..self.dependents.len() {
+            let last_end = self.node(node).attempts.last().and_then(|attempt| attempt.end.as_ref());
+            let was_lost = matches!(last_end, Some((_, AttemptEnd::Interrupted))) && self.node(node).ending().is_none();
+            if self.queue.release(node) {
+                self.effects.push(Effect::Dismiss(node));
+            } else if was_lost || self.node(node).phase == Phase::Asking {
+                self.effects.push(Effect::Recall(self.job(node)));
+            }
+        }
+        self.ledger.cancel(self.now);
     }
 
     /// Starts all that can start. Inputs that arrive together share one call, and so one commit.
@@ -169,7 +178,7 @@ impl Machine {
     fn status(&self) -> (RunStatus, Option<String>) {
         let state = &self.ledger.state;
         if state.progress.unfinished() == 0 {
-            let status = if state.nodes.iter().any(|node| node.ending() == Some(&Ending::Skipped(Skip::OverBudget))) {
+            let status = if state.nodes.iter().any(Self::was_turned_away) {
                 RunStatus::OverBudget
             } else if state.progress.failed > 0 {
                 RunStatus::Failed
@@ -196,7 +205,7 @@ impl Machine {
         let Some(condition) = &spec.when else {
             let is_skipped =
                 |&dependency: &NodeIndex| matches!(self.node(dependency).ending(), Some(Ending::Skipped(_)));
-            if !spec.after.is_empty() && spec.after.iter().all(is_skipped) {
+            if !spec.after.is_empty() && spec.gates().iter().all(is_skipped) {
                 return self.end(node, Ending::Skipped(Skip::DependenciesSkipped));
             }
             return self.enqueue(node);

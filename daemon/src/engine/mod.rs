@@ -64,6 +64,8 @@ pub(crate) enum Effect {
     Execute(Job),
     /// The node needs its slot no longer, and any work of its that is still going on must stop.
     Dismiss(NodeIndex),
+    /// Tell an agent to stop work that it was given before a crash or a question.
+    Recall(Job),
     /// Read content that a node's `when` needs.
     Fetch(NodeIndex, Payload),
     Later(Duration, Input),
@@ -73,9 +75,12 @@ pub(crate) enum Effect {
 pub(crate) struct Job {
     pub(crate) attempt: AttemptId,
     pub(crate) earlier_failures: u32,
+    /// What the node may still spend, where passing that would fail it.
+    pub(crate) allowance: Option<f64>,
     pub(crate) inputs: Vec<(NodeIndex, Artifact)>,
-    /// When the attempt carries on after a question: the answer, and the question's continuation.
-    pub(crate) answer: Option<(Answer, Option<Json>)>,
+    /// These two are set when the attempt has asked a question.
+    pub(crate) answer: Option<Answer>,
+    pub(crate) continuation: Option<Json>,
 }
 
 /// The provider caps that all runs share.

@@ -35,3 +35,21 @@ pub(crate) struct Artifact {
     pub(crate) id: ArtifactId,
     pub(crate) output: Output<Payload>,
 }
+
+/// The content of an artifact that stands for bytes, which are in a blob.
+#[derive(Deserialize)]
+pub(crate) struct BinaryEnvelope {
+    kind: String,
+    pub(crate) mime: String,
+    pub(crate) size: u64,
+    pub(crate) sha256: String,
+}
+
+impl BinaryEnvelope {
+    pub(crate) fn of(content: &Json) -> Option<Self> {
+        const LONGEST: usize = 8 << 10;
+        let is_hash = |text: &str| text.len() == 64 && text.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let raw = Some(content.raw()).filter(|raw| raw.len() < LONGEST && raw.starts_with('{'))?;
+        serde_json::from_str::<Self>(raw).ok().filter(|found| found.kind == "binary" && is_hash(&found.sha256))
+    }
+}

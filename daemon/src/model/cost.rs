@@ -50,9 +50,13 @@ pub(crate) struct Spend {
 impl Spend {
     pub(crate) fn add(&mut self, cost: &Cost) {
         match cost.amount {
-            // Rounding to a trillionth keeps 0.1 + 0.2 from exceeding a budget of 0.3.
-            Some(amount) => self.known = (((self.known + amount) * 1e12).round() / 1e12).min(f64::MAX),
+            Some(amount) => self.known = rounded(self.known + amount),
             None => self.unpriced_calls += 1,
         }
     }
+}
+
+/// To a trillionth of a dollar, which keeps 0.1 + 0.2 from exceeding a budget of 0.3.
+pub(crate) fn rounded(amount: f64) -> f64 {
+    ((amount * 1e12).round() / 1e12).clamp(f64::MIN, f64::MAX)
 }

@@ -17,6 +17,10 @@ pub(crate) enum FailureKind {
     Server,
     /// The reply was empty, cut off, malformed or too large.
     BadReply,
+    /// User code raised an exception.
+    Exception,
+    /// The process that ran user code died.
+    Crashed,
     Auth,
     NotFound,
     /// The other side refused the request as it was.
@@ -36,7 +40,7 @@ impl Failure {
 impl FailureKind {
     /// Whether the same call might succeed another time.
     pub(crate) fn is_transient(self) -> bool {
-        matches!(self, Self::Timeout | Self::RateLimit | Self::Connection | Self::Server | Self::BadReply)
+        !matches!(self, Self::Auth | Self::NotFound | Self::Rejected | Self::Config | Self::Budget | Self::Internal)
     }
 
     pub(crate) fn of_http_status(status: u16) -> Self {

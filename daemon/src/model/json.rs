@@ -36,13 +36,17 @@ impl Json {
         if self.is_null() { "".into() } else { unquote(self.raw()).unwrap_or(self.raw().into()) }
     }
 
-    /// The same value without white space or needless escapes, with each string (keys too) passed through `rewrite`.
+    /// The same value without white space or needless escapes, with each string, key and number passed through `rewrite`.
     pub(crate) fn normalized(&self, rewrite: impl Fn(&str) -> Cow<'_, str>) -> Self {
         let mut normal = String::with_capacity(self.raw().len());
         let mut rest = self.raw();
         while !rest.is_empty() {
             let (between, from_quote) = rest.split_at(rest.find('"').unwrap_or(rest.len()));
-            normal.extend(between.split_ascii_whitespace());
+            if let Cow::Borrowed(_) = rewrite(between) {
+                normal.extend(between.split_ascii_whitespace());
+            } else {
+                normal.extend(between.split_inclusive(PUNCTUATION).map(|token| rewrite_number(token, &rewrite)));
+            }
             let (literal, after) = from_quote.split_at(string_literal_len(from_quote));
             match unquote(literal) {
                 Some(text) => match (&text, rewrite(&text)) {
@@ -61,6 +65,17 @@ impl Json {
 impl PartialEq for Json {
     fn eq(&self, other: &Self) -> bool {
         self.raw() == other.raw()
+    }
+}
+
+const PUNCTUATION: [char; 6] = [',', ':', '[', ']', '{', '}'];
+
+/// A number that `rewrite` changes becomes a string. The token ends with its punctuation, if it has any.
+fn rewrite_number(token: &str, rewrite: impl Fn(&str) -> Cow<'_, str>) -> String {
+    let (number, punctuation) = token.split_at(token.trim_end_matches(PUNCTUATION).len());
+    match rewrite(number.trim()) {
+        Cow::Borrowed(same) => format!("{same}{punctuation}"),
+        Cow::Owned(text) => format!("{}{punctuation}", Json::of(&text).raw()),
     }
 }
 

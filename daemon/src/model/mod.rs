@@ -12,8 +12,8 @@ mod run;
 mod state;
 mod time;
 
-pub(crate) use artifact::{Artifact, Output, Payload};
-pub(crate) use cost::{Cost, CostSource, Spend};
+pub(crate) use artifact::{Artifact, BinaryEnvelope, Output, Payload};
+pub(crate) use cost::{Cost, CostSource, Spend, rounded};
 pub(crate) use event::{Change, Ending, Event, Message, Note, PlannedNode, Skip};
 pub(crate) use failure::{Failure, FailureKind};
 pub(crate) use ids::{ArtifactId, NodeIndex, RunId, random_hex, sha256_hex};

@@ -73,6 +73,11 @@ impl Provider {
         PROVIDERS.iter().map(|provider| provider.name)
     }
 
+    /// The variables of every provider.
+    pub(crate) fn all_variables() -> impl Iterator<Item = &'static str> {
+        PROVIDERS.iter().flat_map(Self::variables)
+    }
+
     fn named(name: &str) -> Option<&'static Self> {
         PROVIDERS.iter().find(|provider| provider.name == name)
     }

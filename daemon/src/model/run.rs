@@ -81,9 +81,12 @@ pub(crate) struct RunSetup {
     pub(crate) folder: PathBuf,
     /// A keyed hash of each variable that the run depends on, or `None` if it was unset.
     pub(crate) variables: BTreeMap<String, Option<String>>,
+    /// The same for what Python code may have read: every secret, and every provider's variables.
+    #[serde(default)]
+    pub(crate) python_variables: BTreeMap<String, Option<String>>,
     /// A keyed hash of each secret that was masked in the snapshot or the vars.
     pub(crate) masked: BTreeMap<String, String>,
-    /// The `BINEX_*` settings in force at the start.
+    /// The settings, such as `BINEX_PYTHON`, in force at the start.
     pub(crate) settings: BTreeMap<String, String>,
     pub(crate) options: RunOptions,
 }

@@ -62,6 +62,8 @@ pub(crate) enum AttemptEnd {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Asked {
     pub(crate) node: NodeIndex,
+    /// The number of the attempt that asked.
+    pub(crate) attempt: usize,
     pub(crate) question: Question,
     pub(crate) answer: Option<(Timestamp, Answer, Answerer)>,
 }
@@ -115,7 +117,7 @@ impl RunState {
             Change::Asked { node, question } => {
                 self.nodes[node].phase = Phase::Asking;
                 self.nodes[node].question = Some(self.questions.len());
-                self.questions.push(Asked { node, question, answer: None });
+                self.questions.push(Asked { node, attempt: self.nodes[node].attempts.len(), question, answer: None });
                 self.progress.open_questions += 1;
             }
             Change::Answered { node, answer, by } => {

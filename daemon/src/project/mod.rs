@@ -3,12 +3,14 @@
 mod dotenv;
 mod environment;
 mod git;
+mod interpreter;
 mod secrets;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use environment::{Environment, Environments, Variables};
 pub(crate) use git::GitProbe;
+pub(crate) use interpreter::find_interpreter;
 pub(crate) use secrets::{Secrets, StreamMask, is_secret_var};
 
 /// A folder, and the project that it is in.

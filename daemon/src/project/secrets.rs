@@ -15,7 +15,9 @@ impl Secrets {
         let mut secrets = Self::default();
         let (used, ambient): (Vec<_>, Vec<_>) =
             env.0.iter().filter(|(name, _)| has_secret_name(name)).partition(|(name, _)| is_used(name));
-        for (name, value) in used.into_iter().chain(ambient.into_iter().filter(|(_, value)| !is_everyday_text(value))) {
+        for (name, value) in
+            used.into_iter().chain(ambient.into_iter().filter(|(name, value)| !is_everyday_text(name, value)))
+        {
             secrets.add(name, value);
         }
         secrets
@@ -65,9 +67,15 @@ fn is_distinctive(value: &str) -> bool {
     value.len() >= 8 || value.len() >= 4 && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic)
 }
 
-/// A shell holds such values under names like `KEYCLOAK_URL` and `POSTGRES_PASSWORD=postgres`.
-fn is_everyday_text(value: &str) -> bool {
-    let is_word = value.len() < 12 && value.bytes().all(|byte| byte.is_ascii_lowercase());
+/// A shell holds such values as `SORT_KEY=created_at`, `KEYCLOAK_URL=http://…` and `POSTGRES_PASSWORD=postgres`.
+fn is_everyday_text(name: &str, value: &str) -> bool {
+    let name = name.to_uppercase().replace('_', "");
+    let says_secret =
+        ["APIKEY", "ACCESSKEY", "PRIVATEKEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word));
+    let is_word = match says_secret {
+        true => value.len() < 12 && value.bytes().all(|byte| byte.is_ascii_lowercase()),
+        false => value.len() < 20 && !value.bytes().any(|byte| byte.is_ascii_digit()),
+    };
     let is_address = value.starts_with("http") && value.contains("://") && !value.contains(['@', '?']);
     is_word || is_address || value.starts_with('/') && std::path::Path::new(value).exists()
 }
@@ -109,6 +117,8 @@ mod tests {
             ("DB_PASSWORD", "hunter2"),
             ("MAX_TOKENS", "4096"),
             ("POSTGRES_PASSWORD", "postgres"),
+            ("SORT_KEY", "created_at"),
+            ("PIN_SECRET", "918273645"),
             ("TOPIC", "sourdough-101"),
         ];
         let env = Environment(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
@@ -117,14 +127,17 @@ mod tests {
 
     #[test]
     fn masks_secrets_and_leaves_ordinary_text() {
-        let masked = secrets().mask("hunter2 4096 postgres sourdough-101");
-        assert_eq!(masked, "<redacted DB_PASSWORD> 4096 postgres sourdough-101");
+        let masked = secrets().mask("hunter2 4096 postgres created_at sourdough-101");
+        assert_eq!(masked, "<redacted DB_PASSWORD> 4096 postgres created_at sourdough-101");
     }
 
     #[test]
     fn masks_json_however_it_is_escaped() {
-        let json = Json::parse(r#"{"sk-\"\u00e9\/1234": ["x sk-\"é/1234"]}"#.into()).unwrap();
-        assert_eq!(secrets().mask_json(&json).raw(), r#"{"<redacted MY_KEY>":["x <redacted MY_KEY>"]}"#);
+        let json = Json::parse(r#"{"sk-\"\u00e9\/1234": ["x sk-\"é/1234", 1, 918273645]}"#.into()).unwrap();
+        assert_eq!(
+            secrets().mask_json(&json).raw(),
+            r#"{"<redacted MY_KEY>":["x <redacted MY_KEY>",1,"<redacted PIN_SECRET>"]}"#
+        );
     }
 
     proptest! {

@@ -28,6 +28,8 @@ pub(super) struct Attempt {
     run: LiveRun,
     scope: Arc<Scope>,
     id: AttemptId,
+    /// What the node may still spend.
+    allowance: Mutex<Option<f64>>,
     slot: Arc<Slot>,
     heartbeat: Notify,
     stream: Mutex<StreamMask>,
@@ -35,9 +37,19 @@ pub(super) struct Attempt {
 }
 
 impl Attempt {
-    pub(super) fn new(runtime: Arc<Runtime>, run: LiveRun, scope: Arc<Scope>, id: AttemptId, slot: Arc<Slot>) -> Self {
+    pub(super) fn new(runtime: Arc<Runtime>, run: LiveRun, scope: Arc<Scope>, job: &Job, slot: Arc<Slot>) -> Self {
         let (heartbeat, stream, log_bytes) = Default::default();
-        Self { runtime, run, scope, id, slot, heartbeat, stream, log_bytes }
+        Self {
+            runtime,
+            run,
+            scope,
+            id: job.attempt,
+            allowance: Mutex::new(job.allowance),
+            slot,
+            heartbeat,
+            stream,
+            log_bytes,
+        }
     }
 
     /// The attempt stops when `dismissed` closes.
@@ -74,7 +86,10 @@ impl Attempt {
                     cancel.await;
                 }
             }
-            Some(Ok(Err(_))) => self.fail(Failure::new(FailureKind::Internal, "a fault in Binex; see binexd.log")),
+            Some(Ok(Err(_))) => {
+                self.fail(Failure::new(FailureKind::Internal, "a fault in Binex; see binexd.log"));
+                adapter.cancel(&call).await;
+            }
             Some(Ok(Ok(reply))) => match async { self.seal(reply?).await }.await {
                 Ok(input) => self.run.send(Message::Input(input)),
                 Err(failure) => self.fail(failure),
@@ -85,20 +100,31 @@ impl Attempt {
     async fn call_for(self: &Arc<Self>, job: Job) -> Result<Call, Failure> {
         let mut artifacts = Vec::with_capacity(job.inputs.len());
         for (producer, artifact) in job.inputs {
-            let Output { kind, content, .. } = artifact.output;
+            let Output { kind, content, partial, metadata } = artifact.output;
             let content = fetch(&self.runtime, content).await?;
-            artifacts.push(InputArtifact { id: artifact.id, producer, kind, content, is_placed: false });
+            artifacts.push(InputArtifact {
+                id: artifact.id,
+                producer,
+                kind,
+                content,
+                partial,
+                metadata,
+                is_placed: false,
+            });
         }
         let mut call = Call {
             scope: self.scope.clone(),
             host: self.clone(),
             run: self.run.info().id,
             node: self.id.node,
+            attempt: self.id.number,
             earlier_failures: job.earlier_failures,
             system_prompt: None,
             inputs: Default::default(),
             artifacts,
             answer: job.answer,
+            continuation: job.continuation,
+            started: tokio::time::Instant::now(),
         };
         call.resolve_references();
         Ok(call)
@@ -115,7 +141,8 @@ impl Attempt {
                     format!("timed out: no result within the deadline of {} ms", deadline.as_millis())
                 }
                 (None, limit) if node.agent.is_remote() => {
-                    tokio::time::sleep(limit).await;
+                    // Each model has this limit to itself, and falls back when it passes it.
+                    tokio::time::sleep(limit * node.agent.calls_at_most()).await;
                     format!("timed out after {} s, the limit for a call without `deadline_ms`", limit.as_secs())
                 }
                 _ => std::future::pending().await,
@@ -143,6 +170,9 @@ impl Attempt {
         let mut sealed = Vec::with_capacity(outputs.len());
         for Output { kind, content, partial, metadata } in outputs {
             let metadata = metadata.map(|json| self.scope.secrets.mask_json(&json));
+            if self.scope.secrets.iter().any(|(_, value)| content.raw().contains(value)) {
+                self.note(Note::Notice("its output holds a secret, which is masked for later nodes too".into()));
+            }
             sealed.push(Output { kind: self.mask(&kind), content: self.keep(content).await?, partial, metadata });
         }
         Ok(Input::Produced(self.id, sealed))
@@ -184,7 +214,12 @@ impl Host for Attempt {
                 Some(Note::Model { requested: self.mask(&requested), actual: self.mask(&actual) })
             }
             Note::Cost(mut cost) => {
-                cost.model = cost.model.map(|model| self.mask(&model));
+                crate::lock(&self.allowance).iter_mut().for_each(|left| *left -= cost.amount.unwrap_or(0.0));
+                self.run.spend().add(&cost);
+                [&mut cost.model, &mut cost.unit, &mut cost.currency]
+                    .into_iter()
+                    .flatten()
+                    .for_each(|text| *text = self.mask(text));
                 Some(Note::Cost(cost))
             }
             Note::Prompt(_) => Some(note),
@@ -209,6 +244,20 @@ impl Host for Attempt {
         let (scope, is_small) = (self.scope.clone(), Blobs::is_small(&content));
         let keep = move |runtime: &Runtime| runtime.store.blobs().keep(scope.secrets.mask_json(&content));
         Ok(if is_small { keep(&self.runtime) } else { self.runtime.blocking(keep).await }?)
+    }
+
+    fn may_spend(&self) -> Result<(), Failure> {
+        let run_budget = self.scope.workflow.budget.filter(|budget| budget.stops);
+        let whose = match *crate::lock(&self.allowance) {
+            Some(left) if left < 0.0 => "node",
+            _ if run_budget.is_some_and(|budget| self.run.spend().known > budget.max_cost) => "run",
+            _ => return Ok(()),
+        };
+        Err(Failure::new(FailureKind::Budget, format!("the {whose}'s budget is spent, so no further call is made")))
+    }
+
+    async fn adopt_blob(&self, sha256: String) -> Result<(), Failure> {
+        Ok(self.runtime.blocking(move |runtime| runtime.store.blobs().adopt(&sha256)).await?)
     }
 
     async fn occupy(&self, provider: &str) {

@@ -28,7 +28,7 @@ pub(super) struct Driver {
     run: LiveRun,
     port: Port,
     position: LogPosition,
-    /// Stored with a new run's first commit.
+    /// To be stored with the next commit.
     setup: Option<RunSetup>,
     /// Replies that wait for the next commit.
     acknowledgements: Vec<Acknowledgement>,
@@ -78,7 +78,7 @@ impl Driver {
 
     /// Loads a recovered run's workflow. Until that works the run is interrupted, and can only be cancelled.
     async fn await_scope(&mut self, ledger: &mut Ledger) -> Result<Option<Scope>> {
-        let mut obstacle = match self.restore(Brought::default()).await {
+        let mut obstacle = match self.restore(Brought::default(), ledger).await {
             Ok(scope) => return Ok(Some(scope)),
             Err(obstacle) => obstacle,
         };
@@ -95,7 +95,7 @@ impl Driver {
                     ledger.cancel(Timestamp::now());
                     Ok(())
                 }
-                Command::Supply(brought) => match self.restore(brought).await {
+                Command::Supply(brought) => match self.restore(brought, ledger).await {
                     Ok(scope) => {
                         self.acknowledgements.push((reply, Ok(())));
                         return Ok(Some(scope));
@@ -105,15 +105,23 @@ impl Driver {
                         Err(obstacle.clone())
                     }
                 },
+                Command::Inspect(read) => {
+                    read(ledger.state());
+                    Ok(())
+                }
                 Command::Answer { .. } | Command::Release => Err(obstacle.clone()),
             };
             self.acknowledgements.push((reply, outcome));
         }
     }
 
-    async fn restore(&self, brought: Brought) -> Result<Scope> {
+    async fn restore(&mut self, brought: Brought, ledger: &Ledger) -> Result<Scope> {
         let run = self.run.clone();
-        self.runtime.blocking(move |runtime| runtime.restore(run.info(), &brought)).await
+        let unended: Vec<_> = ledger.state().nodes.iter().map(|node| node.ending().is_none()).collect();
+        let (scope, renewed) =
+            self.runtime.blocking(move |runtime| runtime.restore(run.info(), &unended, &brought)).await?;
+        self.setup = renewed;
+        Ok(scope)
     }
 
     async fn drive(&mut self, ledger: Ledger, scope: Scope) -> Result<()> {
@@ -162,8 +170,7 @@ impl Driver {
         if ledger.has_unstored() {
             let (events, setup, info) = (ledger.take_unstored(), self.setup.take(), self.run.info());
             let progress = &ledger.state().progress;
-            let creation = setup.as_ref().map(|setup| (info, setup));
-            let commit = Commit { run: info.id, creation, at: self.position, events: &events, progress };
+            let commit = Commit { info, setup: setup.as_ref(), at: self.position, events: &events, progress };
             self.position = self.runtime.store.commit(commit).await?;
             self.port.publish.send_replace(Committed { progress: progress.clone(), position: self.position });
         }
@@ -202,6 +209,10 @@ impl Driver {
             Command::Cancel => Some(Input::Cancel),
             Command::Release => Some(Input::Release),
             Command::Supply(_) => None,
+            Command::Inspect(read) => {
+                read(state);
+                None
+            }
         })
     }
 
@@ -213,7 +224,11 @@ impl Driver {
                 let (keep_going, dismissed) = oneshot::channel();
                 active.in_flight.insert(job.attempt.node, keep_going);
                 let slot = active.slots.slot_of(job.attempt.node);
-                Attempt::new(runtime, run, active.scope.clone(), job.attempt, slot).launch(job, dismissed);
+                Attempt::new(runtime, run, active.scope.clone(), &job, slot).launch(job, dismissed);
+            }
+            Effect::Recall(job) => {
+                let (_, already_dismissed) = oneshot::channel();
+                Attempt::new(runtime, run, active.scope.clone(), &job, Arc::default()).launch(job, already_dismissed);
             }
             Effect::Dismiss(node) => {
                 active.in_flight.remove(&node);

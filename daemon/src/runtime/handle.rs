@@ -1,13 +1,13 @@
 //! The outside of a live run: what is committed, its streamed text, and a way to send it commands.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use binex_proto::Result;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use super::{Brought, stopping};
 use crate::engine::Input;
-use crate::model::{Answer, Answerer, NodeIndex, Progress, RunInfo};
+use crate::model::{Answer, Answerer, NodeIndex, Progress, RunInfo, RunState, Spend};
 use crate::store::LogPosition;
 
 const TOKEN_BACKLOG: usize = 1024;
@@ -42,6 +42,7 @@ pub(super) enum Command {
     /// Offers a client's variables to a run that may be waiting for them.
     Supply(Brought),
     Release,
+    Inspect(Box<dyn FnOnce(&RunState) + Send>),
 }
 
 /// The driver's ends of a live run's channels.
@@ -57,6 +58,8 @@ struct Shared {
     info: RunInfo,
     inbox: mpsc::UnboundedSender<Message>,
     committed: watch::Receiver<Committed>,
+    /// Ahead of what is committed, so that a call can be refused the moment the budget is spent.
+    spend: Mutex<Spend>,
     /// Made when first needed, since most runs stream nothing.
     tokens: OnceLock<broadcast::Sender<Token>>,
     /// Keeps the first tokens for the client that started the run, which watches a moment later.
@@ -66,8 +69,9 @@ struct Shared {
 impl LiveRun {
     pub(super) fn new(info: RunInfo, committed: Committed, streams: bool) -> (Self, Port) {
         let (inbox, receiver) = mpsc::unbounded_channel();
+        let spend = Mutex::new(committed.progress.spend);
         let (publish, committed) = watch::channel(committed);
-        let shared = Shared { info, inbox, committed, tokens: OnceLock::new(), first_watcher: Mutex::default() };
+        let shared = Shared { info, inbox, committed, spend, tokens: OnceLock::new(), first_watcher: Mutex::default() };
         let run = Self(Arc::new(shared));
         if streams {
             let receiver = run.tokens();
@@ -98,6 +102,10 @@ impl LiveRun {
         kept.unwrap_or_else(|| self.0.tokens.get_or_init(|| broadcast::Sender::new(TOKEN_BACKLOG)).subscribe())
     }
 
+    pub(super) fn spend(&self) -> MutexGuard<'_, Spend> {
+        crate::lock(&self.0.spend)
+    }
+
     pub(super) fn show_token(&self, node: NodeIndex, text: String) {
         if let Some(tokens) = self.0.tokens.get().filter(|_| !text.is_empty()) {
             let _ = tokens.send(Token { node, text });
@@ -124,6 +132,16 @@ impl LiveRun {
 
     pub(crate) async fn release(&self) -> Result<()> {
         self.command(Command::Release).await
+    }
+
+    /// Reads the run's state in place, which costs less than adding up its log. `None` once the run has ended.
+    pub(crate) async fn inspect<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&RunState) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (send, found) = oneshot::channel();
+        self.command(Command::Inspect(Box::new(|state| _ = send.send(read(state))))).await.ok()?;
+        found.await.ok()
     }
 
     async fn command(&self, command: Command) -> Result<()> {

@@ -3,6 +3,7 @@
 mod attempt;
 mod driver;
 mod handle;
+mod restore;
 mod setup;
 mod slots;
 
@@ -15,7 +16,8 @@ use tokio_util::task::TaskTracker;
 
 use self::driver::Driver;
 pub(crate) use self::handle::{Committed, LiveRun, Token, already_ended};
-pub(crate) use self::setup::{Brought, Draft, Prepared};
+pub(crate) use self::restore::Brought;
+pub(crate) use self::setup::{Draft, Prepared};
 use crate::adapters::Adapters;
 use crate::config::ConfigFile;
 use crate::engine::{Ledger, Machine};
@@ -35,12 +37,12 @@ pub(crate) struct Runtime {
 }
 
 impl Runtime {
-    pub(crate) fn new(store: Store, config: ConfigFile, environments: Environments) -> Arc<Self> {
+    pub(crate) fn new(home: &std::path::Path, store: Store, config: ConfigFile) -> Arc<Self> {
         Arc::new(Self {
             store,
             config,
-            environments,
-            adapters: Adapters::new(),
+            environments: Environments::open(home),
+            adapters: Adapters::new(home),
             slots: slots::ProviderSlots::default(),
             live: Mutex::default(),
             stopping: CancellationToken::new(),

@@ -17,7 +17,7 @@ pub(super) struct ProviderSlots(Mutex<HashMap<(String, usize), Arc<Semaphore>>>)
 
 impl ProviderSlots {
     fn of(&self, provider: &str, config: &Config) -> Option<Arc<Semaphore>> {
-        let cap = *config.provider_caps.get(provider)?;
+        let cap = config.cap_of(provider)?;
         let mut all = crate::lock(&self.0);
         Some(all.entry((provider.to_owned(), cap)).or_insert_with(|| Arc::new(Semaphore::new(cap))).clone())
     }

@@ -7,7 +7,7 @@ use binex_proto::{self as api, Decision, Error, Result};
 use super::lookup::find_sole_run;
 use super::runs::{find_node, load, still_interrupted};
 use super::{Service, views};
-use crate::model::{Answer, Answerer, QuestionKind, RunState};
+use crate::model::{Answer, Answerer, QuestionKind, RunId, RunState};
 use crate::project::Variables;
 use crate::runtime::Brought;
 use crate::workflow::Workflow;
@@ -16,22 +16,39 @@ impl Service {
     pub(crate) async fn answer(&self, request: api::AnswerRequest) -> Result<api::Answered> {
         let wanted = request.run.unwrap_or_default();
         let id = find_sole_run(&self.runtime, &wanted, |progress| progress.open_questions > 0)?;
-        let state = self.runtime.blocking(move |runtime| load(runtime, id)).await?;
-        let question = open_question(&state, &request.target)?;
-        let answer = parse(state.questions[question].question.kind, &request.text)?;
+        let target = request.target;
+        let find = move |state: &RunState| {
+            open_question(state, &target).map(|number| (number, state.questions[number].question.kind))
+        };
+        let (question, kind) = self.read_state(id, find).await??;
+        let answer = parse(kind, &request.text)?;
 
         let run = self.unfinished(id)?;
         let env = wanted.caller.unwrap_or_default().env;
         let by = answerer(&env, &request.client);
         run.supply(Brought { env, ..Brought::default() }).await.map_err(|error| still_interrupted(id, error))?;
         run.answer(question, answer, by).await?;
-        let state = self.runtime.blocking(move |runtime| load(runtime, id)).await?;
-        views::answered(&state, question).ok_or_else(|| Error::internal("the answer was not recorded"))
+        let answered = self.read_state(id, move |state| views::answered(state, question)).await?;
+        answered.ok_or_else(|| Error::internal("the answer was not recorded"))
+    }
+
+    async fn read_state<T: Send + 'static>(
+        &self,
+        id: RunId,
+        read: impl Fn(&RunState) -> T + Clone + Send + 'static,
+    ) -> Result<T> {
+        if let Some(run) = self.runtime.live_run(id)
+            && let Some(found) = run.inspect(read.clone()).await
+        {
+            return Ok(found);
+        }
+        self.runtime.blocking(move |runtime| Ok(read(&load(runtime, id)?))).await
     }
 }
 
 fn open_question(state: &RunState, target: &str) -> Result<usize> {
-    let by_id = (0..state.questions.len()).find(|&question| state.question_id(question) == target);
+    let by_id = target.get("q_".len() + 7..).and_then(|serial| usize::from_str_radix(serial, 16).ok());
+    let by_id = by_id.filter(|&question| question < state.questions.len() && state.question_id(question) == target);
     let question = match by_id {
         Some(question) => Some(question),
         None => state.nodes[find_node(state, target)?].question,

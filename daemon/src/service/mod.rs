@@ -2,6 +2,7 @@
 
 mod answers;
 mod lookup;
+mod plugins;
 mod runs;
 mod start;
 mod views;

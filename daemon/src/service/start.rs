@@ -1,17 +1,13 @@
 //! Starting a run.
 
-use std::sync::Arc;
+use binex_proto::{self as api, Error, Result};
 
-use binex_proto::{self as api, Result};
-
-use super::workflows::{self, Opened};
+use super::workflows::{self, Opening, Remainder};
 use super::{Service, answers, views};
-use crate::adapters::Scope;
-use crate::document;
 use crate::model::{RunOptions, RunStatus};
 use crate::project::Project;
 use crate::runtime::{Draft, Prepared, Runtime};
-use crate::workflow::{Loaded, Purpose};
+use crate::workflow::Purpose;
 
 impl Service {
     pub(crate) async fn start_run(&self, request: api::StartRunRequest) -> Result<api::StartedRun> {
@@ -31,20 +27,20 @@ impl Service {
 fn prepare(runtime: &Runtime, request: api::StartRunRequest) -> Result<(Prepared, Project, Vec<api::Diagnostic>)> {
     let api::StartRunRequest { path, vars, cwd, answers, env, stream, no_fallback, hello, wait: _ } = request;
     let caller = api::Caller { cwd, env };
-    let Opened { loaded, path: resolved, project, env, config } =
-        workflows::open(runtime, (!hello).then_some(&path), &caller, &vars, Purpose::Run)?;
-    let Loaded { workflow, diagnostics, snapshot, variables, secrets } = loaded;
-    let Some(workflow) = workflow else { return Err(document::refusal(&path, diagnostics)) };
-
-    let options = RunOptions {
+    let opening = Opening { purpose: Purpose::Run, needs_plugins: true };
+    let (mut scope, Remainder { warnings, snapshot, variables, path }) =
+        workflows::open(runtime, (!hello).then_some(&path), &caller, &vars, opening)?.into_scope()?;
+    if scope.workflow.has_python() {
+        scope.python_site().map_err(|failure| Error::invalid(failure.message))?;
+    }
+    scope.options = RunOptions {
         stream,
-        no_fallback: no_fallback || env.setting("BINEX_NO_FALLBACK").is_some(),
-        answers: answers::scripted(&workflow, answers)?,
-        started_by: answers::answerer(&env.0, "script"),
+        no_fallback: no_fallback || scope.env.setting("BINEX_NO_FALLBACK").is_some(),
+        answers: answers::scripted(&scope.workflow, answers)?,
+        started_by: answers::answerer(&scope.env.0, "script"),
     };
+    let project = scope.project.clone();
     let is_same_folder = caller.cwd.is_empty() || project.folder.as_os_str() == caller.cwd.as_str();
     let started_from = if is_same_folder { project.root.clone() } else { workflows::project_around(&caller.cwd).root };
-    let scope = Scope { workflow: Arc::new(workflow), env, secrets, config, options };
-    let draft = Draft { scope, snapshot, variables, vars, path: resolved, project: project.clone(), started_from };
-    Ok((runtime.prepare(draft)?, project, diagnostics))
+    Ok((runtime.prepare(Draft { scope, snapshot, variables, vars, path, started_from })?, project, warnings))
 }

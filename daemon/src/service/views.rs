@@ -4,7 +4,7 @@ use binex_proto::{self as api, NodeStatus, Result, name_of};
 
 use crate::model::{
     Artifact, Attempt, AttemptEnd, CostSource, Ending, Failure, FailureKind, Json, Message, NodeIndex, Note, Payload,
-    Phase, Progress, QuestionKind, RunInfo, RunState, RunStatus, Skip, Timestamp,
+    Phase, Progress, QuestionKind, RunInfo, RunState, RunStatus, Skip, Timestamp, rounded,
 };
 use crate::runtime::Runtime;
 use crate::store::Blobs;
@@ -36,7 +36,7 @@ pub(super) fn run(info: &RunInfo, progress: &Progress) -> api::Run {
         git_sha: info.git.as_ref().map(|git| git.sha.clone()),
         git_dirty: info.git.as_ref().is_some_and(|git| git.dirty),
         budget: info.budget,
-        remaining_budget: info.budget.map(|budget| ((budget - progress.spend.known) * 1e12).round() / 1e12),
+        remaining_budget: info.budget.map(|budget| rounded(budget - progress.spend.known)),
         reason: progress.reason.clone(),
         project: info.project.to_string_lossy().into_owned(),
         ..api::Run::default()

@@ -8,10 +8,10 @@ use binex_proto::{self as api, Error, ErrorKind, Result, Severity};
 use futures_util::StreamExt;
 
 use super::Service;
-use crate::adapters::{Health, Scope};
+use crate::adapters::{Health, Scope, Site, plugin_for};
 use crate::config::Config;
 use crate::document::{self, Format};
-use crate::model::{RunOptions, Snapshot};
+use crate::model::Snapshot;
 use crate::project::{Environment, Project, Variables};
 use crate::runtime::Runtime;
 use crate::workflow::{self, Bindings, Loaded, Origin, Purpose};
@@ -32,13 +32,41 @@ pub(super) struct Opened {
     pub(super) config: Arc<Config>,
 }
 
-/// `path` is `None` for the built-in demonstration.
+impl Opened {
+    /// The workflow ready to use, and the rest of what was loaded; or its errors.
+    pub(super) fn into_scope(self) -> Result<(Scope, Remainder)> {
+        let Self { loaded, path, project, env, config } = self;
+        let Loaded { workflow, diagnostics, snapshot, variables, secrets } = loaded;
+        let Some(workflow) = workflow else {
+            let name = path.as_deref().and_then(Path::file_name).unwrap_or_default();
+            return Err(document::refusal(&name.to_string_lossy(), diagnostics));
+        };
+        let remainder = Remainder { warnings: diagnostics, snapshot, variables, path };
+        Ok((Scope::new(workflow, project, env, secrets, config), remainder))
+    }
+}
+
+pub(super) struct Remainder {
+    pub(super) warnings: Vec<api::Diagnostic>,
+    pub(super) snapshot: Snapshot,
+    pub(super) variables: BTreeSet<String>,
+    pub(super) path: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Opening {
+    pub(super) purpose: Purpose,
+    /// Whether a scheme that no plugin serves is an error.
+    pub(super) needs_plugins: bool,
+}
+
+/// `path` is `None` for the built-in demonstration. This blocks.
 pub(super) fn open(
     runtime: &Runtime,
     path: Option<&str>,
     caller: &api::Caller,
     vars: &Variables,
-    purpose: Purpose,
+    opening: Opening,
 ) -> Result<Opened> {
     let config = runtime.config.current()?;
     let path = path.map(|path| locate(path, &caller.cwd)).transpose()?;
@@ -52,7 +80,16 @@ pub(super) fn open(
     let env = runtime.environments.assemble(&project, &caller.env)?;
     let origin = path.as_deref().map_or(Origin::BuiltIn, Origin::File);
     let snapshot = Snapshot { text, ..Snapshot::default() };
-    let loaded = workflow::load(snapshot, origin, Bindings { env: &env, vars }, purpose, config.limits);
+    let find_plugin = |scheme: &str| {
+        let found = Site::of(&project, &env).and_then(|site| {
+            let plugins =
+                tokio::runtime::Handle::current().block_on(runtime.adapters.python.plugins(&site, &config))?;
+            plugin_for(scheme, &plugins, &site).map(drop)
+        });
+        found.map_err(|failure| failure.message)
+    };
+    let bindings = Bindings { env: &env, vars, find_plugin: opening.needs_plugins.then_some(&find_plugin) };
+    let loaded = workflow::load(snapshot, origin, bindings, opening.purpose, config.limits);
     Ok(Opened { loaded, path, project, env, config })
 }
 
@@ -87,9 +124,16 @@ impl Service {
 
     pub(crate) async fn validate(&self, request: api::ValidateRequest) -> Result<api::Validation> {
         let api::ValidateRequest { caller, path, vars, probe } = request;
-        let open =
-            move |runtime: &Runtime| open(runtime, Some(&path), &caller.unwrap_or_default(), &vars, Purpose::Check);
-        let Opened { loaded, env, config, .. } = self.runtime.blocking(open).await?;
+        let open = move |runtime: &Runtime| {
+            open(
+                runtime,
+                Some(&path),
+                &caller.unwrap_or_default(),
+                &vars,
+                Opening { purpose: Purpose::Check, needs_plugins: true },
+            )
+        };
+        let Opened { loaded, project, env, config, .. } = self.runtime.blocking(open).await?;
         let lines = |severity| {
             let found = loaded.diagnostics.iter().filter(move |found| found.severity() == severity);
             found.map(|found| format!("{}:{}: {}", found.file, found.line, found.message)).collect()
@@ -105,8 +149,7 @@ impl Service {
         validation.node_count = workflow.nodes.len() as u32;
         validation.edge_count = workflow.nodes.iter().map(|node| node.after.len() as u32).sum();
         if probe {
-            let (workflow, secrets, options) = (Arc::new(workflow), loaded.secrets, RunOptions::default());
-            validation.health = self.probe_agents(&Scope { workflow, env, secrets, config, options }).await;
+            validation.health = self.probe_agents(&Scope::new(workflow, project, env, loaded.secrets, config)).await;
         }
         Ok(validation)
     }

@@ -43,6 +43,13 @@ impl Blobs {
         }
     }
 
+    /// Makes durable the bytes that a worker has put in the folder.
+    pub(crate) fn adopt(&self, sha256: &str) -> Result<()> {
+        self.get(sha256)?;
+        std::fs::File::open(self.folder.join(sha256))?.sync_all()?;
+        Ok(sync_folder(&self.folder)?)
+    }
+
     fn put(&self, bytes: &[u8]) -> Result<String> {
         let sha256 = sha256_hex(bytes);
         let path = self.folder.join(&sha256);

@@ -46,9 +46,9 @@ pub(crate) type LogPosition = u32;
 
 /// One atomic addition to a run.
 pub(crate) struct Commit<'a> {
-    pub(crate) run: RunId,
-    /// Given with a run's first commit.
-    pub(crate) creation: Option<(&'a RunInfo, &'a RunSetup)>,
+    pub(crate) info: &'a RunInfo,
+    /// Given with a run's first commit, and again if it changes.
+    pub(crate) setup: Option<&'a RunSetup>,
     pub(crate) at: LogPosition,
     pub(crate) events: &'a [Event],
     /// The progress after these events.
@@ -87,11 +87,13 @@ impl Store {
 
     /// Returns the log's new end once the commit would survive a power cut.
     pub(crate) async fn commit(&self, commit: Commit<'_>) -> Result<LogPosition> {
-        let Commit { run, creation, at, events, progress } = commit;
-        let mut batch = Batch::new();
-        if let Some((info, setup)) = creation {
-            put_in_pieces(&mut batch, run, Part::Info, 0, &serde_json::to_vec(info)?);
+        let Commit { info, setup, at, events, progress } = commit;
+        let (run, mut batch) = (info.id, Batch::new());
+        if let Some(setup) = setup {
             put_in_pieces(&mut batch, run, Part::Setup, 0, &serde_json::to_vec(setup)?);
+        }
+        if at == 0 {
+            put_in_pieces(&mut batch, run, Part::Info, 0, &serde_json::to_vec(info)?);
             let after = |newest: i64| info.started_at.0.max(newest + 1);
             let position = after(self.newest.update(Ordering::Relaxed, Ordering::Relaxed, after));
             for project in [None, Some(info.project.as_path()), Some(&info.started_from)] {
@@ -99,10 +101,8 @@ impl Store {
             }
         }
         // Between changes of status, a live run's progress is kept in memory.
-        if creation.is_some() || events.iter().any(|Event(_, change)| matches!(change, Change::StatusChanged { .. })) {
-            let reason = progress.reason.as_deref().map(|reason| crate::model::excerpt(reason, MAX_VALUE / 8));
-            let bounded = Progress { reason, ..progress.clone() };
-            put_in_pieces(&mut batch, run, Part::Progress, 0, &serde_json::to_vec(&bounded)?);
+        if at == 0 || events.iter().any(|Event(_, change)| matches!(change, Change::StatusChanged { .. })) {
+            put_in_pieces(&mut batch, run, Part::Progress, 0, &serde_json::to_vec(progress)?);
             batch.push((keys::live(run), (!progress.status.is_final()).then(Vec::new)));
         }
         let mut lines = Vec::new();
@@ -157,7 +157,9 @@ impl Store {
     }
 
     fn record<T: DeserializeOwned>(&self, run: RunId, part: Part) -> Result<T> {
-        serde_json::from_slice(&self.pieces(run, part, 0, u32::MAX)?.0).map_err(|cause| damaged(run, &cause))
+        // A record that was rewritten shorter is followed by pieces of the old one.
+        let (bytes, _) = self.pieces(run, part, 0, u32::MAX)?;
+        T::deserialize(&mut serde_json::Deserializer::from_slice(&bytes)).map_err(|cause| damaged(run, &cause))
     }
 
     fn pieces(&self, run: RunId, part: Part, from: u32, to: u32) -> Result<(Vec<u8>, u32)> {

@@ -16,13 +16,25 @@ fn creation(project: &str, started_at: i64) -> (RunInfo, RunSetup) {
         git: None,
         budget: None,
     };
-    let (vars, folder, variables, masked, settings, options) = Default::default();
-    (info, RunSetup { snapshot: Payload::Inline(Json::null()), vars, folder, variables, masked, settings, options })
+    let (vars, folder, variables, python_variables, masked, settings, options) = Default::default();
+    (
+        info,
+        RunSetup {
+            snapshot: Payload::Inline(Json::null()),
+            vars,
+            folder,
+            variables,
+            python_variables,
+            masked,
+            settings,
+            options,
+        },
+    )
 }
 
 fn commit(store: &Store, (info, setup): &(RunInfo, RunSetup), at: u32, events: &[Event], status: RunStatus) -> u32 {
     let progress = &Progress { status, ..Progress::default() };
-    let commit = Commit { run: info.id, creation: (at == 0).then_some((info, setup)), at, events, progress };
+    let commit = Commit { info, setup: (at == 0).then_some(setup), at, events, progress };
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(store.commit(commit)).unwrap()
 }
 

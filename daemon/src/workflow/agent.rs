@@ -2,12 +2,13 @@
 
 use serde_json::{Map, Value};
 
+use super::PythonSettings;
 use super::load::{Loader, Origin};
 use crate::document::{Fields, Item, Read};
 use crate::model::{Model, Provider, QuestionKind};
 
-const SCHEMES: &[&str] = &["llm", "a2a", "human", "local"];
-const LATER_SCHEMES: &[&str] = &["langchain", "crewai", "autogen", "workflow", "cao"];
+pub(crate) const BUILT_IN_SCHEMES: &[&str] = &["local", "llm", "human", "a2a"];
+const LATER_SCHEMES: &[&str] = &["workflow", "cao"];
 const HUMAN_STEPS: &[(&str, HumanStep)] = &[
     ("input", HumanStep::Input),
     ("approve", HumanStep::Approve),
@@ -35,6 +36,7 @@ pub(crate) enum Agent {
     /// A base URL, without a trailing slash.
     A2a(String),
     Human(HumanStep),
+    Python(Box<PythonSettings>),
     Echo,
     /// The two nodes of `binex hello`.
     Greeter,
@@ -64,24 +66,39 @@ impl Agent {
             Self::Llm(llm) => llm.model.provider.name,
             Self::A2a(_) => "a2a",
             Self::Human(_) => "human",
+            Self::Python(_) => "python",
             Self::Echo | Self::Greeter | Self::Responder => "local",
         }
     }
 
     /// Every name under which a workflow's `concurrency` may cap it.
     pub(crate) fn cap_names(&self) -> impl Iterator<Item = &str> {
-        let bare_model = match self {
+        let other = match self {
+            Self::Python(python) => Some(python.scheme.as_str()),
             Self::Llm(llm) if !llm.model.written.contains('/') => Some(llm.model.written.as_str()),
             _ => None,
         };
-        std::iter::once(self.provider()).chain(bare_model)
+        std::iter::once(self.provider()).chain(other)
+    }
+
+    /// How many different models or agents one attempt may ask.
+    pub(crate) fn calls_at_most(&self) -> u32 {
+        if let Self::Llm(llm) = self { 1 + llm.fallbacks.len() as u32 } else { 1 }
     }
 
     pub(crate) fn is_human(&self) -> bool {
         matches!(self, Self::Human(_))
     }
 
-    /// Whether what it is given leaves this machine.
+    pub(crate) fn is_python(&self) -> bool {
+        matches!(self, Self::Python(_))
+    }
+
+    /// Whether what it is given is likely to cost money. A plugin's is, as a rule.
+    pub(crate) fn reaches_a_model(&self) -> bool {
+        self.is_remote() || matches!(self, Self::Python(python) if python.scheme != "local")
+    }
+
     pub(crate) fn is_remote(&self) -> bool {
         matches!(self, Self::Llm(_) | Self::A2a(_))
     }
@@ -104,15 +121,14 @@ impl Loader<'_> {
             finding.hint(format!("write it as a URI, such as `llm://{example}`"));
             return None;
         };
-        if let Some(class) = node.get("config").and_then(|config| config.get("adapter_class")) {
-            return self.not_built(&class.span, "`adapter_class`");
-        }
+        let is_inline = node.get("config").is_some_and(|config| config.get("adapter_class").is_some());
+        let python = |loader: &mut Self| Some(Agent::Python(Box::new(loader.python(item, scheme, target, node)?)));
         let agent = match scheme {
             "llm" => return self.llm(item, target, node).map(|llm| Agent::Llm(Box::new(llm))),
             "a2a" => Agent::A2a(self.agent_url(item, target)?),
             "human" => Agent::Human(self.human_step(item, target)?),
             "local" if target == "echo" => Agent::Echo,
-            "local" if target.contains('.') => return self.not_built(&item.span, "a Python handler"),
+            "local" if target.contains(['.', ':', '/']) => return python(self),
             "local" => {
                 let finding = self.findings.error(&item.span, format!("`{uri}` names no handler"));
                 finding.hint("use `local://echo`, or `local://package.module.function` for a Python function");
@@ -120,13 +136,11 @@ impl Loader<'_> {
             }
             "internal" if matches!(self.origin, Origin::BuiltIn) && target == "greeter" => Agent::Greeter,
             "internal" if matches!(self.origin, Origin::BuiltIn) => Agent::Responder,
-            "loop" => return self.no_loop_containers(&item.span),
-            _ if LATER_SCHEMES.contains(&scheme) => return self.not_built(&item.span, &format!("`{scheme}://`")),
-            _ => {
-                let finding = self.findings.error(&item.span, format!("unknown scheme `{scheme}://`"));
-                finding.hint(format!("the schemes are: {}", SCHEMES.join(", "))).suggest(scheme, SCHEMES.to_vec());
-                return None;
+            "loop" if !is_inline => return self.no_loop_containers(&item.span),
+            _ if LATER_SCHEMES.contains(&scheme) && !is_inline => {
+                return self.not_built(&item.span, &format!("`{scheme}://`"));
             }
+            _ => return python(self),
         };
         let has_config = node.get("config").and_then(|config| self.map(config)).is_some_and(|map| !map.is_empty());
         for key in ["fallbacks"].into_iter().chain(has_config.then_some("config")) {

@@ -1,6 +1,7 @@
 //! The edges that references add, and cycles.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 
 use super::Node;
 use crate::model::NodeIndex;
@@ -23,7 +24,12 @@ pub(super) fn link(nodes: &mut [Node]) -> Result<(), Vec<NodeIndex>> {
     }
     let depth = depths(nodes, &dependents)?;
 
+    let descendants = main_line_descendants(nodes, &depth);
     for (&source, unreached) in &mut readers {
+        let is_further_down = |reader: NodeIndex| {
+            depth[reader] > depth[source] + 1 && descendants[source].contains(&descendants[reader].start)
+        };
+        unreached.retain(|&reader| !is_further_down(reader));
         drop_descendants(source, unreached, &dependents, &depth);
     }
     for (index, node) in nodes.iter_mut().enumerate() {
@@ -56,6 +62,26 @@ fn depths(nodes: &[Node], dependents: &[Vec<NodeIndex>]) -> Result<Vec<usize>, V
         next = nodes[index].sources().find(|&source| unmet[source] > 0);
     }
     Ok(depth)
+}
+
+/// Numbers the tree in which each node hangs from its deepest source, so that a node's range holds its subtree.
+/// This settles most references at once, where a search from each would take quadratic time on a long chain.
+fn main_line_descendants(nodes: &[Node], depth: &[usize]) -> Vec<Range<usize>> {
+    let parent_of = |node: NodeIndex| nodes[node].sources().max_by_key(|&source| depth[source]);
+    let mut by_depth: Vec<_> = (0..nodes.len()).map(|node| (node, parent_of(node))).collect();
+    by_depth.sort_by_key(|&(node, _)| depth[node]);
+    let mut size = vec![1; nodes.len()];
+    for &(node, parent) in by_depth.iter().rev() {
+        parent.into_iter().for_each(|parent| size[parent] += size[node]);
+    }
+    let (mut ranges, mut next_free, mut next_root) = (vec![0..0; nodes.len()], vec![0; nodes.len()], 0);
+    for (node, parent) in by_depth {
+        let free = parent.map_or(&mut next_root, |parent| &mut next_free[parent]);
+        ranges[node] = *free..*free + size[node];
+        *free += size[node];
+        next_free[node] = ranges[node].start + 1;
+    }
+    ranges
 }
 
 /// Removes from `readers` those that come after `source` by way of some other node.

@@ -7,7 +7,7 @@ use binex_proto::{Diagnostic, Severity};
 use indexmap::IndexMap;
 
 use super::references::Place;
-use super::{Node, Workflow, graph};
+use super::{Node, Workflow, api_keys, graph};
 use crate::config::Limits;
 use crate::document::{self, Findings, Format, Item, Map, Read, Value};
 use crate::model::{QuestionKind, Snapshot};
@@ -39,7 +39,11 @@ pub(crate) enum Purpose {
 pub(crate) struct Bindings<'a> {
     pub(crate) env: &'a Environment,
     pub(crate) vars: &'a Variables,
+    /// Says why no plugin serves a scheme. Without it, that shows only when the node runs.
+    pub(crate) find_plugin: Option<PluginFinder<'a>>,
 }
+
+type PluginFinder<'a> = &'a dyn Fn(&str) -> Result<(), String>;
 
 pub(crate) struct Loaded {
     /// `None` if there are errors.
@@ -65,6 +69,7 @@ pub(super) struct Loader<'a> {
     pub(super) reaches_a_model: bool,
     pub(super) unset_count: usize,
     pub(super) provider_variables: BTreeSet<&'static str>,
+    pub(super) plugin_lookups: BTreeMap<String, Result<(), String>>,
     used_env: BTreeSet<String>,
     used_vars: BTreeSet<String>,
 }
@@ -89,11 +94,12 @@ pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpo
         reaches_a_model: false,
         unset_count: 0,
         provider_variables: BTreeSet::new(),
+        plugin_lookups: BTreeMap::new(),
         used_env: BTreeSet::new(),
         used_vars: BTreeSet::new(),
     };
     let workflow = root.as_ref().and_then(|root| loader.workflow(root)).filter(|_| !loader.findings.has_errors());
-    let api_keys = root.as_ref().map(|root| loader.api_keys(root)).unwrap_or_default();
+    let api_keys = loader.api_keys(root.as_ref());
 
     let Loader { findings, prompts, used_env: mut variables, provider_variables, used_vars, .. } = loader;
     variables.extend(provider_variables.into_iter().map(String::from));
@@ -108,28 +114,17 @@ pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpo
     Loaded { workflow, diagnostics, snapshot: Snapshot { text, prompts }, variables, secrets }
 }
 
-fn secrets_of(bindings: Bindings, used: &BTreeSet<String>, api_keys: &[String]) -> Secrets {
+fn secrets_of(bindings: Bindings, used: &BTreeSet<String>, api_keys: &[(String, String)]) -> Secrets {
     let mut secrets = Secrets::of(bindings.env, |name| used.contains(name));
-    let is_api_key = |value: &String| api_keys.contains(value);
+    let is_api_key = |value: &String| api_keys.iter().any(|(_, key)| key == value);
     for (name, value) in used.iter().filter_map(|name| bindings.env.0.get_key_value(name)).filter(|v| is_api_key(v.1)) {
         secrets.add(name, value);
     }
     for (name, value) in bindings.vars.iter().filter(|(name, value)| is_secret_var(name) || is_api_key(value)) {
         secrets.add(&format!("user.{name}"), value);
     }
-    for (number, value) in api_keys.iter().enumerate() {
-        secrets.add(&format!("api_key.{}", number + 1), value);
-    }
+    api_keys.iter().for_each(|(name, value)| secrets.add(name, value));
     secrets
-}
-
-/// The `api_key` values written in a file, which recovery needs because snapshots mask them.
-pub(crate) fn literal_api_keys(path: &Path, limits: Limits) -> Option<Vec<String>> {
-    let text = document::read_text(path, limits.file_bytes).ok()?;
-    let root = document::parse(&text, Format::of(path)?, limits.file_bytes, &mut Findings::default())?;
-    let mut items = Vec::new();
-    root.find_all("api_key", &mut items);
-    Some(items.into_iter().filter_map(Item::as_written).map(|key| key.trim().to_owned()).collect())
 }
 
 impl Read for Loader<'_> {
@@ -162,14 +157,12 @@ impl<'a> Loader<'a> {
         value
     }
 
-    fn api_keys(&mut self, root: &Item) -> Vec<String> {
-        let mut items = Vec::new();
-        root.find_all("api_key", &mut items);
+    fn api_keys(&mut self, root: Option<&Item>) -> Vec<(String, String)> {
         // Whatever is wrong with these values has been reported where they were read.
         let findings = std::mem::take(&mut self.findings);
-        let keys: BTreeSet<_> = items.into_iter().filter_map(|item| self.text(item)).collect();
+        let keys = api_keys::find(self.source, root, |item| self.text(item));
         self.findings = findings;
-        keys.into_iter().collect()
+        keys
     }
 
     fn workflow(&mut self, root: &'a Item) -> Option<Workflow> {
@@ -207,6 +200,14 @@ impl<'a> Loader<'a> {
             self.findings.error(&entries[cycle[0]].key_span, message).hint("remove one dependency or reference");
         }
         self.warn_of_unread_approvals(&nodes, entries);
+        let capped: BTreeSet<_> = nodes.iter().flat_map(|node| node.agent.cap_names()).chain(["default"]).collect();
+        for (key, entry) in fields.get("concurrency").and_then(Item::as_map).into_iter().flatten() {
+            if !capped.contains(key.as_str()) {
+                self.findings
+                    .warning(&entry.key_span, format!("`{key}` caps no node"))
+                    .suggest(key, capped.iter().copied());
+            }
+        }
         Some(Workflow { name: name?, nodes, budget, concurrency })
     }
 

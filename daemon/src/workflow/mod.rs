@@ -1,12 +1,14 @@
 //! From a workflow's text to a validated `Workflow`.
 
 mod agent;
+mod api_keys;
 mod condition;
 mod discover;
 mod graph;
 mod load;
 mod node;
 mod policy;
+mod python;
 mod references;
 mod template;
 #[cfg(test)]
@@ -14,11 +16,13 @@ mod tests;
 
 use std::time::Duration;
 
-pub(crate) use agent::{Agent, LlmSettings};
+pub(crate) use agent::{Agent, BUILT_IN_SCHEMES, LlmSettings};
+pub(crate) use api_keys::literal_api_keys;
 pub(crate) use condition::Condition;
 pub(crate) use discover::discover;
-pub(crate) use load::{Bindings, Loaded, Origin, Purpose, SETTINGS, literal_api_keys, load};
+pub(crate) use load::{Bindings, Loaded, Origin, Purpose, SETTINGS, load};
 pub(crate) use policy::{Budget, Concurrency, RetryPolicy};
+pub(crate) use python::{FRAMEWORK_SCHEMES, PythonEntry, PythonSettings};
 pub(crate) use template::{InputValue, Reference, Template};
 
 use crate::model::NodeIndex;
@@ -31,6 +35,12 @@ pub(crate) struct Workflow {
     pub(crate) concurrency: Concurrency,
 }
 
+impl Workflow {
+    pub(crate) fn has_python(&self) -> bool {
+        self.nodes.iter().any(|node| node.agent.is_python())
+    }
+}
+
 pub(crate) struct Node {
     pub(crate) id: String,
     pub(crate) uri: String,
@@ -39,6 +49,8 @@ pub(crate) struct Node {
     pub(crate) inputs: Vec<(String, InputValue)>,
     /// Its direct dependencies: `depends_on`, then the edges that references add.
     pub(crate) after: Vec<NodeIndex>,
+    /// How many of `after` are from `depends_on`.
+    pub(crate) declared: usize,
     /// Earlier ancestors that it refers to.
     pub(crate) also_reads: Vec<NodeIndex>,
     pub(crate) when: Option<Condition>,
@@ -54,6 +66,11 @@ impl Node {
     /// The nodes whose artifacts it receives, in order.
     pub(crate) fn sources(&self) -> impl Iterator<Item = NodeIndex> {
         self.after.iter().chain(&self.also_reads).copied()
+    }
+
+    /// The nodes whose skipping, all together, skips it. A reference must not let it past a rejected approval.
+    pub(crate) fn gates(&self) -> &[NodeIndex] {
+        if self.declared > 0 { &self.after[..self.declared] } else { &self.after }
     }
 
     /// The references in its prompt and inputs.

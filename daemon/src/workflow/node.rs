@@ -57,6 +57,7 @@ impl Loader<'_> {
             system_prompt: None,
             inputs: Vec::new(),
             after: Vec::new(),
+            declared: 0,
             also_reads: Vec::new(),
             when: None,
             retry: defaults.retry,
@@ -80,7 +81,7 @@ impl Loader<'_> {
             node.agent = self.agent(item, &node.uri, fields).unwrap_or(Agent::Echo);
         }
 
-        self.reaches_a_model = node.agent.is_remote();
+        self.reaches_a_model = node.agent.reaches_a_model();
         node.system_prompt = fields.get("system_prompt").and_then(|item| self.system_prompt(item));
         for (key, entry) in fields.get("inputs").and_then(|item| self.map(item)).into_iter().flatten() {
             node.inputs.push((key.clone(), self.input_value(&entry.item, Place::Input)));
@@ -89,6 +90,7 @@ impl Loader<'_> {
 
         let dependencies = self.list(fields.get("depends_on")).iter().filter_map(|item| self.node_named(item));
         node.after = dependencies.collect::<IndexSet<_>>().into_iter().collect();
+        node.declared = node.after.len();
         node.when = fields.get("when").and_then(|item| self.condition(item, &node.after));
         self.read_policies(&mut node, fields, defaults);
         node

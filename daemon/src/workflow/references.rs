@@ -48,6 +48,8 @@ pub(super) enum Place {
     Setting,
     /// Text for people, such as a description: variables only.
     Label,
+    /// Settings for user code: variables only.
+    Config,
     /// Text that names no node stays as it is.
     Prompt,
     Input,
@@ -78,11 +80,13 @@ impl Loader<'_> {
                         template.push_text(written);
                     }
                 },
-                Some(_) if !matches!(place, Place::Setting | Place::Label) => match self.reference(inside, place, at) {
-                    Some(reference) => template.0.push(Segment::Reference(reference)),
-                    None if place == Place::Condition => return None,
-                    None => template.push_text(written),
-                },
+                Some(_) if !matches!(place, Place::Setting | Place::Label | Place::Config) => {
+                    match self.reference(inside, place, at) {
+                        Some(reference) => template.0.push(Segment::Reference(reference)),
+                        None if place == Place::Condition => return None,
+                        None => template.push_text(written),
+                    }
+                }
                 _ => template.push_text(written),
             }
         }

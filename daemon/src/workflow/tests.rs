@@ -49,7 +49,7 @@ nodes:
     error 8:5 unknown key `dependson` [did you mean `depends_on`?]
     error 9:33 expected a whole number, 0 or more, found `many`
     error 9:48 expected `exponential` or `fixed`, found `linear`
-    error 11:12 unknown scheme `lmm://` [did you mean `llm`?]
+    error 11:12 no adapter for `lmm://` [did you mean `llm`?]
     error 13:18 there is no node `plann` [did you mean `plan`?]
     error 14:5 `tools` is not supported in this version of Binex [remove it to run the rest of the workflow]
     error 16:12 unknown human step `aprove` [did you mean `approve`?]
@@ -65,9 +65,7 @@ nodes:
 #[test]
 fn a_cycle_names_its_nodes() {
     let text = "name: c\nnodes:\n  a: {agent: local://echo, depends_on: [b]}\n  b: {agent: local://echo, inputs: {x: '${a.y}'}}";
-    assert_snapshot!(problems(text, Purpose::Run), @r#"
-    error 3:3 these nodes wait for each other in a cycle: a -> b -> a [remove one dependency or reference]
-    "#);
+    assert_snapshot!(problems(text, Purpose::Run), @"error 3:3 these nodes wait for each other in a cycle: a -> b -> a [remove one dependency or reference]");
 }
 
 #[test]
@@ -161,7 +159,7 @@ fn a_diagnostic_shows_its_line_but_no_key() {
     error: expected a number, 0 or more, found `hot`
      --> test.yaml:3:81
       |
-    3 |   a: {agent: llm://gpt-4o, config: {api_key: <redacted api_key.1>, temperature: hot}}
+    3 |   a: {agent: llm://gpt-4o, config: {api_key: <redacted api_key.a>, temperature: hot}}
       |                                                                                 ^^^
     "#);
 }

@@ -1,4 +1,5 @@
 mod mock;
+mod python;
 mod terminal;
 
 use std::io::Write;
@@ -10,6 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 pub(crate) use self::mock::{Mock, Reply, Seen};
+pub(crate) use self::python::{NO_TELEMETRY, is_alive, venv};
 pub(crate) use self::terminal::Terminal;
 
 pub(crate) const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");

@@ -1,5 +1,6 @@
 //! One request to a model and its reply, streamed or not.
 
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -9,9 +10,10 @@ use genai::{Client, Error, ServiceTarget, webc};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use super::pricing;
 use crate::adapters::http::{too_large, transport_failure};
 use crate::adapters::{Call, Scope};
-use crate::model::{Failure, FailureKind};
+use crate::model::{Failure, FailureKind, Model, Note, Wire};
 
 pub(super) struct Completion {
     pub(super) text: String,
@@ -24,8 +26,6 @@ pub(super) struct Completion {
 pub(super) struct Refusal {
     pub(super) failure: Failure,
     pub(super) retry_after: Option<Duration>,
-    /// Whether the model had begun to answer.
-    pub(super) was_billed: bool,
 }
 
 impl Completion {
@@ -46,23 +46,57 @@ impl Completion {
     }
 }
 
+/// Records a call of unknown cost if the model began to answer and never finished, however that came about.
+struct Unfinished<'a> {
+    call: &'a Call,
+    model: &'a Model,
+    was_billed: bool,
+}
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        if self.was_billed {
+            self.call.host.note(Note::Cost(pricing::cost_of(self.model, None, &self.call.scope.config)));
+        }
+    }
+}
+
 pub(super) async fn send(
     client: &Client,
+    model: &Model,
     target: &ServiceTarget,
     request: ChatRequest,
-    options: ChatOptions,
+    mut options: ChatOptions,
     stream: bool,
     call: &Call,
 ) -> Result<Completion, Refusal> {
     let refused = |error: Error| refusal(&error, &call.scope);
     if !stream {
+        options.capture_raw_body = Some(true);
         let response = client.exec_chat(target.clone(), request, Some(&options)).await.map_err(refused)?;
-        let served_by = Some(response.provider_model_iden.model_name.namespace_and_name().1.to_owned());
-        let text = response.content.into_texts().concat();
+        let mut body = response.captured_raw_body.unwrap_or_default();
+        if !body["error"].is_null() {
+            return Err(refused(Error::ChatResponse { model_iden: response.model_iden, body }));
+        }
+        // genai trims this wire's text, which a stream leaves as it is.
+        let text = match body.pointer_mut("/choices/0/message/content").map(Value::take) {
+            Some(Value::String(text)) => text,
+            _ => response.content.into_texts().concat(),
+        };
+        let served_by = body["model"].as_str().map(String::from);
         return Ok(Completion { text, stop: response.stop_reason, usage: response.usage, served_by });
     }
 
+    let served_by = Arc::new(OnceLock::new());
+    if model.provider.wire == Wire::Azure {
+        let served_by = served_by.clone();
+        options = options.with_raw_frame_fn(move |_, frame| {
+            let named = served_by.get().is_none().then(|| frame.json()).flatten().unwrap_or_default();
+            named["model"].as_str().filter(|name| !name.is_empty()).map(|name| served_by.set(name.to_owned()));
+        });
+    }
     let mut events = client.exec_chat_stream(target.clone(), request, Some(&options)).await.map_err(refused)?.stream;
+    let mut unfinished = Unfinished { call, model, was_billed: false };
     // These wires have no closing message, so genai reports an end even when the connection was cut.
     let needs_stop_reason = matches!(
         target.model.adapter_kind,
@@ -74,33 +108,42 @@ pub(super) async fn send(
     );
     let max_bytes = call.scope.config.limits.artifact_bytes;
     let mut text = String::new();
-    let refusal = loop {
+    Err(loop {
         match events.next().await {
             Some(Ok(ChatStreamEvent::Chunk(chunk))) if text.len() + chunk.content.len() > max_bytes => {
                 break Refusal::of(Failure { kind: FailureKind::Config, ..too_large(max_bytes) });
             }
             Some(Ok(ChatStreamEvent::Chunk(chunk))) => {
+                unfinished.was_billed = true;
                 call.host.token(&chunk.content);
                 text.push_str(&chunk.content);
             }
             Some(Ok(ChatStreamEvent::End(end))) if end.captured_stop_reason.is_some() || !needs_stop_reason => {
+                unfinished.was_billed = false;
                 let usage = end.captured_usage.unwrap_or_default();
-                return Ok(Completion { text, stop: end.captured_stop_reason, usage, served_by: None });
+                return Ok(Completion {
+                    text,
+                    stop: end.captured_stop_reason,
+                    usage,
+                    served_by: served_by.get().cloned(),
+                });
             }
             Some(Ok(ChatStreamEvent::End(_))) | None => {
                 break Refusal::of(Failure::new(FailureKind::BadReply, "the reply broke off before its end"));
             }
-            Some(Ok(ChatStreamEvent::ReasoningChunk(_))) => call.host.progress(),
+            Some(Ok(ChatStreamEvent::ReasoningChunk(_))) => {
+                unfinished.was_billed = true;
+                call.host.progress();
+            }
             Some(Ok(_)) => {}
             Some(Err(error)) => break refused(error),
         }
-    };
-    Err(Refusal { was_billed: !text.is_empty(), ..refusal })
+    })
 }
 
 impl Refusal {
     fn of(failure: Failure) -> Self {
-        Self { failure, retry_after: None, was_billed: false }
+        Self { failure, retry_after: None }
     }
 }
 
@@ -115,7 +158,7 @@ fn refusal(error: &Error, scope: &Scope) -> Refusal {
             let advice = retry_after.map_or(String::new(), |wait| format!(" (retry after {wait:?})"));
             let message = format!("HTTP {}{advice}: {}", status.as_u16(), scope.quote(&provider_message(body)));
             let failure = Failure::new(FailureKind::of_http_status(status.as_u16()), message);
-            return Refusal { failure, retry_after, was_billed: false };
+            return Refusal { failure, retry_after };
         }
         Error::WebStream { error, cause, .. } => match (error.downcast_ref(), error.downcast_ref()) {
             (Some(inner), _) => return refusal(inner, scope),

@@ -14,6 +14,7 @@ use genai::chat::{ChatRequest, StopReason};
 use serde_json::json;
 
 use self::exchange::{Completion, Refusal};
+pub(super) use self::pricing::{Tokens, cost_of_reported};
 use super::http::Clients;
 use super::{Adapter, Call, Health, Reply, Scope};
 use crate::model::{Failure, FailureKind, Json, Model, Note, Output};
@@ -48,11 +49,16 @@ impl Adapter for LlmAdapter {
         let (mut model, mut switches) = (&settings.model, Vec::new());
         let completion = loop {
             call.host.note(Note::Model { requested: settings.model.written.clone(), actual: model.written.clone() });
-            let failure = match self.ask(call, model, &request).await {
-                Ok(completion) => break completion,
-                Err(failure) => Failure::new(failure.kind, format!("{}: {}", model.written, failure.message)),
-            };
+            let limit = call.node().deadline.map_or(call.scope.config.limits.call, |_| Duration::MAX);
+            let late =
+                |_| Failure::new(FailureKind::Timeout, format!("timed out: no reply within {} s", limit.as_secs()));
+            let failure =
+                match tokio::time::timeout(limit, self.ask(call, model, &request)).await.map_err(late).flatten() {
+                    Ok(completion) => break completion,
+                    Err(failure) => Failure::new(failure.kind, format!("{}: {}", model.written, failure.message)),
+                };
             let Some((reason, next)) = fallback_reason(failure.kind).zip(fallbacks.next()) else { return Err(failure) };
+            call.host.may_spend()?;
             call.host.note(Note::Notice(format!("{}; falling back to {}", failure.message, next.written)));
             switches.push(json!({"from": model.written, "to": next.written, "reason": reason}));
             model = next;
@@ -104,17 +110,15 @@ impl LlmAdapter {
         let mut waits = WAITS.into_iter();
         loop {
             let options = request::options(&target, &sampling);
-            let refusal = match exchange::send(&client, &target, request.clone(), options, stream, call).await {
+            let refusal = match exchange::send(&client, model, &target, request.clone(), options, stream, call).await {
                 Ok(completion) => {
                     call.host.note(Note::Cost(pricing::cost_of(model, Some(&completion), &call.scope.config)));
                     return completion.checked();
                 }
                 Err(refusal) => refusal,
             };
-            let Refusal { failure, retry_after, was_billed } = refusal;
-            if was_billed {
-                call.host.note(Note::Cost(pricing::cost_of(model, None, &call.scope.config)));
-            }
+            let Refusal { failure, retry_after } = refusal;
+            call.host.may_spend()?;
             let remedy = if let Some(change) = request::drop_refused_setting(&mut sampling, &failure) {
                 change
             } else if stream && matches!(failure.kind, FailureKind::BadReply | FailureKind::Rejected) {
@@ -123,7 +127,7 @@ impl LlmAdapter {
             } else {
                 let usual =
                     waits.next().filter(|_| failure.kind.is_transient() && failure.kind != FailureKind::BadReply);
-                let wait = usual.map(|usual| retry_after.unwrap_or(usual)).filter(|&wait| wait <= MAX_RETRY_AFTER);
+                let wait = usual.map(|usual| retry_after.unwrap_or(usual)).filter(|&wait| wait <= longest_wait(call));
                 let Some(wait) = wait else { return Err(failure) };
                 call.host.note(Note::Notice(format!("{}; trying again in {wait:?}", failure.message)));
                 tokio::time::sleep(wait).await;
@@ -132,6 +136,12 @@ impl LlmAdapter {
             call.host.note(Note::Notice(format!("{}; {remedy}", failure.message)));
         }
     }
+}
+
+/// A wait that would outlast the deadline is better spent on a fallback.
+fn longest_wait(call: &Call) -> Duration {
+    let left = call.node().deadline.map(|deadline| deadline.saturating_sub(call.started.elapsed()));
+    left.map_or(MAX_RETRY_AFTER, |left| left.min(MAX_RETRY_AFTER))
 }
 
 fn fallback_reason(kind: FailureKind) -> Option<&'static str> {

@@ -3,12 +3,15 @@
 use genai::chat::{ChatMessage, ChatRequest};
 
 use crate::adapters::Call;
-use crate::model::Message;
+use crate::model::{BinaryEnvelope, Message};
 
 pub(super) fn messages(call: &Call) -> Vec<Message> {
     let inputs = call.inputs.iter().map(|(key, value)| format!("{key}: {}", value.text()));
     let artifacts = call.unplaced_artifacts().map(|artifact| {
         let (producer, content) = (call.producer_of(artifact), artifact.content.text());
+        if let Some(BinaryEnvelope { mime, size, sha256, .. }) = BinaryEnvelope::of(&artifact.content) {
+            return format!("\n[{mime}, {size} bytes, sha256 {}, from {producer}]", &sha256[..12]);
+        }
         match artifact.kind.as_str() {
             "feedback" => {
                 format!("\nThe last answer was turned down. Rework it, following {producer}'s feedback:\n{content}")

@@ -29,7 +29,7 @@ fn skips_pass_down_a_branch_but_not_through_a_join() {
         &[
             ("gate", ""),
             ("yes", "depends_on: gate, when: '${gate.result} == approved'"),
-            ("publish", "depends_on: yes, inputs: {x: '${gate.result}'}"),
+            ("publish", "depends_on: yes, inputs: {x: '${gate.result} ${no.result}'}"),
             ("no", "depends_on: gate, when: '${gate.result} != approved'"),
             ("join", "depends_on: [publish, no]"),
         ],
@@ -38,9 +38,9 @@ fn skips_pass_down_a_branch_but_not_through_a_join() {
     gate started
     gate completed
     yes Skipped(ConditionFalse)
-    publish Skipped(DependenciesSkipped)
     no started
     no completed
+    publish Skipped(DependenciesSkipped)
     join started
     join completed
     run Completed
@@ -80,7 +80,7 @@ fn a_full_provider_or_a_question_holds_up_nothing_else() {
     let mut rig = rig("concurrency: {default: 2, openai: 1}", &nodes);
     rig.ask("ask").reply("e1", "").reply("m1", "").reply("m2", "").reply("e2", "");
     rig.send(answered(0, "first")).send(answered(0, "second"));
-    assert_eq!(rig.jobs[0].answer, Some((Answer::Text("first".into()), None)));
+    assert_eq!(rig.jobs[0].answer, Some(Answer::Text("first".into())));
     assert_snapshot!(rig.reply("ask", "").story(), @r#"
     m1 started
     ask started

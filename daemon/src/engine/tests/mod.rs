@@ -50,6 +50,7 @@ impl Rig {
                     self.jobs.retain(|job| job.attempt.node != node);
                     self.timers.retain(|timer| !matches!(timer, Input::BackoffOver(waiting) if *waiting == node));
                 }
+                Effect::Recall(_) => {}
                 Effect::Fetch(node, _) => self.timers.push(Input::Fetched(node, Ok(Json::of("large")))),
                 Effect::Later(_, input) => self.timers.push(input),
             }

@@ -1,0 +1,64 @@
+"""The worker's link to the daemon: a line of JSON each way, on a descriptor that user code does not know."""
+
+import fcntl
+import json
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from binex._json import dumps
+
+_lock = threading.Lock()
+_replies: BinaryIO | None = None
+
+
+def open_channel() -> Iterator[dict[str, Any]]:
+    """The daemon passes the channel as stdin and a lifeline as stdout. User code gets /dev/null and the log there."""
+    global _replies
+    channel, lifeline = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    _die_with(lifeline)
+    _replies = os.fdopen(channel, "wb")
+    return map(json.loads, os.fdopen(channel, "rb", closefd=False))
+
+
+def _die_with(lifeline: int) -> None:
+    """Ends this process group when the daemon's end closes, however the daemon ended."""
+    if sys.platform == "linux":
+        # The kernel sends the signal, so this works even while C code holds the interpreter.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    else:
+
+        def watch() -> None:
+            os.read(lifeline, 1)
+            os.killpg(0, signal.SIGKILL)
+
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def encode(kind: str, body: object) -> bytes:
+    # Half a surrogate pair comes out as its JSON escape.
+    return dumps({kind: body}).encode(errors="backslashreplace") + b"\n"
+
+
+def send(frame: bytes) -> None:
+    if _replies:
+        with _lock:
+            _replies.write(frame)
+            _replies.flush()
+
+
+def report_cost(cost: dict[str, Any]) -> None:
+    send(encode("cost", cost))
+
+
+def report_usage(model: object, prompt: int | None, completion: int | None, read: int = 0, written: int = 0) -> None:
+    """One model call, for the daemon to price. `read` and `written` are the cached part of `prompt`."""
+    tokens = {"input": prompt, "output": completion, "cache_read": read, "cache_write": written}
+    send(encode("usage", {"model": model and str(model), "tokens": {k: int(n or 0) for k, n in tokens.items()}}))

@@ -1,0 +1,22 @@
+//! An agent's own output, which holds its log and its trace events.
+
+use serde_json::Value;
+
+use super::Host;
+use crate::model::{Json, Note};
+
+pub(super) fn note_line(host: &dyn Host, line: &str) {
+    // An event may follow text that was printed without a line break.
+    let start = line.find(r#"{"_binex_trace""#).unwrap_or(0);
+    let event = line.contains("_binex_trace").then(|| serde_json::from_str::<Value>(&line[start..]).ok()).flatten();
+    let Some(event) = event.filter(|event| event["_binex_trace"] == true) else {
+        return host.note(Note::Log(line.to_owned()));
+    };
+    if start > 0 {
+        host.note(Note::Log(line[..start].to_owned()));
+    }
+    if event["type"] == "progress" {
+        host.progress();
+    }
+    host.note(Note::Trace(Json::of(&event)));
+}

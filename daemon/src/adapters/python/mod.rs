@@ -1,0 +1,242 @@
+//! Users' Python: `local://` handlers and plugins, the frameworks' included, each in a worker process.
+
+mod frames;
+mod output;
+mod pool;
+mod process;
+mod registry;
+mod sdk;
+mod site;
+mod sources;
+mod worker;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use self::frames::{Lineage, Raised, Request, SentArtifact, Target, Task};
+use self::output::Audience;
+use self::pool::{Lease, Pool};
+pub(crate) use self::registry::{Plugin, plugin_for};
+pub(crate) use self::site::Site;
+use self::worker::Worker;
+use super::{Adapter, Call, Health, Reply, Scope};
+use crate::config::Config;
+use crate::model::{BinaryEnvelope, Failure, FailureKind, Json, Output};
+use crate::workflow::{Agent, Node, PythonEntry, PythonSettings};
+
+/// How long stopped code gets for its `finally` blocks, and a plugin for its `cancel` and `close`.
+const GRACE: Duration = Duration::from_secs(1);
+/// The limit for a question to a worker outside a run, and how long an import counts as progress within one.
+const IMPORT_PATIENCE: Duration = Duration::from_secs(120);
+
+pub(crate) struct PythonAdapter {
+    pool: Arc<Pool>,
+    /// The workers of calls that were dropped, each until its `cancel`.
+    abandoned: Mutex<HashMap<(String, usize), Lease>>,
+}
+
+/// Keeps a call's worker alive if the call is dropped, so that `cancel` can stop it gently.
+struct InCall<'a> {
+    lease: Option<Lease>,
+    adapter: &'a PythonAdapter,
+    call: &'a Call,
+}
+
+impl Drop for InCall<'_> {
+    fn drop(&mut self) {
+        if let Some(lease) = self.lease.take() {
+            crate::lock(&self.adapter.abandoned).insert((self.call.task_id(), self.call.attempt), lease);
+        }
+    }
+}
+
+fn settings_of(node: &Node) -> &PythonSettings {
+    match &node.agent {
+        Agent::Python(settings) => settings,
+        _ => unreachable!("only Python nodes are given to this adapter"),
+    }
+}
+
+#[async_trait]
+impl Adapter for PythonAdapter {
+    async fn execute(&self, call: &Call) -> Result<Reply, Failure> {
+        let (scope, settings) = (&call.scope, settings_of(call.node()));
+        let site = scope.python_site()?;
+        let mut in_call = InCall { lease: None, adapter: self, call };
+        let lease = in_call.lease.insert(self.lend(site, settings, &scope.config).await?);
+        lease.serve(Some(Audience { host: call.host.clone(), scope: scope.clone() }));
+        let outcome = async {
+            let target = while_beating(call, load(lease, site, settings)).await?;
+            lease.ask(&request_for(call, &call.run.to_string(), &target)).await
+        };
+        let outcome = outcome.await;
+        // After a failed import or a crash, the worker's state is unknown.
+        let (lease, outcome) = (in_call.lease.take(), outcome?);
+        lease.into_iter().for_each(|lease| lease.give_back(scope.config.python_idle));
+
+        let outputs: Vec<Output<Json>> =
+            read(&outcome.map_err(|raised| failure_of(&raised, FailureKind::Exception, site))?)?;
+        for envelope in outputs.iter().filter_map(|output| BinaryEnvelope::of(&output.content)) {
+            call.host.adopt_blob(envelope.sha256).await?;
+        }
+        Ok(Reply::Outputs(outputs))
+    }
+
+    async fn cancel(&self, call: &Call) {
+        let abandoned = crate::lock(&self.abandoned).remove(&(call.task_id(), call.attempt));
+        if let Some(lease) = abandoned {
+            lease.stop(GRACE).await;
+        }
+    }
+
+    async fn health(&self, scope: &Scope, node: &Node) -> Health {
+        match self.examine(scope, node, true).await.as_ref().map(String::as_str) {
+            Ok("alive") => Health::Alive,
+            Ok(state @ ("slow" | "degraded")) => Health::Degraded(format!("its adapter says it is {state}")),
+            Ok(state) => Health::Down(format!("its adapter says it is {state}")),
+            Err(failure) => Health::Down(failure.message.clone()),
+        }
+    }
+}
+
+impl PythonAdapter {
+    pub(super) fn new(home: PathBuf) -> Self {
+        Self { pool: Pool::new(home), abandoned: Mutex::default() }
+    }
+
+    pub(crate) async fn plugins(&self, site: &Site, config: &Config) -> Result<Vec<Plugin>, Failure> {
+        patiently(async {
+            let mut lease = self.pool.lend(site, |_| true, config).await?;
+            lease.serve(None);
+            let plugins = plugins_of(&mut lease, site).await?.to_vec();
+            lease.give_back(config.python_idle);
+            Ok(plugins)
+        })
+        .await
+    }
+
+    /// Imports what a node names, without calling it.
+    pub(crate) async fn check(&self, scope: &Scope, node: &Node) -> Result<(), Failure> {
+        self.examine(scope, node, false).await.map(drop)
+    }
+
+    async fn examine(&self, scope: &Scope, node: &Node, ask_health: bool) -> Result<String, Failure> {
+        let (site, settings) = (scope.python_site()?, settings_of(node));
+        patiently(async {
+            let mut lease = self.lend(site, settings, &scope.config).await?;
+            lease.serve(None);
+            let target = load(&mut lease, site, settings).await?;
+            let mut health = String::new();
+            if ask_health {
+                let outcome = lease.ask(&Request::Health { target: &target, config: &settings.config }).await?;
+                health = read(&outcome.map_err(|raised| failure_of(&raised, FailureKind::Exception, site))?)?;
+            }
+            lease.give_back(scope.config.python_idle);
+            Ok(health)
+        })
+        .await
+    }
+
+    async fn lend(&self, site: &Site, settings: &PythonSettings, config: &Config) -> Result<Lease, Failure> {
+        self.pool.lend(site, |target| *target.uri.as_ref().unwrap_or(&target.path) == settings.target, config).await
+    }
+}
+
+async fn patiently<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let late = |_| Failure::new(FailureKind::Timeout, format!("Python gave no answer within {IMPORT_PATIENCE:?}"));
+    tokio::time::timeout(IMPORT_PATIENCE, work).await.map_err(late)?
+}
+
+/// A handler cannot report progress until it has been imported, which may take seconds.
+async fn while_beating<T>(call: &Call, work: impl Future<Output = T>) -> T {
+    let Some(period) = call.node().heartbeat else { return work.await };
+    let mut work = std::pin::pin!(work);
+    for _ in 0..2 * IMPORT_PATIENCE.as_micros() / period.as_micros() {
+        let outcome = tokio::time::timeout(period / 2, &mut work).await;
+        call.host.progress();
+        if let Ok(value) = outcome {
+            return value;
+        }
+    }
+    work.await
+}
+
+async fn plugins_of<'a>(worker: &'a mut Worker, site: &Site) -> Result<&'a [Plugin], Failure> {
+    if worker.plugins.is_none() {
+        let listed =
+            worker.ask(&Request::Plugins {}).await?.map_err(|raised| failure_of(&raised, FailureKind::Config, site));
+        worker.plugins = Some(registry::with_bundled(read(&listed?)?));
+    }
+    Ok(worker.plugins.as_deref().unwrap_or_default())
+}
+
+/// Finds what serves a node, and has the worker import it unless it already has.
+async fn load(worker: &mut Worker, site: &Site, settings: &PythonSettings) -> Result<Target, Failure> {
+    let uri = Some(settings.target.clone());
+    let target = match &settings.entry {
+        PythonEntry::Handler => Target { path: settings.target.clone(), uri: None },
+        PythonEntry::Inline(class) => Target { path: class.clone(), uri },
+        PythonEntry::Installed => {
+            Target { path: plugin_for(&settings.scheme, plugins_of(worker, site).await?, site)?.path.clone(), uri }
+        }
+    };
+    if !worker.loaded.contains(&target) {
+        worker.ask(&Request::Load { target: &target }).await?.map_err(|raised| {
+            let Failure { kind, message } = failure_of(&raised, FailureKind::Config, site);
+            Failure::new(kind, format!("cannot load it with {}: {message}", site.interpreter.display()))
+        })?;
+        worker.loaded.insert(target.clone());
+    }
+    Ok(target)
+}
+
+fn request_for<'a>(call: &'a Call, run_id: &'a str, target: &'a Target) -> Request<'a> {
+    let node = call.node();
+    let backoff = if node.retry.exponential { "exponential" } else { "fixed" };
+    let task = Task {
+        id: call.task_id(),
+        run_id,
+        node_id: &node.id,
+        agent: &node.uri,
+        system_prompt: call.system_prompt.as_deref(),
+        inputs: &call.inputs,
+        input_artifact_refs: call.artifacts.iter().map(|artifact| artifact.id.to_string()).collect(),
+        attempt: call.attempt,
+        retry_policy: json!({"max_retries": node.retry.attempts, "backoff": backoff}),
+        deadline_ms: node.deadline.map(|deadline| deadline.as_millis()),
+        config: &settings_of(node).config,
+    };
+    let artifacts = call.artifacts.iter().map(|artifact| SentArtifact {
+        id: artifact.id.to_string(),
+        run_id,
+        r#type: &artifact.kind,
+        content: &artifact.content,
+        status: if artifact.partial { "partial" } else { "complete" },
+        metadata: artifact.metadata.as_ref(),
+        lineage: Lineage { produced_by: call.producer_of(artifact) },
+    });
+    Request::Call { target, task: Box::new(task), artifacts: artifacts.collect(), trace_id: call.run.trace_id() }
+}
+
+fn read<T: DeserializeOwned>(returned: &Json) -> Result<T, Failure> {
+    serde_json::from_str(returned.raw())
+        .map_err(|cause| Failure::new(FailureKind::BadReply, format!("Python returned something unusable: {cause}")))
+}
+
+fn failure_of(raised: &Raised, kind: FailureKind, site: &Site) -> Failure {
+    let (kind, remedy) = match raised.missing_module.as_deref().map(registry::package_of) {
+        None => (kind, String::new()),
+        Some(Some(package)) => (FailureKind::Config, format!("; install it with `{}`", site.install_command(package))),
+        Some(None) => {
+            let (folder, install) = (site.folders[0].display(), site.install_command("PACKAGE"));
+            (FailureKind::Config, format!("; put it in {folder}, or install it with `{install}`"))
+        }
+    };
+    Failure::new(kind, format!("{}{remedy}\n{}", raised.summary, raised.traceback).trim_end())
+}

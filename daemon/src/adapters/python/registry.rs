@@ -1,0 +1,65 @@
+//! Which plugin serves a scheme.
+
+use serde::Deserialize;
+
+use super::Site;
+use crate::model::{Failure, FailureKind};
+use crate::workflow::FRAMEWORK_SCHEMES;
+
+const SDK_PACKAGE: &str = "binex-sdk";
+/// Python Binex registers its own adapters for the frameworks, in modules that our `binex` package hides.
+const PYTHON_BINEX: &str = "binex";
+
+#[derive(Clone, Deserialize)]
+pub(crate) struct Plugin {
+    pub(crate) prefix: String,
+    pub(super) path: String,
+    pub(crate) package: String,
+    pub(crate) version: String,
+}
+
+/// The bundled plugins and the installed ones, by prefix.
+pub(super) fn with_bundled(mut installed: Vec<Plugin>) -> Vec<Plugin> {
+    installed.retain(|plugin| plugin.package != PYTHON_BINEX);
+    installed.extend(FRAMEWORK_SCHEMES.iter().map(|&prefix| Plugin {
+        prefix: prefix.to_owned(),
+        path: format!("binex._frameworks.{prefix}:Plugin"),
+        package: SDK_PACKAGE.to_owned(),
+        version: binex_proto::VERSION.to_owned(),
+    }));
+    installed.sort_by(|a, b| (&a.prefix, &a.package).cmp(&(&b.prefix, &b.package)));
+    installed
+}
+
+pub(crate) fn plugin_for<'a>(scheme: &str, plugins: &'a [Plugin], site: &Site) -> Result<&'a Plugin, Failure> {
+    let message = match plugins.iter().filter(|plugin| plugin.prefix == scheme).collect::<Vec<_>>()[..] {
+        [only] => return Ok(only),
+        [] => format!(
+            "no plugin serves `{scheme}://` in {}; install one with `{}`, or name its class in `config.adapter_class`",
+            site.interpreter.display(),
+            site.install_command("PACKAGE"),
+        ),
+        [first, second, ..] => format!(
+            "both {} and {} serve `{scheme}://`; uninstall one, or name a class in `config.adapter_class`",
+            first.package, second.package
+        ),
+    };
+    Err(Failure::new(FailureKind::Config, message))
+}
+
+/// The package that holds a module, where we know it. Guessing one could send the user to a stranger's.
+pub(super) fn package_of(module: &str) -> Option<&'static str> {
+    Some(match module.split('.').next()? {
+        "langchain" => "langchain",
+        "langchain_core" => "langchain-core",
+        "langchain_openai" => "langchain-openai",
+        "langchain_anthropic" => "langchain-anthropic",
+        "langgraph" => "langgraph",
+        "crewai" => "crewai",
+        "crewai_tools" => "crewai-tools",
+        "autogen" => "autogen",
+        "autogen_agentchat" | "autogen_core" => "autogen-agentchat",
+        "autogen_ext" => "autogen-ext",
+        _ => return None,
+    })
+}

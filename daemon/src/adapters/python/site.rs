@@ -1,0 +1,54 @@
+//! Where a run's Python runs. Runs share a worker only when all of this is equal.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::model::{Failure, FailureKind};
+use crate::project::{Environment, Project, Variables, find_interpreter};
+
+/// A shell changes these between any two commands.
+const VOLATILE: &[&str] = &["_", "OLDPWD", "PWD", "SHLVL"];
+
+pub(crate) struct Site {
+    pub(crate) interpreter: PathBuf,
+    pub(super) project: PathBuf,
+    /// Where user modules are looked for.
+    pub(super) folders: Vec<PathBuf>,
+    pub(super) env: Variables,
+    pub(super) identity: blake3::Hash,
+    /// Differs for each run, which checks a worker's sources once.
+    pub(super) serial: u64,
+}
+
+impl Site {
+    pub(crate) fn of(project: &Project, env: &Environment) -> Result<Self, Failure> {
+        static SERIAL: AtomicU64 = AtomicU64::new(0);
+        let interpreter =
+            find_interpreter(project, env).map_err(|problem| Failure::new(FailureKind::Config, problem))?;
+        let mut folders = vec![project.folder.clone(), project.root.clone()];
+        folders.dedup();
+        folders.extend(Some(project.root.join("src")).filter(|src| src.is_dir()));
+
+        let mut env = env.0.clone();
+        env.retain(|name, _| !VOLATILE.contains(&name.as_str()));
+        // As activating the virtual environment would, so that user code finds its programs.
+        if let Some(programs) = interpreter.parent().filter(|programs| programs.with_file_name("pyvenv.cfg").exists()) {
+            let path = env.entry("PATH".into()).or_default();
+            *path = format!("{}:{path}", programs.display());
+        }
+        let identity = blake3::hash(format!("{interpreter:?}{folders:?}{env:?}").as_bytes());
+        let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
+        Ok(Self { interpreter, project: project.root.clone(), folders, env, identity, serial })
+    }
+
+    /// The command that installs a package for this interpreter.
+    pub(super) fn install_command(&self, package: &str) -> String {
+        let interpreter = self.interpreter.to_string_lossy();
+        let interpreter = shlex::try_quote(&interpreter).unwrap_or_default();
+        let has_pip = ["pip", "pip3"].iter().any(|pip| self.interpreter.with_file_name(pip).exists());
+        match has_pip {
+            true => format!("{interpreter} -m pip install {package}"),
+            false => format!("uv pip install --python {interpreter} {package}"),
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! One worker. It serves one node at a time, so that ending it harms no other.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::net::unix::pipe;
+
+use super::Site;
+use super::frames::{Frame, Raised, Request, Target};
+use super::output::{Audience, Printed};
+use super::process::Process;
+use super::registry::Plugin;
+use super::sources::Sources;
+use crate::adapters::{llm, too_large};
+use crate::model::{Failure, FailureKind, Json, Note};
+
+const CHUNK: usize = 16 << 10;
+/// More than a pipe holds. A background process may go on printing for ever.
+const MAX_CHUNKS_AT_END: usize = 80;
+/// For the last frames of a process that has ended.
+const LAST_WORDS: Duration = Duration::from_millis(100);
+
+pub(super) struct Worker {
+    pub(super) identity: blake3::Hash,
+    pub(super) loaded: HashSet<Target>,
+    pub(super) plugins: Option<Vec<Plugin>>,
+    process: Process,
+    channel: UnixStream,
+    inbox: Vec<u8>,
+    /// How much of the inbox is known to hold no line break.
+    searched: usize,
+    output: pipe::Receiver,
+    printed: Printed,
+    sources: Sources,
+    /// The `Site::serial` for which its sources were last found current.
+    checked_for: u64,
+    request_sent: SystemTime,
+    max_frame: usize,
+}
+
+/// What a request came to, if the worker lived through it.
+pub(super) type Outcome = Result<Json, Raised>;
+
+impl Worker {
+    pub(super) fn start(site: &Site, sdk: &Path, blobs: &Path) -> Result<Self, Failure> {
+        let (process, channel, output) = Process::spawn(site, sdk, blobs).map_err(|cause| {
+            Failure::new(FailureKind::Config, format!("cannot start {}: {cause}", site.interpreter.display()))
+        })?;
+        Ok(Self {
+            identity: site.identity,
+            loaded: HashSet::new(),
+            plugins: None,
+            process,
+            channel,
+            inbox: Vec::new(),
+            searched: 0,
+            output,
+            printed: Printed::new(None),
+            sources: Sources::default(),
+            checked_for: site.serial,
+            request_sent: SystemTime::now(),
+            max_frame: 0,
+        })
+    }
+
+    /// Whether it still lives, and has the code that is on disk.
+    pub(super) fn is_fit_for(&mut self, site: &Site) -> bool {
+        let is_checked = std::mem::replace(&mut self.checked_for, site.serial) == site.serial;
+        self.process.is_alive() && (is_checked || self.sources.are_current())
+    }
+
+    /// What it prints from now on is this node's. What it printed while idle is no one's.
+    pub(super) fn serve(&mut self, audience: Option<Audience>) {
+        if self.max_frame > 0 {
+            self.drain_output();
+        }
+        let limits = audience.as_ref().map_or(crate::config::Config::default().limits, |it| it.scope.config.limits);
+        self.max_frame = limits.artifact_bytes;
+        self.printed = Printed::new(audience);
+    }
+
+    pub(super) fn rest(&mut self) {
+        self.printed = Printed::new(None);
+        self.inbox.shrink_to(CHUNK);
+    }
+
+    pub(super) async fn ask(&mut self, request: &Request<'_>) -> Result<Outcome, Failure> {
+        self.request_sent = SystemTime::now();
+        let line = [Json::of(request).raw(), "\n"].concat();
+        // If this fails the process has gone, and reading tells why.
+        let _ = self.channel.write_all(line.as_bytes()).await;
+        self.outcome().await
+    }
+
+    /// Gives the request in progress a moment to clean up, and then ends the process and its children.
+    pub(super) async fn stop(mut self, grace: Duration) {
+        self.process.ask_to_stop();
+        let outcome = tokio::time::timeout(grace, self.outcome()).await;
+        self.process.kill();
+        self.drain_output();
+        if let Ok(Ok(Err(raised))) = outcome {
+            self.printed.push(raised.traceback.as_bytes());
+        }
+        self.printed.finish();
+    }
+
+    /// Safe to cancel, and to call again.
+    async fn outcome(&mut self) -> Result<Outcome, Failure> {
+        let (mut chunk, mut output_is_open) = (Vec::new(), true);
+        let mut has_ended = false;
+        loop {
+            if let Some(outcome) = self.read_frames()? {
+                self.drain_output();
+                self.printed.finish();
+                return Ok(outcome);
+            }
+            self.inbox.reserve(CHUNK);
+            chunk.clear();
+            chunk.reserve(CHUNK);
+            tokio::select! {
+                read = self.channel.read_buf(&mut self.inbox) => if !matches!(read, Ok(1..)) { break },
+                read = self.output.read_buf(&mut chunk), if output_is_open => {
+                    output_is_open = matches!(read, Ok(1..));
+                    self.printed.push(&chunk);
+                }
+                _ = self.process.ended(), if !has_ended => has_ended = true,
+                () = async { tokio::time::sleep(LAST_WORDS).await }, if has_ended => break,
+            }
+        }
+        // The channel closes a moment before the process ends, unless user code closed it.
+        let how = tokio::time::timeout(LAST_WORDS * 10, self.process.ended()).await;
+        self.process.kill();
+        self.drain_output();
+        let how = how.unwrap_or("closed its channel to binexd".into());
+        let message = format!("the Python process {how}\n{}", self.printed.finish());
+        Err(Failure::new(FailureKind::Crashed, message.trim_end()))
+    }
+
+    fn read_frames(&mut self) -> Result<Option<Outcome>, Failure> {
+        while let Some(offset) = self.inbox[self.searched..].iter().position(|&byte| byte == b'\n') {
+            let end = std::mem::take(&mut self.searched) + offset;
+            let frame = serde_json::from_slice(&self.inbox[..end]).map_err(|cause| {
+                Failure::new(FailureKind::BadReply, format!("the Python process sent something unreadable: {cause}"))
+            })?;
+            self.inbox.drain(..=end);
+            match (frame, &self.printed.audience) {
+                (Frame::Returned(value), _) => return Ok(Some(Ok(value))),
+                (Frame::Raised(raised), _) => return Ok(Some(Err(raised))),
+                (Frame::Sources(paths), _) => self.sources.add(paths, self.request_sent),
+                (Frame::Cost(cost), Some(Audience { host, .. })) => host.note(Note::Cost(cost.into())),
+                (Frame::Usage { model, tokens }, Some(Audience { host, scope })) => {
+                    host.progress();
+                    host.note(Note::Cost(llm::cost_of_reported(model, tokens, &scope.config)));
+                }
+                (Frame::Cost(_) | Frame::Usage { .. }, None) => {}
+            }
+        }
+        self.searched = self.inbox.len();
+        if self.searched > self.max_frame + CHUNK { Err(too_large(self.max_frame)) } else { Ok(None) }
+    }
+
+    /// Reads what is in the pipe now. A worker prints before it replies, so that is all of a node's output.
+    fn drain_output(&mut self) {
+        let mut chunk = [0; CHUNK];
+        for _ in 0..MAX_CHUNKS_AT_END {
+            let Ok(count @ 1..) = rustix::io::read(&self.output, &mut chunk) else { break };
+            self.printed.push(&chunk[..count]);
+        }
+    }
+}

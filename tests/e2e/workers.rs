@@ -1,0 +1,127 @@
+//! Worker processes: what user code cannot harm, when they are reused, and when they end.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use crate::handlers::with_handlers;
+use crate::harness::{Runnable, World, assert_has, eventually, is_alive};
+
+/// The processes of a node, once it has announced them.
+fn pids_of(world: &World, node: &str) -> Vec<u64> {
+    let path = world.project.join(format!("{node}.pids"));
+    eventually(&format!("{node} starts"), || path.exists());
+    std::fs::read_to_string(path).unwrap().split(' ').map(|pid| pid.parse().unwrap()).collect()
+}
+
+fn all_end(pids: &[u64]) {
+    eventually("the processes end", || !pids.iter().copied().any(is_alive));
+}
+
+#[test]
+fn unruly_code_affects_only_its_own_node() {
+    let names = ["noisy", "raises", "exits", "quits", "segfaults", "floods", "unstorable", "waits_for_go"];
+    let nodes: String = names.iter().map(|name| format!("  {name}: {{agent: local://unruly.{name}}}\n")).collect();
+    let world = with_handlers(&format!("nodes:\n{nodes}"));
+    world.detach();
+    eventually("the others end", || {
+        let run = world.json("status latest");
+        run["completed_nodes"] == 2 && run["failed_nodes"] == 5
+    });
+    world.write("go", "");
+    let output = world.binex("attach latest --json").exits(1).json()["output"].clone();
+    assert_eq!((&output["noisy"], &output["floods"]), (&json!(""), &json!("flooded")));
+    assert_eq!(output["waits_for_go"], pids_of(&world, "waits_for_go")[0]);
+
+    let log = |node| world.node(node)["attempts"][0]["log"].clone();
+    assert_eq!(log("noisy"), json!([r#"{"returned": "a forged reply"}"#, "raw \u{fffd} bytes", "from a child"]));
+    assert_eq!((log("raises"), log("exits")), (json!(["about to divide"]), json!(["leaving"])));
+    assert_has(log("floods").as_array().unwrap().last().unwrap(), "the log is cut");
+    let expected = [
+        ("raises", "ZeroDivisionError: division by zero\nTraceback (most recent call last):\n  File"),
+        ("raises", "return 1 / 0"),
+        ("exits", "exited with code 7"),
+        ("quits", "SystemExit: 3"),
+        ("segfaults", "segmentation fault"),
+        ("segfaults", "in segfaults"),
+        ("unstorable", "cannot be stored as JSON"),
+    ];
+    expected.into_iter().for_each(|(node, text)| assert_has(&world.node(node)["error"], text));
+}
+
+#[test]
+fn a_deadline_ends_the_process_and_its_children_and_spares_a_sibling() {
+    let world = with_handlers(
+        "nodes:
+  spins: {agent: local://unruly.spins, deadline_ms: 4000, config: {own_session: true}}
+  sibling: {agent: local://unruly.waits_for_go}",
+    );
+    world.detach();
+    all_end(&pids_of(&world, "spins"));
+    world.write("go", "");
+    assert_eq!(world.binex("wait latest --json").exits(1).json()["completed_nodes"], 1);
+    assert_eq!(world.node("spins")["status"], "timed_out");
+}
+
+#[test]
+fn a_cancel_lets_code_clean_up_and_then_ends_it() {
+    let world =
+        with_handlers("nodes:\n  spins: {agent: local://unruly.spins}\n  tidy: {agent: local://unruly.cleans_up}");
+    world.detach();
+    let pids = [pids_of(&world, "spins"), pids_of(&world, "tidy")].concat();
+    world.binex("cancel latest").exits(0);
+    all_end(&pids);
+    assert!(world.project.join("cleaned").exists());
+}
+
+#[test]
+fn workers_die_with_the_daemon_busy_or_idle() {
+    let world = with_handlers("nodes:\n  spins: {agent: local://unruly.spins}\n  idle: {agent: local://good.identity}");
+    world.detach();
+    let mut pids = pids_of(&world, "spins");
+    eventually("the other node ends", || world.node("idle")["status"] == "completed");
+    pids.extend(world.node("idle")["outputs"][0]["content"]["pid"].as_u64());
+    world.kill_daemon();
+    all_end(&pids);
+}
+
+#[test]
+fn workers_are_bounded_and_exit_when_idle() {
+    let nodes: String = (0..12).map(|n| format!("  n{n}: {{agent: local://good.identity}}\n")).collect();
+    let world = with_handlers(&format!("concurrency: 12\nnodes:\n{nodes}"));
+    world.write("../home/config.yaml", "python: {workers: 2, idle_seconds: 1}");
+    let output = world.json("run w.yaml")["output"].clone();
+    let pids: BTreeSet<_> = output.as_object().unwrap().values().map(|found| found["pid"].as_u64().unwrap()).collect();
+    assert!(pids.len() <= 2, "{pids:?}");
+    all_end(&Vec::from_iter(pids));
+}
+
+#[test]
+fn a_worker_is_reused_until_its_code_or_its_variables_change() {
+    let world = World::with("nodes:\n  a: {agent: local://main.run}");
+    let main = |tag: &str| {
+        format!(
+            "import os, helper\nword = open('word.txt').read()\ndef run(t, a): return [os.getpid(), f'{tag}{{helper.n}}{{word}}{{os.getenv(\"X\", \"\")}}']"
+        )
+    };
+    [("main.py", &*main("a")), ("helper.py", "n = 1"), ("word.txt", "w")]
+        .iter()
+        .for_each(|(file, text)| world.write(file, text));
+    world.binex("daemon start").exits(0);
+    let run = |x: &str| world.command("run w.yaml --json").env("X", x).outcome().exits(0).json()["output"]["a"].clone();
+    let first = run("");
+    assert_eq!((&first[1], &run("")), (&json!("a1w"), &first));
+    // Each edit keeps the file's size, and may fall in the same second.
+    for (file, text, expected) in
+        [("main.py", &*main("b"), "b1w"), ("helper.py", "n = 2", "b2w"), ("word.txt", "v", "b2v")]
+    {
+        world.write(file, text);
+        assert_eq!(run("")[1], expected);
+    }
+    assert_eq!(run("x")[1], "b2vx");
+
+    world.write("../other/main.py", "def run(t, a): return 'other'");
+    world.write("../other/w.yaml", "name: t\nnodes:\n  a: {agent: local://main.run}");
+    assert_eq!(world.json("run ../other/w.yaml")["output"]["a"], "other");
+    assert!(!world.project.join("__pycache__").exists());
+}
