@@ -3,10 +3,13 @@
 use std::error::Error;
 
 const OMITTED_WHEN_ABSENT: &[&str] = &["Run.budget", "Run.remaining_budget", "Error.hint", "Plugin.problem"];
-const OMITTED_WHEN_EMPTY: &[&str] = &["Error.diagnostics", "RunReport.artifacts", "Validation.health"];
+const OMITTED_WHEN_EMPTY: &[&str] =
+    &["Error.diagnostics", "RunReport.artifacts", "Validation.health", "GatewayStatus.agents"];
 const FLATTENED: &[&str] = &["RunReport.run"];
 const RENAMED: &[(&str, &str)] = &[("Error.message", "error"), ("Error.kind", "code")];
 const REQUEST_BODIES: &[&str] = &["StartRunRequest"];
+/// What other gateways send.
+const FOREIGN_REPLIES: &[&str] = &["GatewayStatus", "GatewayAgent"];
 const SCALAR_MAPS: &[&str] = &["StartRunRequest.vars", "StartRunRequest.answers"];
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -27,6 +30,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     add(OMITTED_WHEN_ABSENT, r#"skip_serializing_if = "Option::is_none""#);
     add(OMITTED_WHEN_EMPTY, r#"skip_serializing_if = "Vec::is_empty""#);
+    add(&["GatewayStatus.gateway"], r#"skip_serializing_if = "String::is_empty""#);
     add(FLATTENED, "flatten");
     add(SCALAR_MAPS, r#"deserialize_with = "crate::json::scalars_as_text""#);
     for (field, name) in RENAMED {
@@ -49,6 +53,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     for body in REQUEST_BODIES {
         builder =
             builder.type_attribute(path(body), "#[derive(serde::Deserialize)] #[serde(default, deny_unknown_fields)]");
+    }
+    for reply in FOREIGN_REPLIES {
+        builder = builder.type_attribute(path(reply), "#[derive(serde::Deserialize)] #[serde(default)]");
     }
     Ok(builder.compile_fds(descriptors)?)
 }

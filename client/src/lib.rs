@@ -10,9 +10,7 @@ use std::process::ExitCode;
 use binex_proto::{Error, Result};
 use clap::{Parser, Subcommand};
 
-use crate::commands::{
-    answer, attach, cancel, daemon, hello, list, plugins, resume, run, runs, status, trace, validate, wait,
-};
+use crate::commands::*;
 use crate::session::Session;
 
 /// A debuggable, durable runtime for AI agent workflows.
@@ -61,6 +59,11 @@ enum Command {
     /// List and check Python plugins
     #[command(subcommand)]
     Plugins(plugins::Command),
+    /// Serve the project's gateway to other programs, or look at one
+    Gateway(gateway::Args),
+    /// Write files to start from
+    #[command(subcommand)]
+    Scaffold(scaffold::Command),
     /// Start, stop or check the daemon
     #[command(subcommand)]
     Daemon(daemon::Command),
@@ -108,6 +111,8 @@ async fn dispatch(command: Command, json: bool) -> Result<u8> {
         Command::Resume(args) => resume::execute(session, args).await,
         Command::Trace(command) => trace::execute(session, command).await,
         Command::Plugins(command) => plugins::execute(session, command).await,
+        Command::Gateway(args) => gateway::execute(session, args).await,
+        Command::Scaffold(command) => scaffold::execute(session, command),
         Command::Daemon(command) => daemon::execute(session, command).await,
     }
 }

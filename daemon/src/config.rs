@@ -77,7 +77,7 @@ impl ConfigFile {
             let mut findings = Findings::default();
             let mut config = Config::default();
             let root = document::parse(&text, Format::Yaml, max_bytes, &mut findings);
-            if let Some(root) = root.filter(|root| !matches!(root.value, document::Value::Null)) {
+            if let Some(root) = root.map(Item::or_empty_map) {
                 config.read(&root, &mut findings);
             }
             let (file, failed) = (self.path.to_string_lossy(), findings.has_errors());

@@ -5,6 +5,8 @@ mod api;
 mod config;
 mod document;
 mod engine;
+mod gateway;
+mod http;
 mod model;
 mod project;
 mod runtime;

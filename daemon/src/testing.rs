@@ -36,6 +36,7 @@ pub(crate) fn load_text(text: &str, env: &[(&str, &str)], vars: &[(&str, &str)],
     let bindings = Bindings {
         env: &Environment(owned(env)),
         vars: &owned(vars),
+        has_gateway: false,
         find_plugin: Some(&|_| Err("install one".into())),
     };
     let snapshot = Snapshot { text: text.to_owned(), ..Snapshot::default() };

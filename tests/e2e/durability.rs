@@ -63,7 +63,7 @@ fn kills_at_any_moment_repeat_no_finished_node() {
         World::with(&format!("nodes:\n  n0: {{agent: local://echo}}\n{}", (1..=600).map(node).collect::<String>()));
     world.detach();
     for kill in 1..=5 {
-        eventually("the run moves on", || agent.seen().len() >= kill * 40);
+        eventually("the run moves on", || agent.skills().len() >= kill * 40);
         world.kill_daemon();
         world.binex("daemon start").exits(0);
     }

@@ -140,5 +140,5 @@ fn a_run_keeps_its_proxy_across_a_restart() {
     world.command("run w.yaml").env("HTTP_PROXY", &proxy.url).outcome().exits(3);
     world.kill_daemon();
     world.command("attach latest").fed("hi\n").exits(0);
-    assert_eq!(proxy.seen()[0].path, "http://agent.invalid:1/execute");
+    assert_eq!(proxy.seen_at("http://agent.invalid:1/execute").len(), 1);
 }

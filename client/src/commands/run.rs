@@ -30,6 +30,9 @@ pub(crate) struct Args {
     /// Ignore each node's `fallbacks`
     #[arg(long)]
     no_fallback: bool,
+    /// Send a2a:// nodes through this gateway, not the project's own
+    #[arg(long, value_name = "URL")]
+    gateway: Option<String>,
 }
 
 pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
@@ -42,6 +45,7 @@ pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
         answers: args.answers.into_iter().collect(),
         stream: args.stream || !args.no_stream && !session.json && std::io::stdout().is_terminal(),
         no_fallback: args.no_fallback,
+        gateway: args.gateway,
         cwd,
         env,
         ..StartRunRequest::default()

@@ -22,6 +22,7 @@ fn record(record: &Record) {
     line("Status", Some(&name_of(record.status())));
     line("Reason", record.reason.as_deref());
     line("Model", record.actual_model.as_deref());
+    line("Served by", record.routed_to.as_deref());
     line("Latency", Some(&print::duration(record.latency_ms)));
     for cost in &record.costs {
         let tokens = cost.prompt_tokens.zip(cost.completion_tokens);
@@ -33,9 +34,17 @@ fn record(record: &Record) {
         line("Answered by", Some(&format!("{} ({})", answer.by, answer.client)));
     }
     line("Error", record.error.as_deref());
-    for attempt in record.attempts.iter().filter(|attempt| record.attempts.len() > 1 || !attempt.log.is_empty()) {
+    for attempt in record
+        .attempts
+        .iter()
+        .filter(|attempt| record.attempts.len() > 1 || attempt.tries.len() > 1 || !attempt.log.is_empty())
+    {
         let title = format!("attempt {}: {}", attempt.number, name_of(attempt.status()));
         out!("\n{}", heading(&title));
+        attempt
+            .tries
+            .iter()
+            .for_each(|tried| out!("{}: {}", safe(&tried.agent), safe(tried.error.as_deref().unwrap_or("served it"))));
         attempt.log.iter().chain(&attempt.error).for_each(|entry| out!("{}", safe(entry)));
     }
     if let Some(prompt) = &record.prompt {

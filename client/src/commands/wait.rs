@@ -1,6 +1,6 @@
 use binex_proto::Result;
 
-use crate::follow::Reconnects;
+use crate::follow::{Reconnects, reattach};
 use crate::print;
 use crate::session::Session;
 
@@ -17,7 +17,7 @@ pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
     let run = loop {
         match daemon.wait_run(session.run_ref(&id)).await {
             Ok(run) => break run.into_inner(),
-            Err(status) => daemon = reconnects.after(status, session, &id).await?,
+            Err(status) => daemon = reconnects.after(status, session, &reattach(&id)).await?,
         }
     };
     session.show(&run, print::run);

@@ -12,7 +12,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::dialog::Dialog;
 use self::progress::Progress;
-pub(crate) use self::reconnect::Reconnects;
+pub(crate) use self::reconnect::{Reconnects, reattach};
 use crate::print::{self, heading, note, out, safe};
 use crate::session::Session;
 
@@ -96,7 +96,7 @@ impl<'a> Watcher<'a> {
         let mut reconnects = Reconnects::default();
         while let Err(status) = self.watch_once(daemon).await {
             self.progress.finish();
-            *daemon = reconnects.after(status, self.session, self.id).await?;
+            *daemon = reconnects.after(status, self.session, &reattach(self.id)).await?;
         }
         Ok(())
     }

@@ -14,13 +14,13 @@ const GRACE: Duration = Duration::from_secs(2);
 pub(crate) struct Reconnects(u32);
 
 impl Reconnects {
-    pub(crate) async fn after(&mut self, status: tonic::Status, session: &Session, run: &str) -> Result<Client> {
+    pub(crate) async fn after(&mut self, status: tonic::Status, session: &Session, remedy: &str) -> Result<Client> {
         self.0 += 1;
         let daemon_replied = !status.details().is_empty();
         if daemon_replied || self.0 > MAX_RECONNECTS {
             return Err(match Error::from(status) {
                 error if error.kind() != ErrorKind::Unavailable => error,
-                error => error.with_hint(format!("the run is safe, and carries on with `binex attach {run}`")),
+                error => error.with_hint(remedy),
             });
         }
         note!("Lost the connection to binexd; reconnecting.");
@@ -37,4 +37,8 @@ impl Reconnects {
             Err(_) => session.daemon().await,
         }
     }
+}
+
+pub(crate) fn reattach(run: &str) -> String {
+    format!("the run is safe, and carries on with `binex attach {run}`")
 }

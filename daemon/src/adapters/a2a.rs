@@ -1,144 +1,227 @@
-//! `a2a://`: a remote agent that serves `POST /execute`, `GET /health` and `POST /cancel`.
+//! `a2a://`: a remote agent, called directly, through the project's gateway, or through one that `--gateway` names.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use indexmap::IndexMap;
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use serde::{Deserialize, Serialize};
+use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
-use super::http::{Clients, read_body, transport_failure};
 use super::{Adapter, Call, Health, Reply, Scope, log};
-use crate::model::{Cost, CostSource, Failure, FailureKind, Json, Note, Output};
-use crate::workflow::{Agent, Node};
+use crate::gateway::wire::execute::{Attachment, Directions, RouteReply, RouteRequest};
+use crate::gateway::wire::{Asking, Returned, Task, WireArtifact, Work, fetch};
+use crate::gateway::{Address, Gateways, Peer, Target, Unrouted};
+use crate::model::{
+    BinaryEnvelope, Cost, CostSource, Failure, FailureKind, Json, Note, Output, Question, QuestionKind, Try,
+};
+use crate::workflow::{Agent, Node, RemoteSettings};
 
+pub(crate) const GATEWAY_KEY: &str = "BINEX_GATEWAY_API_KEY";
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 const HEADER_UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 
-pub(super) struct A2aAdapter {
-    http: Clients,
-}
+pub(super) struct A2aAdapter(pub(super) Arc<Gateways>);
 
-#[derive(Serialize)]
-struct ExecuteRequest<'a> {
-    task_id: &'a str,
-    skill: &'a str,
-    system_prompt: Option<&'a str>,
-    trace_id: String,
-    artifacts: Vec<SentArtifact<'a>>,
-    inputs: &'a IndexMap<String, Json>,
-}
-
-#[derive(Serialize)]
-struct SentArtifact<'a> {
-    id: String,
-    r#type: &'a str,
-    content: &'a Json,
-}
-
-#[derive(Deserialize)]
-struct ExecuteReply {
-    artifacts: Option<Vec<ReturnedArtifact>>,
-    #[serde(default)]
-    cost: Value,
-    #[serde(default)]
-    stderr: Value,
-}
-
-#[derive(Deserialize)]
-struct ReturnedArtifact {
-    r#type: Option<String>,
-    content: Option<Json>,
-}
-
-impl A2aAdapter {
-    pub(super) fn new(http: Clients) -> Self {
-        Self { http }
-    }
-}
-
-fn base_url(node: &Node) -> &str {
+fn settings_of(node: &Node) -> &RemoteSettings {
     match &node.agent {
-        Agent::A2a(url) => url,
+        Agent::A2a(settings) => settings,
         _ => unreachable!("only a2a:// nodes are given to this adapter"),
     }
+}
+
+/// `None` for a capability.
+fn address_of(settings: &RemoteSettings) -> Option<Address> {
+    let key = settings.api_key.as_ref().and_then(|key| HeaderValue::try_from(key).ok());
+    let headers = Vec::from_iter(key.map(|key| (HeaderName::from_static("x-api-key"), key)));
+    settings.target.contains("://").then(|| Address {
+        headers,
+        protocol: settings.protocol,
+        ..Address::open(&settings.target)
+    })
+}
+
+fn asked_by(call: &Call) -> Option<Asking> {
+    serde_json::from_str(call.continuation.as_ref()?.raw()).ok()
 }
 
 #[async_trait]
 impl Adapter for A2aAdapter {
     async fn execute(&self, call: &Call) -> Result<Reply, Failure> {
-        let (url, task_id) = (format!("{}/execute", base_url(call.node())), call.task_id());
-        let sent = call.artifacts.iter().map(|artifact| SentArtifact {
-            id: artifact.id.to_string(),
-            r#type: &artifact.kind,
-            content: &artifact.content,
-        });
-        let request = ExecuteRequest {
-            task_id: &task_id,
-            skill: &call.node().id,
-            system_prompt: call.system_prompt.as_deref(),
-            trace_id: call.run.trace_id(),
-            artifacts: sent.collect(),
-            inputs: &call.inputs,
+        let (scope, settings) = (&call.scope, settings_of(call.node()));
+        let task = Task {
+            work: &work_of(call).await?,
+            placed: &call.artifacts.iter().map(|artifact| artifact.is_placed).collect::<Vec<_>>(),
+            idempotency_key: &idempotency_key(call),
+            resume: asked_by(call).zip(call.answer.as_ref().map(|answer| answer.text().to_owned())),
+            // The runtime holds the node's own deadline.
+            timeout: call.node().deadline.map_or(scope.config.limits.call, |_| Duration::MAX),
+            max_bytes: scope.config.limits.artifact_bytes,
+            secrets: &scope.secrets,
         };
-        let post = self.http.for_url(&url, &call.scope.env)?.post(&url).json(&request);
-        let response = post.header("Idempotency-Key", idempotency_key(call)).send().await;
-        let response = response.map_err(|error| transport_failure(&error))?;
-        let status = response.status();
-        let body = read_body(response, call.scope.config.limits.artifact_bytes).await?;
-        let quoted = || call.scope.quote(&String::from_utf8_lossy(&body));
-        if !status.is_success() {
-            let kind = FailureKind::of_http_status(status.as_u16());
-            return Err(Failure::new(kind, format!("the agent answered {status}: {}", quoted())));
-        }
-        let malformed = |problem: String| Failure::new(FailureKind::BadReply, format!("{problem}: {}", quoted()));
-        let reply: ExecuteReply = serde_json::from_slice(&body).map_err(|cause| {
-            malformed(format!("the agent's reply is malformed ({})", call.scope.quote(&cause.to_string())))
-        })?;
-        note_cost_and_log(call, &reply);
-        let returned = reply.artifacts.ok_or_else(|| malformed("the agent's reply has no `artifacts` list".into()))?;
-        let output = |artifact: ReturnedArtifact| {
-            Output::new(artifact.r#type.unwrap_or("unknown".into()), artifact.content.unwrap_or_else(Json::null))
+        let address = address_of(settings);
+        let returned = match (&scope.options.gateway, &scope.gateway, &address) {
+            (Some(url), ..) => self.through_external(url, call, &task).await?,
+            (_, Some(gateway), _) => {
+                let target =
+                    Target { name: &settings.target, address: address.as_ref().map(|it| (it, &*self.0, &scope.env)) };
+                let mut on_try = |tried| call.host.note(Note::Tried(tried));
+                let routed = gateway.route(target, &settings.routing, &task, &mut on_try).await;
+                routed.map_err(|(Unrouted::NoAgent(failure) | Unrouted::AllFailed(failure))| failure)?.returned
+            }
+            (.., Some(address)) => {
+                self.0.peer(address).call(&self.0.client(&address.endpoint, &scope.env)?, &task).await?
+            }
+            _ => return Err(Failure::new(FailureKind::Config, "a capability needs a gateway")),
         };
-        Ok(Reply::Outputs(returned.into_iter().map(output).collect()))
+        reply_of(call, returned).await
     }
 
-    async fn cancel(&self, call: &Call) {
-        let url = format!("{}/cancel", base_url(call.node()));
-        if let Ok(client) = self.http.for_url(&url, &call.scope.env) {
-            let _ = client.post(url).json(&json!({"task_id": call.task_id()})).timeout(CANCEL_TIMEOUT).send().await;
-        }
+    async fn recall(&self, call: &Call) {
+        let (scope, settings, asked) = (&call.scope, settings_of(call.node()), asked_by(call));
+        let links = if scope.options.gateway.is_none() { self.links_of(scope, settings) } else { Vec::new() };
+        let (task_id, remote) = (call.task_id(), asked.as_ref().map(|asked| asked.task.as_str()));
+        futures_util::future::join_all(links.iter().map(|(peer, client)| peer.recall(client, &task_id, remote))).await;
     }
 
     async fn health(&self, scope: &Scope, node: &Node) -> Health {
-        let url = format!("{}/health", base_url(node));
-        let probe = async {
-            let request = self.http.for_url(&url, &scope.env)?.get(&url).timeout(HEALTH_TIMEOUT);
-            request.send().await.map_err(|error| transport_failure(&error))
-        };
-        match probe.await {
-            Ok(response) if response.status().is_success() => Health::Alive,
-            Ok(response) => Health::Degraded(format!("/health answered {}", response.status())),
-            Err(failure) => Health::Down(failure.message),
+        let settings = settings_of(node);
+        if let Some(gateway) = &scope.gateway {
+            gateway.settle().await;
+        }
+        let links = self.links_of(scope, settings);
+        let probes =
+            futures_util::future::join_all(links.iter().map(|(peer, client)| peer.probe(client, HEALTH_TIMEOUT)));
+        match probes.await.into_iter().map(|condition| condition.problem).min_by_key(Option::is_some) {
+            Some(None) => Health::Alive,
+            Some(Some(problem)) if problem.kind == FailureKind::Server => Health::Degraded(problem.message),
+            Some(Some(problem)) => Health::Down(problem.message),
+            None => Health::Down("no agent has this capability".into()),
         }
     }
 }
 
+impl A2aAdapter {
+    /// The agents that a node's work may go to.
+    fn links_of(&self, scope: &Scope, settings: &RemoteSettings) -> Vec<(Arc<Peer>, reqwest::Client)> {
+        let mut links = scope.gateway.as_ref().map(|gateway| gateway.links_for(&settings.target)).unwrap_or_default();
+        if let Some(address) = address_of(settings).filter(|_| links.is_empty()) {
+            links.extend(self.0.client(&address.endpoint, &scope.env).map(|client| (self.0.peer(&address), client)));
+        }
+        links
+    }
+
+    /// The gateway stops the agent when this call hangs up.
+    async fn through_external(&self, gateway: &str, call: &Call, task: &Task<'_>) -> Result<Returned, Failure> {
+        let (settings, url) = (settings_of(call.node()), format!("{}/route", gateway.trim_end_matches('/')));
+        let mut routing = settings.routing.clone();
+        // Python Binex's gateway would otherwise give a try 30 seconds.
+        let limit = call.node().deadline.unwrap_or(call.scope.config.limits.call);
+        routing.timeout_ms.get_or_insert(limit.as_millis().try_into().unwrap_or(u32::MAX));
+        let agent_uri = format!("a2a://{}", settings.target);
+        let directions = Directions { agent_uri, routing: Some(routing), can_ask: true, resume: task.resume.clone() };
+        let mut request =
+            self.0.client(&url, &call.scope.env)?.post(&url).header("Idempotency-Key", task.idempotency_key);
+        if let Some(key) = call.scope.env.setting(GATEWAY_KEY) {
+            request = request.header("X-API-Key", key);
+        }
+        let response = fetch(request.json(&RouteRequest { work: task.work, directions }), task.max_bytes).await?;
+        let reply: RouteReply = task.parse("gateway", &response).or_else(|failure| {
+            let told =
+                serde_json::from_slice::<RouteReply>(&response.1).ok().filter(|reply| reply.error_kind.is_some());
+            let hint = if failure.kind == FailureKind::Auth { format!("; set {GATEWAY_KEY}") } else { String::new() };
+            told.ok_or_else(|| Failure { message: failure.message + &hint, ..failure })
+        })?;
+        let served = reply.routed_to.zip(reply.endpoint).map(|(agent, endpoint)| Try {
+            agent,
+            endpoint,
+            was_called: true,
+            error: None,
+        });
+        let tries = if reply.tries.is_empty() { Vec::from_iter(served) } else { reply.tries };
+        tries.into_iter().for_each(|tried| call.host.note(Note::Tried(tried)));
+        if let Some((kind, message)) = reply.error_kind.zip(reply.error) {
+            return Err(Failure::new(kind, message));
+        }
+        if reply.artifacts.is_none() && reply.asking.is_none() {
+            return Err(Failure::new(
+                FailureKind::BadReply,
+                format!("the gateway's reply has no `artifacts` list: {}", task.quote(&response.1)),
+            ));
+        }
+        Ok(Returned { artifacts: reply.artifacts, cost: reply.cost.into(), stderr: reply.stderr, asking: reply.asking })
+    }
+}
+
+async fn work_of(call: &Call) -> Result<Work, Failure> {
+    let mut artifacts = Vec::with_capacity(call.artifacts.len());
+    for artifact in &call.artifacts {
+        let content = Some(with_bytes(call, &artifact.content).await?);
+        artifacts.push(WireArtifact {
+            id: Some(artifact.id.to_string()),
+            r#type: Some(artifact.kind.clone()),
+            content,
+        });
+    }
+    let mut inputs = call.inputs.clone();
+    for value in inputs.values_mut() {
+        *value = with_bytes(call, value).await?;
+    }
+    let (skill, system_prompt) = (Some(call.node().id.clone()), call.system_prompt.clone());
+    Ok(Work { task_id: call.task_id(), skill, system_prompt, trace_id: call.run.trace_id(), artifacts, inputs })
+}
+
+/// A binary artifact's content with its bytes in it. Other content stays as it is.
+async fn with_bytes(call: &Call, content: &Json) -> Result<Json, Failure> {
+    let Some(envelope) = BinaryEnvelope::of(content) else { return Ok(content.clone()) };
+    Ok(attach(&envelope, &call.host.read_blob(envelope.sha256.clone()).await?))
+}
+
+pub(crate) fn attach(envelope: &BinaryEnvelope, bytes: &[u8]) -> Json {
+    let mut attachment = Attachment::new(envelope.mime.clone(), envelope.name.clone(), STANDARD.encode(bytes));
+    attachment
+        .rest
+        .extend([("size".to_owned(), envelope.size.into()), ("sha256".to_owned(), envelope.sha256.as_str().into())]);
+    Json::of(&attachment)
+}
+
+async fn reply_of(call: &Call, returned: Returned) -> Result<Reply, Failure> {
+    let texts = returned.stderr.as_array().map_or(std::slice::from_ref(&returned.stderr), Vec::as_slice);
+    texts.iter().filter_map(Value::as_str).flat_map(str::lines).for_each(|line| log::note_line(&*call.host, line));
+    if let Some(asking) = returned.asking {
+        let (text, continuation) = (asking.question.clone(), Some(Json::of(&asking)));
+        return Ok(Reply::Ask(Question { kind: QuestionKind::Input, text, context: Vec::new(), continuation }));
+    }
+    let reported = returned.cost.as_f64().filter(|&amount| amount >= 0.0);
+    let source = if reported.is_some() { CostSource::AgentReport } else { CostSource::Unknown };
+    call.host.note(Note::Cost(Cost { amount: reported.or(Some(0.0)), source, ..Cost::default() }));
+
+    let mut outputs: Vec<Output<Json>> = returned.artifacts.into_iter().flatten().map(Output::from).collect();
+    for output in &mut outputs {
+        let Some(Attachment { mime, name, base64, .. }) = Attachment::of(&output.content) else { continue };
+        let bytes = STANDARD_PAD_INDIFFERENT.decode(&base64).or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(&base64));
+        let bytes = bytes
+            .map_err(|cause| Failure::new(FailureKind::BadReply, format!("the agent's file is not base64: {cause}")))?;
+        let size = bytes.len();
+        let (sha256, path) = call.host.write_blob(bytes).await?;
+        output.content = Json::of(
+            &json!({"kind": "binary", "mime": mime, "size": size, "sha256": sha256, "path": path, "name": name}),
+        );
+    }
+    Ok(Reply::Outputs(outputs))
+}
+
 /// The same after a crash, so that the agent can skip work it has done. New after a failure, so that it tries again.
 fn idempotency_key(call: &Call) -> String {
-    let key = utf8_percent_encode(&call.task_id(), HEADER_UNSAFE).to_string();
+    let key = header_safe(&call.task_id());
     match call.earlier_failures {
         0 => key,
         failures => format!("{key}#{}", failures + 1),
     }
 }
 
-fn note_cost_and_log(call: &Call, reply: &ExecuteReply) {
-    let reported = reply.cost.as_f64().filter(|&amount| amount >= 0.0);
-    let source = if reported.is_some() { CostSource::AgentReport } else { CostSource::Unknown };
-    call.host.note(Note::Cost(Cost { amount: reported.or(Some(0.0)), source, ..Cost::default() }));
-    let texts = reply.stderr.as_array().map_or(std::slice::from_ref(&reply.stderr), Vec::as_slice);
-    texts.iter().filter_map(Value::as_str).flat_map(str::lines).for_each(|line| log::note_line(&*call.host, line));
+pub(crate) fn header_safe(text: &str) -> String {
+    utf8_percent_encode(text, HEADER_UNSAFE).to_string()
 }

@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 use super::Site;
 use crate::config::Config;
+use crate::gateway::Gateway;
 use crate::model::{Answer, ArtifactId, Failure, Json, NodeIndex, Note, Payload, RunId, RunOptions, excerpt};
 use crate::project::{Environment, Project, Secrets};
 use crate::workflow::{Node, Reference, Workflow};
@@ -20,6 +21,8 @@ pub(crate) struct Scope {
     pub(crate) config: Arc<Config>,
     pub(crate) options: RunOptions,
     pub(crate) project: Project,
+    /// The project's own, if the workflow has remote agents.
+    pub(crate) gateway: Option<Arc<Gateway>>,
     python_site: OnceLock<Result<Site, Failure>>,
 }
 
@@ -32,7 +35,7 @@ impl Scope {
         config: Arc<Config>,
     ) -> Self {
         let (workflow, options) = (Arc::new(workflow), RunOptions::default());
-        Self { workflow, env, secrets, config, options, project, python_site: OnceLock::new() }
+        Self { workflow, env, secrets, config, options, project, gateway: None, python_site: OnceLock::new() }
     }
 
     pub(crate) fn python_site(&self) -> Result<&Site, Failure> {
@@ -65,6 +68,11 @@ pub(crate) trait Host: Send + Sync {
     /// Makes durable a blob that user code has written.
     async fn adopt_blob(&self, sha256: String) -> Result<(), Failure>;
 
+    async fn read_blob(&self, sha256: String) -> Result<Vec<u8>, Failure>;
+
+    /// Returns the hash and the path.
+    async fn write_blob(&self, bytes: Vec<u8>) -> Result<(String, String), Failure>;
+
     /// Waits for room under the provider's cap, giving up any slot at another provider.
     async fn occupy(&self, provider: &str);
 }
@@ -93,7 +101,6 @@ pub(crate) struct Call {
     pub(crate) artifacts: Vec<InputArtifact>,
     /// The answer to the question that this attempt asked, and that question's continuation.
     pub(crate) answer: Option<Answer>,
-    #[expect(dead_code, reason = "no adapter that asks needs one yet")]
     pub(crate) continuation: Option<Json>,
     pub(crate) started: tokio::time::Instant,
 }

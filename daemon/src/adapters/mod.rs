@@ -2,19 +2,21 @@
 
 mod a2a;
 mod call;
-mod http;
 mod human;
 mod llm;
 mod local;
 mod log;
 mod python;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 
+pub(crate) use a2a::{GATEWAY_KEY, attach, header_safe};
 pub(crate) use call::{Call, Host, InputArtifact, Scope};
-pub(crate) use http::{NETWORK_VARIABLES, too_large};
 pub(crate) use python::{Site, plugin_for};
 
+use crate::gateway::Gateways;
 use crate::model::{Failure, Json, Output, Question};
 use crate::workflow::{Agent, Node};
 
@@ -38,6 +40,9 @@ pub(crate) trait Adapter: Send + Sync {
     /// Stops whatever dropping `execute` did not.
     async fn cancel(&self, _call: &Call) {}
 
+    /// Stops work that an attempt left with its agent, at a crash or a question.
+    async fn recall(&self, _call: &Call) {}
+
     /// Whether the node's agent could take a call now. It must cost nothing.
     async fn health(&self, _scope: &Scope, _node: &Node) -> Health {
         Health::Alive
@@ -47,15 +52,18 @@ pub(crate) trait Adapter: Send + Sync {
 pub(crate) struct Adapters {
     llm: llm::LlmAdapter,
     a2a: a2a::A2aAdapter,
+    pub(crate) gateways: Arc<Gateways>,
     pub(crate) python: python::PythonAdapter,
 }
 
 impl Adapters {
     pub(crate) fn new(home: &std::path::Path) -> Self {
-        let http = http::Clients::default();
+        let http = crate::http::Clients::default();
+        let gateways = Arc::new(Gateways::new(http.clone()));
         Self {
-            llm: llm::LlmAdapter::new(http.clone()),
-            a2a: a2a::A2aAdapter::new(http),
+            llm: llm::LlmAdapter::new(http),
+            a2a: a2a::A2aAdapter(gateways.clone()),
+            gateways,
             python: python::PythonAdapter::new(home.to_owned()),
         }
     }

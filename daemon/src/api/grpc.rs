@@ -30,6 +30,20 @@ fn from_same_version<T>(request: Request<T>) -> Result<T, Error> {
     }
 }
 
+/// A stream of one item, which keeps `held` alive until the client hangs up or the daemon stops.
+fn while_held<T: Send + 'static>(
+    service: Arc<Service>,
+    item: T,
+    held: impl Send + 'static,
+) -> BoxStream<'static, Result<T, Status>> {
+    let until_stopped = async move {
+        let _held = held;
+        service.stopped().await;
+        Err(crate::runtime::stopping().into())
+    };
+    futures_util::stream::iter([Ok(item)]).chain(futures_util::stream::once(until_stopped)).boxed()
+}
+
 /// Each listed call goes to the service function of the same name.
 macro_rules! serve {
     ($($method:ident($request:ident) -> $reply:ident;)*) => {
@@ -46,6 +60,16 @@ macro_rules! serve {
 
             async fn stop_daemon(&self, request: Request<api::Empty>) -> Result<Response<api::Daemon>, Status> {
                 Ok(Response::new(self.0.stop_daemon(request.into_inner()).await?))
+            }
+
+            type ServeGatewayStream = BoxStream<'static, Result<api::GatewayServer, Status>>;
+
+            async fn serve_gateway(
+                &self,
+                request: Request<api::ServeGatewayRequest>,
+            ) -> Result<Response<Self::ServeGatewayStream>, Status> {
+                let (started, serving) = super::gateway::start(self.0.clone(), from_same_version(request)?).await?;
+                Ok(Response::new(while_held(self.0.clone(), started, serving)))
             }
 
             type WatchRunStream = BoxStream<'static, Result<api::RunEvent, Status>>;
@@ -67,6 +91,7 @@ serve! {
     validate(ValidateRequest) -> Validation;
     list_plugins(Caller) -> PluginList;
     check_plugins(ValidateRequest) -> PluginCheck;
+    get_gateway(GatewayRequest) -> GatewayStatus;
     start_run(StartRunRequest) -> StartedRun;
     list_runs(ListRunsRequest) -> RunList;
     get_run(RunRef) -> Run;

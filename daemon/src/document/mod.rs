@@ -3,6 +3,7 @@
 
 mod findings;
 mod parse;
+mod placeholders;
 mod read;
 
 use std::io::Read as _;
@@ -14,6 +15,7 @@ use indexmap::IndexMap;
 
 pub(crate) use findings::{Findings, nearest, refusal};
 pub(crate) use parse::parse;
+pub(crate) use placeholders::{Piece, scan};
 pub(crate) use read::{Fields, Read};
 
 /// Byte offsets into the source.
@@ -49,6 +51,11 @@ impl Item {
     /// The value under a key, unless it is missing or null.
     pub(crate) fn get(&self, key: &str) -> Option<&Item> {
         self.as_map()?.get(key).map(|entry| &entry.item).filter(|item| !matches!(item.value, Value::Null))
+    }
+
+    /// An empty file has no settings, and is no error.
+    pub(crate) fn or_empty_map(self) -> Self {
+        if let Value::Null = self.value { Self { value: Value::Map(Box::default()), ..self } } else { self }
     }
 
     pub(crate) fn as_map(&self) -> Option<&Map> {

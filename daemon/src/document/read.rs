@@ -53,6 +53,26 @@ pub(crate) trait Read {
         self.scalar(item, "a number, 0 or more", |text| parse_number(text).filter(|&number| number >= 0.0))
     }
 
+    fn flag(&mut self, item: &Item) -> Option<bool> {
+        self.scalar(item, "true or false", |text| match text.to_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Some(true),
+            "false" | "no" | "off" | "0" => Some(false),
+            _ => None,
+        })
+    }
+
+    /// An HTTP address, without its trailing slash.
+    fn url(&mut self, item: &Item, url: &str) -> Option<String> {
+        let url = url.trim().trim_end_matches('/');
+        if reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.has_host()) {
+            return Some(url.to_owned());
+        }
+        self.findings()
+            .error(&item.span, format!("`{url}` is not an HTTP address"))
+            .hint("write it as http://host:port");
+        None
+    }
+
     fn choice<T: Copy>(&mut self, item: &Item, choices: &[(&str, T)]) -> Option<T> {
         let names: Vec<_> = choices.iter().map(|(name, _)| format!("`{name}`")).collect();
         let pick = |text: &str| choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|found| found.1);

@@ -41,6 +41,7 @@ pub(crate) struct Artifact {
 pub(crate) struct BinaryEnvelope {
     kind: String,
     pub(crate) mime: String,
+    pub(crate) name: Option<String>,
     pub(crate) size: u64,
     pub(crate) sha256: String,
 }

@@ -78,6 +78,7 @@ pub(crate) enum Note {
         actual: String,
     },
     Cost(Cost),
+    Tried(super::Try),
     /// A log line that watchers are shown too.
     Notice(String),
     Log(String),

@@ -97,6 +97,9 @@ pub(crate) struct Snapshot {
     pub(crate) text: String,
     /// The text of each `file://` prompt, by its path as written.
     pub(crate) prompts: BTreeMap<String, String>,
+    /// The path and the text of the `gateway.yaml` that it uses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) gateway: Option<(PathBuf, String)>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -107,4 +110,8 @@ pub(crate) struct RunOptions {
     /// Answers given in advance, by node id.
     pub(crate) answers: BTreeMap<String, Answer>,
     pub(crate) started_by: Answerer,
+    /// The address of a gateway to use in place of the project's own.
+    pub(crate) gateway: Option<String>,
+    /// The context that the A2A caller which started the run gave it.
+    pub(crate) a2a_context: Option<String>,
 }

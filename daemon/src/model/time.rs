@@ -25,3 +25,9 @@ impl Add<Duration> for Timestamp {
         Self(self.0.saturating_add(i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)))
     }
 }
+
+impl From<Timestamp> for binex_proto::Timestamp {
+    fn from(Timestamp(unix_micros): Timestamp) -> Self {
+        Self { unix_micros }
+    }
+}

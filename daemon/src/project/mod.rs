@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use environment::{Environment, Environments, Variables};
 pub(crate) use git::GitProbe;
 pub(crate) use interpreter::find_interpreter;
-pub(crate) use secrets::{Secrets, StreamMask, is_secret_var};
+pub(crate) use secrets::{Secrets, StreamMask, has_secret_name, is_secret_var};
 
 /// A folder, and the project that it is in.
 #[derive(Debug, Clone)]

@@ -50,7 +50,7 @@ impl Secrets {
     }
 }
 
-fn has_secret_name(name: &str) -> bool {
+pub(crate) fn has_secret_name(name: &str) -> bool {
     let name = name.to_uppercase();
     ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word)) || name == "VERTEXAI_CREDENTIALS"
 }

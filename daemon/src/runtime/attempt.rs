@@ -12,8 +12,9 @@ use tokio::sync::{Notify, oneshot};
 use super::handle::Message;
 use super::slots::Slot;
 use super::{LiveRun, Runtime};
-use crate::adapters::{Call, Host, InputArtifact, Reply, Scope, too_large};
+use crate::adapters::{Call, Host, InputArtifact, Reply, Scope};
 use crate::engine::{AttemptId, Input, Job};
+use crate::http::too_large;
 use crate::model::{Failure, FailureKind, Json, Note, Output, Payload, Question, excerpt};
 use crate::project::StreamMask;
 use crate::store::{Blobs, StoreError};
@@ -61,6 +62,15 @@ impl Attempt {
         if !is_human || (&mut work).now_or_never().is_none() {
             runtime.tasks.spawn(work);
         }
+    }
+
+    pub(super) fn recall(self, job: Job) {
+        self.runtime.clone().tasks.spawn(async move {
+            let attempt = Arc::new(self);
+            if let Ok(call) = attempt.call_for(job).await {
+                attempt.runtime.adapters.of(&call.node().agent).recall(&call).await;
+            }
+        });
     }
 
     async fn perform(self: Arc<Self>, job: Job, dismissed: oneshot::Receiver<()>) {
@@ -222,6 +232,13 @@ impl Host for Attempt {
                     .for_each(|text| *text = self.mask(text));
                 Some(Note::Cost(cost))
             }
+            Note::Tried(mut tried) => {
+                [&mut tried.agent, &mut tried.endpoint]
+                    .into_iter()
+                    .chain(&mut tried.error)
+                    .for_each(|text| *text = self.mask(text));
+                Some(Note::Tried(tried))
+            }
             Note::Prompt(_) => Some(note),
         };
         note.into_iter().for_each(|note| self.run.send(Message::Input(Input::Noted(self.id, note))));
@@ -258,6 +275,16 @@ impl Host for Attempt {
 
     async fn adopt_blob(&self, sha256: String) -> Result<(), Failure> {
         Ok(self.runtime.blocking(move |runtime| runtime.store.blobs().adopt(&sha256)).await?)
+    }
+
+    async fn read_blob(&self, sha256: String) -> Result<Vec<u8>, Failure> {
+        Ok(self.runtime.blocking(move |runtime| runtime.store.blobs().get(&sha256)).await?)
+    }
+
+    async fn write_blob(&self, bytes: Vec<u8>) -> Result<(String, String), Failure> {
+        let sha256 = self.runtime.blocking(move |runtime| runtime.store.blobs().put(&bytes)).await?;
+        let path = self.runtime.store.blobs().path_of(&sha256).to_string_lossy().into_owned();
+        Ok((sha256, path))
     }
 
     async fn occupy(&self, provider: &str) {

@@ -226,10 +226,7 @@ impl Driver {
                 let slot = active.slots.slot_of(job.attempt.node);
                 Attempt::new(runtime, run, active.scope.clone(), &job, slot).launch(job, dismissed);
             }
-            Effect::Recall(job) => {
-                let (_, already_dismissed) = oneshot::channel();
-                Attempt::new(runtime, run, active.scope.clone(), &job, Arc::default()).launch(job, already_dismissed);
-            }
+            Effect::Recall(job) => Attempt::new(runtime, run, active.scope.clone(), &job, Arc::default()).recall(job),
             Effect::Dismiss(node) => {
                 active.in_flight.remove(&node);
                 active.slots.release(node);

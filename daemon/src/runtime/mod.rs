@@ -33,6 +33,7 @@ pub(crate) struct Runtime {
     slots: slots::ProviderSlots,
     live: Mutex<BTreeMap<RunId, LiveRun>>,
     stopping: CancellationToken,
+    drained: CancellationToken,
     tasks: TaskTracker,
 }
 
@@ -46,6 +47,7 @@ impl Runtime {
             slots: slots::ProviderSlots::default(),
             live: Mutex::default(),
             stopping: CancellationToken::new(),
+            drained: CancellationToken::new(),
             tasks: TaskTracker::new(),
         })
     }
@@ -124,6 +126,12 @@ impl Runtime {
         if tokio::time::timeout(patience, self.tasks.wait()).await.is_err() {
             tracing::warn!("calls still in flight after {patience:?} will run again at the next start");
         }
+        self.drained.cancel();
+    }
+
+    /// Completes when a drain is over.
+    pub(crate) async fn drained(&self) {
+        self.drained.cancelled().await;
     }
 
     /// Runs blocking work, such as reading files, off the async threads.

@@ -8,6 +8,7 @@ use binex_proto::{Error, Result};
 use super::Runtime;
 use super::setup::texts_of;
 use crate::adapters::Scope;
+use crate::gateway::{self, GatewayFile};
 use crate::model::{RunId, RunInfo, RunSetup, Snapshot};
 use crate::project::{Environment, Project, Secrets, Variables};
 use crate::store::Store;
@@ -48,6 +49,9 @@ impl Runtime {
         };
 
         search.pin(&setup.variables, &mut env);
+        if let Some((path, _)) = snapshot.gateway.as_ref().filter(|_| !setup.masked.is_empty()) {
+            search.api_keys.extend(gateway::literal_secrets(path, &env, config.limits));
+        }
         let unmasked: Vec<_> =
             setup.masked.iter().filter_map(|(name, hash)| Some((name, search.secret(name, hash)?))).collect();
         search.conclude(info.id)?;
@@ -58,7 +62,13 @@ impl Runtime {
         env.0.extend(setup.settings);
 
         let origin = info.workflow_path.as_deref().map_or(Origin::BuiltIn, Origin::Stored);
-        let bindings = Bindings { env: &env, vars: &setup.vars, find_plugin: None };
+        let gateway = snapshot
+            .gateway
+            .take()
+            .map(|(path, text)| GatewayFile::parse(&path, text, &env, config.limits))
+            .transpose()?;
+        let has_gateway = gateway.is_some() || setup.options.gateway.is_some();
+        let bindings = Bindings { env: &env, vars: &setup.vars, has_gateway, find_plugin: None };
         let Loaded { workflow, mut secrets, diagnostics, .. } =
             workflow::load(snapshot, origin, bindings, Purpose::Run, config.limits);
         let file = info.workflow_path.as_deref().unwrap_or(Path::new("")).to_string_lossy();
@@ -82,6 +92,7 @@ impl Runtime {
         }
         let mut scope = Scope::new(workflow, project, env, secrets, config);
         scope.options = setup.options;
+        gateway.iter().try_for_each(|file| self.attach_gateway(&mut scope, file))?;
         Ok((scope, renewed))
     }
 }
@@ -91,7 +102,7 @@ struct Search<'a> {
     store: &'a Store,
     brought: &'a Brought,
     environments: [Environment; 2],
-    /// The `api_key` values that the workflow's file holds now.
+    /// The keys that the workflow's file and the gateway's hold now.
     api_keys: Vec<(String, String)>,
     missing: BTreeSet<String>,
 }
@@ -112,12 +123,11 @@ impl Search<'_> {
         if let Some((_, key)) = self.api_keys.iter().find(|(_, key)| self.store.fingerprint(key) == fingerprint) {
             return Some(key.clone());
         }
+        let own = self.api_keys.iter().filter(|(owner, _)| owner == name).map(|(_, key)| key.clone());
         let (what, candidates) = match name.split_once('.') {
             Some(("user", var)) => (format!("`--var {var}`"), Vec::from_iter(self.brought.vars.get(var).cloned())),
-            Some(("api_key", node)) => {
-                let own = self.api_keys.iter().filter(|(owner, _)| owner == name).map(|(_, key)| key.clone());
-                (format!("the `api_key` of `{node}` in its workflow file"), own.collect())
-            }
+            Some(("api_key", node)) => (format!("the `api_key` of `{node}` in its workflow file"), own.collect()),
+            Some(("gateway", entry)) => (format!("`{entry}` in gateway.yaml"), own.collect()),
             _ => (name.to_owned(), self.in_environments(name)),
         };
         self.recognise(what, fingerprint, candidates.iter().map(|value| value.trim().to_owned()).collect())

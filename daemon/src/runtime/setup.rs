@@ -4,13 +4,15 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use binex_proto::Result;
+use binex_proto::{Error, Result};
 
 use super::Runtime;
 use super::driver::mask_answer;
-use crate::adapters::{NETWORK_VARIABLES, Scope};
+use crate::adapters::Scope;
+use crate::gateway::GatewayFile;
+use crate::http::NETWORK_VARIABLES;
 use crate::model::{Json, Provider, RunId, RunInfo, RunSetup, Snapshot, Timestamp, sha256_hex};
-use crate::project::Variables;
+use crate::project::{Secrets, Variables};
 use crate::workflow::SETTINGS;
 
 /// A run that is ready to start.
@@ -35,10 +37,24 @@ pub(super) fn texts_of<'a>(
     snapshot: &'a mut Snapshot,
     vars: &'a mut Variables,
 ) -> impl Iterator<Item = &'a mut String> {
-    [&mut snapshot.text].into_iter().chain(snapshot.prompts.values_mut()).chain(vars.values_mut())
+    [&mut snapshot.text]
+        .into_iter()
+        .chain(snapshot.prompts.values_mut())
+        .chain(snapshot.gateway.iter_mut().map(|(_, text)| text))
+        .chain(vars.values_mut())
 }
 
 impl Runtime {
+    pub(crate) fn attach_gateway(&self, scope: &mut Scope, file: &GatewayFile) -> Result<()> {
+        Secrets::of(&scope.env, |name| file.variables.contains(name))
+            .iter()
+            .for_each(|(name, value)| scope.secrets.add(name, value));
+        file.secrets.iter().for_each(|(name, value)| scope.secrets.add(name, value));
+        let gateway = self.adapters.gateways.open(&file.config, &scope.env);
+        scope.gateway = Some(gateway.map_err(|failure| Error::invalid(failure.message))?);
+        Ok(())
+    }
+
     pub(crate) fn prepare(&self, draft: Draft) -> Result<Prepared> {
         let Draft { mut scope, mut snapshot, mut variables, mut vars, path, started_from } = draft;
         let mut masked = BTreeMap::new();

@@ -32,7 +32,7 @@ impl Service {
         answered.ok_or_else(|| Error::internal("the answer was not recorded"))
     }
 
-    async fn read_state<T: Send + 'static>(
+    pub(super) async fn read_state<T: Send + 'static>(
         &self,
         id: RunId,
         read: impl Fn(&RunState) -> T + Clone + Send + 'static,

@@ -1,8 +1,10 @@
 //! Each use case, once. gRPC and HTTP both call these functions.
 
 mod answers;
+mod gateway;
 mod lookup;
 mod plugins;
+mod published;
 mod runs;
 mod start;
 mod views;
@@ -14,6 +16,7 @@ use std::sync::Arc;
 use binex_proto::{self as api, Home, Result};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::gateway::{Standalone, status_of};
 use crate::model::Timestamp;
 use crate::project::GitProbe;
 use crate::runtime::Runtime;
@@ -21,6 +24,7 @@ use crate::runtime::Runtime;
 pub(crate) struct Service {
     runtime: Arc<Runtime>,
     git: GitProbe,
+    messages: published::Messages,
     daemon: api::Daemon,
     stop_requested: CancellationToken,
 }
@@ -35,7 +39,7 @@ impl Service {
             started_at: Some(Timestamp::now().into()),
             live_runs: 0,
         };
-        Self { runtime, git: GitProbe::default(), daemon, stop_requested }
+        Self { runtime, git: GitProbe::default(), messages: Default::default(), daemon, stop_requested }
     }
 
     pub(crate) async fn get_daemon(&self, _: api::Empty) -> Result<api::Daemon> {
@@ -45,6 +49,10 @@ impl Service {
     pub(crate) async fn stop_daemon(&self, request: api::Empty) -> Result<api::Daemon> {
         self.stop_requested.cancel();
         self.get_daemon(request).await
+    }
+
+    pub(crate) async fn stopped(&self) {
+        self.runtime.drained().await;
     }
 
     pub(crate) async fn set_base_environment(&self, caller: api::Caller) -> Result<api::Empty> {

@@ -4,7 +4,7 @@ use binex_proto::{self as api, NodeStatus, Result, name_of};
 
 use crate::model::{
     Artifact, Attempt, AttemptEnd, CostSource, Ending, Failure, FailureKind, Json, Message, NodeIndex, Note, Payload,
-    Phase, Progress, QuestionKind, RunInfo, RunState, RunStatus, Skip, Timestamp, rounded,
+    Phase, Progress, QuestionKind, RunInfo, RunState, RunStatus, Skip, Try, rounded,
 };
 use crate::runtime::Runtime;
 use crate::store::Blobs;
@@ -120,6 +120,16 @@ fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
         latency_ms: attempt.latency().as_millis() as u64,
         error: attempt.failure().map(|failure| failure.message.clone()),
         log: log.collect(),
+        tries: attempt
+            .notes
+            .iter()
+            .filter_map(|note| match note {
+                Note::Tried(Try { agent, endpoint, error, .. }) => {
+                    Some(api::Try { agent: agent.clone(), endpoint: endpoint.clone(), error: error.clone() })
+                }
+                _ => None,
+            })
+            .collect(),
     }
 }
 
@@ -240,6 +250,7 @@ impl<'a> Views<'a> {
                     record.requested_model = Some(requested.clone());
                     record.actual_model = Some(actual.clone());
                 }
+                Note::Tried(Try { agent, error: None, .. }) => record.routed_to = Some(agent.clone()),
                 Note::Trace(event) => record.trace_events.push(event.into()),
                 _ => {}
             }
@@ -283,12 +294,6 @@ fn prompt_text(messages: &api::Json) -> Option<String> {
 impl From<&Json> for api::Json {
     fn from(json: &Json) -> Self {
         Self { text: json.raw().to_owned() }
-    }
-}
-
-impl From<Timestamp> for api::Timestamp {
-    fn from(Timestamp(unix_micros): Timestamp) -> Self {
-        Self { unix_micros }
     }
 }
 

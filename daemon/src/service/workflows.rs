@@ -11,6 +11,7 @@ use super::Service;
 use crate::adapters::{Health, Scope, Site, plugin_for};
 use crate::config::Config;
 use crate::document::{self, Format};
+use crate::gateway::GatewayFile;
 use crate::model::Snapshot;
 use crate::project::{Environment, Project, Variables};
 use crate::runtime::Runtime;
@@ -30,18 +31,26 @@ pub(super) struct Opened {
     pub(super) project: Project,
     pub(super) env: Environment,
     pub(super) config: Arc<Config>,
+    gateway: Option<GatewayFile>,
 }
 
 impl Opened {
     /// The workflow ready to use, and the rest of what was loaded; or its errors.
     pub(super) fn into_scope(self) -> Result<(Scope, Remainder)> {
-        let Self { loaded, path, project, env, config } = self;
-        let Loaded { workflow, diagnostics, snapshot, variables, secrets } = loaded;
+        let Self { loaded, path, project, env, config, gateway } = self;
+        let Loaded { workflow, diagnostics, snapshot, variables, user_vars, secrets } = loaded;
         let Some(workflow) = workflow else {
             let name = path.as_deref().and_then(Path::file_name).unwrap_or_default();
             return Err(document::refusal(&name.to_string_lossy(), diagnostics));
         };
-        let remainder = Remainder { warnings: diagnostics, snapshot, variables, path };
+        let remainder = Remainder {
+            warnings: diagnostics,
+            snapshot,
+            variables,
+            user_vars,
+            path,
+            gateway: gateway.filter(|_| workflow.has_remote_agents()),
+        };
         Ok((Scope::new(workflow, project, env, secrets, config), remainder))
     }
 }
@@ -50,6 +59,9 @@ pub(super) struct Remainder {
     pub(super) warnings: Vec<api::Diagnostic>,
     pub(super) snapshot: Snapshot,
     pub(super) variables: BTreeSet<String>,
+    pub(super) user_vars: BTreeSet<String>,
+    /// The gateway that its remote agents go through.
+    pub(super) gateway: Option<GatewayFile>,
     pub(super) path: Option<PathBuf>,
 }
 
@@ -58,6 +70,8 @@ pub(super) struct Opening {
     pub(super) purpose: Purpose,
     /// Whether a scheme that no plugin serves is an error.
     pub(super) needs_plugins: bool,
+    /// Whether another gateway takes the place of the project's own.
+    pub(super) external_gateway: bool,
 }
 
 /// `path` is `None` for the built-in demonstration. This blocks.
@@ -80,6 +94,9 @@ pub(super) fn open(
     let env = runtime.environments.assemble(&project, &caller.env)?;
     let origin = path.as_deref().map_or(Origin::BuiltIn, Origin::File);
     let snapshot = Snapshot { text, ..Snapshot::default() };
+    let gateway = GatewayFile::locate(&project).filter(|_| path.is_some() && !opening.external_gateway);
+    let gateway = gateway.map(|path| GatewayFile::read(&path, &env, config.limits)).transpose()?;
+    let has_gateway = gateway.is_some() || opening.external_gateway;
     let find_plugin = |scheme: &str| {
         let found = Site::of(&project, &env).and_then(|site| {
             let plugins =
@@ -88,9 +105,11 @@ pub(super) fn open(
         });
         found.map_err(|failure| failure.message)
     };
-    let bindings = Bindings { env: &env, vars, find_plugin: opening.needs_plugins.then_some(&find_plugin) };
-    let loaded = workflow::load(snapshot, origin, bindings, opening.purpose, config.limits);
-    Ok(Opened { loaded, path, project, env, config })
+    let bindings =
+        Bindings { env: &env, vars, has_gateway, find_plugin: opening.needs_plugins.then_some(&find_plugin) };
+    let mut loaded = workflow::load(snapshot, origin, bindings, opening.purpose, config.limits);
+    loaded.diagnostics.extend(gateway.iter().flat_map(|file| file.warnings.clone()));
+    Ok(Opened { loaded, path, project, env, config, gateway })
 }
 
 fn locate(path: &str, cwd: &str) -> Result<PathBuf> {
@@ -130,10 +149,10 @@ impl Service {
                 Some(&path),
                 &caller.unwrap_or_default(),
                 &vars,
-                Opening { purpose: Purpose::Check, needs_plugins: true },
+                Opening { purpose: Purpose::Check, needs_plugins: true, external_gateway: false },
             )
         };
-        let Opened { loaded, project, env, config, .. } = self.runtime.blocking(open).await?;
+        let Opened { loaded, project, env, config, gateway, .. } = self.runtime.blocking(open).await?;
         let lines = |severity| {
             let found = loaded.diagnostics.iter().filter(move |found| found.severity() == severity);
             found.map(|found| format!("{}:{}: {}", found.file, found.line, found.message)).collect()
@@ -149,7 +168,9 @@ impl Service {
         validation.node_count = workflow.nodes.len() as u32;
         validation.edge_count = workflow.nodes.iter().map(|node| node.after.len() as u32).sum();
         if probe {
-            validation.health = self.probe_agents(&Scope::new(workflow, project, env, loaded.secrets, config)).await;
+            let mut scope = Scope::new(workflow, project, env, loaded.secrets, config);
+            gateway.iter().try_for_each(|file| self.runtime.attach_gateway(&mut scope, file))?;
+            validation.health = self.probe_agents(&scope).await;
         }
         Ok(validation)
     }

@@ -46,13 +46,17 @@ impl Blobs {
     /// Makes durable the bytes that a worker has put in the folder.
     pub(crate) fn adopt(&self, sha256: &str) -> Result<()> {
         self.get(sha256)?;
-        std::fs::File::open(self.folder.join(sha256))?.sync_all()?;
+        std::fs::File::open(self.path_of(sha256))?.sync_all()?;
         Ok(sync_folder(&self.folder)?)
     }
 
-    fn put(&self, bytes: &[u8]) -> Result<String> {
+    pub(crate) fn path_of(&self, sha256: &str) -> PathBuf {
+        self.folder.join(sha256)
+    }
+
+    pub(crate) fn put(&self, bytes: &[u8]) -> Result<String> {
         let sha256 = sha256_hex(bytes);
-        let path = self.folder.join(&sha256);
+        let path = self.path_of(&sha256);
         if crate::lock(&self.durable).contains(&sha256) && path.exists() {
             return Ok(sha256);
         }
@@ -70,8 +74,8 @@ impl Blobs {
         Ok(sha256)
     }
 
-    fn get(&self, sha256: &str) -> Result<Vec<u8>> {
-        let path = self.folder.join(sha256);
+    pub(crate) fn get(&self, sha256: &str) -> Result<Vec<u8>> {
+        let path = self.path_of(sha256);
         let problem = match std::fs::read(&path) {
             Ok(bytes) if sha256_hex(&bytes) == sha256 => return Ok(bytes),
             Ok(_) => "is damaged".to_owned(),

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use super::PythonSettings;
 use super::load::{Loader, Origin};
+use super::{PythonSettings, RemoteSettings};
 use crate::document::{Fields, Item, Read};
 use crate::model::{Model, Provider, QuestionKind};
 
@@ -33,8 +33,7 @@ const LLM_CONFIG: &[&str] = &[
 
 pub(crate) enum Agent {
     Llm(Box<LlmSettings>),
-    /// A base URL, without a trailing slash.
-    A2a(String),
+    A2a(Box<RemoteSettings>),
     Human(HumanStep),
     Python(Box<PythonSettings>),
     Echo,
@@ -121,11 +120,15 @@ impl Loader<'_> {
             finding.hint(format!("write it as a URI, such as `llm://{example}`"));
             return None;
         };
+        for (key, owner) in [("fallbacks", "llm"), ("routing", "a2a")].into_iter().filter(|&(_, owner)| owner != scheme)
+        {
+            node.key_span(key).map(|span| self.findings.warning(span, format!("only `{owner}://` uses `{key}`")));
+        }
         let is_inline = node.get("config").is_some_and(|config| config.get("adapter_class").is_some());
         let python = |loader: &mut Self| Some(Agent::Python(Box::new(loader.python(item, scheme, target, node)?)));
         let agent = match scheme {
             "llm" => return self.llm(item, target, node).map(|llm| Agent::Llm(Box::new(llm))),
-            "a2a" => Agent::A2a(self.agent_url(item, target)?),
+            "a2a" => return self.remote(item, target, node).map(|remote| Agent::A2a(Box::new(remote))),
             "human" => Agent::Human(self.human_step(item, target)?),
             "local" if target == "echo" => Agent::Echo,
             "local" if target.contains(['.', ':', '/']) => return python(self),
@@ -143,8 +146,8 @@ impl Loader<'_> {
             _ => return python(self),
         };
         let has_config = node.get("config").and_then(|config| self.map(config)).is_some_and(|map| !map.is_empty());
-        for key in ["fallbacks"].into_iter().chain(has_config.then_some("config")) {
-            node.key_span(key).map(|span| self.findings.warning(span, format!("`{scheme}://` ignores `{key}`")));
+        if let Some(span) = node.key_span("config").filter(|_| has_config) {
+            self.findings.warning(span, format!("`{uri}` ignores `config`"));
         }
         Some(agent)
     }
@@ -158,23 +161,6 @@ impl Loader<'_> {
                 .suggest(target, HUMAN_STEPS.iter().map(|&(name, _)| name));
         }
         step
-    }
-
-    fn agent_url(&mut self, item: &Item, target: &str) -> Option<String> {
-        match (target.contains("://"), target.contains(':')) {
-            (true, _) => self.url(item, target),
-            (false, true) => self.url(item, &format!("http://{target}")),
-            (false, false) => self.not_built(&item.span, &format!("routing to the capability `{target}`")),
-        }
-    }
-
-    fn url(&mut self, item: &Item, url: &str) -> Option<String> {
-        let url = url.trim().trim_end_matches('/');
-        if reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.has_host()) {
-            return Some(url.to_owned());
-        }
-        self.findings.error(&item.span, format!("`{url}` is not an HTTP address")).hint("write it as http://host:port");
-        None
     }
 
     fn llm(&mut self, item: &Item, target: &str, node: Fields) -> Option<LlmSettings> {

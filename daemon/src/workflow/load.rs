@@ -39,6 +39,7 @@ pub(crate) enum Purpose {
 pub(crate) struct Bindings<'a> {
     pub(crate) env: &'a Environment,
     pub(crate) vars: &'a Variables,
+    pub(crate) has_gateway: bool,
     /// Says why no plugin serves a scheme. Without it, that shows only when the node runs.
     pub(crate) find_plugin: Option<PluginFinder<'a>>,
 }
@@ -52,6 +53,8 @@ pub(crate) struct Loaded {
     pub(crate) snapshot: Snapshot,
     /// The environment variables that it refers to, and those of its providers.
     pub(crate) variables: BTreeSet<String>,
+    /// The names in its `${user.*}`.
+    pub(crate) user_vars: BTreeSet<String>,
     pub(crate) secrets: Secrets,
 }
 
@@ -75,7 +78,7 @@ pub(super) struct Loader<'a> {
 }
 
 pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpose: Purpose, limits: Limits) -> Loaded {
-    let Snapshot { text, prompts } = snapshot;
+    let Snapshot { text, prompts, gateway } = snapshot;
     let path = match origin {
         Origin::File(path) | Origin::Stored(path) => path,
         Origin::BuiltIn => Path::new("hello.yaml"),
@@ -111,7 +114,14 @@ pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpo
         let (severity, rendered) = (Severity::Warning.into(), format!("warning: {message}"));
         diagnostics.push(Diagnostic { severity, message, rendered, file: file.to_string(), ..Diagnostic::default() });
     }
-    Loaded { workflow, diagnostics, snapshot: Snapshot { text, prompts }, variables, secrets }
+    Loaded {
+        workflow,
+        diagnostics,
+        snapshot: Snapshot { text, prompts, gateway },
+        variables,
+        user_vars: used_vars,
+        secrets,
+    }
 }
 
 fn secrets_of(bindings: Bindings, used: &BTreeSet<String>, api_keys: &[(String, String)]) -> Secrets {
@@ -180,7 +190,7 @@ impl<'a> Loader<'a> {
             Some(text) => self.plain_text(item, text, Place::Label),
             None => self.expected(item, "text"),
         };
-        fields.get("description").and_then(&mut label);
+        let description = fields.get("description").and_then(&mut label).unwrap_or_default();
         let name = fields.get("name").and_then(label);
         self.required(fields, "name");
         let defaults = self.defaults(fields.get("defaults"));
@@ -208,7 +218,7 @@ impl<'a> Loader<'a> {
                     .suggest(key, capped.iter().copied());
             }
         }
-        Some(Workflow { name: name?, nodes, budget, concurrency })
+        Some(Workflow { name: name?, description, nodes, budget, concurrency })
     }
 
     fn node_entries(&mut self, item: &'a Item) -> Option<&'a Map> {

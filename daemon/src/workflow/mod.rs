@@ -10,6 +10,7 @@ mod node;
 mod policy;
 mod python;
 mod references;
+mod remote;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ pub(crate) use discover::discover;
 pub(crate) use load::{Bindings, Loaded, Origin, Purpose, SETTINGS, load};
 pub(crate) use policy::{Budget, Concurrency, RetryPolicy};
 pub(crate) use python::{FRAMEWORK_SCHEMES, PythonEntry, PythonSettings};
+pub(crate) use remote::{RemoteSettings, target_url};
 pub(crate) use template::{InputValue, Reference, Template};
 
 use crate::model::NodeIndex;
@@ -30,12 +32,17 @@ use crate::model::NodeIndex;
 /// Its `${env.*}` and `${user.*}` are filled in, so it holds secrets and is never stored.
 pub(crate) struct Workflow {
     pub(crate) name: String,
+    pub(crate) description: String,
     pub(crate) nodes: Vec<Node>,
     pub(crate) budget: Option<Budget>,
     pub(crate) concurrency: Concurrency,
 }
 
 impl Workflow {
+    pub(crate) fn has_remote_agents(&self) -> bool {
+        self.nodes.iter().any(|node| matches!(node.agent, Agent::A2a(_)))
+    }
+
     pub(crate) fn has_python(&self) -> bool {
         self.nodes.iter().any(|node| node.agent.is_python())
     }

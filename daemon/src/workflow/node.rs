@@ -26,6 +26,7 @@ const KEYS: &[&str] = &[
     "budget",
     "cost",
     "fallbacks",
+    "routing",
     "on_interrupt",
     "type",
 ];
@@ -43,7 +44,6 @@ const LATER_KEYS: &[&str] = &[
     "pattern",
     "workspace",
     "tools",
-    "routing",
     "cao",
 ];
 

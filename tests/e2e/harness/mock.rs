@@ -110,6 +110,14 @@ pub(crate) struct Mock {
 
 impl Mock {
     pub(crate) fn new(respond: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> Self {
+        Self::at(0, respond)
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.url.rsplit(':').next().unwrap().parse().unwrap()
+    }
+
+    pub(crate) fn at(port: u16, respond: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> Self {
         let (record, respond) = (Arc::<Mutex<Record>>::default(), Arc::new(respond));
         let (released, is_released) = watch::channel(false);
         let shared = record.clone();
@@ -129,7 +137,7 @@ impl Mock {
             }
         };
         let tokio = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let listener = tokio.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let listener = tokio.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let router = axum::Router::new().fallback(handle).layer(axum::extract::DefaultBodyLimit::disable());
         tokio.spawn(axum::serve(listener, router).into_future());

@@ -1,5 +1,6 @@
 mod mock;
 mod python;
+mod server;
 mod terminal;
 
 use std::io::Write;
@@ -12,6 +13,7 @@ use serde_json::Value;
 
 pub(crate) use self::mock::{Mock, Reply, Seen};
 pub(crate) use self::python::{NO_TELEMETRY, is_alive, venv};
+pub(crate) use self::server::{Server, free_port};
 pub(crate) use self::terminal::Terminal;
 
 pub(crate) const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");

@@ -12,7 +12,7 @@ use aws_sigv4::http_request::{SignableBody, SignableRequest, SignatureLocation, 
 use base64::Engine;
 use gcp_auth::{CustomServiceAccount, TokenProvider};
 
-use crate::adapters::http::root_cause;
+use crate::http::root_cause;
 use crate::model::{Failure, FailureKind};
 use crate::project::Environment;
 

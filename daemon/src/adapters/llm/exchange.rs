@@ -11,8 +11,8 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::pricing;
-use crate::adapters::http::{too_large, transport_failure};
 use crate::adapters::{Call, Scope};
+use crate::http::{too_large, transport_failure};
 use crate::model::{Failure, FailureKind, Model, Note, Wire};
 
 pub(super) struct Completion {

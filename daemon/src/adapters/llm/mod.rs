@@ -15,8 +15,8 @@ use serde_json::json;
 
 use self::exchange::{Completion, Refusal};
 pub(super) use self::pricing::{Tokens, cost_of_reported};
-use super::http::Clients;
 use super::{Adapter, Call, Health, Reply, Scope};
+use crate::http::Clients;
 use crate::model::{Failure, FailureKind, Json, Model, Note, Output};
 use crate::workflow::{Agent, LlmSettings, Node};
 

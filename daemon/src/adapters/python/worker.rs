@@ -14,7 +14,8 @@ use super::output::{Audience, Printed};
 use super::process::Process;
 use super::registry::Plugin;
 use super::sources::Sources;
-use crate::adapters::{llm, too_large};
+use crate::adapters::llm;
+use crate::http::too_large;
 use crate::model::{Failure, FailureKind, Json, Note};
 
 const CHUNK: usize = 16 << 10;

@@ -1,0 +1,55 @@
+//! How a remote agent is chosen and spoken to.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Protocol {
+    Binex,
+    A2a1,
+    A2a03,
+}
+
+impl Protocol {
+    /// As people write it. `None` means to go by the agent's card.
+    pub(crate) const NAMES: &[(&str, Option<Self>)] = &[
+        ("auto", None),
+        ("binex", Some(Self::Binex)),
+        ("a2a-1.0", Some(Self::A2a1)),
+        ("a2a-0.3", Some(Self::A2a03)),
+        ("1.0", Some(Self::A2a1)),
+        ("0.3", Some(Self::A2a03)),
+    ];
+
+    pub(crate) fn name(self) -> &'static str {
+        Self::NAMES.iter().find(|(_, named)| *named == Some(self)).map_or("", |(name, _)| name)
+    }
+}
+
+/// A node's wishes. What it leaves out, `gateway.yaml` decides.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Routing {
+    pub(crate) prefer: Preference,
+    /// For each try.
+    pub(crate) timeout_ms: Option<u32>,
+    pub(crate) retry_count: Option<u32>,
+    pub(crate) failover: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Preference {
+    #[default]
+    HighestPriority,
+    LowestLatency,
+}
+
+/// One call that a gateway made, or an agent that it passed over.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Try {
+    pub(crate) agent: String,
+    pub(crate) endpoint: String,
+    pub(crate) was_called: bool,
+    /// `None` if this agent served the task.
+    pub(crate) error: Option<String>,
+}

@@ -1,0 +1,253 @@
+//! Workflows as standard A2A agents. A task is an ordinary run, and has its id.
+
+use std::collections::BTreeSet;
+
+use binex_proto::{self as api, Error, Result};
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::runs::load;
+use super::start::Extras;
+use super::workflows::{Opening, open};
+use super::{Service, lookup};
+use crate::adapters::attach;
+use crate::gateway::Published;
+use crate::gateway::wire::a2a::{Part, Version, parts_of, text_of, with_whole_numbers};
+use crate::model::{BinaryEnvelope, Json, QuestionKind, RunId, RunState, RunStatus};
+use crate::project::Variables;
+use crate::runtime::Runtime;
+use crate::workflow::Purpose;
+
+const CLIENT: &str = "a2a";
+const REMEMBERED_MESSAGES: usize = 10_000;
+
+/// The run that each recent message started, so that a message which is sent again starts no second one.
+#[derive(Default)]
+pub(super) struct Messages(std::sync::Mutex<IndexMap<String, std::sync::Arc<tokio::sync::OnceCell<RunId>>>>);
+
+/// What a caller must know of a workflow.
+pub(crate) struct Outline {
+    description: String,
+    vars: BTreeSet<String>,
+}
+
+impl Service {
+    pub(crate) async fn outline(&self, published: &Published) -> Result<Outline> {
+        let path = published.path.to_string_lossy().into_owned();
+        let outline = move |runtime: &Runtime| {
+            let opening = Opening { purpose: Purpose::Check, needs_plugins: true, external_gateway: false };
+            let (scope, rest) =
+                open(runtime, Some(&path), &api::Caller::default(), &Variables::new(), opening)?.into_scope()?;
+            Ok(Outline {
+                description: scope.secrets.mask(&scope.workflow.description).into_owned(),
+                vars: rest.user_vars,
+            })
+        };
+        self.runtime.blocking(outline).await
+    }
+
+    /// One card that clients of both versions can read.
+    pub(crate) async fn agent_card(&self, published: &Published, url: &str, needs_key: bool) -> Result<Value> {
+        let (Outline { description, vars }, name) = (self.outline(published).await?, &published.name);
+        let description = if description.is_empty() { format!("The workflow {name}") } else { description };
+        let takes = match Vec::from_iter(vars.iter().map(String::as_str))[..] {
+            [] => String::new(),
+            [only] => format!("\nIt takes `{only}`, as the message's text."),
+            ref several => format!("\nIt takes a data part with the keys: {}.", several.join(", ")),
+        };
+        let interface = |version| json!({"url": url, "protocolBinding": "JSONRPC", "protocolVersion": version});
+        let modes = json!(["text/plain", "application/json"]);
+        let mut card = json!({
+            "name": name, "description": description, "version": api::VERSION,
+            "supportedInterfaces": [interface("1.0"), interface("0.3")],
+            "url": url, "preferredTransport": "JSONRPC", "protocolVersion": "0.3.0",
+            "capabilities": {"streaming": false, "pushNotifications": false},
+            "defaultInputModes": modes, "defaultOutputModes": modes,
+            "skills": [{"id": name, "name": name, "description": description + &takes, "tags": ["workflow"]}],
+        });
+        if needs_key {
+            let (current, name) = (json!({"location": "header", "name": "X-API-Key"}), "X-API-Key");
+            card["securitySchemes"] =
+                json!({"key": {"apiKeySecurityScheme": current, "type": "apiKey", "in": "header", "name": name}});
+            card["securityRequirements"] = json!([{"schemes": {"key": {"list": []}}}]);
+            card["security"] = json!([{"key": []}]);
+        }
+        Ok(card)
+    }
+
+    /// Starts a run, or answers the question of one. `caller` is the name of the key that was presented.
+    pub(crate) async fn send_message(
+        &self,
+        published: &Published,
+        caller: &str,
+        version: Version,
+        params: &Value,
+    ) -> Result<Value> {
+        let message = &params["message"];
+        let (Some(message_id), true) = (message["messageId"].as_str(), message["parts"].is_array()) else {
+            return Err(Error::invalid("`message` needs a `messageId` and `parts`"));
+        };
+        let id = match message["taskId"].as_str().filter(|id| !id.is_empty()) {
+            Some(task) => self.answer_task(published, caller, task, text_of(message)).await?,
+            None => {
+                let started = {
+                    let mut recent = crate::lock(&self.messages.0);
+                    if recent.len() >= REMEMBERED_MESSAGES {
+                        recent.drain(..REMEMBERED_MESSAGES / 2);
+                    }
+                    // The same id with other content is another message.
+                    let key = crate::model::sha256_hex(
+                        format!("{:?}{caller:?}{message_id:?}{message}", published.path).as_bytes(),
+                    );
+                    recent.entry(key).or_default().clone()
+                };
+                *started.get_or_try_init(|| self.start_task(published, caller, message)).await?
+            }
+        };
+        let configuration = &params["configuration"];
+        if configuration["returnImmediately"] != true && configuration["blocking"] != false {
+            self.await_caller(id).await?;
+        }
+        let task = self.task(id, version).await?;
+        Ok(if version == Version::V1 { json!({"task": task}) } else { task })
+    }
+
+    pub(crate) async fn get_task(
+        &self,
+        published: &Published,
+        caller: &str,
+        version: Version,
+        params: &Value,
+    ) -> Result<Value> {
+        self.task(self.own_task(published, caller, params["id"].as_str().unwrap_or(""))?, version).await
+    }
+
+    pub(crate) async fn cancel_task(
+        &self,
+        published: &Published,
+        caller: &str,
+        version: Version,
+        params: &Value,
+    ) -> Result<Value> {
+        let id = self.own_task(published, caller, params["id"].as_str().unwrap_or(""))?;
+        self.unfinished(id)?.cancel().await?;
+        self.task(id, version).await
+    }
+
+    /// A caller sees the runs that it started through this agent, and no others.
+    fn own_task(&self, published: &Published, caller: &str, task: &str) -> Result<RunId> {
+        let id = lookup::find_run(&self.runtime, &api::RunRef { run: task.into(), caller: None })
+            .ok()
+            .filter(|id| id.to_string() == task);
+        let is_own = |&id: &RunId| {
+            let started_by = self.runtime.store.setup(id).map(|setup| setup.options.started_by).unwrap_or_default();
+            let path = self.runtime.store.info(id).ok().and_then(|info| info.workflow_path);
+            (started_by.client.as_str(), started_by.user.as_str()) == (CLIENT, caller)
+                && path == published.path.canonicalize().ok()
+        };
+        id.filter(is_own)
+            .ok_or_else(|| Error::not_found(format!("there is no task `{}`", crate::model::excerpt(task, 60))))
+    }
+
+    async fn start_task(&self, published: &Published, caller: &str, message: &Value) -> Result<RunId> {
+        let request = api::StartRunRequest {
+            path: published.path.to_string_lossy().into_owned(),
+            vars: vars_from(message, &self.outline(published).await?.vars)?,
+            ..api::StartRunRequest::default()
+        };
+        let context =
+            message["contextId"].as_str().filter(|id| !id.is_empty()).map(|id| crate::model::excerpt(id, 200));
+        let started_by = Some(crate::model::Answerer { user: caller.into(), client: CLIENT.into() });
+        Ok(self.launch(request, Extras { started_by, context }).await?.0.info().id)
+    }
+
+    /// A caller may be a model, so it answers questions and never approvals.
+    async fn answer_task(&self, published: &Published, caller: &str, task: &str, text: String) -> Result<RunId> {
+        let id = self.own_task(published, caller, task)?;
+        let question =
+            self.read_state(id, |state| question_for_caller(state).map(|number| state.question_id(number))).await?;
+        let target = question.ok_or_else(|| Error::invalid("this task is not waiting for input"))?;
+        let who = api::Caller { env: Variables::from([("USER".into(), caller.into())]), ..api::Caller::default() };
+        let run = Some(api::RunRef { run: task.into(), caller: Some(who) });
+        self.answer(api::AnswerRequest { run, target, text, client: CLIENT.into() }).await.map(|_| id)
+    }
+
+    /// Returns when the run has ended, or waits with a question that the caller can answer.
+    async fn await_caller(&self, id: RunId) -> Result<()> {
+        let Some(run) = self.runtime.live_run(id) else { return Ok(()) };
+        let mut seen = 0;
+        loop {
+            let committed = run.wait_until(|it| it.position > seen && it.progress.status != RunStatus::Running).await?;
+            if committed.progress.status.is_final() || self.read_state(id, question_for_caller).await?.is_some() {
+                return Ok(());
+            }
+            seen = committed.position;
+        }
+    }
+
+    async fn task(&self, id: RunId, version: Version) -> Result<Value> {
+        self.runtime.blocking(move |runtime| task_of(runtime, &load(runtime, id)?, version)).await
+    }
+}
+
+fn question_for_caller(state: &RunState) -> Option<usize> {
+    (0..state.questions.len())
+        .find(|&number| state.is_open(number) && state.questions[number].question.kind == QuestionKind::Input)
+}
+
+/// Named values fill the variables of their names. If one variable is left, the rest of the message fills it.
+fn vars_from(message: &Value, wanted: &BTreeSet<String>) -> Result<Variables> {
+    let data =
+        parts_of(message).into_iter().filter_map(|part| if let Part::Data(data) = part { Some(data) } else { None });
+    let mut vars = Variables::new();
+    for named in [with_whole_numbers(message["metadata"]["inputs"].clone())].into_iter().chain(data) {
+        let values =
+            wanted.iter().filter_map(|name| Some((name.clone(), Json::of(named.get(name)?).text().into_owned())));
+        vars.extend(values);
+    }
+    match wanted.iter().filter(|name| !vars.contains_key(*name)).map(String::as_str).collect::<Vec<_>>()[..] {
+        [] => {}
+        [only] if !text_of(message).is_empty() => _ = vars.insert(only.to_owned(), text_of(message)),
+        ref missing => return Err(Error::invalid(format!("send a data part with the keys: {}", missing.join(", ")))),
+    }
+    Ok(vars)
+}
+
+fn task_of(runtime: &Runtime, state: &RunState, version: Version) -> Result<Value> {
+    let (id, blobs) = (state.id.to_string(), runtime.store.blobs());
+    let failure = || {
+        state
+            .nodes
+            .iter()
+            .find_map(|node| Some(format!("`{}` failed: {}", node.plan.id, node.failure()?.message.lines().next()?)))
+    };
+    let (name, said) = match (state.progress.status, question_for_caller(state)) {
+        (RunStatus::Completed, _) => ("completed", None),
+        (RunStatus::Cancelled, _) => ("canceled", None),
+        (RunStatus::Failed | RunStatus::OverBudget, _) => ("failed", failure().or(state.progress.reason.clone())),
+        (RunStatus::Waiting, Some(question)) => {
+            ("input-required", Some(state.questions[question].question.text.clone()))
+        }
+        (RunStatus::Running, _) => ("working", None),
+        _ => ("working", Some("Waiting for a person on the agent's side.".to_owned())),
+    };
+    let mut status = json!({"state": version.state(name)});
+    if let Some(text) = said {
+        status["message"] =
+            version.message(&format!("{id}-{}", state.event_count), "agent", vec![version.part(&Json::of(&text))]);
+    }
+    let mut artifacts = Vec::new();
+    for node in state.terminal_nodes().filter(|_| name == "completed") {
+        for artifact in node.outputs() {
+            let mut content = blobs.fetch(&artifact.output.content)?;
+            if let Some(envelope) = BinaryEnvelope::of(&content) {
+                content = attach(&envelope, &blobs.get(&envelope.sha256)?);
+            }
+            artifacts.push(
+                json!({"artifactId": artifact.id.to_string(), "name": node.plan.id, "parts": [version.part(&content)]}),
+            );
+        }
+    }
+    let context = runtime.store.setup(state.id)?.options.a2a_context.unwrap_or_else(|| id.clone());
+    Ok(version.marked("task", json!({"id": id, "contextId": context, "status": status, "artifacts": artifacts})))
+}
