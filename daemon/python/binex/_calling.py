@@ -27,6 +27,7 @@ def call_handler(handler: Callable[..., Any], task: TaskNode, artifacts: list[Ar
         for name, amount in (("seconds", seconds), ("characters", characters), ("requests", requests)):
             if amount is not None:
                 unit, quantity = name, amount
+        quantity, unit_price = (None if it is None else float(it) for it in (quantity, unit_price))
         total = float((quantity or 0) * (unit_price or 0) if cost is None else cost)
         if not 0 <= total < float("inf"):
             raise ValueError(f"a cost cannot be {total}")

@@ -15,8 +15,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def _emit(kind: str, fields: dict[str, Any]) -> None:
     own = {"_binex_trace": True, "type": kind, "ts": time.time()}
-    sys.stderr.write(dumps(own | fields | own, default=str) + "\n")
-    sys.stderr.flush()
+    # The real stream, since a handler may have redirected `sys.stderr`.
+    print(dumps(own | fields | own, default=str) + "\n", end="", file=sys.__stderr__, flush=True)
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use binex_proto::{Diagnostic, Result};
 use reqwest::header::{HeaderName, HeaderValue};
 
@@ -249,7 +250,14 @@ impl Reader<'_> {
         let capabilities = self.list(fields.get("capabilities")).iter().filter_map(|item| self.text(item)).collect();
         let priority =
             fields.get("priority").and_then(|item| self.scalar(item, "a whole number", |text| text.parse().ok()));
-        let address = Address { endpoint: endpoint?, headers, protocol, is_pinned: true };
+        let mut endpoint = endpoint?;
+        if let Some((bare, login)) = split_login(&endpoint) {
+            headers.extend(
+                HeaderValue::try_from(format!("Basic {login}")).map(|value| (reqwest::header::AUTHORIZATION, value)),
+            );
+            endpoint = bare;
+        }
+        let address = Address { endpoint, headers, protocol, is_pinned: true };
         Some(AgentEntry { name: name?, address, capabilities, priority: priority.unwrap_or(0) })
     }
 
@@ -267,4 +275,14 @@ impl Reader<'_> {
         }
         Some(Published { name, path })
     }
+}
+
+/// An address without its `user:password@`, since addresses are shown to callers, and that login in Base64.
+fn split_login(endpoint: &str) -> Option<(String, String)> {
+    let mut url =
+        reqwest::Url::parse(endpoint).ok().filter(|url| !url.username().is_empty() || url.password().is_some())?;
+    let login = format!("{}:{}", url.username(), url.password().unwrap_or(""));
+    let login = BASE64_STANDARD.encode(Vec::from_iter(percent_encoding::percent_decode_str(&login)));
+    url.set_password(None).and(url.set_username("")).ok()?;
+    Some((url.as_str().trim_end_matches('/').to_owned(), login))
 }

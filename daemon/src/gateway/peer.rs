@@ -131,6 +131,10 @@ impl Peer {
                 Some(card) => card,
                 None => Arc::new(Card::fetch(client, &self.address).await?),
             };
+            if was_standard && !card.is_served && self.condition.borrow().failed_probes == 0 {
+                // One bad answer must not cost the agent its skills. A second means that the card is gone.
+                return Err(Failure::new(FailureKind::Server, "its agent card could not be read"));
+            }
             if !card.is_served {
                 started = Instant::now();
                 let url = format!("{}/health", self.address.endpoint);

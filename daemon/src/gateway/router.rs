@@ -174,7 +174,9 @@ impl Gateway {
         on_try: &mut (dyn FnMut(Try) + Send),
     ) -> Result<Vec<Candidate<'a>>, Unrouted> {
         if let Some((address, gateways, env)) = target.address {
-            let registered = self.matching(target.name).into_iter().next();
+            // A node that brings its own key or protocol is not given the registered agent's.
+            let is_plain = address.headers.is_empty() && address.protocol.is_none();
+            let registered = self.matching(target.name).into_iter().next().filter(|_| is_plain);
             let unregistered = || {
                 let client = gateways.client(&address.endpoint, env).map_err(Unrouted::NoAgent)?;
                 Ok(Candidate { name: target.name, peer: gateways.peer(address), client, priority: 0 })

@@ -26,8 +26,12 @@ class Plugin(FrameworkPlugin):
             return await _run_classic(self.subject, input_as_text(task, artifacts), task.config)
         if "autogen_core" in sys.modules and hasattr(self.subject, "save_state"):
             await _forget(self.subject)
-            with _reporting_calls(self.subject):
-                result = await self.call(task=input_as_text(task, artifacts) or None)
+            try:
+                with _reporting_calls(self.subject):
+                    result = await self.call(task=input_as_text(task, artifacts) or None)
+            finally:
+                # Its members may belong to a team whose first state is yet to be saved.
+                await _forget(self.subject)
         else:
             result = await self.call(task=mapped_input(task, artifacts))
             for usage in filter(None, (getattr(m, "models_usage", None) for m in getattr(result, "messages", ()))):

@@ -60,11 +60,12 @@ def mapped_input(task: TaskNode, artifacts: list[Artifact], variables: Collectio
 
 def input_as_text(task: TaskNode, artifacts: list[Artifact]) -> str:
     """For an object that takes a message and no mapping."""
-    if artifacts:
-        return as_text(artifacts[0].content) if len(artifacts) == 1 else artifacts_as_text(artifacts)
-    if len(task.inputs) == 1:
-        return as_text(*task.inputs.values())
-    return "\n".join(f"{name}: {as_text(value)}" for name, value in task.inputs.items())
+    if not task.inputs and len(artifacts) == 1:
+        return as_text(artifacts[0].content)
+    texts = {name: as_text(value) for name, value in task.inputs.items()}
+    own = "".join(texts.values()) if len(texts) == 1 else "\n".join(f"{name}: {text}" for name, text in texts.items())
+    others = [artifact for artifact in artifacts if as_text(artifact.content) not in own]
+    return "\n\n".join(filter(None, [own, artifacts_as_text(others)]))
 
 
 def artifacts_as_text(artifacts: list[Artifact]) -> str:

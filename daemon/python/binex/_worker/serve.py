@@ -32,7 +32,8 @@ class Worker:
         self.running: asyncio.Future[Any] | None = None
 
     def reset(self) -> None:
-        """Undoes what the last call may have done to the loop and the signal handler."""
+        """Undoes what the last call may have done to the loop, the streams and the signal handler."""
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         if self.loop.is_closed():
             self.loop = asyncio.new_event_loop()
         asyncio.set_event_loop(self.loop)
