@@ -2,10 +2,32 @@
 
 use std::error::Error;
 
-const OMITTED_WHEN_ABSENT: &[&str] = &["Run.budget", "Run.remaining_budget", "Error.hint", "Plugin.problem"];
-const OMITTED_WHEN_EMPTY: &[&str] =
-    &["Error.diagnostics", "RunReport.artifacts", "Validation.health", "GatewayStatus.agents"];
-const FLATTENED: &[&str] = &["RunReport.run"];
+const OMITTED_WHEN_ABSENT: &[&str] = &[
+    "Run.budget",
+    "Run.remaining_budget",
+    "Error.hint",
+    "Plugin.problem",
+    "RunReport.resumed_nodes",
+    "RunReport.cached_nodes",
+    "ArtifactPreview.binary",
+    "ArtifactPreview.mime",
+    "ArtifactPreview.size",
+    "CostReport.budget",
+    "CostReport.remaining_budget",
+    "Diff.estimate",
+    "Bisection.estimate",
+    "Bisection.message",
+    "Collected.run",
+];
+const OMITTED_WHEN_EMPTY: &[&str] = &[
+    "Error.diagnostics",
+    "RunReport.artifacts",
+    "Validation.health",
+    "GatewayStatus.agents",
+    "Diff.semantic",
+    "Export.artifacts",
+];
+const FLATTENED: &[&str] = &["RunReport.run", "DebugReport.run", "ImportedRuns.first"];
 const RENAMED: &[(&str, &str)] = &[("Error.message", "error"), ("Error.kind", "code")];
 const REQUEST_BODIES: &[&str] = &["StartRunRequest"];
 /// What other gateways send.
@@ -21,6 +43,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .extern_path(path("Json"), "crate::Json")
         .extern_path(path("Timestamp"), "crate::Timestamp")
         .type_attribute(".", "#[derive(serde::Serialize)]")
+        .type_attribute(path("FieldChanges"), "#[serde(transparent)]")
         .enum_attribute(".", r#"#[serde(rename_all = "snake_case")]"#)
         .enum_attribute(path("RunEvent.kind"), "#[allow(clippy::large_enum_variant)]");
 
@@ -31,6 +54,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     add(OMITTED_WHEN_ABSENT, r#"skip_serializing_if = "Option::is_none""#);
     add(OMITTED_WHEN_EMPTY, r#"skip_serializing_if = "Vec::is_empty""#);
     add(&["GatewayStatus.gateway"], r#"skip_serializing_if = "String::is_empty""#);
+    add(&["DiffStep.words"], "skip");
+    add(&["LineageTree.truncated"], r#"skip_serializing_if = "std::ops::Not::not""#);
     add(FLATTENED, "flatten");
     add(SCALAR_MAPS, r#"deserialize_with = "crate::json::scalars_as_text""#);
     for (field, name) in RENAMED {

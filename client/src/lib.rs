@@ -23,8 +23,11 @@ struct Cli {
     #[arg(long, global = true, alias = "json-output", display_order = 900)]
     json: bool,
     /// Print no colours (as does NO_COLOR)
-    #[arg(long, global = true, display_order = 901)]
+    #[arg(long, global = true, alias = "no-rich", display_order = 901)]
     no_color: bool,
+    /// Python Binex needed this for colours.
+    #[arg(long, global = true, hide = true)]
+    rich: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -51,11 +54,38 @@ enum Command {
     Answer(answer::Args),
     /// Stop a run
     Cancel(cancel::Args),
-    /// Carry on with an interrupted run
+    /// Finish a run that failed, was cancelled or is interrupted
     Resume(resume::Args),
-    /// Look inside a run
+    /// Run part of an earlier run again
+    Replay(replay::Args),
+    /// Show every node's inputs, prompt, attempts, output and error
+    Debug(debug::Args),
+    /// Say why a run went wrong, and what to do
+    Diagnose(diagnose::Args),
+    /// Draw a run's timeline, its graph or one node
+    Trace(trace::Args),
+    /// List and show artifacts
     #[command(subcommand)]
-    Trace(trace::Command),
+    Artifacts(artifacts::Command),
+    /// Show and estimate costs
+    #[command(subcommand)]
+    Cost(cost::Command),
+    /// Compare two runs
+    Diff(diff::Args),
+    /// Find the first node at which two runs part
+    Bisect(diff::BisectArgs),
+    /// Test a workflow against a suite of cases
+    Eval(eval::Args),
+    /// Write runs to CSV or JSON files
+    Export(export::Args),
+    /// Look at workflow files
+    #[command(subcommand)]
+    Workflow(workflow::Command),
+    /// Bring in runs from elsewhere
+    #[command(subcommand)]
+    Import(otel::Import),
+    /// Receive OpenTelemetry traces, and store them as runs
+    Collect(otel::Collect),
     /// List and check Python plugins
     #[command(subcommand)]
     Plugins(plugins::Command),
@@ -109,7 +139,19 @@ async fn dispatch(command: Command, json: bool) -> Result<u8> {
         Command::Answer(args) => answer::execute(session, args).await,
         Command::Cancel(args) => cancel::execute(session, args).await,
         Command::Resume(args) => resume::execute(session, args).await,
-        Command::Trace(command) => trace::execute(session, command).await,
+        Command::Replay(args) => replay::execute(session, args).await,
+        Command::Debug(args) => debug::execute(session, args).await,
+        Command::Diagnose(args) => diagnose::execute(session, args).await,
+        Command::Trace(args) => trace::execute(session, args).await,
+        Command::Artifacts(args) => artifacts::execute(session, args).await,
+        Command::Cost(args) => cost::execute(session, args).await,
+        Command::Diff(args) => diff::execute(session, args).await,
+        Command::Eval(args) => eval::execute(session, args).await,
+        Command::Export(args) => export::execute(session, args).await,
+        Command::Workflow(args) => workflow::execute(session, args).await,
+        Command::Bisect(args) => diff::bisect(session, args).await,
+        Command::Import(args) => otel::import(session, args).await,
+        Command::Collect(args) => otel::collect(session, args).await,
         Command::Plugins(command) => plugins::execute(session, command).await,
         Command::Gateway(args) => gateway::execute(session, args).await,
         Command::Scaffold(command) => scaffold::execute(session, command),

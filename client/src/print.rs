@@ -139,7 +139,8 @@ pub(crate) fn run(run: &Run) {
     let others: String =
         others.iter().filter(|(count, _)| *count > 0).map(|(n, what)| format!(", {n} {what}")).collect();
     let budget = run.budget.map_or(String::new(), |budget| format!(" of {}", dollars(budget)));
-    out!("Run ID: {}", run.run_id);
+    let kind = run.forked_from.as_ref().map(|_| "Replay ").or(run.resumed_from.as_ref().map(|_| "Resume "));
+    out!("{}Run ID: {}", kind.unwrap_or(""), run.run_id);
     out!("Workflow: {}", safe(&run.workflow_name));
     out!("Status: {}{reason}", colour.apply_to(name_of(run.status())));
     out!("Nodes: {}/{} completed{others}", run.completed_nodes, run.total_nodes);
@@ -153,6 +154,7 @@ pub(crate) fn next_steps(run: &Run) {
         note!("`{}` asks: {}\n  {}", safe(&question.node), brief(&question.text, 200), answer_command(id, question));
     }
     match run.status() {
+        RunStatus::Failed | RunStatus::OverBudget => note!("`binex diagnose {id}` says why, and what to do."),
         RunStatus::Interrupted => note!("Carry on with `binex resume {id}`, or stop with `binex cancel {id}`."),
         status if !status.is_final() => {
             note!("Follow it with `binex attach {id}`, or stop it with `binex cancel {id}`.")

@@ -1,6 +1,7 @@
 //! `binexd`. See docs/architecture.md for the map of these modules.
 
 mod adapters;
+mod analysis;
 mod api;
 mod config;
 mod document;
@@ -8,6 +9,7 @@ mod engine;
 mod gateway;
 mod http;
 mod model;
+mod otel;
 mod project;
 mod runtime;
 mod server;

@@ -44,18 +44,18 @@ impl Error {
 impl ErrorKind {
     pub fn exit_code(self) -> u8 {
         match self {
-            Self::InvalidInput | Self::FileNotFound => 2,
+            Self::InvalidInput | Self::FileNotFound | Self::Unsupported | Self::WorkflowDrift => 2,
             _ => 1,
         }
     }
 
     pub fn http_status(self) -> u16 {
         match self {
-            Self::InvalidInput => 400,
+            Self::InvalidInput | Self::Unsupported => 400,
             Self::Unauthorized => 401,
             Self::Forbidden => 403,
             Self::NotFound | Self::FileNotFound => 404,
-            Self::Conflict => 409,
+            Self::Conflict | Self::WorkflowDrift => 409,
             Self::Internal => 500,
             Self::Unavailable => 503,
         }
@@ -67,7 +67,7 @@ impl ErrorKind {
             Self::Unauthorized => Code::Unauthenticated,
             Self::Forbidden => Code::PermissionDenied,
             Self::NotFound | Self::FileNotFound => Code::NotFound,
-            Self::Conflict => Code::FailedPrecondition,
+            Self::Conflict | Self::Unsupported | Self::WorkflowDrift => Code::FailedPrecondition,
             Self::Internal => Code::Internal,
             Self::Unavailable => Code::Unavailable,
         }

@@ -41,6 +41,7 @@ fn a_failed_run_says_where_and_what_it_blocked() {
     ▸ b  started
     ✗ b  failed: the agent answered 500 Internal Server Error: {"error":{"message":"\u001b[2Jout of coffee"}}
     - c  blocked: `b` failed
+    `binex diagnose run_ID` says why, and what to do.
     --- stdout
 
     Run ID: run_ID

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::harness::{Mock, Reply, Runnable, Terminal, World, assert_has, eventually};
 
-fn served_by(model: &Mock, workflow: &str) -> World {
+pub(crate) fn served_by(model: &Mock, workflow: &str) -> World {
     let world = World::with(workflow);
     world.write(".env", &format!("OPENAI_BASE_URL={}/v1\nOPENAI_API_KEY=sk-test-key", model.url));
     world

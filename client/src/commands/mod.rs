@@ -1,13 +1,22 @@
 //! One file for each command.
 
 pub(crate) mod answer;
+pub(crate) mod artifacts;
 pub(crate) mod attach;
 pub(crate) mod cancel;
+pub(crate) mod cost;
 pub(crate) mod daemon;
+pub(crate) mod debug;
+pub(crate) mod diagnose;
+pub(crate) mod diff;
+pub(crate) mod eval;
+pub(crate) mod export;
 pub(crate) mod gateway;
 pub(crate) mod hello;
 pub(crate) mod list;
+pub(crate) mod otel;
 pub(crate) mod plugins;
+pub(crate) mod replay;
 pub(crate) mod resume;
 pub(crate) mod run;
 pub(crate) mod runs;
@@ -16,10 +25,14 @@ pub(crate) mod status;
 pub(crate) mod trace;
 pub(crate) mod validate;
 pub(crate) mod wait;
+pub(crate) mod workflow;
+
+mod eval_report;
+mod timeline;
 
 use std::collections::BTreeMap;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct Vars {
     /// Fill in ${user.NAME}
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]

@@ -1,6 +1,6 @@
 use std::io::IsTerminal;
 
-use binex_proto::{Caller, Result, StartRunRequest};
+use binex_proto::{Caller, Client, Result, StartRunRequest, StartedRun};
 
 use super::{Vars, pair};
 use crate::follow::Follower;
@@ -11,6 +11,13 @@ use crate::session::Session;
 pub(crate) struct Args {
     file: String,
     #[command(flatten)]
+    starting: Starting,
+}
+
+/// The flags of every command that starts a run.
+#[derive(clap::Args)]
+pub(super) struct Starting {
+    #[command(flatten)]
     vars: Vars,
     /// Answer a human node in advance
     #[arg(long = "answer", value_name = "NODE=TEXT", value_parser = pair)]
@@ -20,7 +27,7 @@ pub(crate) struct Args {
     detach: bool,
     /// Show every node's output
     #[arg(short, long)]
-    verbose: bool,
+    pub(super) verbose: bool,
     /// Show model text as it arrives (the default at a terminal)
     #[arg(long, overrides_with = "no_stream")]
     stream: bool,
@@ -35,28 +42,37 @@ pub(crate) struct Args {
     gateway: Option<String>,
 }
 
-pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, Args { file, starting }: Args) -> Result<u8> {
     let mut daemon = session.daemon().await?;
-    let follower = Follower::new(session, args.verbose)?;
-    let Caller { cwd, env } = session.caller.clone();
-    let request = StartRunRequest {
-        path: args.file,
-        vars: args.vars.into_map(),
-        answers: args.answers.into_iter().collect(),
-        stream: args.stream || !args.no_stream && !session.json && std::io::stdout().is_terminal(),
-        no_fallback: args.no_fallback,
-        gateway: args.gateway,
-        cwd,
-        env,
-        ..StartRunRequest::default()
-    };
-    let started = daemon.start_run(request).await?.into_inner();
-    print::diagnostics(&started.warnings);
-    let run = started.run.unwrap_or_default();
-    if !args.detach {
-        return follower.follow(daemon, &run.run_id).await;
+    let follower = Follower::new(session, starting.verbose)?;
+    let started = daemon.start_run(StartRunRequest { path: file, ..starting.request(session) }).await?.into_inner();
+    starting.follow(follower, daemon, started).await
+}
+
+impl Starting {
+    pub(super) fn request(&self, session: &Session) -> StartRunRequest {
+        let Caller { cwd, env } = session.caller.clone();
+        StartRunRequest {
+            vars: self.vars.clone().into_map(),
+            answers: self.answers.iter().cloned().collect(),
+            stream: self.stream || !self.no_stream && !session.json && std::io::stdout().is_terminal(),
+            no_fallback: self.no_fallback,
+            gateway: self.gateway.clone(),
+            cwd,
+            env,
+            ..StartRunRequest::default()
+        }
     }
-    session.show(&run, print::run);
-    print::next_steps(&run);
-    Ok(0)
+
+    /// Follows the run unless told to detach, and returns the exit code.
+    pub(super) async fn follow(&self, follower: Follower<'_>, daemon: Client, started: StartedRun) -> Result<u8> {
+        print::diagnostics(&started.warnings);
+        let run = started.run.unwrap_or_default();
+        if !self.detach {
+            return follower.follow(daemon, &run.run_id).await;
+        }
+        follower.session.show(&run, print::run);
+        print::next_steps(&run);
+        Ok(0)
+    }
 }

@@ -1,17 +1,52 @@
 use binex_proto::{NodeRef, Record, Result, name_of};
 
+use super::timeline;
 use crate::print::{self, heading, out, safe};
 use crate::session::Session;
 
-#[derive(clap::Subcommand)]
-pub(crate) enum Command {
-    /// Show one node: its exact prompt, attempts, output and cost
-    Node { run: String, node: String },
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Short for `timeline RUN`
+    #[arg(required = true)]
+    run: Option<String>,
 }
 
-pub(crate) async fn execute(session: &Session, Command::Node { run, node }: Command) -> Result<u8> {
-    let request = NodeRef { run: Some(session.run_ref(&run)), node };
-    session.show(&session.daemon().await?.get_record(request).await?.into_inner(), record);
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Draw when each node ran, with the critical path
+    Timeline { run: String },
+    /// Show one node: its exact prompt, attempts, output and cost
+    Node { run: String, node: String },
+    /// Show which node depends on which
+    Graph {
+        run: String,
+        /// As a Mermaid flowchart
+        #[arg(long)]
+        mermaid: bool,
+    },
+}
+
+pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
+    let mut daemon = session.daemon().await?;
+    match args.command.unwrap_or(Command::Timeline { run: args.run.unwrap_or_default() }) {
+        Command::Timeline { run } => {
+            let found = daemon.get_timeline(session.run_ref(&run)).await?.into_inner();
+            session.show(&found.entries, |_| timeline::draw(&found));
+        }
+        Command::Node { run, node } => {
+            session.show(
+                &daemon.get_record(NodeRef { run: Some(session.run_ref(&run)), node }).await?.into_inner(),
+                record,
+            );
+        }
+        Command::Graph { run, mermaid } => {
+            let graph = daemon.get_graph(session.run_ref(&run)).await?.into_inner();
+            session.show(&graph, if mermaid { timeline::mermaid } else { timeline::list_graph });
+        }
+    }
     Ok(0)
 }
 
@@ -21,6 +56,7 @@ fn record(record: &Record) {
     line("Agent", Some(&record.agent_id));
     line("Status", Some(&name_of(record.status())));
     line("Reason", record.reason.as_deref());
+    line("Reused from", record.reused_from.as_deref());
     line("Model", record.actual_model.as_deref());
     line("Served by", record.routed_to.as_deref());
     line("Latency", Some(&print::duration(record.latency_ms)));

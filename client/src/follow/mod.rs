@@ -20,7 +20,7 @@ use crate::session::Session;
 const DETACHED: u8 = 130;
 
 pub(crate) struct Follower<'a> {
-    session: &'a Session,
+    pub(crate) session: &'a Session,
     verbose: bool,
     interrupt: Signal,
     hangup: Signal,

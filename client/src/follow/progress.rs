@@ -48,6 +48,7 @@ impl Progress {
             }
             (NodeStatus::Running, Some(error)) => Some(format!("will be tried again: {error}")),
             (NodeStatus::Requested, _) => Some("was interrupted, and will run again".to_owned()),
+            (NodeStatus::Completed, _) if node.reused => Some("reused".to_owned()),
             (NodeStatus::Completed, _) if self.asking.remove(id) => Some("answered".to_owned()),
             (NodeStatus::Completed, _) => {
                 let cost = print::node_cost(node).map_or(String::new(), |cost| format!(", cost {cost}"));

@@ -198,7 +198,16 @@ async fn reply_of(call: &Call, returned: Returned) -> Result<Reply, Failure> {
     let source = if reported.is_some() { CostSource::AgentReport } else { CostSource::Unknown };
     call.host.note(Note::Cost(Cost { amount: reported.or(Some(0.0)), source, ..Cost::default() }));
 
-    let mut outputs: Vec<Output<Json>> = returned.artifacts.into_iter().flatten().map(Output::from).collect();
+    Ok(Reply::Outputs(
+        store_attachments(call, returned.artifacts.into_iter().flatten().map(Output::from).collect()).await?,
+    ))
+}
+
+/// Moves the bytes of binary outputs into the store.
+pub(super) async fn store_attachments(
+    call: &Call,
+    mut outputs: Vec<Output<Json>>,
+) -> Result<Vec<Output<Json>>, Failure> {
     for output in &mut outputs {
         let Some(Attachment { mime, name, base64, .. }) = Attachment::of(&output.content) else { continue };
         let bytes = STANDARD_PAD_INDIFFERENT.decode(&base64).or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(&base64));
@@ -210,7 +219,7 @@ async fn reply_of(call: &Call, returned: Returned) -> Result<Reply, Failure> {
             &json!({"kind": "binary", "mime": mime, "size": size, "sha256": sha256, "path": path, "name": name}),
         );
     }
-    Ok(Reply::Outputs(outputs))
+    Ok(outputs)
 }
 
 /// The same after a crash, so that the agent can skip work it has done. New after a failure, so that it tries again.

@@ -7,6 +7,7 @@ mod llm;
 mod local;
 mod log;
 mod python;
+mod recorded;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use async_trait::async_trait;
 
 pub(crate) use a2a::{GATEWAY_KEY, attach, header_safe};
 pub(crate) use call::{Call, Host, InputArtifact, Scope};
+pub(crate) use llm::{cost_of_tokens, estimate_cost};
 pub(crate) use python::{Site, plugin_for};
 
 use crate::gateway::Gateways;
@@ -65,6 +67,15 @@ impl Adapters {
             a2a: a2a::A2aAdapter(gateways.clone()),
             gateways,
             python: python::PythonAdapter::new(home.to_owned()),
+        }
+    }
+
+    pub(crate) fn for_call(&self, call: &Call) -> &dyn Adapter {
+        let agent = &call.node().agent;
+        if call.scope.options.recordings.is_some() && agent.reaches_a_model() {
+            &recorded::RecordedAdapter
+        } else {
+            self.of(agent)
         }
     }
 

@@ -33,20 +33,22 @@ fn from_same_version<T>(request: Request<T>) -> Result<T, Error> {
 /// A stream of one item, which keeps `held` alive until the client hangs up or the daemon stops.
 fn while_held<T: Send + 'static>(
     service: Arc<Service>,
-    item: T,
-    held: impl Send + 'static,
-) -> BoxStream<'static, Result<T, Status>> {
+    (item, held): (T, impl Send + 'static),
+) -> BoxStream<'static, Result<T, Error>> {
     let until_stopped = async move {
         let _held = held;
         service.stopped().await;
-        Err(crate::runtime::stopping().into())
+        Err(crate::runtime::stopping())
     };
     futures_util::stream::iter([Ok(item)]).chain(futures_util::stream::once(until_stopped)).boxed()
 }
 
-/// Each listed call goes to the service function of the same name.
+/// Each listed call goes to the service function of the same name. Those in brackets reply with a stream.
 macro_rules! serve {
-    ($($method:ident($request:ident) -> $reply:ident;)*) => {
+    (
+        $($method:ident($request:ident) -> $reply:ident;)*
+        [$($streaming:ident($service:ident, $request_name:ident: $asking:ident) -> $stream:ident<$item:ident> = $items:expr;)*]
+    ) => {
         #[tonic::async_trait]
         impl Binex for Grpc {
             $(async fn $method(&self, request: Request<api::$request>) -> Result<Response<api::$reply>, Status> {
@@ -62,25 +64,12 @@ macro_rules! serve {
                 Ok(Response::new(self.0.stop_daemon(request.into_inner()).await?))
             }
 
-            type ServeGatewayStream = BoxStream<'static, Result<api::GatewayServer, Status>>;
+            $(type $stream = BoxStream<'static, Result<api::$item, Status>>;
 
-            async fn serve_gateway(
-                &self,
-                request: Request<api::ServeGatewayRequest>,
-            ) -> Result<Response<Self::ServeGatewayStream>, Status> {
-                let (started, serving) = super::gateway::start(self.0.clone(), from_same_version(request)?).await?;
-                Ok(Response::new(while_held(self.0.clone(), started, serving)))
-            }
-
-            type WatchRunStream = BoxStream<'static, Result<api::RunEvent, Status>>;
-
-            async fn watch_run(
-                &self,
-                request: Request<api::WatchRequest>,
-            ) -> Result<Response<Self::WatchRunStream>, Status> {
-                let events = self.0.watch_run(from_same_version(request)?).await?;
-                Ok(Response::new(ReceiverStream::new(events).map_err(Status::from).boxed()))
-            }
+            async fn $streaming(&self, request: Request<api::$asking>) -> Result<Response<Self::$stream>, Status> {
+                let ($service, $request_name) = (&self.0, from_same_version(request)?);
+                Ok(Response::new($items.map_err(|error: Error| Status::from(error)).boxed()))
+            })*
         }
     };
 }
@@ -100,5 +89,36 @@ serve! {
     get_record(NodeRef) -> Record;
     answer(AnswerRequest) -> Answered;
     cancel_run(RunRef) -> Run;
-    resume_run(ResumeRequest) -> Run;
+    resume_run(ResumeRequest) -> StartedRun;
+    replay(ReplayRequest) -> StartedRun;
+    debug(DebugRequest) -> DebugReport;
+    diagnose(RunRef) -> Diagnosis;
+    get_timeline(RunRef) -> Timeline;
+    get_graph(RunRef) -> Graph;
+    list_artifacts(RunRef) -> ArtifactList;
+    get_artifact(ArtifactRef) -> Artifact;
+    get_lineage(ArtifactRef) -> LineageTree;
+    get_costs(RunRef) -> CostReport;
+    simulate_cost(SimulateRequest) -> Simulation;
+    export(ExportRequest) -> Export;
+    diff_runs(DiffRequest) -> Diff;
+    bisect(DiffRequest) -> Bisection;
+    compare_workflows(DiffRequest) -> WorkflowDiff;
+    bless(BlessRequest) -> Baselines;
+    list_baselines(SuiteRef) -> Baselines;
+    add_case(AddCaseRequest) -> Baselines;
+    golden(GoldenRequest) -> GoldenResult;
+    import_traces(ImportRequest) -> ImportedRuns;
+    [
+        watch_run(service, request: WatchRequest) -> WatchRunStream<RunEvent> =
+            ReceiverStream::new(service.watch_run(request).await?);
+        run_eval(service, request: EvalRequest) -> RunEvalStream<EvalEvent> =
+            ReceiverStream::new(service.run_eval(request).await?);
+        read_artifact(service, request: ArtifactRef) -> ReadArtifactStream<Chunk> =
+            futures_util::stream::iter(service.read_artifact(request).await?).map(Ok);
+        collect(service, request: CollectRequest) -> CollectStream<Collected> =
+            ReceiverStream::new(super::collector::start(service.clone(), request).await?);
+        serve_gateway(service, request: ServeGatewayRequest) -> ServeGatewayStream<GatewayServer> =
+            while_held(service.clone(), super::gateway::start(service.clone(), request).await?);
+    ]
 }

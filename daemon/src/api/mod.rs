@@ -1,6 +1,7 @@
 //! The protocols. They translate to and from the service, and hold no rules of their own.
 
 mod access;
+mod collector;
 mod gateway;
 mod grpc;
 mod http;

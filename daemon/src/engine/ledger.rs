@@ -18,6 +18,11 @@ impl Ledger {
         &self.state
     }
 
+    /// For a run that has not started, whose id turns out to be taken.
+    pub(crate) fn rename(&mut self, id: crate::model::RunId) {
+        self.state.id = id;
+    }
+
     pub(super) fn record(&mut self, now: Timestamp, change: Change) {
         self.urgent |= !matches!(change, Change::Noted { .. });
         let event = Event(now, change);

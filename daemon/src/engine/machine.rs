@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::queue::Queue;
 use super::{Effect, Input, Ledger, SharedSlots};
 use crate::model::{
-    Answer, Answerer, AttemptEnd, Change, Ending, Json, NodeIndex, NodeState, Payload, Phase, PlannedNode, RunId,
-    RunState, RunStatus, Skip, Timestamp,
+    Answer, Answerer, AttemptEnd, Change, Definition, Ending, Json, NodeIndex, NodeState, Payload, Phase, PlannedNode,
+    RunId, RunState, RunStatus, Skip, Timestamp,
 };
-use crate::workflow::Workflow;
+use crate::workflow::{Node, Workflow};
 
 pub(crate) struct Machine {
     pub(super) workflow: Arc<Workflow>,
@@ -31,13 +31,22 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    /// The starting state of a new run. `describe` keeps secrets out of the agents' URIs.
-    pub(crate) fn plan(id: RunId, workflow: &Workflow, describe: impl Fn(&str) -> String, now: Timestamp) -> Ledger {
-        let plans = workflow.nodes.iter().map(|node| PlannedNode {
-            id: node.id.clone(),
-            agent: describe(&node.uri),
-            after: node.after.clone(),
-            budget: node.budget,
+    /// The starting state of a new run. `describe` gives a node's agent, without secrets, and its fingerprints.
+    pub(crate) fn plan(
+        id: RunId,
+        workflow: &Workflow,
+        mut describe: impl FnMut(&Node) -> (String, Definition),
+        now: Timestamp,
+    ) -> Ledger {
+        let plans = workflow.nodes.iter().map(|node| {
+            let (agent, definition) = describe(node);
+            PlannedNode {
+                id: node.id.clone(),
+                agent,
+                after: node.after.clone(),
+                budget: node.budget,
+                definition: Some(definition),
+            }
         });
         let mut ledger = Ledger::new(RunState::new(id));
         ledger.record(now, Change::Planned(plans.collect()));

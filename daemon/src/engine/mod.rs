@@ -15,6 +15,7 @@
 
 mod attempts;
 mod budget;
+mod fork;
 mod ledger;
 mod machine;
 mod queue;
@@ -23,6 +24,7 @@ mod tests;
 
 use std::time::Duration;
 
+pub(crate) use fork::Fork;
 pub(crate) use ledger::Ledger;
 pub(crate) use machine::Machine;
 

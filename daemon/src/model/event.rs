@@ -49,6 +49,16 @@ pub(crate) enum Change {
         node: NodeIndex,
         ending: Ending,
     },
+    /// The node ends as it did in an earlier run, with that run's own artifacts.
+    Reused {
+        node: NodeIndex,
+        from: super::RunId,
+        inputs: Vec<ArtifactId>,
+        notes: Vec<Note>,
+        ending: Ending,
+    },
+    /// What the run that this one resumes had spent.
+    CarriedOver(super::Spend),
     Warned(String),
     StatusChanged {
         status: RunStatus,
@@ -65,6 +75,8 @@ pub(crate) struct PlannedNode {
     pub(crate) after: Vec<NodeIndex>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) budget: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) definition: Option<super::Definition>,
 }
 
 /// Something that an attempt reports while it works.
@@ -112,6 +124,8 @@ pub(crate) enum Skip {
     ConditionFalse,
     DependenciesSkipped,
     OverBudget,
+    /// A replay left it out.
+    NotSelected,
 }
 
 /// One message of a prompt.

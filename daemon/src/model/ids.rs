@@ -30,7 +30,7 @@ impl RunId {
 
     /// The first and last id that start with a prefix, written with or without `run_`.
     pub(crate) fn range_of(prefix: &str) -> Option<(Self, Self)> {
-        let digits = prefix.strip_prefix("run_").unwrap_or(prefix);
+        let digits = prefix.strip_prefix("run_").or(prefix.strip_prefix("otel-")).unwrap_or(prefix);
         if !(1..=12).contains(&digits.len()) || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
             return None;
         }
@@ -77,6 +77,19 @@ impl fmt::Display for RunId {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct ArtifactId(u32, u32);
 
+impl ArtifactId {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let (slot, serial) = text.strip_prefix("art_")?.split_at_checked(7)?;
+        Some(Self(u32::from_str_radix(slot, 16).ok()?, u32::from_str_radix(serial, 16).ok()?))
+            .filter(|id| id.to_string() == text)
+    }
+
+    /// The ids that its run may have. Only one of them is in the store.
+    pub(crate) fn run_range(self) -> (RunId, RunId) {
+        RunId(u64::from(self.0) << SERIAL_BITS).slot_range()
+    }
+}
+
 impl fmt::Display for ArtifactId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "art_{:07x}{:05x}", self.0, self.1)
@@ -86,7 +99,7 @@ impl fmt::Display for ArtifactId {
 /// A node's position in its workflow and its run.
 pub(crate) type NodeIndex = usize;
 
-fn hex(bytes: &[u8]) -> String {
+pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

@@ -2,6 +2,7 @@
 
 mod artifact;
 mod cost;
+mod definition;
 mod event;
 mod failure;
 mod ids;
@@ -15,15 +16,16 @@ mod time;
 
 pub(crate) use artifact::{Artifact, BinaryEnvelope, Output, Payload};
 pub(crate) use cost::{Cost, CostSource, Spend, rounded};
+pub(crate) use definition::{Definition, Override, Recording, Request, short_hash};
 pub(crate) use event::{Change, Ending, Event, Message, Note, PlannedNode, Skip};
 pub(crate) use failure::{Failure, FailureKind};
-pub(crate) use ids::{ArtifactId, NodeIndex, RunId, random_hex, sha256_hex};
+pub(crate) use ids::{ArtifactId, NodeIndex, RunId, hex, random_hex, sha256_hex};
 pub(crate) use json::Json;
 pub(crate) use provider::{Model, Provider, Wire};
 pub(crate) use question::{Answer, Answerer, Question, QuestionKind};
 pub(crate) use routing::{Preference, Protocol, Routing, Try};
 pub(crate) use run::{Git, Progress, RunInfo, RunOptions, RunSetup, RunStatus, Snapshot};
-pub(crate) use state::{Attempt, AttemptEnd, NodeState, Phase, RunState};
+pub(crate) use state::{Attempt, AttemptEnd, NodeState, Phase, RunState, dependency_order};
 pub(crate) use time::Timestamp;
 
 /// Keeps default values out of stored records.

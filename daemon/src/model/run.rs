@@ -20,6 +20,44 @@ pub(crate) struct RunInfo {
     pub(crate) started_at: Timestamp,
     pub(crate) git: Option<Git>,
     pub(crate) budget: Option<f64>,
+    /// The run that this one replays, and the node from which.
+    pub(crate) forked_from: Option<(RunId, String)>,
+    pub(crate) resumed_from: Option<RunId>,
+    /// The suite and the case that it was run for.
+    pub(crate) eval: Option<(String, String)>,
+    /// Where it came from, if it did not run here.
+    pub(crate) source: Option<String>,
+}
+
+impl RunInfo {
+    pub(crate) fn new(id: RunId, workflow_name: String, project: PathBuf, started_at: Timestamp) -> Self {
+        let (workflow_path, workflow_hash, git, budget, forked_from, resumed_from, eval, source) = Default::default();
+        let started_from = project.clone();
+        Self {
+            id,
+            workflow_name,
+            workflow_path,
+            workflow_hash,
+            project,
+            started_from,
+            started_at,
+            git,
+            budget,
+            forked_from,
+            resumed_from,
+            eval,
+            source,
+        }
+    }
+
+    pub(crate) fn is_imported(&self) -> bool {
+        self.source.as_ref().is_some_and(|source| source.starts_with("otel"))
+    }
+
+    /// Its id as people see it.
+    pub(crate) fn name(&self) -> String {
+        if self.is_imported() { self.id.to_string().replace("run_", "otel-") } else { self.id.to_string() }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -63,6 +101,8 @@ pub(crate) enum RunStatus {
     Failed,
     OverBudget,
     Cancelled,
+    /// An imported trace whose root span never came.
+    Partial,
 }
 
 impl RunStatus {
@@ -91,6 +131,13 @@ pub(crate) struct RunSetup {
     pub(crate) options: RunOptions,
 }
 
+impl RunSetup {
+    pub(crate) fn new(snapshot: Payload, folder: PathBuf) -> Self {
+        let (vars, variables, python_variables, masked, settings, options) = Default::default();
+        Self { snapshot, vars, folder, variables, python_variables, masked, settings, options }
+    }
+}
+
 /// A workflow's files as they were written, with no variable filled in.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
@@ -100,6 +147,9 @@ pub(crate) struct Snapshot {
     /// The path and the text of the `gateway.yaml` that it uses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) gateway: Option<(PathBuf, String)>,
+    /// What replays have changed, by node id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) overrides: BTreeMap<String, super::Override>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -114,4 +164,6 @@ pub(crate) struct RunOptions {
     pub(crate) gateway: Option<String>,
     /// The context that the A2A caller which started the run gave it.
     pub(crate) a2a_context: Option<String>,
+    /// For an offline run: the replies that stand in for models and agents, by node id.
+    pub(crate) recordings: Option<BTreeMap<String, super::Recording>>,
 }

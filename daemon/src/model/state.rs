@@ -29,6 +29,9 @@ pub(crate) struct NodeState {
     /// The number of its latest question.
     pub(crate) question: Option<usize>,
     pub(crate) ended_at: Option<Timestamp>,
+    /// Its places in the run's `costs`.
+    pub(crate) costs: Vec<usize>,
+    pub(crate) reused_from: Option<RunId>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -98,6 +101,7 @@ impl RunState {
             Change::Noted { node, note: Note::Cost(cost) } => {
                 self.nodes[node].spend.add(&cost);
                 self.progress.spend.add(&cost);
+                self.nodes[node].costs.push(self.costs.len());
                 self.costs.push((node, at, cost));
             }
             Change::Noted { node, note } => {
@@ -128,6 +132,12 @@ impl RunState {
                 }
             }
             Change::NodeEnded { node, ending } => self.end_node(node, at, ending),
+            Change::Reused { node, from, inputs, notes, ending } => {
+                self.nodes[node].reused_from = Some(from);
+                self.nodes[node].attempts.push(Attempt { started_at: at, inputs, notes, end: None });
+                self.end_node(node, at, ending);
+            }
+            Change::CarriedOver(spend) => self.progress.spend = spend,
             Change::Warned(warning) => self.warnings.push(warning),
             Change::StatusChanged { status, reason } => {
                 self.progress.status = status;
@@ -188,6 +198,8 @@ impl NodeState {
             spend: Spend::default(),
             question: None,
             ended_at: None,
+            costs: Vec::new(),
+            reused_from: None,
         }
     }
 
@@ -254,4 +266,19 @@ impl Attempt {
             Some((ended_at, _)) => ended_at.since(self.started_at),
         }
     }
+}
+
+/// Every node, each after all that it depends on, and otherwise in file order.
+pub(crate) fn dependency_order(state: &RunState) -> Vec<NodeIndex> {
+    let (mut order, mut is_reached) = (Vec::new(), vec![false; state.nodes.len()]);
+    let mut stack: Vec<_> = (0..state.nodes.len()).rev().map(|node| (node, false)).collect();
+    while let Some((node, is_ready)) = stack.pop() {
+        if is_ready {
+            order.push(node);
+        } else if !std::mem::replace(&mut is_reached[node], true) {
+            stack.push((node, true));
+            stack.extend(state.nodes[node].plan.after.iter().rev().map(|&dependency| (dependency, false)));
+        }
+    }
+    order
 }

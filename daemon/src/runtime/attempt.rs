@@ -68,7 +68,7 @@ impl Attempt {
         self.runtime.clone().tasks.spawn(async move {
             let attempt = Arc::new(self);
             if let Ok(call) = attempt.call_for(job).await {
-                attempt.runtime.adapters.of(&call.node().agent).recall(&call).await;
+                attempt.runtime.adapters.for_call(&call).recall(&call).await;
             }
         });
     }
@@ -78,7 +78,7 @@ impl Attempt {
             Ok(call) => call,
             Err(failure) => return self.fail(failure),
         };
-        let adapter = self.runtime.adapters.of(&call.node().agent);
+        let adapter = self.runtime.adapters.for_call(&call);
         let outcome = tokio::select! {
             biased;
             _ = dismissed => None,

@@ -16,6 +16,7 @@ use super::{Brought, Committed, LiveRun, Runtime};
 use crate::adapters::Scope;
 use crate::engine::{Effect, Input, Ledger, Machine};
 use crate::model::{Answer, NodeIndex, RunSetup, RunStatus, Timestamp};
+use crate::otel::export;
 use crate::store::{Commit, LogPosition};
 
 /// How long a note may wait for a commit to share.
@@ -148,6 +149,9 @@ impl Driver {
             notes_due = ledger.has_unstored().then(|| notes_due.unwrap_or_else(|| Instant::now() + NOTE_DELAY));
             let is_over = ledger.state().progress.status.is_final();
             active.machine.take_effects().into_iter().for_each(|effect| self.carry_out(effect, &mut active));
+            if is_over {
+                self.export_spans(&mut active);
+            }
             if is_over || active.draining && active.in_flight.is_empty() {
                 return Ok(());
             }
@@ -164,6 +168,18 @@ impl Driver {
                 self.port.inbox.try_recv().into_iter().for_each(|message| self.receive(message, &mut active));
             }
         }
+    }
+
+    /// A collector that is away costs the run nothing.
+    fn export_spans(&self, active: &mut Active) {
+        let Some(exporter) = export::Exporter::of(&active.scope.env) else { return };
+        let spans = export::spans_of(self.run.info(), active.machine.ledger().state());
+        let (id, runtime, scope) = (self.run.info().id, self.runtime.clone(), active.scope.clone());
+        self.runtime.tasks.spawn(async move {
+            if let Err(problem) = exporter.send(spans, &runtime.adapters.gateways, &scope.env).await {
+                tracing::warn!("the spans of {id} were not exported: {}", scope.quote(&problem));
+            }
+        });
     }
 
     async fn commit(&mut self, ledger: &mut Ledger) -> Result<()> {

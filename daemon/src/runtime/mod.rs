@@ -20,7 +20,7 @@ pub(crate) use self::restore::Brought;
 pub(crate) use self::setup::{Draft, Prepared};
 use crate::adapters::Adapters;
 use crate::config::ConfigFile;
-use crate::engine::{Ledger, Machine};
+use crate::engine::Ledger;
 use crate::model::{Progress, RunId, RunInfo};
 use crate::project::Environments;
 use crate::store::{LogPosition, Store, StoreError};
@@ -32,7 +32,7 @@ pub(crate) struct Runtime {
     pub(crate) adapters: Adapters,
     slots: slots::ProviderSlots,
     live: Mutex<BTreeMap<RunId, LiveRun>>,
-    stopping: CancellationToken,
+    pub(crate) stopping: CancellationToken,
     drained: CancellationToken,
     tasks: TaskTracker,
 }
@@ -57,26 +57,29 @@ impl Runtime {
         if self.stopping.is_cancelled() {
             return Err(stopping());
         }
-        let Prepared { mut info, setup, scope, .. } = prepared;
+        let Prepared { mut info, setup, scope, mut ledger } = prepared;
         let (run, port) = {
             let mut live = crate::lock(&self.live);
-            while self.slot_is_taken(info.id, &live)? {
-                info.id = RunId::random();
-            }
+            info.id = self.id_free_of(info.id, &live)?;
+            ledger.rename(info.id);
             let (run, port) = LiveRun::new(info, Committed::default(), scope.options.stream);
             live.insert(run.info().id, run.clone());
             (run, port)
         };
-        let describe = |uri: &str| scope.secrets.mask(uri).into_owned();
-        let ledger = Machine::plan(run.info().id, &scope.workflow, describe, run.info().started_at);
         self.tasks.spawn(Driver::new(self.clone(), run.clone(), port, Some(setup)).start(ledger, scope));
         run.wait_until(|committed| committed.position > 0).await?;
         Ok(run)
     }
 
-    fn slot_is_taken(&self, id: RunId, live: &BTreeMap<RunId, LiveRun>) -> Result<bool> {
-        let (first, last) = id.slot_range();
-        Ok(live.range(first..=last).next().is_some() || self.store.first_run_in((first, last))?.is_some())
+    /// `wanted`, unless another run has its slot.
+    pub(crate) fn free_id(&self, wanted: RunId) -> Result<RunId> {
+        self.id_free_of(wanted, &crate::lock(&self.live))
+    }
+
+    fn id_free_of(&self, wanted: RunId, live: &BTreeMap<RunId, LiveRun>) -> Result<RunId> {
+        let (first, last) = wanted.slot_range();
+        let is_taken = live.range(first..=last).next().is_some() || self.store.first_run_in((first, last))?.is_some();
+        if is_taken { self.id_free_of(RunId::random(), live) } else { Ok(wanted) }
     }
 
     /// Takes up every run that had not ended when the last daemon stopped.

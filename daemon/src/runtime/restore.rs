@@ -9,7 +9,7 @@ use super::Runtime;
 use super::setup::texts_of;
 use crate::adapters::Scope;
 use crate::gateway::{self, GatewayFile};
-use crate::model::{RunId, RunInfo, RunSetup, Snapshot};
+use crate::model::{RunId, RunInfo, RunSetup};
 use crate::project::{Environment, Project, Secrets, Variables};
 use crate::store::Store;
 use crate::workflow::{self, Bindings, Loaded, Origin, Purpose};
@@ -36,8 +36,7 @@ impl Runtime {
         let config = self.config.last_good();
         let project = Project { folder: setup.folder.clone(), root: info.project.clone() };
         let mut env = self.environments.assemble(&project, &brought.env)?;
-        let mut snapshot: Snapshot = serde_json::from_str(self.store.blobs().fetch(&setup.snapshot)?.raw())
-            .map_err(|cause| Error::internal(format!("the run's workflow cannot be read: {cause}")))?;
+        let mut snapshot = self.snapshot_of(&setup)?;
         let in_workflow = info.workflow_path.as_deref().filter(|_| !setup.masked.is_empty());
         let mut search = Search {
             store: &self.store,
@@ -67,7 +66,7 @@ impl Runtime {
             .take()
             .map(|(path, text)| GatewayFile::parse(&path, text, &env, config.limits))
             .transpose()?;
-        let has_gateway = gateway.is_some() || setup.options.gateway.is_some();
+        let has_gateway = gateway.is_some() || setup.options.gateway.is_some() || setup.options.recordings.is_some();
         let bindings = Bindings { env: &env, vars: &setup.vars, has_gateway, find_plugin: None };
         let Loaded { workflow, mut secrets, diagnostics, .. } =
             workflow::load(snapshot, origin, bindings, Purpose::Run, config.limits);

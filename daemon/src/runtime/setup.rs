@@ -9,17 +9,20 @@ use binex_proto::{Error, Result};
 use super::Runtime;
 use super::driver::mask_answer;
 use crate::adapters::Scope;
+use crate::engine::{Ledger, Machine};
 use crate::gateway::GatewayFile;
 use crate::http::NETWORK_VARIABLES;
 use crate::model::{Json, Provider, RunId, RunInfo, RunSetup, Snapshot, Timestamp, sha256_hex};
 use crate::project::{Secrets, Variables};
-use crate::workflow::SETTINGS;
+use crate::workflow::{Agent, Node, PythonEntry, SETTINGS};
 
 /// A run that is ready to start.
 pub(crate) struct Prepared {
     pub(crate) info: RunInfo,
     pub(super) setup: RunSetup,
-    pub(super) scope: Scope,
+    pub(crate) scope: Scope,
+    /// Its starting state.
+    pub(crate) ledger: Ledger,
 }
 
 /// A workflow that has loaded without errors, and where it came from.
@@ -41,6 +44,7 @@ pub(super) fn texts_of<'a>(
         .into_iter()
         .chain(snapshot.prompts.values_mut())
         .chain(snapshot.gateway.iter_mut().map(|(_, text)| text))
+        .chain(snapshot.overrides.values_mut().flat_map(|it| it.agent.iter_mut().chain(&mut it.system_prompt)))
         .chain(vars.values_mut())
 }
 
@@ -67,16 +71,13 @@ impl Runtime {
         }
         scope.options.answers.values_mut().for_each(|answer| *answer = mask_answer(answer.clone(), &scope.secrets));
         let snapshot = Json::of(&snapshot);
+        let name = scope.secrets.mask(&scope.workflow.name).into_owned();
         let info = RunInfo {
-            id: RunId::random(),
-            workflow_name: scope.secrets.mask(&scope.workflow.name).into_owned(),
             workflow_path: path,
             workflow_hash: sha256_hex(snapshot.raw().as_bytes()),
-            project: scope.project.root.clone(),
             started_from,
-            started_at: Timestamp::now(),
-            git: None,
             budget: scope.workflow.budget.map(|budget| budget.max_cost),
+            ..RunInfo::new(RunId::random(), name, scope.project.root.clone(), Timestamp::now())
         };
 
         let env = &scope.env;
@@ -110,6 +111,25 @@ impl Runtime {
             settings,
             options: scope.options.clone(),
         };
-        Ok(Prepared { info, setup, scope })
+        Ok(Prepared { ledger: plan(&info, &scope), info, setup, scope })
     }
+
+    pub(crate) fn snapshot_of(&self, setup: &RunSetup) -> Result<Snapshot> {
+        serde_json::from_str(self.store.blobs().fetch(&setup.snapshot)?.raw())
+            .map_err(|cause| Error::internal(format!("the run's workflow cannot be read: {cause}")))
+    }
+}
+
+fn plan(info: &RunInfo, scope: &Scope) -> Ledger {
+    let mut modules = BTreeMap::new();
+    let describe = |node: &Node| {
+        let mut definition = scope.workflow.definition_of(node, &scope.secrets);
+        if let Agent::Python(python) = &node.agent {
+            let path = if let PythonEntry::Inline(class) = &python.entry { class } else { &python.target };
+            definition.code =
+                modules.entry(path.clone()).or_insert_with(|| scope.python_site().ok()?.module_hash(path)).clone();
+        }
+        (scope.secrets.mask(&node.uri).into_owned(), definition)
+    };
+    Machine::plan(info.id, &scope.workflow, describe, info.started_at)
 }

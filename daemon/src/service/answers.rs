@@ -92,6 +92,19 @@ pub(super) fn scripted(workflow: &Workflow, given: Variables) -> Result<BTreeMap
     given.into_iter().map(check).collect()
 }
 
+/// An evaluation's inputs as answers. A sole input also answers a sole question, but never an approval.
+pub(super) fn from_inputs(workflow: &Workflow, inputs: &Variables) -> Result<Variables> {
+    let asking: Vec<_> = workflow.nodes.iter().filter_map(|node| Some((&node.id, node.agent.asks()?))).collect();
+    let sole = inputs.values().next().filter(|_| inputs.len() == 1 && matches!(asking[..], [(_, QuestionKind::Input)]));
+    let answer = |&(id, _): &(&String, _)| {
+        let missing = || {
+            Error::invalid(format!("`{id}` needs an answer")).with_hint(format!("add `{id}` to the case's `inputs`"))
+        };
+        Ok((id.clone(), inputs.get(id).or(sole).ok_or_else(missing)?.clone()))
+    };
+    asking.iter().map(answer).collect()
+}
+
 pub(super) fn answerer(env: &Variables, client: &str) -> Answerer {
     let user = ["USER", "LOGNAME"].iter().find_map(|name| env.get(*name)).cloned();
     let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));

@@ -17,7 +17,12 @@ pub(super) fn list_scope(cwd: &str) -> Option<PathBuf> {
 pub(super) fn find_run(runtime: &Runtime, wanted: &api::RunRef) -> Result<RunId> {
     let name = wanted.run.trim();
     if name == "latest" {
-        let newest = runtime.store.runs(list_scope(cwd_of(wanted)).as_deref()).next().transpose()?;
+        let is_by_hand = |&id: &RunId| runtime.store.info(id).map_or(true, |info| info.eval.is_none());
+        let newest = runtime
+            .store
+            .runs(list_scope(cwd_of(wanted)).as_deref())
+            .find(|id| id.as_ref().map_or(true, is_by_hand))
+            .transpose()?;
         return newest.ok_or_else(|| {
             Error::not_found("this project has no runs yet").with_hint("`binex runs --all` lists every project's runs")
         });
@@ -42,7 +47,7 @@ pub(super) fn find_sole_run(runtime: &Runtime, wanted: &api::RunRef, fits: fn(&P
         candidates.retain(|run| {
             let is_in_scope =
                 scope.as_ref().is_none_or(|root| [&run.info().project, &run.info().started_from].contains(&root));
-            is_in_scope && fits(&run.committed().progress)
+            is_in_scope && run.info().eval.is_none() && fits(&run.committed().progress)
         });
         if candidates.len() > 1 {
             let ids: Vec<_> = candidates.iter().take(5).map(|run| run.info().id.to_string()).collect();
@@ -53,6 +58,6 @@ pub(super) fn find_sole_run(runtime: &Runtime, wanted: &api::RunRef, fits: fn(&P
     find_run(runtime, wanted)
 }
 
-fn cwd_of(wanted: &api::RunRef) -> &str {
+pub(super) fn cwd_of(wanted: &api::RunRef) -> &str {
     wanted.caller.as_ref().map_or("/", |caller| &caller.cwd)
 }

@@ -1,12 +1,19 @@
 //! Each use case, once. gRPC and HTTP both call these functions.
 
 mod answers;
+mod compare;
+mod costs;
+mod eval;
 mod gateway;
+mod inspect;
+mod judge;
 mod lookup;
 mod plugins;
 mod published;
+mod replay;
 mod runs;
 mod start;
+mod traces;
 mod views;
 mod watch;
 mod workflows;
@@ -24,6 +31,7 @@ use crate::runtime::Runtime;
 pub(crate) struct Service {
     runtime: Arc<Runtime>,
     git: GitProbe,
+    importing: tokio::sync::Mutex<()>,
     messages: published::Messages,
     daemon: api::Daemon,
     stop_requested: CancellationToken,
@@ -39,7 +47,14 @@ impl Service {
             started_at: Some(Timestamp::now().into()),
             live_runs: 0,
         };
-        Self { runtime, git: GitProbe::default(), messages: Default::default(), daemon, stop_requested }
+        Self {
+            runtime,
+            git: GitProbe::default(),
+            importing: Default::default(),
+            messages: Default::default(),
+            daemon,
+            stop_requested,
+        }
     }
 
     pub(crate) async fn get_daemon(&self, _: api::Empty) -> Result<api::Daemon> {
@@ -49,6 +64,10 @@ impl Service {
     pub(crate) async fn stop_daemon(&self, request: api::Empty) -> Result<api::Daemon> {
         self.stop_requested.cancel();
         self.get_daemon(request).await
+    }
+
+    pub(crate) async fn stopping(&self) {
+        self.runtime.stopping.cancelled().await;
     }
 
     pub(crate) async fn stopped(&self) {

@@ -41,7 +41,7 @@ impl Service {
     pub(crate) async fn check_plugins(&self, request: api::ValidateRequest) -> Result<api::PluginCheck> {
         let api::ValidateRequest { caller, path, vars, .. } = request;
         let scope = self.runtime.blocking(move |runtime: &Runtime| {
-            let opening = Opening { purpose: Purpose::Check, needs_plugins: false, external_gateway: false };
+            let opening = Opening { needs_plugins: false, ..Opening::new(Purpose::Check) };
             open(runtime, Some(&path), &caller.unwrap_or_default(), &vars, opening)?
                 .into_scope()
                 .map(|(scope, _)| scope)

@@ -21,7 +21,7 @@ use crate::workflow::Purpose;
 const CLIENT: &str = "a2a";
 const REMEMBERED_MESSAGES: usize = 10_000;
 
-/// The run that each recent message started, so that a message which is sent again starts no second one.
+/// The run that each recent message started or answered, so that one which is sent again does nothing more.
 #[derive(Default)]
 pub(super) struct Messages(std::sync::Mutex<IndexMap<String, std::sync::Arc<tokio::sync::OnceCell<RunId>>>>);
 
@@ -35,7 +35,7 @@ impl Service {
     pub(crate) async fn outline(&self, published: &Published) -> Result<Outline> {
         let path = published.path.to_string_lossy().into_owned();
         let outline = move |runtime: &Runtime| {
-            let opening = Opening { purpose: Purpose::Check, needs_plugins: true, external_gateway: false };
+            let opening = Opening::new(Purpose::Check);
             let (scope, rest) =
                 open(runtime, Some(&path), &api::Caller::default(), &Variables::new(), opening)?.into_scope()?;
             Ok(Outline {
@@ -87,23 +87,22 @@ impl Service {
         let (Some(message_id), true) = (message["messageId"].as_str(), message["parts"].is_array()) else {
             return Err(Error::invalid("`message` needs a `messageId` and `parts`"));
         };
-        let id = match message["taskId"].as_str().filter(|id| !id.is_empty()) {
-            Some(task) => self.answer_task(published, caller, task, text_of(message)).await?,
-            None => {
-                let started = {
-                    let mut recent = crate::lock(&self.messages.0);
-                    if recent.len() >= REMEMBERED_MESSAGES {
-                        recent.drain(..REMEMBERED_MESSAGES / 2);
-                    }
-                    // The same id with other content is another message.
-                    let key = crate::model::sha256_hex(
-                        format!("{:?}{caller:?}{message_id:?}{message}", published.path).as_bytes(),
-                    );
-                    recent.entry(key).or_default().clone()
-                };
-                *started.get_or_try_init(|| self.start_task(published, caller, message)).await?
+        let handled = {
+            let mut recent = crate::lock(&self.messages.0);
+            if recent.len() >= REMEMBERED_MESSAGES {
+                recent.drain(..REMEMBERED_MESSAGES / 2);
+            }
+            // The same id with other content is another message.
+            let key = format!("{:?}{caller:?}{message_id:?}{message}", published.path);
+            recent.entry(crate::model::sha256_hex(key.as_bytes())).or_default().clone()
+        };
+        let handle = || async {
+            match message["taskId"].as_str().filter(|id| !id.is_empty()) {
+                Some(task) => self.answer_task(published, caller, task, text_of(message)).await,
+                None => self.start_task(published, caller, message).await,
             }
         };
+        let id = *handled.get_or_try_init(handle).await?;
         let configuration = &params["configuration"];
         if configuration["returnImmediately"] != true && configuration["blocking"] != false {
             self.await_caller(id).await?;
@@ -158,7 +157,7 @@ impl Service {
         let context =
             message["contextId"].as_str().filter(|id| !id.is_empty()).map(|id| crate::model::excerpt(id, 200));
         let started_by = Some(crate::model::Answerer { user: caller.into(), client: CLIENT.into() });
-        Ok(self.launch(request, Extras { started_by, context }).await?.0.info().id)
+        Ok(self.launch(request, Extras { started_by, a2a_context: context, ..Extras::default() }).await?.0.info().id)
     }
 
     /// A caller may be a model, so it answers questions and never approvals.
@@ -197,8 +196,16 @@ fn question_for_caller(state: &RunState) -> Option<usize> {
 
 /// Named values fill the variables of their names. If one variable is left, the rest of the message fills it.
 fn vars_from(message: &Value, wanted: &BTreeSet<String>) -> Result<Variables> {
-    let data =
-        parts_of(message).into_iter().filter_map(|part| if let Part::Data(data) = part { Some(data) } else { None });
+    let (mut data, mut rest) = (Vec::new(), Vec::new());
+    for part in parts_of(message) {
+        match part {
+            Part::Data(named) if wanted.iter().any(|name| named.get(name).is_some()) => data.push(named),
+            Part::Data(other) => rest.push(other.to_string()),
+            Part::Text(text) => rest.push(text),
+            Part::File(_) => return Err(Error::invalid("this agent takes no files: send text or data parts")),
+        }
+    }
+    let rest = rest.join("\n");
     let mut vars = Variables::new();
     for named in [with_whole_numbers(message["metadata"]["inputs"].clone())].into_iter().chain(data) {
         let values =
@@ -207,7 +214,7 @@ fn vars_from(message: &Value, wanted: &BTreeSet<String>) -> Result<Variables> {
     }
     match wanted.iter().filter(|name| !vars.contains_key(*name)).map(String::as_str).collect::<Vec<_>>()[..] {
         [] => {}
-        [only] if !text_of(message).is_empty() => _ = vars.insert(only.to_owned(), text_of(message)),
+        [only] if !rest.is_empty() => _ = vars.insert(only.to_owned(), rest),
         ref missing => return Err(Error::invalid(format!("send a data part with the keys: {}", missing.join(", ")))),
     }
     Ok(vars)

@@ -2,8 +2,9 @@
 
 use binex_proto::{self as api, Error, Result};
 
+use super::Service;
 use super::lookup::{find_run, find_sole_run, list_scope};
-use super::{Service, views};
+use super::views::{self, Views};
 use crate::model::{NodeIndex, RunId, RunInfo, RunState, RunStatus};
 use crate::runtime::{Brought, LiveRun, Runtime, already_ended};
 
@@ -40,7 +41,7 @@ impl Service {
         if progress.open_questions == 0 {
             return Ok(views::run(&info, &progress));
         }
-        self.runtime.blocking(move |runtime| views::Views::of(runtime, &info, &load(runtime, id)?).run()).await
+        self.runtime.blocking(move |runtime| Views::of(runtime, &info, &load(runtime, id)?).run()).await
     }
 
     pub(crate) async fn wait_run(&self, wanted: api::RunRef) -> Result<api::Run> {
@@ -60,38 +61,19 @@ impl Service {
     }
 
     pub(crate) async fn get_report(&self, request: api::ReportRequest) -> Result<api::RunReport> {
-        let report = move |runtime: &Runtime| {
-            let (info, state) = load_wanted(runtime, request.run.as_ref())?;
-            views::Views::of(runtime, &info, &state).report(request.with_output, request.with_artifacts)
-        };
-        self.runtime.blocking(report).await
+        let api::ReportRequest { run, with_output, with_artifacts } = request;
+        self.query(run, move |runtime, info, state| Views::of(runtime, info, state).report(with_output, with_artifacts))
+            .await
     }
 
-    pub(crate) async fn get_record(&self, request: api::NodeRef) -> Result<api::Record> {
-        let record = move |runtime: &Runtime| {
-            let (info, state) = load_wanted(runtime, request.run.as_ref())?;
-            views::Views::of(runtime, &info, &state).record(find_node(&state, &request.node)?)
-        };
-        self.runtime.blocking(record).await
+    pub(crate) async fn get_record(&self, api::NodeRef { run, node }: api::NodeRef) -> Result<api::Record> {
+        self.query(run, move |runtime, info, state| Views::of(runtime, info, state).record(find_node(state, &node)?))
+            .await
     }
 
     pub(crate) async fn cancel_run(&self, wanted: api::RunRef) -> Result<api::Run> {
         let id = find_sole_run(&self.runtime, &wanted, |progress| !progress.status.is_final())?;
         self.unfinished(id)?.cancel().await?;
-        self.describe(id).await
-    }
-
-    pub(crate) async fn resume_run(&self, request: api::ResumeRequest) -> Result<api::Run> {
-        let wanted = request.run.unwrap_or_default();
-        let id = find_run(&self.runtime, &wanted)?;
-        let run = self.unfinished(id)?;
-        let brought = Brought { env: wanted.caller.unwrap_or_default().env, vars: request.vars, force: request.force };
-        run.supply(brought).await.map_err(|error| still_interrupted(id, error))?;
-        if !run.committed().progress.status.is_final() {
-            run.release()
-                .await
-                .or_else(|error| run.committed().progress.status.is_final().then_some(()).ok_or(error))?;
-        }
         self.describe(id).await
     }
 
@@ -117,7 +99,7 @@ pub(super) fn load(runtime: &Runtime, id: RunId) -> Result<RunState> {
     Ok(runtime.store.state(id, runtime.committed(id)?.position)?.0)
 }
 
-fn load_wanted(runtime: &Runtime, wanted: Option<&api::RunRef>) -> Result<(RunInfo, RunState)> {
+pub(super) fn load_wanted(runtime: &Runtime, wanted: Option<&api::RunRef>) -> Result<(RunInfo, RunState)> {
     let id = find_run(runtime, wanted.unwrap_or(&api::RunRef::default()))?;
     Ok((runtime.store.info(id)?, load(runtime, id)?))
 }

@@ -3,8 +3,8 @@
 use binex_proto::{self as api, NodeStatus, Result, name_of};
 
 use crate::model::{
-    Artifact, Attempt, AttemptEnd, CostSource, Ending, Failure, FailureKind, Json, Message, NodeIndex, Note, Payload,
-    Phase, Progress, QuestionKind, RunInfo, RunState, RunStatus, Skip, Try, rounded,
+    Artifact, Attempt, AttemptEnd, CostSource, Ending, Failure, FailureKind, Json, Message, NodeIndex, NodeState, Note,
+    Payload, Progress, QuestionKind, RunInfo, RunState, RunStatus, Skip, Try, rounded,
 };
 use crate::runtime::Runtime;
 use crate::store::Blobs;
@@ -18,7 +18,13 @@ pub(super) struct Views<'a> {
 
 pub(super) fn run(info: &RunInfo, progress: &Progress) -> api::Run {
     api::Run {
-        run_id: info.id.to_string(),
+        run_id: info.name(),
+        forked_from: info.forked_from.as_ref().map(|(run, _)| run.to_string()),
+        forked_at_step: info.forked_from.as_ref().map(|(_, node)| node.clone()),
+        resumed_from: info.resumed_from.map(|run| run.to_string()),
+        eval_suite_id: info.eval.as_ref().map(|(suite, _)| suite.clone()),
+        eval_case_id: info.eval.as_ref().map(|(_, case)| case.clone()),
+        source: info.source.clone(),
         workflow_name: info.workflow_name.clone(),
         workflow_path: info.workflow_path.as_ref().map(|path| path.to_string_lossy().into_owned()),
         status: api::RunStatus::from(progress.status).into(),
@@ -45,33 +51,19 @@ pub(super) fn run(info: &RunInfo, progress: &Progress) -> api::Run {
 
 pub(super) fn node_summary(state: &RunState, index: NodeIndex) -> api::NodeSummary {
     let node = &state.nodes[index];
-    let (status, reason) = match &node.phase {
-        Phase::Pending => (NodeStatus::Requested, None),
-        Phase::Running | Phase::Backoff if state.progress.status == RunStatus::Interrupted => {
-            (NodeStatus::Interrupted, None)
-        }
-        Phase::Running | Phase::Backoff => (NodeStatus::Running, None),
-        Phase::Asking => (NodeStatus::Waiting, None),
-        Phase::Held => (NodeStatus::Interrupted, None),
-        Phase::Ended(Ending::Completed(_)) => (NodeStatus::Completed, None),
-        Phase::Ended(Ending::Failed { failure, .. }) => (status_after(failure), None),
-        Phase::Ended(Ending::Cancelled) => (NodeStatus::Cancelled, None),
-        Phase::Ended(Ending::Blocked(by)) => {
-            (NodeStatus::Blocked, Some(format!("`{}` failed", state.nodes[*by].plan.id)))
-        }
-        Phase::Ended(Ending::Skipped(skip)) => {
-            let reason = match skip {
-                Skip::ConditionFalse => "its `when` is false",
-                Skip::DependenciesSkipped => "all that it depends on was skipped",
-                Skip::OverBudget => "the run's budget is spent",
-            };
-            (NodeStatus::Skipped, Some(reason.to_owned()))
-        }
+    let reason = match node.ending() {
+        Some(Ending::Blocked(by)) => Some(format!("`{}` failed", state.nodes[*by].plan.id)),
+        Some(Ending::Skipped(Skip::ConditionFalse)) => Some("its `when` is false".into()),
+        Some(Ending::Skipped(Skip::DependenciesSkipped)) => Some("all that it depends on was skipped".into()),
+        Some(Ending::Skipped(Skip::OverBudget)) => Some("the run's budget is spent".into()),
+        Some(Ending::Skipped(Skip::NotSelected)) => Some("the replay left it out; `binex resume` runs it".into()),
+        _ => None,
     };
     api::NodeSummary {
         node_id: node.plan.id.clone(),
         agent_id: node.plan.agent.clone(),
-        status: status.into(),
+        status: crate::analysis::node_status(state, node).into(),
+        reused: node.reused_from.is_some(),
         attempts: node.attempts.len() as u32,
         latency_ms: node.latency().as_millis() as u64,
         cost: Some(node.spend.known).filter(|&known| known > 0.0),
@@ -133,12 +125,12 @@ fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
     }
 }
 
-fn cost(state: &RunState, serial: usize) -> api::Cost {
+pub(super) fn cost(info: &RunInfo, state: &RunState, serial: usize) -> api::Cost {
     let (node, at, cost) = &state.costs[serial];
     let is_priced_by_us = matches!(cost.source, CostSource::LlmTokens | CostSource::LlmTokensUnavailable);
     api::Cost {
         id: state.id.part("cost", serial),
-        run_id: state.id.to_string(),
+        run_id: info.name(),
         task_id: state.nodes[*node].plan.id.clone(),
         cost: cost.amount,
         currency: cost.currency.clone().unwrap_or("USD".into()),
@@ -198,7 +190,18 @@ impl<'a> Views<'a> {
             warnings: self.state.warnings.clone(),
             ..api::RunReport::default()
         };
-        for node in self.state.terminal_nodes().filter(|_| with_output) {
+        if self.info.forked_from.is_some() || self.info.resumed_from.is_some() {
+            let reused = report.nodes.iter().filter(|node| node.reused).count() as u32;
+            let ran = report.nodes.iter().filter(|node| !node.reused && node.attempts > 0).count() as u32;
+            (report.cached_nodes, report.resumed_nodes) = (Some(reused), Some(ran));
+        }
+        // A replay of one node leaves out the last ones, and it is that node's output that is wanted.
+        let is_replayed =
+            |node: &&NodeState| self.info.forked_from.as_ref().is_some_and(|(_, from)| *from == node.plan.id);
+        let is_cut_short =
+            self.state.nodes.iter().any(|node| node.ending() == Some(&Ending::Skipped(Skip::NotSelected)));
+        let replayed = self.state.nodes.iter().filter(|node| is_cut_short && is_replayed(node));
+        for node in self.state.terminal_nodes().chain(replayed).filter(|_| with_output) {
             if let Some(artifact) = node.outputs().first() {
                 report.output.insert(node.plan.id.clone(), self.content(&artifact.output.content)?);
             }
@@ -219,16 +222,23 @@ impl<'a> Views<'a> {
     pub(super) fn record(&self, index: NodeIndex) -> Result<api::Record> {
         let (state, node) = (self.state, &self.state.nodes[index]);
         let summary = node_summary(state, index);
-        let costs: Vec<_> =
-            (0..state.costs.len()).filter(|&n| state.costs[n].0 == index).map(|n| cost(state, n)).collect();
-        let questions = (0..state.questions.len()).filter(|&question| state.questions[question].node == index);
+        let costs: Vec<_> = node.costs.iter().map(|&serial| cost(self.info, state, serial)).collect();
+        let questions =
+            (0..node.question.map_or(0, |last| last + 1)).filter(|&question| state.questions[question].node == index);
         let mut record = api::Record {
             id: state.id.part("rec", index),
-            run_id: state.id.to_string(),
+            run_id: self.info.name(),
+            parent_task_id: node
+                .plan
+                .after
+                .first()
+                .filter(|_| self.info.is_imported())
+                .map(|&parent| state.nodes[parent].plan.id.clone()),
+            reused_from: node.reused_from.map(|run| run.to_string()),
             task_id: summary.node_id,
             agent_id: summary.agent_id,
             status: summary.status,
-            input_artifact_refs: self.input_ids(index),
+            input_artifact_refs: input_ids(node),
             output_artifact_refs: node.outputs().iter().map(|artifact| artifact.id.to_string()).collect(),
             latency_ms: summary.latency_ms,
             timestamp: node.ended_at.map(Into::into),
@@ -256,28 +266,37 @@ impl<'a> Views<'a> {
             }
         }
         record.model = record.actual_model.clone();
-        record.prompt = record.messages.as_ref().and_then(prompt_text);
+        record.prompt = record
+            .messages
+            .as_ref()
+            .map(|messages| prompt_text(messages).unwrap_or_else(|| messages.readable().into_owned()));
         Ok(record)
     }
 
-    fn input_ids(&self, node: NodeIndex) -> Vec<String> {
-        let attempt = self.state.nodes[node].attempts.last();
-        attempt.into_iter().flat_map(|attempt| &attempt.inputs).map(ToString::to_string).collect()
+    pub(super) fn artifacts(&self) -> Result<Vec<api::Artifact>> {
+        let nodes = self.state.nodes.iter().enumerate();
+        nodes
+            .flat_map(|(index, node)| node.artifacts().iter().map(move |artifact| self.artifact(index, artifact)))
+            .collect()
     }
 
-    fn artifact(&self, producer: NodeIndex, artifact: &Artifact) -> Result<api::Artifact> {
+    pub(super) fn artifact(&self, producer: NodeIndex, artifact: &Artifact) -> Result<api::Artifact> {
         let (node, output) = (&self.state.nodes[producer], &artifact.output);
         Ok(api::Artifact {
             id: artifact.id.to_string(),
-            run_id: self.state.id.to_string(),
+            run_id: node.reused_from.map_or_else(|| self.info.name(), |run| run.to_string()),
             r#type: output.kind.clone(),
             content: Some(self.content(&output.content)?),
             status: if output.partial { "partial" } else { "complete" }.into(),
-            lineage: Some(api::Lineage { produced_by: node.plan.id.clone(), derived_from: self.input_ids(producer) }),
+            lineage: Some(api::Lineage { produced_by: node.plan.id.clone(), derived_from: input_ids(node) }),
             metadata: output.metadata.as_ref().map(Into::into),
             created_at: node.ended_at.map(Into::into),
         })
     }
+}
+
+pub(super) fn input_ids(node: &NodeState) -> Vec<String> {
+    node.attempts.last().into_iter().flat_map(|attempt| &attempt.inputs).map(ToString::to_string).collect()
 }
 
 fn prompt_text(messages: &api::Json) -> Option<String> {
@@ -307,6 +326,7 @@ impl From<RunStatus> for api::RunStatus {
             RunStatus::Failed => Self::Failed,
             RunStatus::OverBudget => Self::OverBudget,
             RunStatus::Cancelled => Self::Cancelled,
+            RunStatus::Partial => Self::Partial,
         }
     }
 }

@@ -133,6 +133,7 @@ impl Reader {
             | Change::AttemptFailed { node, .. }
             | Change::AttemptInterrupted { node, .. }
             | Change::Asked { node, .. }
+            | Change::Reused { node, .. }
             | Change::NodeEnded { node, .. } => Some(Kind::Node(views::node_summary(&self.state, node))),
             Change::Answered { node, .. } => {
                 let question = self.state.nodes[node].question;

@@ -1,6 +1,6 @@
 //! Finding, reading and validating workflow files.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,8 +12,8 @@ use crate::adapters::{Health, Scope, Site, plugin_for};
 use crate::config::Config;
 use crate::document::{self, Format};
 use crate::gateway::GatewayFile;
-use crate::model::Snapshot;
-use crate::project::{Environment, Project, Variables};
+use crate::model::{Override, Snapshot};
+use crate::project::{Environment, Project, Secrets, Variables, has_secret_name};
 use crate::runtime::Runtime;
 use crate::workflow::{self, Bindings, Loaded, Origin, Purpose};
 
@@ -65,13 +65,30 @@ pub(super) struct Remainder {
     pub(super) path: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy)]
 pub(super) struct Opening {
     pub(super) purpose: Purpose,
     /// Whether a scheme that no plugin serves is an error.
     pub(super) needs_plugins: bool,
     /// Whether another gateway takes the place of the project's own.
     pub(super) external_gateway: bool,
+    /// Whether no model or agent will be called, so that no key is needed.
+    pub(super) is_offline: bool,
+    pub(super) overrides: BTreeMap<String, Override>,
+    /// Used in place of the file.
+    pub(super) stored: Option<(Snapshot, Project)>,
+}
+
+impl Opening {
+    pub(super) fn new(purpose: Purpose) -> Self {
+        Self {
+            purpose,
+            needs_plugins: true,
+            external_gateway: false,
+            is_offline: false,
+            overrides: BTreeMap::new(),
+            stored: None,
+        }
+    }
 }
 
 /// `path` is `None` for the built-in demonstration. This blocks.
@@ -83,17 +100,23 @@ pub(super) fn open(
     opening: Opening,
 ) -> Result<Opened> {
     let config = runtime.config.current()?;
-    let path = path.map(|path| locate(path, &caller.cwd)).transpose()?;
-    let (text, project) = match &path {
-        Some(path) => {
-            let folder = path.parent().unwrap_or(path);
-            (document::read_text(path, config.limits.file_bytes)?, Project::around(folder))
-        }
-        None => (HELLO.to_owned(), project_around(&caller.cwd)),
+    let is_stored = opening.stored.is_some();
+    let path = path.map(|path| if is_stored { Ok(path.into()) } else { locate(path, &caller.cwd) }).transpose()?;
+    let of_text = |text| Snapshot { text, ..Snapshot::default() };
+    let (mut snapshot, project) = match (opening.stored, &path) {
+        (Some(stored), _) => stored,
+        (_, Some(path)) => (
+            of_text(document::read_text(path, config.limits.file_bytes)?),
+            Project::around(path.parent().unwrap_or(path)),
+        ),
+        _ => (of_text(HELLO.to_owned()), project_around(&caller.cwd)),
     };
-    let env = runtime.environments.assemble(&project, &caller.env)?;
-    let origin = path.as_deref().map_or(Origin::BuiltIn, Origin::File);
-    let snapshot = Snapshot { text, ..Snapshot::default() };
+    (snapshot.overrides, snapshot.gateway) = (opening.overrides, None);
+    let mut env = runtime.environments.assemble(&project, &caller.env)?;
+    if opening.is_offline {
+        stand_in_for_secrets(&snapshot.text, &mut env);
+    }
+    let origin = path.as_deref().map_or(Origin::BuiltIn, if is_stored { Origin::Stored } else { Origin::File });
     let gateway = GatewayFile::locate(&project).filter(|_| path.is_some() && !opening.external_gateway);
     let gateway = gateway.map(|path| GatewayFile::read(&path, &env, config.limits)).transpose()?;
     let has_gateway = gateway.is_some() || opening.external_gateway;
@@ -105,11 +128,25 @@ pub(super) fn open(
         });
         found.map_err(|failure| failure.message)
     };
-    let bindings =
-        Bindings { env: &env, vars, has_gateway, find_plugin: opening.needs_plugins.then_some(&find_plugin) };
+    let bindings = Bindings {
+        env: &env,
+        vars,
+        has_gateway,
+        find_plugin: (opening.needs_plugins && !opening.is_offline).then_some(&find_plugin),
+    };
     let mut loaded = workflow::load(snapshot, origin, bindings, opening.purpose, config.limits);
     loaded.diagnostics.extend(gateway.iter().flat_map(|file| file.warnings.clone()));
     Ok(Opened { loaded, path, project, env, config, gateway })
+}
+
+/// Gives each secret that is referred to and unset the form that it has when masked.
+fn stand_in_for_secrets(text: &str, env: &mut Environment) {
+    for line in text.lines() {
+        let names = line.split("${env.").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+        for name in names.filter(|name| has_secret_name(name) || line.contains("api_key")) {
+            env.0.entry(name.to_owned()).or_insert_with(|| Secrets::marker(name));
+        }
+    }
 }
 
 fn locate(path: &str, cwd: &str) -> Result<PathBuf> {
@@ -144,13 +181,7 @@ impl Service {
     pub(crate) async fn validate(&self, request: api::ValidateRequest) -> Result<api::Validation> {
         let api::ValidateRequest { caller, path, vars, probe } = request;
         let open = move |runtime: &Runtime| {
-            open(
-                runtime,
-                Some(&path),
-                &caller.unwrap_or_default(),
-                &vars,
-                Opening { purpose: Purpose::Check, needs_plugins: true, external_gateway: false },
-            )
+            open(runtime, Some(&path), &caller.unwrap_or_default(), &vars, Opening::new(Purpose::Check))
         };
         let Opened { loaded, project, env, config, gateway, .. } = self.runtime.blocking(open).await?;
         let lines = |severity| {
@@ -164,6 +195,7 @@ impl Service {
 
         let agents: BTreeSet<_> = workflow.nodes.iter().map(|node| loaded.secrets.mask(&node.uri)).collect();
         validation.valid = true;
+        validation.name = loaded.secrets.mask(&workflow.name).into_owned();
         validation.agents = agents.into_iter().filter(|uri| !uri.is_empty()).map(String::from).collect();
         validation.node_count = workflow.nodes.len() as u32;
         validation.edge_count = workflow.nodes.iter().map(|node| node.after.len() as u32).sum();

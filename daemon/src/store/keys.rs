@@ -4,6 +4,7 @@
 //! r <run> <part> <piece>            a run's records, in pieces of JSON
 //! a <position> <run>                every run, oldest first
 //! p <project> <position> <run>      the runs of a project
+//! n <name>                          small values by name
 //! l <run>                           the runs that have not ended
 //! ```
 
@@ -53,4 +54,13 @@ pub(super) fn list_position(key: &[u8]) -> i64 {
 
 pub(super) fn trailing_run(key: &[u8]) -> RunId {
     RunId::from_bytes(key.last_chunk().copied().unwrap_or_default())
+}
+
+/// A long name is hashed, so that a page of keys stays small.
+pub(super) fn named(name: &str) -> Vec<u8> {
+    if name.len() <= 64 {
+        [b"n", name.as_bytes()].concat()
+    } else {
+        [&b"n#"[..], blake3::hash(name.as_bytes()).as_bytes()].concat()
+    }
 }

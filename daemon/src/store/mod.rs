@@ -114,6 +114,15 @@ impl Store {
         self.writer.write(batch).await.map(|()| end)
     }
 
+    /// Keeps a small value, such as an id, under a name.
+    pub(crate) async fn remember(&self, name: &str, value: &(impl serde::Serialize + Sync)) -> Result<()> {
+        self.writer.write(vec![(keys::named(name), Some(serde_json::to_vec(value)?))]).await
+    }
+
+    pub(crate) fn lookup<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        Ok(self.db.get(keys::named(name))?.map(|value| serde_json::from_slice(&value)).transpose()?)
+    }
+
     pub(crate) fn info(&self, run: RunId) -> Result<RunInfo> {
         self.record(run, Part::Info)
     }

@@ -5,31 +5,8 @@ use crate::model::{Json, Payload, RunStatus, Timestamp};
 use crate::testing::seeded;
 
 fn creation(project: &str, started_at: i64) -> (RunInfo, RunSetup) {
-    let info = RunInfo {
-        id: RunId::random(),
-        workflow_name: "n".repeat(2 * MAX_VALUE),
-        workflow_path: None,
-        workflow_hash: String::new(),
-        project: project.into(),
-        started_from: project.into(),
-        started_at: Timestamp(started_at),
-        git: None,
-        budget: None,
-    };
-    let (vars, folder, variables, python_variables, masked, settings, options) = Default::default();
-    (
-        info,
-        RunSetup {
-            snapshot: Payload::Inline(Json::null()),
-            vars,
-            folder,
-            variables,
-            python_variables,
-            masked,
-            settings,
-            options,
-        },
-    )
+    let info = RunInfo::new(RunId::random(), "n".repeat(2 * MAX_VALUE), project.into(), Timestamp(started_at));
+    (info, RunSetup::new(Payload::Inline(Json::null()), project.into()))
 }
 
 fn commit(store: &Store, (info, setup): &(RunInfo, RunSetup), at: u32, events: &[Event], status: RunStatus) -> u32 {

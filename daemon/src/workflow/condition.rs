@@ -25,6 +25,13 @@ impl Condition {
         }
     }
 
+    pub(super) fn describe(&self, name_of: impl Fn(&Reference) -> String) -> String {
+        match self {
+            Self::Always(holds) => holds.to_string(),
+            Self::Compare { subject, equal, literal } => format!("{} {equal} {literal}", name_of(subject)),
+        }
+    }
+
     pub(crate) fn subject(&self) -> Option<&Reference> {
         match self {
             Self::Always(_) => None,

@@ -78,13 +78,14 @@ pub(super) struct Loader<'a> {
 }
 
 pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpose: Purpose, limits: Limits) -> Loaded {
-    let Snapshot { text, prompts, gateway } = snapshot;
+    let Snapshot { text, prompts, gateway, overrides } = snapshot;
     let path = match origin {
         Origin::File(path) | Origin::Stored(path) => path,
         Origin::BuiltIn => Path::new("hello.yaml"),
     };
     let mut findings = Findings::default();
-    let root = document::parse(&text, Format::of(path).unwrap_or(Format::Yaml), limits.file_bytes, &mut findings);
+    let mut root = document::parse(&text, Format::of(path).unwrap_or(Format::Yaml), limits.file_bytes, &mut findings);
+    root.iter_mut().for_each(|root| super::overrides::apply(root, &overrides));
     let mut loader = Loader {
         source: &text,
         origin,
@@ -117,7 +118,7 @@ pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpo
     Loaded {
         workflow,
         diagnostics,
-        snapshot: Snapshot { text, prompts, gateway },
+        snapshot: Snapshot { text, prompts, gateway, overrides },
         variables,
         user_vars: used_vars,
         secrets,

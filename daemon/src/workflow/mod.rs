@@ -3,10 +3,12 @@
 mod agent;
 mod api_keys;
 mod condition;
+mod definition;
 mod discover;
 mod graph;
 mod load;
 mod node;
+mod overrides;
 mod policy;
 mod python;
 mod references;

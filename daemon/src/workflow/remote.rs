@@ -25,7 +25,9 @@ impl Loader<'_> {
     pub(super) fn remote(&mut self, item: &Item, target: &str, node: Fields) -> Option<RemoteSettings> {
         let config = node.get("config").and_then(|config| self.fields(config, &["api_key", "protocol"]));
         let api_key = config.and_then(|config| config.get("api_key")).and_then(|item| {
-            self.scalar(item, "a key", |key| key.bytes().all(|byte| byte.is_ascii_graphic()).then(|| key.to_owned()))
+            self.scalar(item, "a key", |key| {
+                key.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_control()).then(|| key.to_owned())
+            })
         });
         let protocol =
             config.and_then(|config| config.get("protocol")).and_then(|item| self.choice(item, Protocol::NAMES));

@@ -15,6 +15,7 @@ use serde_json::json;
 
 use self::exchange::{Completion, Refusal};
 pub(super) use self::pricing::{Tokens, cost_of_reported};
+pub(crate) use self::pricing::{cost_of_tokens, estimate_cost};
 use super::{Adapter, Call, Health, Reply, Scope};
 use crate::http::Clients;
 use crate::model::{Failure, FailureKind, Json, Model, Note, Output};

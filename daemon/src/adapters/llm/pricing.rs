@@ -43,6 +43,14 @@ pub(crate) fn cost_of_reported(name: Option<String>, tokens: Tokens, config: &Co
     })
 }
 
+pub(crate) fn cost_of_tokens(name: Option<String>, input: u64, output: u64, config: &Config) -> Cost {
+    cost_of_reported(name, Tokens { input, output, cache_read: 0, cache_write: 0 }, config)
+}
+
+pub(crate) fn estimate_cost(name: &str, input: u64, output: u64, config: &Config) -> Option<f64> {
+    if input + output == 0 { Some(0.0) } else { cost_of_tokens(Some(name.to_owned()), input, output, config).amount }
+}
+
 fn cost(model: Option<String>, tokens: Option<Tokens>, price: impl FnOnce(Tokens) -> Option<f64>) -> Cost {
     let amount = tokens.and_then(price).map(rounded);
     Cost {

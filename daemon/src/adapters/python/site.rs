@@ -41,6 +41,16 @@ impl Site {
         Ok(Self { interpreter, project: project.root.clone(), folders, env, identity, serial })
     }
 
+    /// A hash of the project's own module that holds the object at a dotted path.
+    pub(crate) fn module_hash(&self, path: &str) -> Option<String> {
+        let module = path.split_once(':').or(path.rsplit_once('.'))?.0.replace('.', "/");
+        let mut files = self
+            .folders
+            .iter()
+            .flat_map(|folder| [format!("{module}.py"), format!("{module}/__init__.py")].map(|file| folder.join(file)));
+        files.find_map(|file| std::fs::read_to_string(file).ok()).map(|text| crate::model::short_hash(&text))
+    }
+
     /// The command that installs a package for this interpreter.
     pub(super) fn install_command(&self, package: &str) -> String {
         let interpreter = self.interpreter.to_string_lossy();

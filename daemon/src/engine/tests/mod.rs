@@ -32,7 +32,12 @@ const RUN: [u8; 6] = [1, 2, 3, 4, 5, 6];
 impl Rig {
     fn new(text: &str) -> Self {
         let workflow = Arc::new(crate::testing::workflow(text));
-        let ledger = Machine::plan(RunId::from_bytes(RUN), &workflow, str::to_owned, Timestamp(0));
+        let ledger = Machine::plan(
+            RunId::from_bytes(RUN),
+            &workflow,
+            |node| (node.uri.clone(), Default::default()),
+            Timestamp(0),
+        );
         let machine = Machine::new(workflow.clone(), ledger, Default::default(), Timestamp(0));
         let mut rig = Self { workflow, machine, log: Vec::new(), jobs: Vec::new(), timers: Vec::new(), clock: 0 };
         rig.commit();
@@ -117,7 +122,8 @@ impl Rig {
         let name = |node: NodeIndex| &self.workflow.nodes[node].id;
         let tell = |Event(_, change)| {
             Some(match change {
-                Change::Planned(_) | Change::Noted { .. } => return None,
+                Change::Planned(_) | Change::Noted { .. } | Change::CarriedOver(_) => return None,
+                Change::Reused { node, .. } => format!("{} reused", name(node)),
                 Change::AttemptStarted { node, .. } => format!("{} started", name(node)),
                 Change::AttemptFailed { node, .. } => format!("{} will retry", name(node)),
                 Change::AttemptInterrupted { node, held } => format!("{} interrupted, held: {held}", name(node)),

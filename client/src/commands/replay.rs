@@ -1,0 +1,55 @@
+use binex_proto::{ReplayRequest, Result, StartRunRequest};
+
+use super::pair;
+use super::run::Starting;
+use crate::follow::Follower;
+use crate::session::Session;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    run: String,
+    /// Run this node and all that depends on it, and reuse the rest
+    #[arg(long, value_name = "NODE")]
+    from: Option<String>,
+    /// Run just one node: the one named here, or by --from
+    #[arg(long, value_name = "NODE", num_args = 0..=1)]
+    only: Option<Option<String>>,
+    /// Run just what was edited, and what depends on it
+    #[arg(long)]
+    changed: bool,
+    /// Give a node another agent
+    #[arg(long = "agent", value_name = "NODE=URI", value_parser = pair)]
+    agents: Vec<(String, String)>,
+    /// Give the replayed node another model
+    #[arg(long)]
+    model: Option<String>,
+    /// Give the replayed node another system prompt
+    #[arg(long)]
+    prompt: Option<String>,
+    /// Use this file in place of the run's own
+    #[arg(long, value_name = "FILE")]
+    workflow: Option<String>,
+    /// Reuse a node's old output even though it has been edited
+    #[arg(long)]
+    allow_drift: bool,
+    #[command(flatten)]
+    starting: Starting,
+}
+
+pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
+    let mut daemon = session.daemon().await?;
+    let follower = Follower::new(session, args.starting.verbose)?;
+    let request = ReplayRequest {
+        run: Some(session.run_ref(&args.run)),
+        only: args.only.is_some(),
+        from: args.from.or(args.only.flatten()),
+        changed: args.changed,
+        allow_drift: args.allow_drift,
+        agents: args.agents.into_iter().collect(),
+        model: args.model,
+        prompt: args.prompt,
+        start: Some(StartRunRequest { path: args.workflow.unwrap_or_default(), ..args.starting.request(session) }),
+    };
+    let started = daemon.replay(request).await?.into_inner();
+    args.starting.follow(follower, daemon, started).await
+}

@@ -1,0 +1,30 @@
+//! Stands in for models and remote agents in an offline evaluation, with the replies of a baseline.
+
+use async_trait::async_trait;
+
+use super::{Adapter, Call, Reply, a2a};
+use crate::model::{Failure, FailureKind, Request};
+
+pub(super) struct RecordedAdapter;
+
+#[async_trait]
+impl Adapter for RecordedAdapter {
+    async fn execute(&self, call: &Call) -> Result<Reply, Failure> {
+        let (scope, node) = (&call.scope, call.node());
+        let stale =
+            |why: String| Failure::new(FailureKind::Config, format!("{why}; run the suite online, and bless it"));
+        let recording = scope.options.recordings.as_ref().and_then(|recordings| recordings.get(&node.id));
+        let recording = recording.ok_or_else(|| stale(format!("the baseline has no reply for `{}`", node.id)))?;
+        let received = call.artifacts.iter().map(|artifact| (artifact.kind.as_str(), &artifact.content));
+        let changed = Request::new(&scope.workflow.definition_of(node, &scope.secrets), received)
+            .changes_from(&recording.request);
+        if !changed.is_empty() {
+            return Err(stale(format!(
+                "the request of `{}` has changed, in its {}",
+                node.id,
+                changed.join(" and its ")
+            )));
+        }
+        Ok(Reply::Outputs(a2a::store_attachments(call, recording.outputs.clone()).await?))
+    }
+}

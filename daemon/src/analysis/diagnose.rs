@@ -1,0 +1,116 @@
+//! Why a run went wrong, what that held up, and what to do next.
+
+use binex_proto::{self as api, name_of};
+
+use super::graph;
+use crate::model::{Ending, FailureKind, NodeIndex, RunInfo, RunState, RunStatus, Skip, dependency_order};
+
+const SLOW: f64 = 3.0;
+/// Each cause costs a walk of the graph, and more would not be read.
+const MAX_EXPLAINED: usize = 50;
+
+pub(crate) fn root_cause(state: &RunState, node: NodeIndex) -> Option<api::RootCause> {
+    let Some(Ending::Failed { failure, .. }) = state.nodes[node].ending() else { return None };
+    let pattern = match failure.kind {
+        kind @ (FailureKind::Timeout
+        | FailureKind::RateLimit
+        | FailureKind::Auth
+        | FailureKind::Budget
+        | FailureKind::Connection) => name_of(kind),
+        _ => "unknown".to_owned(),
+    };
+    let (node_id, error_message) = (state.nodes[node].plan.id.clone(), failure.message.clone());
+    Some(api::RootCause { node_id, error_message, pattern, kind: name_of(failure.kind), blocked: Vec::new() })
+}
+
+pub(crate) fn diagnose(info: &RunInfo, state: &RunState) -> api::Diagnosis {
+    let (run, order) = (info.name(), dependency_order(state));
+    let name = |node: NodeIndex| state.nodes[node].plan.id.clone();
+    let is_held_up = |&node: &NodeIndex| {
+        matches!(state.nodes[node].ending(), Some(Ending::Blocked(_) | Ending::Skipped(Skip::OverBudget)))
+    };
+    // A failure blocks what follows it, so in our own runs each one stands alone.
+    let mut failed: Vec<_> = order
+        .iter()
+        .filter_map(|&node| Some((node, root_cause(state, node)?, state.nodes[node].failure()?.kind)))
+        .collect();
+    failed.sort_by_key(|&(node, ..)| state.nodes[node].ended_at);
+    let mut recommendations = Vec::new();
+    for (node, cause, kind) in failed.iter_mut().take(MAX_EXPLAINED) {
+        cause.blocked = graph::descendants(state, &order, *node).into_iter().filter(is_held_up).map(name).collect();
+        let (id, quoted) = (&cause.node_id, shlex::try_quote(&cause.node_id).unwrap_or_default());
+        let command =
+            if info.is_imported() { format!("binex trace node {run} {quoted}") } else { format!("binex resume {run}") };
+        recommendations.push(format!(
+            "`{id}` {}: {command}",
+            if info.is_imported() { "failed. See its span" } else { advice(*kind) }
+        ));
+    }
+    recommendations.extend(match state.progress.status {
+        RunStatus::OverBudget => {
+            Some(format!("The run's budget is spent. Raise `budget.max_cost`, then: binex resume {run}"))
+        }
+        RunStatus::Cancelled => Some(format!("The run was cancelled. To finish it: binex resume {run}")),
+        RunStatus::Interrupted => Some(format!("The run is interrupted. To carry on: binex resume {run}")),
+        RunStatus::Waiting => Some(format!("The run waits for a person. To answer: binex attach {run}")),
+        _ => None,
+    });
+    let is_clean = failed.is_empty()
+        && !matches!(state.progress.status, RunStatus::OverBudget | RunStatus::Cancelled | RunStatus::Interrupted);
+
+    let latency_anomalies = outliers(state);
+    recommendations.extend(latency_anomalies.iter().take(MAX_EXPLAINED).map(|slow| {
+        let (id, quoted) = (&slow.node_id, shlex::try_quote(&slow.node_id).unwrap_or_default());
+        format!("`{id}` took {} times the median. See its attempts: binex trace node {run} {quoted}", slow.ratio)
+    }));
+    let root_causes: Vec<_> = failed.into_iter().map(|(_, cause, _)| cause).collect();
+    api::Diagnosis {
+        run_id: run,
+        status: if is_clean { "clean" } else { "issues_found" }.into(),
+        root_cause: root_causes.first().cloned(),
+        affected_nodes: order.iter().copied().filter(is_held_up).map(name).collect(),
+        latency_anomalies,
+        recommendations,
+        root_causes,
+    }
+}
+
+fn advice(kind: FailureKind) -> &'static str {
+    match kind {
+        FailureKind::Timeout => "ran out of time. Raise its `deadline_ms` or give it less to do, then",
+        FailureKind::RateLimit => "was rate limited. Lower `concurrency` or add `fallbacks`, then",
+        FailureKind::Auth => "has no valid key. Set it in the project's .env, then",
+        FailureKind::Budget => "ran out of budget. Raise the `budget`, then",
+        FailureKind::Connection => "could not reach its agent. Check that it is up at that address, then",
+        FailureKind::Server => "met a fault at its agent. Give it a `retry_policy` or wait, then",
+        FailureKind::NotFound => "names a model or agent that is not there. Correct its `agent`, then",
+        FailureKind::Rejected | FailureKind::BadReply => {
+            "got no usable reply. Correct its prompt, inputs or settings, then"
+        }
+        FailureKind::Exception | FailureKind::Crashed => "failed in its own code. Mend that, then",
+        FailureKind::Config | FailureKind::Internal => "could not be run. Do as its error says, then",
+    }
+}
+
+/// The time that a person takes is no latency.
+fn outliers(state: &RunState) -> Vec<api::LatencyAnomaly> {
+    let worked = state.nodes.iter().filter(|node| node.question.is_none());
+    let timed: Vec<_> =
+        worked.map(|node| (&node.plan.id, node.latency().as_millis() as u64)).filter(|&(_, ms)| ms > 0).collect();
+    let mut sorted: Vec<_> = timed.iter().map(|&(_, ms)| ms).collect();
+    sorted.sort_unstable();
+    if sorted.len() < 2 {
+        return Vec::new();
+    }
+    let median_ms = (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) as f64 / 2.0;
+    let anomaly = |(id, latency_ms): (&String, u64)| {
+        let ratio = latency_ms as f64 / median_ms;
+        (ratio > SLOW).then(|| api::LatencyAnomaly {
+            node_id: id.clone(),
+            latency_ms,
+            median_ms,
+            ratio: (ratio * 10.0).round() / 10.0,
+        })
+    };
+    timed.into_iter().filter_map(anomaly).collect()
+}

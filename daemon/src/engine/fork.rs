@@ -1,0 +1,118 @@
+//! The starting state of a replay or a resume: which nodes of an earlier run stand, and which run again.
+
+use std::collections::HashMap;
+
+use super::Ledger;
+use crate::model::{
+    Change, Ending, NodeIndex, NodeState, Note, QuestionKind, RunState, Skip, Timestamp, dependency_order,
+};
+use crate::workflow::Workflow;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Fork {
+    /// Runs one node and, unless `only`, what follows it. Edits elsewhere are drift.
+    From { node: NodeIndex, only: bool, allow_drift: bool },
+    /// Runs what was edited or did not finish, what `from` names, and what depends on those.
+    Rest { from: Option<NodeIndex>, counts_code: bool, carries_spend: bool },
+}
+
+impl Ledger {
+    /// Ends the nodes of a planned run that are not to run. An error lists the reused nodes that have drifted.
+    pub(crate) fn fork(
+        &mut self,
+        workflow: &Workflow,
+        old: &RunState,
+        fork: Fork,
+        now: Timestamp,
+    ) -> Result<(), Vec<NodeIndex>> {
+        let by_id: HashMap<_, _> = old.nodes.iter().map(|node| (node.plan.id.as_str(), node)).collect();
+        let before: Vec<_> = workflow.nodes.iter().map(|node| by_id.get(node.id.as_str()).copied()).collect();
+        let stands = |node: NodeIndex| before[node].is_some_and(is_settled);
+        let counts_code = matches!(fork, Fork::Rest { counts_code: true, .. });
+        let is_edited = |node: NodeIndex| {
+            let definitions = before[node]
+                .and_then(|old| old.plan.definition.as_ref())
+                .zip(self.state.nodes[node].plan.definition.as_ref());
+            definitions.is_some_and(|(old, new)| old.differs_from(new) || counts_code && old.code != new.code)
+        };
+        let (order, after) = (dependency_order(&self.state), |node: NodeIndex| &workflow.nodes[node].after);
+
+        let mut runs = vec![false; order.len()];
+        let mut is_stale = runs.clone();
+        match fork {
+            Fork::Rest { from, .. } => {
+                for &node in &order {
+                    runs[node] = Some(node) == from
+                        || !stands(node)
+                        || is_edited(node)
+                        || after(node).iter().any(|&it| runs[it]);
+                }
+            }
+            Fork::From { node: chosen, only, .. } => {
+                let mut is_needed = runs.clone();
+                runs[chosen] = true;
+                // What runs needs its ancestors, and one of those that has to run changes all that follows it.
+                loop {
+                    let known = runs.clone();
+                    for &node in order.iter().rev() {
+                        is_needed[node] |= runs[node];
+                        after(node).iter().for_each(|&dependency| is_needed[dependency] |= is_needed[node]);
+                    }
+                    for &node in &order {
+                        // An old approval never covers new content.
+                        let asks_anew =
+                            workflow.nodes[node].agent.asks() == Some(QuestionKind::Approval) && is_edited(node);
+                        is_stale[node] = after(node).iter().any(|&dependency| runs[dependency] || is_stale[dependency]);
+                        runs[node] |= is_stale[node] && !only
+                            || is_needed[node] && (is_stale[node] || !stands(node) || asks_anew);
+                    }
+                    if runs == known {
+                        break;
+                    }
+                }
+            }
+        }
+        let drifted: Vec<_> = (0..order.len())
+            .filter(|&node| !runs[node] && !is_stale[node] && stands(node) && is_edited(node))
+            .collect();
+        if !drifted.is_empty() && matches!(fork, Fork::From { allow_drift: false, .. }) {
+            return Err(drifted);
+        }
+
+        if let Fork::Rest { carries_spend: true, .. } = fork {
+            self.record(now, Change::CarriedOver(old.progress.spend));
+        }
+        for node in order.into_iter().filter(|&node| !runs[node]) {
+            let change = match before[node]
+                .filter(|_| !is_stale[node])
+                .and_then(|earlier| Some((earlier, earlier.ending()?)))
+            {
+                Some((earlier, ending @ Ending::Completed(_))) => reuse(node, old, earlier, ending),
+                Some((earlier, ending)) if is_settled(earlier) => Change::NodeEnded { node, ending: ending.clone() },
+                _ => Change::NodeEnded { node, ending: Ending::Skipped(Skip::NotSelected) },
+            };
+            self.record(now, change);
+        }
+        Ok(())
+    }
+}
+
+/// Whether running it again on the same input would be of no use.
+fn is_settled(node: &NodeState) -> bool {
+    matches!(
+        node.ending(),
+        Some(Ending::Completed(_) | Ending::Skipped(Skip::ConditionFalse | Skip::DependenciesSkipped))
+    )
+}
+
+fn reuse(node: NodeIndex, old: &RunState, earlier: &NodeState, ending: &Ending) -> Change {
+    let attempt = earlier.attempts.last();
+    let notes = attempt.into_iter().flat_map(|attempt| &attempt.notes);
+    Change::Reused {
+        node,
+        from: earlier.reused_from.unwrap_or(old.id),
+        inputs: attempt.map(|attempt| attempt.inputs.clone()).unwrap_or_default(),
+        notes: notes.filter(|note| matches!(note, Note::Prompt(_) | Note::Model { .. })).cloned().collect(),
+        ending: ending.clone(),
+    }
+}

@@ -1,0 +1,84 @@
+//! Fingerprints by which one run's node is compared with another's.
+
+use serde::{Deserialize, Serialize};
+
+use super::{BinaryEnvelope, Json, Output};
+
+pub(crate) fn short_hash(text: &str) -> String {
+    blake3::hash(text.as_bytes()).to_hex()[..12].to_owned()
+}
+
+/// Hashes of a node as it was written, with its variables filled in.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Definition {
+    /// With its settings.
+    pub(crate) agent: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) prompt: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) inputs: Option<String>,
+    /// Its dependencies, its `when` and its agent's address.
+    pub(crate) wiring: String,
+    /// The module of a Python node, if it is in the project.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) code: Option<String>,
+}
+
+impl Definition {
+    /// Code does not count, since one module often holds many nodes' handlers.
+    pub(crate) fn differs_from(&self, other: &Self) -> bool {
+        (&self.agent, &self.prompt, &self.inputs, &self.wiring)
+            != (&other.agent, &other.prompt, &other.inputs, &other.wiring)
+    }
+}
+
+/// Hashes of all that decides what an agent is asked.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Request {
+    agent: String,
+    prompt: Option<String>,
+    inputs: Option<String>,
+    artifacts: String,
+}
+
+impl Request {
+    pub(crate) fn new<'a>(definition: &Definition, artifacts: impl Iterator<Item = (&'a str, &'a Json)>) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        for (kind, content) in artifacts {
+            // A binary artifact's path differs between homes.
+            let bytes = BinaryEnvelope::of(content).map(|envelope| envelope.sha256);
+            hasher
+                .update(kind.as_bytes())
+                .update(b"\0")
+                .update(bytes.as_deref().unwrap_or(content.raw()).as_bytes())
+                .update(b"\0");
+        }
+        let Definition { agent, prompt, inputs, .. } = definition.clone();
+        Self { agent, prompt, inputs, artifacts: short_hash(&hasher.finalize().to_hex()) }
+    }
+
+    pub(crate) fn changes_from(&self, old: &Self) -> Vec<&'static str> {
+        let parts = [
+            (self.agent != old.agent, "agent or settings"),
+            (self.prompt != old.prompt, "prompt"),
+            (self.inputs != old.inputs, "inputs"),
+            (self.artifacts != old.artifacts, "input artifacts"),
+        ];
+        parts.into_iter().filter_map(|(has_changed, part)| has_changed.then_some(part)).collect()
+    }
+}
+
+/// A reply, and the request that it answered.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Recording {
+    pub(crate) request: Request,
+    pub(crate) outputs: Vec<Output<Json>>,
+}
+
+/// What a replay changes in one node.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Override {
+    pub(crate) agent: Option<String>,
+    pub(crate) system_prompt: Option<String>,
+}

@@ -1,0 +1,214 @@
+//! Baselines, which are files beside their suite; and turning a run into a case.
+
+use std::path::{Path, PathBuf};
+
+use binex_proto::{self as api, Error, ErrorKind, Result};
+use serde_json::json;
+
+use super::suite::{Case, Suite};
+use crate::adapters::attach;
+use crate::analysis::Digest;
+use crate::config::Limits;
+use crate::document::{self, Findings, Format};
+use crate::model::{BinaryEnvelope, RunId, RunStatus};
+use crate::runtime::Runtime;
+use crate::service::runs::load;
+use crate::service::{Service, lookup};
+
+pub(super) fn read(suite: &Suite, case: &Case, limits: Limits) -> Result<Option<Digest>> {
+    let path = suite.baseline_path(case);
+    let text = match document::read_text(&path, limits.file_bytes.max(4 * limits.artifact_bytes as u64)) {
+        Err(error) if error.kind() == ErrorKind::FileNotFound => return Ok(None),
+        other => other?,
+    };
+    let mut digest: Digest = serde_json::from_str(&text).map_err(|cause| {
+        Error::invalid(format!("{} is not a baseline: {cause}", path.display())).with_hint("bless the case again")
+    })?;
+    // A formatter may have been over the file.
+    let outputs = digest.nodes.values_mut().flat_map(|node| &mut node.outputs);
+    outputs.for_each(|output| output.content = output.content.normalized(|text| text.into()));
+    Ok(Some(digest))
+}
+
+/// The store's key for a case's newest run.
+pub(super) fn newest_key(suite: &Suite, case: &str) -> String {
+    format!("eval-case\0{}\0{case}", suite.path.display())
+}
+
+pub(super) fn suite_path(request: &api::SuiteRef) -> PathBuf {
+    Path::new(request.caller.as_ref().map_or("/", |caller| &caller.cwd)).join(&request.path)
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    let written = std::fs::create_dir_all(path.with_file_name("")).and_then(|()| std::fs::write(path, text));
+    written.map_err(|cause| Error::conflict(format!("cannot write {}: {cause}", path.display())))
+}
+
+impl Service {
+    pub(crate) async fn list_baselines(&self, request: api::SuiteRef) -> Result<api::Baselines> {
+        self.runtime
+            .blocking(move |runtime| {
+                let limits = runtime.config.current()?.limits;
+                let suite = Suite::read(&suite_path(&request), limits)?;
+                let baselines = suite
+                    .cases
+                    .iter()
+                    .map(|case| Ok(describe(&suite, case, read(&suite, case, limits)?.map(|it| it.run_id))));
+                Ok(api::Baselines { baselines: baselines.collect::<Result<_>>()?, suite: suite.name })
+            })
+            .await
+    }
+
+    /// All the chosen cases are blessed, or none.
+    pub(crate) async fn bless(&self, request: api::BlessRequest) -> Result<api::Baselines> {
+        self.runtime
+            .blocking(move |runtime| {
+                let suite_ref = request.suite.clone().unwrap_or_default();
+                let suite = Suite::read(&suite_path(&suite_ref), runtime.config.current()?.limits)?;
+                let cases: Vec<_> =
+                    suite.cases.iter().filter(|case| request.case.as_ref().is_none_or(|id| *id == case.id)).collect();
+                if cases.is_empty() || request.run.is_some() && cases.len() > 1 {
+                    let ids: Vec<_> = suite.cases.iter().map(|case| case.id.as_str()).collect();
+                    return Err(Error::invalid("name one case of the suite with --case")
+                        .with_hint(format!("the cases: {}", ids.join(", "))));
+                }
+                let named = request
+                    .run
+                    .clone()
+                    .map(|run| lookup::find_run(runtime, &api::RunRef { run, caller: suite_ref.caller }))
+                    .transpose()?;
+                let mut chosen = Vec::new();
+                for case in cases {
+                    let newest: Option<RunId> = runtime.store.lookup(&newest_key(&suite, &case.id))?;
+                    // A case with no new run keeps the baseline that it has.
+                    if named.or(newest).is_some() || request.case.is_some() || !suite.baseline_path(case).exists() {
+                        chosen.push((
+                            case,
+                            baseline_of(
+                                runtime,
+                                &suite,
+                                case,
+                                named.or(newest),
+                                request.force || named.is_none() || named == newest,
+                            )?,
+                        ));
+                    }
+                }
+                let store = |(case, digest): (&Case, Digest)| {
+                    let text =
+                        serde_json::to_string_pretty(&digest).map_err(|cause| Error::internal(cause.to_string()))?;
+                    write(&suite.baseline_path(case), &(text + "\n"))
+                        .map(|()| describe(&suite, case, Some(digest.run_id)))
+                };
+                Ok(api::Baselines {
+                    baselines: chosen.into_iter().map(store).collect::<Result<_>>()?,
+                    suite: suite.name.clone(),
+                })
+            })
+            .await
+    }
+
+    pub(crate) async fn add_case(&self, request: api::AddCaseRequest) -> Result<api::Baselines> {
+        let path = suite_path(&request.suite.unwrap_or_default());
+        let added = self.query(request.run, move |runtime, info, state| {
+            let limits = runtime.config.current()?.limits;
+            let workflow =
+                info.workflow_path.as_ref().ok_or_else(|| Error::invalid("this run has no workflow file"))?;
+            let mut inputs = runtime.store.setup(info.id)?.vars;
+            if let Some((name, _)) = inputs.iter().find(|(_, value)| value.contains("<redacted ")) {
+                return Err(Error::invalid(format!("`--var {name}` holds a secret, which a suite must not"))
+                    .with_hint("pass it as ${env.NAME}"));
+            }
+            let digest = Digest::of(info, state, runtime.store.blobs())?;
+            for (id, node) in digest
+                .nodes
+                .iter()
+                .filter(|(_, node)| node.agent.starts_with("human://") && node.agent != "human://output")
+            {
+                let said: Vec<_> = node.outputs.iter().map(|output| output.content.text()).collect();
+                // A question that was never reached still needs an entry, and must not be approved by it.
+                inputs.insert(id.clone(), if said.is_empty() { "no".into() } else { said.join(": ") });
+            }
+            let id = request.case.unwrap_or_else(|| info.name().replace('_', "-"));
+            let folder = path.with_file_name("");
+            std::fs::create_dir_all(&folder)
+                .map_err(|cause| Error::conflict(format!("cannot make {}: {cause}", folder.display())))?;
+            let path = folder.canonicalize().unwrap_or(folder).join(path.file_name().unwrap_or_default());
+            let entry = format!("- id: {}\n  inputs: {}\n", json!(id), json!(inputs));
+            let text = if path.exists() {
+                let before = Suite::read(&path, limits)?;
+                if before.workflow != *workflow || before.cases.iter().any(|case| case.id == id) {
+                    let message =
+                        format!("the suite is for another workflow than this run, or has a case `{id}` already");
+                    return Err(Error::invalid(message).with_hint("pass another --suite or --case"));
+                }
+                let text = with_case(&document::read_text(&path, limits.file_bytes)?, &entry, limits);
+                let is_sound = |text: &String| {
+                    Suite::parse(&path, text, limits).is_ok_and(|after| after.cases.len() == before.cases.len() + 1)
+                };
+                text.filter(is_sound).filter(|_| Format::of(&path) != Some(Format::Json)).ok_or_else(|| {
+                    Error::invalid("the suite's `cases` is not a YAML block list, so it cannot be added to")
+                        .with_hint(format!("add this yourself:\n{entry}"))
+                })?
+            } else {
+                let relative = pathdiff::diff_paths(workflow, path.with_file_name("")).unwrap_or(workflow.clone());
+                format!("name: {}\nworkflow: {}\ncases:\n{entry}", json!(info.workflow_name), json!(relative))
+            };
+            let suite = Suite::parse(&path, &text, limits)?;
+            write(&path, &text)?;
+            let baselines =
+                suite.cases.iter().filter(|case| case.id == id).map(|case| describe(&suite, case, None)).collect();
+            Ok((newest_key(&suite, &id), info.id, api::Baselines { suite: suite.name.clone(), baselines }))
+        });
+        let (key, run, added) = added.await?;
+        self.runtime.store.remember(&key, &run).await?;
+        Ok(added)
+    }
+}
+
+fn describe(suite: &Suite, case: &Case, run_id: Option<String>) -> api::Baseline {
+    api::Baseline {
+        case_id: case.id.clone(),
+        missing: run_id.is_none(),
+        run_id,
+        path: suite.baseline_path(case).to_string_lossy().into_owned(),
+    }
+}
+
+fn baseline_of(
+    runtime: &Runtime,
+    suite: &Suite,
+    case: &Case,
+    run: Option<RunId>,
+    is_vouched_for: bool,
+) -> Result<Digest> {
+    let refusal =
+        |why: String, hint: &str| Error::invalid(format!("`{}` cannot be blessed: {why}", case.id)).with_hint(hint);
+    let id = run.ok_or_else(|| refusal("it has no run".into(), "`binex eval run` the suite first"))?;
+    let (info, state) = (runtime.store.info(id)?, load(runtime, id)?);
+    if !is_vouched_for && info.eval != Some((suite.name.clone(), case.id.clone())) {
+        return Err(refusal(format!("{id} is not a run of it"), "pass --force to use it all the same"));
+    }
+    if state.progress.status != RunStatus::Completed {
+        return Err(refusal(format!("{id} did not complete"), "bless the other cases one by one, with --case"));
+    }
+    let mut digest = Digest::of(&info, &state, runtime.store.blobs())?.with_requests(&state);
+    for output in digest.nodes.values_mut().flat_map(|node| &mut node.outputs) {
+        if let Some(envelope) = BinaryEnvelope::of(&output.content) {
+            output.content = attach(&envelope, &runtime.store.blobs().get(&envelope.sha256)?);
+        }
+    }
+    Ok(digest)
+}
+
+/// The suite's text with an entry at the end of `cases`, and all else, comments too, as it was.
+fn with_case(text: &str, entry: &str, limits: Limits) -> Option<String> {
+    let root = document::parse(text, Format::Yaml, limits.file_bytes, &mut Findings::default())?;
+    let (index, _, cases) = root.as_map()?.get_full("cases")?;
+    let end = root.as_map()?.get_index(index + 1).map_or(text.len(), |(_, next)| next.key_span.start);
+    let first = text.get(cases.key_span.end..end)?.lines().find(|line| line.trim_start().starts_with('-'))?;
+    let indent = &first[..first.len() - first.trim_start().len()];
+    let added: String = entry.lines().map(|line| format!("{indent}{line}\n")).collect();
+    let gap = if text[..end].ends_with('\n') { "" } else { "\n" };
+    Some(format!("{}{gap}{added}{}", &text[..end], &text[end..]))
+}

@@ -1,0 +1,223 @@
+//! `replay` and `resume`: new runs that start from what an earlier run left.
+
+use std::collections::BTreeMap;
+
+use binex_proto::{self as api, Error, ErrorKind, Result};
+
+use super::runs::{load, still_interrupted};
+use super::start::{Extras, Parent};
+use super::{Service, lookup};
+use crate::engine::Fork;
+use crate::model::{Answer, Ending, Override, RunId, RunState, RunStatus, Skip};
+use crate::project::{Secrets, Variables};
+use crate::runtime::{Brought, Prepared, Runtime};
+
+/// How a new run starts from its parent, with nodes still by name.
+pub(super) struct Forking {
+    from: Option<String>,
+    kind: Kind,
+    /// The nodes that this request changes, which must therefore run.
+    changed: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    From { only: bool, allow_drift: bool },
+    Changed,
+    Resume,
+}
+
+impl Service {
+    pub(crate) async fn replay(&self, request: api::ReplayRequest) -> Result<api::StartedRun> {
+        let api::ReplayRequest { run, from, changed, only, allow_drift, agents, model, prompt, start } = request;
+        if from.is_some() == changed || from.is_none() && (only || model.is_some() || prompt.is_some()) {
+            return Err(Error::invalid("say what to replay").with_hint("pass --from NODE, or --changed alone"));
+        }
+        let mut overrides: BTreeMap<_, _> =
+            agents.into_iter().map(|(node, uri)| (node, Override { agent: Some(uri), system_prompt: None })).collect();
+        if let Some(node) = from.clone().filter(|_| model.is_some() || prompt.is_some()) {
+            let own = overrides.entry(node).or_default();
+            own.agent = model.map(|model| format!("llm://{}", model.trim_start_matches("llm://"))).or(own.agent.take());
+            own.system_prompt = prompt;
+        }
+        let kind = if changed { Kind::Changed } else { Kind::From { only, allow_drift } };
+        let wanted = run.unwrap_or_default();
+        let id = lookup::find_run(&self.runtime, &wanted)?;
+        self.fork(
+            id,
+            wanted,
+            start.unwrap_or_default(),
+            Forking { from, kind, changed: overrides.keys().cloned().collect() },
+            overrides,
+        )
+        .await
+    }
+
+    /// A run that has not ended carries on as itself. One that has ended gets a successor.
+    pub(crate) async fn resume_run(&self, request: api::ResumeRequest) -> Result<api::StartedRun> {
+        let (wanted, start) = (request.run.unwrap_or_default(), request.start.unwrap_or_default());
+        let id = lookup::find_run(&self.runtime, &wanted)?;
+        let Some(run) = self.runtime.live_run(id) else {
+            return self
+                .fork(
+                    id,
+                    wanted,
+                    start,
+                    Forking { from: request.from, kind: Kind::Resume, changed: Vec::new() },
+                    BTreeMap::new(),
+                )
+                .await;
+        };
+        if request.from.is_some() || run.committed().progress.status == RunStatus::Running {
+            return Err(Error::conflict(format!("Run '{id}' has not ended"))
+                .with_hint(format!("`binex attach {id}` follows it, and `binex cancel {id}` ends it")));
+        }
+        let brought = Brought { env: wanted.caller.unwrap_or_default().env, vars: start.vars, force: request.force };
+        run.supply(brought).await.map_err(|error| still_interrupted(id, error))?;
+        run.release().await.or_else(|error| run.committed().progress.status.is_final().then_some(()).ok_or(error))?;
+        Ok(api::StartedRun { run: Some(self.describe(id).await?), warnings: Vec::new() })
+    }
+
+    async fn fork(
+        &self,
+        id: RunId,
+        wanted: api::RunRef,
+        mut start: api::StartRunRequest,
+        forking: Forking,
+        overrides: BTreeMap<String, Override>,
+    ) -> Result<api::StartedRun> {
+        let api::Caller { cwd, env } = wanted.caller.unwrap_or_default();
+        (start.cwd, start.env) = (cwd, env);
+        let inherit =
+            move |runtime: &Runtime| inherit(runtime, id, &mut start, forking, overrides).map(|extras| (start, extras));
+        let (start, extras) = self.runtime.blocking(inherit).await?;
+        self.start_with(start, extras).await
+    }
+}
+
+/// Fills a request with what the earlier run had: its workflow, its variables, its answers and its overrides.
+fn inherit(
+    runtime: &Runtime,
+    id: RunId,
+    start: &mut api::StartRunRequest,
+    forking: Forking,
+    new: BTreeMap<String, Override>,
+) -> Result<Extras> {
+    let (info, setup, state) = (runtime.store.info(id)?, runtime.store.setup(id)?, load(runtime, id)?);
+    if info.is_imported() {
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            format!("Run '{}' was imported from a trace, and has no workflow to run", info.name()),
+        ));
+    }
+    let is_unfinished = state.nodes.iter().any(|node| node.ending() == Some(&Ending::Skipped(Skip::NotSelected)));
+    if forking.kind == Kind::Resume
+        && state.progress.status == RunStatus::Completed
+        && !is_unfinished
+        && forking.from.is_none()
+    {
+        return Err(Error::conflict(format!("Run '{id}' is complete"))
+            .with_hint(format!("`binex replay {id} --changed` runs what you have edited")));
+    }
+    let mut snapshot = runtime.snapshot_of(&setup)?;
+    let project = crate::project::Project { folder: setup.folder.clone(), root: info.project.clone() };
+    let env = runtime.environments.assemble(&project, &start.env)?;
+    // The node that is replayed starts from its file again; others keep what an earlier replay gave them.
+    let mut overrides = std::mem::take(&mut snapshot.overrides);
+    overrides.retain(|node, _| Some(node) != forking.from.as_ref());
+    let is_file_there = info.workflow_path.as_ref().is_some_and(|path| path.is_file());
+    let uses_snapshot = start.path.is_empty() && info.workflow_path.is_some() && !is_file_there;
+
+    let mut vars = setup.vars;
+    vars.extend(std::mem::take(&mut start.vars));
+    let given = vars.clone();
+    let stored = uses_snapshot.then_some([&mut snapshot.text].into_iter().chain(snapshot.prompts.values_mut()));
+    let overridden = overrides.values_mut().flat_map(|it| it.agent.iter_mut().chain(&mut it.system_prompt));
+    for text in vars.values_mut().chain(overridden).chain(stored.into_iter().flatten()) {
+        for name in setup.masked.keys().filter(|name| text.contains(&Secrets::marker(name))).collect::<Vec<_>>() {
+            *text = text.replace(&Secrets::marker(name), &secret_named(name, &given, &env.0)?);
+        }
+    }
+    overrides.extend(new);
+
+    start.vars = vars;
+    start.hello = start.path.is_empty() && info.workflow_path.is_none();
+    if start.path.is_empty() {
+        start.path = info.workflow_path.as_ref().map(|path| path.to_string_lossy().into_owned()).unwrap_or_default();
+    }
+    start.gateway = start.gateway.take().or(setup.options.gateway);
+    start.no_fallback |= setup.options.no_fallback;
+    // An approval that was given in advance was for the earlier run's content.
+    let mut answers = setup.options.answers;
+    answers.retain(|_, answer| matches!(answer, Answer::Text(_)));
+    let stored = uses_snapshot.then_some((snapshot, project));
+    Ok(Extras {
+        overrides,
+        stored,
+        inherited_answers: answers,
+        parent: Some(Parent { state, forking }),
+        ..Extras::default()
+    })
+}
+
+fn secret_named(name: &str, vars: &Variables, env: &Variables) -> Result<String> {
+    let (value, remedy) = match name.split_once('.') {
+        Some(("user", var)) => {
+            (vars.get(var).filter(|value| **value != Secrets::marker(name)), format!("pass --var {var}=VALUE"))
+        }
+        Some(_) => (None, "pass --workflow FILE, with the key in it".to_owned()),
+        None => (env.get(name), format!("set {name}")),
+    };
+    value.cloned().ok_or_else(|| {
+        Error::invalid(format!("the run used the secret `{name}`, which is never stored")).with_hint(remedy)
+    })
+}
+
+/// Ends the new run's nodes that are not to run, or says why it should not start.
+pub(super) fn apply(prepared: &mut Prepared, Parent { state: old, forking }: Parent) -> Result<()> {
+    let find = |id: &String| {
+        let state: &RunState = prepared.ledger.state();
+        state.node_named(id).ok_or_else(|| {
+            let near = crate::document::nearest(id, state.nodes.iter().map(|node| node.plan.id.as_str()));
+            Error {
+                hint: near.map(|near| format!("did you mean `{near}`?")),
+                ..Error::not_found(format!("Node '{id}' not found in run '{}'", old.id))
+            }
+        })
+    };
+    let (from, changed) =
+        (forking.from.as_ref().map(find).transpose()?, forking.changed.iter().map(find).collect::<Result<Vec<_>>>()?);
+    let fork = match (forking.kind, from) {
+        (Kind::From { only, allow_drift }, Some(node)) => Fork::From { node, only, allow_drift },
+        (kind, from) => Fork::Rest { from, counts_code: kind == Kind::Changed, carries_spend: kind == Kind::Resume },
+    };
+    let name = |&node: &usize| format!("`{}`", prepared.scope.workflow.nodes[node].id);
+    let outcome = prepared.ledger.fork(&prepared.scope.workflow, &old, fork, prepared.info.started_at);
+    let is_left_out = |&&node: &&usize| {
+        outcome
+            .as_ref()
+            .map_or_else(|drifted| drifted.contains(&node), |()| prepared.ledger.state().nodes[node].ending().is_some())
+    };
+    if let Some(node) = changed.iter().find(is_left_out) {
+        return Err(Error::invalid(format!("{} does not run in this replay, so it cannot be changed", name(node)))
+            .with_hint("replay from that node"));
+    }
+    outcome.map_err(|drifted| {
+        let names: Vec<_> = drifted.iter().take(20).map(name).collect();
+        Error::new(ErrorKind::WorkflowDrift, format!("{} changed since this run", names.join(", ")))
+            .with_hint(format!("replay from {}, or pass --allow-drift to keep the old output", names[0]))
+    })?;
+    if prepared.ledger.state().progress.unfinished() == 0 {
+        return Err(Error::conflict(format!("nothing has changed since {}, and nothing is left to run", old.id))
+            .with_hint("pass --from NODE"));
+    }
+    match forking.kind {
+        Kind::Resume => prepared.info.resumed_from = Some(old.id),
+        _ => {
+            let first_to_run = prepared.ledger.state().nodes.iter().find(|node| node.ending().is_none());
+            prepared.info.forked_from =
+                Some((old.id, forking.from.or(first_to_run.map(|node| node.plan.id.clone())).unwrap_or_default()));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,37 @@
+//! Fingerprints of a node as it was written, by which a later run tells whether it has changed.
+
+use serde_json::json;
+
+use super::{Agent, Node, Reference, Workflow};
+use crate::model::{Definition, Json, short_hash};
+use crate::project::Secrets;
+
+impl Workflow {
+    /// Secrets are masked first, so that a new key is no change.
+    pub(crate) fn definition_of(&self, node: &Node, secrets: &Secrets) -> Definition {
+        let hash = |json: Json| short_hash(secrets.mask_json(&json).raw());
+        let name_of = |reference: &Reference| format!("${{{}.{}}}", self.nodes[reference.node].id, reference.output);
+        let mut as_written = |reference: &Reference| Json::of(&name_of(reference));
+        // What is asked is kept apart from where it is asked, which differs between machines.
+        let (agent, address) = match &node.agent {
+            Agent::Llm(llm) => {
+                let sampling: std::collections::BTreeMap<_, _> = llm.sampling.iter().collect();
+                (Json::of(&(&llm.model.written, sampling)), llm.api_base.as_deref())
+            }
+            Agent::A2a(remote) if remote.target.contains("://") => (Json::of("a2a"), Some(remote.target.as_str())),
+            Agent::Python(python) => (Json::of(&(&node.uri, &python.config)), None),
+            _ => (Json::of(&node.uri), None),
+        };
+        let mut after: Vec<_> = node.after.iter().map(|&index| &self.nodes[index].id).collect();
+        after.sort();
+        let when = node.when.as_ref().map(|when| when.describe(name_of));
+        let inputs: Vec<_> = node.inputs.iter().map(|(key, value)| (key, value.render(&mut as_written))).collect();
+        Definition {
+            agent: hash(agent),
+            prompt: node.system_prompt.as_ref().map(|prompt| hash(Json::of(&prompt.render(&mut as_written)))),
+            inputs: (!inputs.is_empty()).then(|| hash(Json::of(&inputs))),
+            wiring: hash(Json::of(&json!([after, when, address]))),
+            code: None,
+        }
+    }
+}
