@@ -115,3 +115,14 @@ fn a_crew_reports_each_runs_own_tokens_and_a_cancel_stops_it() {
     world.binex("cancel latest").exits(0);
     eventually("the crew has stopped", || model.open() == 0);
 }
+
+#[test]
+fn a_team_gets_its_inputs_and_none_of_a_members_earlier_history() {
+    let model = numbered_model();
+    let workflow = "nodes:
+  solo: {agent: autogen://teams.member, inputs: {task: private}}
+  all: {agent: autogen://teams.team, depends_on: [solo], inputs: {task: Summarise}}";
+    with_frameworks(&model, workflow).binex("run w.yaml").exits(0);
+    let heard = said(&model.seen()[1]);
+    assert!(heard.contains("Summarise") && heard.contains("reply 0") && !heard.contains("private"), "{heard}");
+}

@@ -288,3 +288,22 @@ fn a_scaffolded_agent_runs_as_generated_and_behind_the_example_gateway() {
     assert_eq!(world.json("run research.yaml --var question=why")["output"]["answer"], "You said: why");
     assert_has(&world.node("answer")["attempts"][0]["tries"][0]["error"], "cannot connect");
 }
+
+#[test]
+fn a_login_in_an_endpoint_is_sent_but_never_shown() {
+    let (agent, world) = (Mock::agent(), working(""));
+    configure(&world, "", &[(&agent.url.replace("//", "//ann:p%40ss@"), "")]);
+    world.binex("run w.yaml").exits(0);
+    assert_eq!(agent.seen_at("/execute")[0].header("authorization"), "Basic YW5uOnBAc3M=");
+    assert_eq!(world.json("gateway agents")["agents"][0]["endpoint"], agent.url);
+}
+
+#[test]
+fn a_nodes_own_key_is_used_for_a_registered_address() {
+    let agent = Mock::agent();
+    let world =
+        World::with(&format!("nodes:\n  n: {{agent: 'a2a://{}', config: {{api_key: the-nodes-key}}}}", agent.url));
+    configure(&world, "", &[(&agent.url, "")]);
+    world.binex("run w.yaml").exits(0);
+    assert_eq!(agent.seen_at("/execute")[0].header("x-api-key"), "the-nodes-key");
+}

@@ -150,3 +150,24 @@ fn a_caller_cannot_approve_or_see_anothers_task_and_a_resend_starts_nothing() {
     });
     assert_eq!(rpc(key, "CancelTask", json!({"id": id}))["error"]["code"], -32002);
 }
+
+#[test]
+fn a_resent_answer_does_not_answer_the_next_question_and_files_are_refused() {
+    let (world, gateway) = publishing(&format!("{ASKS}\n  age: {{agent: human://input, depends_on: [city]}}"));
+    let http = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
+    let send = |part: serde_json::Value, task: &serde_json::Value| {
+        let message = json!({"messageId": "m", "role": "ROLE_USER", "parts": [part], "taskId": task});
+        let body = json!({"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}});
+        let request = http.post(format!("{}/workflows/greet", gateway.url)).header("x-api-key", "the-gateway-key");
+        request.json(&body).send().unwrap().json::<serde_json::Value>().unwrap()
+    };
+    crate::harness::assert_has(&send(json!({"raw": "AA=="}), &json!(null))["error"]["message"], "takes no files");
+    let id = send(json!({"text": "Ada"}), &json!(null))["result"]["task"]["id"].clone();
+    for _ in 0..2 {
+        assert_eq!(
+            send(json!({"text": "Paris"}), &id)["result"]["task"]["status"]["state"],
+            "TASK_STATE_INPUT_REQUIRED"
+        );
+    }
+    assert_eq!(world.node("age")["status"], "waiting");
+}

@@ -125,3 +125,29 @@ fn a_worker_is_reused_until_its_code_or_its_variables_change() {
     assert_eq!(world.json("run ../other/w.yaml")["output"]["a"], "other");
     assert!(!world.project.join("__pycache__").exists());
 }
+
+#[test]
+fn busy_workers_do_not_hold_up_a_check() {
+    let world = with_handlers("nodes:\n  a: {agent: local://unruly.waits_for_go}");
+    world.write("../home/config.yaml", "python: {workers: 1}");
+    world.detach();
+    eventually("the node runs", || world.node("a")["status"] == "running");
+    world.binex("plugins list").exits(0).says("crewai");
+    world.binex("validate w.yaml").exits(0);
+    assert_eq!(world.node("a")["status"], "running");
+}
+
+#[test]
+fn a_cost_is_charged_to_its_own_node_only() {
+    let world =
+        World::with("nodes:\n  a: {agent: local://late.first}\n  b: {agent: local://late.second, depends_on: [a]}");
+    let handlers = "from decimal import Decimal
+kept = []
+def first(task, artifacts, report_cost):
+    report_cost(quantity=Decimal(2), unit_price=Decimal('0.25'))
+    kept.append(report_cost)
+def second(task, artifacts):
+    kept[0](cost=9)";
+    world.write("late.py", handlers);
+    assert_eq!(world.binex("run w.yaml --json").exits(1).says("after its node had ended").json()["total_cost"], 0.5);
+}

@@ -107,8 +107,10 @@ impl A2aAdapter {
     /// The agents that a node's work may go to.
     fn links_of(&self, scope: &Scope, settings: &RemoteSettings) -> Vec<(Arc<Peer>, reqwest::Client)> {
         let mut links = scope.gateway.as_ref().map(|gateway| gateway.links_for(&settings.target)).unwrap_or_default();
-        if let Some(address) = address_of(settings).filter(|_| links.is_empty()) {
-            links.extend(self.0.client(&address.endpoint, &scope.env).map(|client| (self.0.peer(&address), client)));
+        if let Some(address) = address_of(settings).filter(|address| links.is_empty() || address.has_own_settings()) {
+            links = Vec::from_iter(
+                self.0.client(&address.endpoint, &scope.env).map(|client| (self.0.peer(&address), client)),
+            );
         }
         links
     }

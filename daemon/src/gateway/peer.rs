@@ -39,6 +39,11 @@ impl Address {
         }
     }
 
+    /// Whether it brings a key or a protocol, which then count for more than a gateway's entry for the same address.
+    pub(crate) fn has_own_settings(&self) -> bool {
+        !self.headers.is_empty() || self.protocol.is_some()
+    }
+
     pub(super) fn request(&self, client: &Client, method: Method, url: &str) -> RequestBuilder {
         self.headers.iter().fold(client.request(method, url), |request, (name, value)| request.header(name, value))
     }

@@ -174,9 +174,7 @@ impl Gateway {
         on_try: &mut (dyn FnMut(Try) + Send),
     ) -> Result<Vec<Candidate<'a>>, Unrouted> {
         if let Some((address, gateways, env)) = target.address {
-            // A node that brings its own key or protocol is not given the registered agent's.
-            let is_plain = address.headers.is_empty() && address.protocol.is_none();
-            let registered = self.matching(target.name).into_iter().next().filter(|_| is_plain);
+            let registered = self.matching(target.name).into_iter().next().filter(|_| !address.has_own_settings());
             let unregistered = || {
                 let client = gateways.client(&address.endpoint, env).map_err(Unrouted::NoAgent)?;
                 Ok(Candidate { name: target.name, peer: gateways.peer(address), client, priority: 0 })

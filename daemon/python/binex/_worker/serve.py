@@ -30,6 +30,7 @@ class Worker:
         # One loop for life, since users' clients stay bound to the loop that first used them.
         self.loop = asyncio.new_event_loop()
         self.running: asyncio.Future[Any] | None = None
+        self.task: TaskNode | None = None
 
     def reset(self) -> None:
         """Undoes what the last call may have done to the loop, the streams and the signal handler."""
@@ -81,6 +82,12 @@ class Worker:
 
     def call(self, target: dict[str, Any], task: Any, artifacts: list[Any], trace_id: str) -> list[dict[str, Any]]:
         task, artifacts = TaskNode(**task), [Artifact(**artifact) for artifact in artifacts]
+        self.task = task
+
+        def report_cost(cost: dict[str, Any]) -> None:
+            if self.task is not task:  # Work left running would otherwise charge a later node.
+                raise RuntimeError("report_cost was called after its node had ended")
+            channel.report_cost(cost)
 
         async def execute(adapter: Any) -> Any:
             try:
@@ -93,7 +100,7 @@ class Worker:
         if target["uri"] is not None:
             returned = with_adapter(target, dict(task.config), execute)
         elif callable(handler := sources.load(target["path"])):
-            returned = call_handler(handler, task, artifacts, channel.report_cost)
+            returned = call_handler(handler, task, artifacts, report_cost)
         else:
             returned = execute(handler)
         result = as_result(self.finish(returned), task)

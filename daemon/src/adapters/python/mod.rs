@@ -30,6 +30,8 @@ use crate::config::Config;
 use crate::model::{BinaryEnvelope, Failure, FailureKind, Json, Output};
 use crate::workflow::{Agent, Node, PythonEntry, PythonSettings};
 
+/// Beyond the limit on workers, so that busy nodes cannot keep a workflow from being checked or started.
+const PLACES_FOR_CHECKS: usize = 1;
 /// How long stopped code gets for its `finally` blocks, and a plugin for its `cancel` and `close`.
 const GRACE: Duration = Duration::from_secs(1);
 /// The limit for a question to a worker outside a run, and how long an import counts as progress within one.
@@ -69,7 +71,7 @@ impl Adapter for PythonAdapter {
         let (scope, settings) = (&call.scope, settings_of(call.node()));
         let site = scope.python_site()?;
         let mut in_call = InCall { lease: None, adapter: self, call };
-        let lease = in_call.lease.insert(self.lend(site, settings, &scope.config).await?);
+        let lease = in_call.lease.insert(self.lend(site, settings, scope.config.python_workers).await?);
         lease.serve(Some(Audience { host: call.host.clone(), scope: scope.clone() }));
         let outcome = async {
             let target = while_beating(call, load(lease, site, settings)).await?;
@@ -112,7 +114,7 @@ impl PythonAdapter {
 
     pub(crate) async fn plugins(&self, site: &Site, config: &Config) -> Result<Vec<Plugin>, Failure> {
         patiently(async {
-            let mut lease = self.pool.lend(site, |_| true, config).await?;
+            let mut lease = self.pool.lend(site, |_| true, config.python_workers + PLACES_FOR_CHECKS).await?;
             lease.serve(None);
             let plugins = plugins_of(&mut lease, site).await?.to_vec();
             lease.give_back(config.python_idle);
@@ -129,7 +131,7 @@ impl PythonAdapter {
     async fn examine(&self, scope: &Scope, node: &Node, ask_health: bool) -> Result<String, Failure> {
         let (site, settings) = (scope.python_site()?, settings_of(node));
         patiently(async {
-            let mut lease = self.lend(site, settings, &scope.config).await?;
+            let mut lease = self.lend(site, settings, scope.config.python_workers + PLACES_FOR_CHECKS).await?;
             lease.serve(None);
             let target = load(&mut lease, site, settings).await?;
             let mut health = String::new();
@@ -143,8 +145,8 @@ impl PythonAdapter {
         .await
     }
 
-    async fn lend(&self, site: &Site, settings: &PythonSettings, config: &Config) -> Result<Lease, Failure> {
-        self.pool.lend(site, |target| *target.uri.as_ref().unwrap_or(&target.path) == settings.target, config).await
+    async fn lend(&self, site: &Site, settings: &PythonSettings, limit: usize) -> Result<Lease, Failure> {
+        self.pool.lend(site, |target| *target.uri.as_ref().unwrap_or(&target.path) == settings.target, limit).await
     }
 }
 

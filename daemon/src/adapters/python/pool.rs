@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::frames::Target;
 use super::worker::Worker;
 use super::{Site, sdk};
-use crate::config::Config;
+
 use crate::model::{Failure, FailureKind};
 
 pub(super) struct Pool {
@@ -49,9 +49,8 @@ impl Pool {
         self: &Arc<Self>,
         site: &Site,
         wanted: impl Fn(&Target) -> bool,
-        config: &Config,
+        limit: usize,
     ) -> Result<Lease, Failure> {
-        let limit = config.python_workers;
         let place = loop {
             let returned = self.returned.notified();
             if let Some(place) = self.take_place(limit) {

@@ -52,7 +52,7 @@ pub(crate) struct RouteReply {
     pub(crate) endpoint: Option<String>,
     pub(crate) attempts: usize,
     pub(crate) tries: Vec<Try>,
-    #[serde(skip_serializing_if = "serde_json::Value::is_null")]
+    #[serde(skip_serializing_if = "serde_json::Value::is_null", deserialize_with = "super::unless_huge")]
     pub(crate) stderr: serde_json::Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) asking: Option<Asking>,

@@ -78,12 +78,21 @@ pub(crate) struct Asking {
 #[derive(Default, Deserialize)]
 pub(crate) struct Returned {
     pub(crate) artifacts: Option<Vec<WireArtifact>>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "unless_huge")]
     pub(crate) cost: serde_json::Value,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "unless_huge")]
     pub(crate) stderr: serde_json::Value,
     #[serde(skip)]
     pub(crate) asking: Option<Asking>,
+}
+
+/// A parsed list or object takes many times the memory of its text, so a huge one is replaced by a remark.
+fn unless_huge<'de, D: serde::Deserializer<'de>>(source: D) -> Result<serde_json::Value, D::Error> {
+    let raw = Box::<serde_json::value::RawValue>::deserialize(source)?;
+    if raw.get().len() > 1 << 20 && !raw.get().starts_with('"') {
+        return Ok("(left out: it is over 1 MiB)".into());
+    }
+    serde_json::from_str(raw.get()).map_err(serde::de::Error::custom)
 }
 
 /// Tells the agent to stop when it is dropped, unless the call has been answered.

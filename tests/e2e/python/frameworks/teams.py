@@ -6,7 +6,8 @@ from autogen_agentchat.teams import RoundRobinGroupChat
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 
 client = OpenAIChatCompletionClient(model="gpt-4o-mini")
-team = RoundRobinGroupChat([AssistantAgent("one", client), AssistantAgent("two", client)], max_turns=2)
+member = AssistantAgent("one", client)
+team = RoundRobinGroupChat([member, AssistantAgent("two", client)], max_turns=2)
 agent = AssistantAgent("alone", client)
 
 settings = {"api_type": "openai", "model": "gpt-4o-mini", "base_url": os.environ["OPENAI_BASE_URL"]}
