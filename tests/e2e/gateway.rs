@@ -307,3 +307,24 @@ fn a_nodes_own_key_is_used_for_a_registered_address() {
     world.binex("run w.yaml").exits(0);
     assert_eq!(agent.seen_at("/execute")[0].header("x-api-key"), "the-nodes-key");
 }
+
+#[test]
+fn an_agent_keeps_its_skills_while_its_card_is_failing() {
+    use std::sync::atomic::{AtomicBool, Ordering};
+    static IS_FAILING: AtomicBool = AtomicBool::new(false);
+    let agent = Mock::new(|request| match (request.path.as_str(), IS_FAILING.load(Ordering::SeqCst)) {
+        ("/health", _) => Reply::json(json!({})),
+        (_, true) => Reply::error(503, "busy"),
+        _ => Reply::json(json!({"name": "a", "url": "/", "capabilities": {}, "skills": [{"id": "translate"}]})),
+    });
+    let world = World::new();
+    configure(&world, "", &[(&agent.url, "")]);
+    let gateway = Server::start(&mut world.command("gateway --port 0"));
+    for is_failing in [false, true, true, true, false] {
+        IS_FAILING.store(is_failing, Ordering::SeqCst);
+        http().post(format!("{}/agents/refresh", gateway.url)).send().unwrap();
+        let agents: Value = http().get(format!("{}/agents", gateway.url)).send().unwrap().json().unwrap();
+        assert_eq!(agents["agents"][0]["capabilities"], json!(["work", "translate"]));
+        assert_eq!(agents["agents"][0]["health"], if is_failing { "down" } else { "alive" });
+    }
+}

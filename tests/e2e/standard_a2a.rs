@@ -171,3 +171,18 @@ fn a_resent_answer_does_not_answer_the_next_question_and_files_are_refused() {
     }
     assert_eq!(world.node("age")["status"], "waiting");
 }
+
+#[test]
+fn a_cancel_reaches_an_agent_that_asked_through_an_external_gateway() {
+    let ((publisher, published), relay) = (publishing(ASKS), World::new());
+    let agent = format!(
+        "{{name: g, endpoint: '{}/workflows/greet', capabilities: [greet], api_key: the-gateway-key}}",
+        published.url
+    );
+    relay.write("gateway.yaml", &format!("agents: [{agent}]"));
+    let gateway = Server::start(&mut relay.command("gateway --port 0"));
+    let world = World::with("nodes:\n  a: {agent: a2a://greet, inputs: {who: Ada}}");
+    world.binex(&format!("run w.yaml --gateway {}", gateway.url)).exits(3);
+    world.binex("cancel latest").exits(0);
+    eventually("the agent's run is cancelled", || publisher.json("status latest")["status"] == "cancelled");
+}

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{Adapter, Call, Health, Reply, Scope, log};
 use crate::gateway::wire::execute::{Attachment, Directions, RouteReply, RouteRequest};
-use crate::gateway::wire::{Asking, Returned, Task, WireArtifact, Work, fetch};
+use crate::gateway::wire::{Asking, CANCEL_TIMEOUT, Returned, Task, WireArtifact, Work, fetch};
 use crate::gateway::{Address, Gateways, Peer, Target, Unrouted};
 use crate::model::{
     BinaryEnvelope, Cost, CostSource, Failure, FailureKind, Json, Note, Output, Question, QuestionKind, Try,
@@ -81,7 +81,13 @@ impl Adapter for A2aAdapter {
 
     async fn recall(&self, call: &Call) {
         let (scope, settings, asked) = (&call.scope, settings_of(call.node()), asked_by(call));
-        let links = if scope.options.gateway.is_none() { self.links_of(scope, settings) } else { Vec::new() };
+        if let Some(gateway) = &scope.options.gateway {
+            if let (Some(asked), Ok(request)) = (asked, self.post_to(gateway, "route/cancel", scope)) {
+                let _ = request.json(&asked).timeout(CANCEL_TIMEOUT).send().await;
+            }
+            return;
+        }
+        let links = self.links_of(scope, settings);
         let (task_id, remote) = (call.task_id(), asked.as_ref().map(|asked| asked.task.as_str()));
         futures_util::future::join_all(links.iter().map(|(peer, client)| peer.recall(client, &task_id, remote))).await;
     }
@@ -115,20 +121,22 @@ impl A2aAdapter {
         links
     }
 
+    fn post_to(&self, gateway: &str, path: &str, scope: &Scope) -> Result<reqwest::RequestBuilder, Failure> {
+        let url = format!("{}/{path}", gateway.trim_end_matches('/'));
+        let request = self.0.client(&url, &scope.env)?.post(&url);
+        Ok(scope.env.setting(GATEWAY_KEY).into_iter().fold(request, |request, key| request.header("X-API-Key", key)))
+    }
+
     /// The gateway stops the agent when this call hangs up.
     async fn through_external(&self, gateway: &str, call: &Call, task: &Task<'_>) -> Result<Returned, Failure> {
-        let (settings, url) = (settings_of(call.node()), format!("{}/route", gateway.trim_end_matches('/')));
+        let settings = settings_of(call.node());
         let mut routing = settings.routing.clone();
         // Python Binex's gateway would otherwise give a try 30 seconds.
         let limit = call.node().deadline.unwrap_or(call.scope.config.limits.call);
         routing.timeout_ms.get_or_insert(limit.as_millis().try_into().unwrap_or(u32::MAX));
         let agent_uri = format!("a2a://{}", settings.target);
         let directions = Directions { agent_uri, routing: Some(routing), can_ask: true, resume: task.resume.clone() };
-        let mut request =
-            self.0.client(&url, &call.scope.env)?.post(&url).header("Idempotency-Key", task.idempotency_key);
-        if let Some(key) = call.scope.env.setting(GATEWAY_KEY) {
-            request = request.header("X-API-Key", key);
-        }
+        let request = self.post_to(gateway, "route", &call.scope)?.header("Idempotency-Key", task.idempotency_key);
         let response = fetch(request.json(&RouteRequest { work: task.work, directions }), task.max_bytes).await?;
         let reply: RouteReply = task.parse("gateway", &response).or_else(|failure| {
             let told =

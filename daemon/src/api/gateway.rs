@@ -79,6 +79,7 @@ pub(super) async fn start(
 fn router(server: Arc<Server>) -> Router {
     Router::new()
         .route("/route", post(route))
+        .route("/route/cancel", post(cancel))
         .route(
             "/agents",
             get(async |State(server): State<Arc<Server>>| Json(json!({"agents": server.via.gateway.agents()}))),
@@ -129,6 +130,13 @@ async fn route(State(server): State<Arc<Server>>, headers: HeaderMap, body: Byte
     let key = headers.get("idempotency-key").and_then(|key| key.to_str().ok());
     let (status, reply) = server.service.route(&server.via, &work, directions, key).await;
     Ok((StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), Json(reply)).into_response())
+}
+
+async fn cancel(State(server): State<Arc<Server>>, body: Bytes) -> Result<Json<Value>, HttpError> {
+    let asking = serde_json::from_slice(&body)
+        .map_err(|cause| Error::invalid(format!("the body is not an `asking` object: {cause}")))?;
+    server.service.withdraw(&server.via, &asking).await;
+    Ok(Json(json!({})))
 }
 
 async fn health(State(server): State<Arc<Server>>) -> Json<api::GatewayStatus> {

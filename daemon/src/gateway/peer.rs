@@ -101,7 +101,9 @@ impl Peer {
     }
 
     fn remember(&self, card: Card) -> Arc<Card> {
-        crate::lock(&self.card).insert(Arc::new(card)).clone()
+        let mut known = crate::lock(&self.card);
+        known.take_if(|_| !card.is_in_doubt);
+        known.get_or_insert_with(|| Arc::new(card)).clone()
     }
 
     /// Dropping the future tells the agent to stop.
@@ -132,12 +134,14 @@ impl Peer {
             let mut started = Instant::now();
             let known = self.known_card();
             let was_standard = known.as_ref().is_some_and(|card| card.is_served);
-            let card = match known.filter(|_| !was_standard && self.condition.borrow().failed_probes == 0) {
+            let card = match known
+                .filter(|card| !was_standard && !card.is_in_doubt && self.condition.borrow().failed_probes == 0)
+            {
                 Some(card) => card,
                 None => Arc::new(Card::fetch(client, &self.address).await?),
             };
-            if was_standard && !card.is_served && self.condition.borrow().failed_probes == 0 {
-                // One bad answer must not cost the agent its skills. A second means that the card is gone.
+            if was_standard && card.is_in_doubt {
+                // The known card stays, so that a fault does not cost the agent its skills.
                 return Err(Failure::new(FailureKind::Server, "its agent card could not be read"));
             }
             if !card.is_served {

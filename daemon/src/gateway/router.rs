@@ -139,13 +139,24 @@ impl Gateway {
         task: &Task<'_>,
         on_try: &mut (dyn FnMut(Try) + Send),
     ) -> Result<Routed, Unrouted> {
-        let mut candidates = self.candidates(&target, task, on_try).await?;
-        let mut errors = Vec::new();
+        let mut candidates = self.candidates(&target, task).await?;
+        let (mut errors, mut down) = (Vec::new(), indexmap::IndexMap::new());
         let is_fixed = target.address.is_some() || task.resume.is_some();
         let failover = routing.failover.unwrap_or(self.config.failover);
         // Health changes while a task is tried, so each next agent is chosen afresh.
-        while let Some(best) = best_of(&candidates, routing.prefer, is_fixed) {
-            let candidate = candidates.remove(best);
+        loop {
+            let best = best_of(&candidates, routing.prefer, is_fixed).map(|best| candidates.remove(best));
+            // After the choice, so that an agent which a probe has just found down is not passed over in silence.
+            for candidate in &candidates {
+                let condition = candidate.peer.condition();
+                if let (Health::Down, Some(problem)) = (condition.health, condition.problem)
+                    && down.insert(candidate.name, problem.message.clone()).is_none()
+                {
+                    let why = format!("passed over, since it is down: {}", problem.message);
+                    on_try(Try { was_called: false, ..candidate.tried(Some(why)) });
+                }
+            }
+            let Some(candidate) = best else { break };
             let has_spare = || failover && best_of(&candidates, routing.prefer, is_fixed).is_some();
             match self.try_agent(&candidate, routing, task, has_spare, on_try).await {
                 Ok(returned) => {
@@ -158,6 +169,11 @@ impl Gateway {
                 break;
             }
         }
+        if errors.is_empty() {
+            let each: Vec<_> = down.iter().map(|(name, problem)| format!("{name}: {problem}")).collect();
+            let problem = format!("every agent for `{}` is down. {}", target.name, each.join("; "));
+            return Err(Unrouted::NoAgent(Failure::new(FailureKind::Connection, problem)));
+        }
         let kinds = || errors.iter().map(|(_, failure)| failure.kind);
         let kind = kinds().find(|kind| kind.is_transient()).or(kinds().next()).unwrap_or(FailureKind::Connection);
         let each: Vec<_> = errors.iter().map(|(name, failure)| format!("{name}: {}", failure.message)).collect();
@@ -167,12 +183,7 @@ impl Gateway {
         )))
     }
 
-    async fn candidates<'a>(
-        &'a self,
-        target: &Target<'a>,
-        task: &Task<'_>,
-        on_try: &mut (dyn FnMut(Try) + Send),
-    ) -> Result<Vec<Candidate<'a>>, Unrouted> {
+    async fn candidates<'a>(&'a self, target: &Target<'a>, task: &Task<'_>) -> Result<Vec<Candidate<'a>>, Unrouted> {
         if let Some((address, gateways, env)) = target.address {
             let registered = self.matching(target.name).into_iter().next().filter(|_| !address.has_own_settings());
             let unregistered = || {
@@ -198,29 +209,11 @@ impl Gateway {
         candidates.retain(|candidate| {
             task.resume.as_ref().is_none_or(|(asked, _)| asked.endpoint == candidate.peer.address.endpoint)
         });
-        let mut down = Vec::new();
-        for candidate in candidates.iter().filter(|_| task.resume.is_none()) {
-            if let (Health::Down, Some(problem)) =
-                (candidate.peer.condition().health, candidate.peer.condition().problem)
-            {
-                on_try(Try {
-                    was_called: false,
-                    ..candidate.tried(Some(format!("passed over, since it is down: {}", problem.message)))
-                });
-                down.push(format!("{}: {}", candidate.name, problem.message));
-            }
+        if candidates.is_empty() {
+            let problem = format!("no agent in {} has the capability `{}`", self.config.path.display(), target.name);
+            return Err(Unrouted::NoAgent(Failure::new(FailureKind::NotFound, problem)));
         }
-        let (kind, problem) = match candidates.len() {
-            0 => (
-                FailureKind::NotFound,
-                format!("no agent in {} has the capability `{}`", self.config.path.display(), target.name),
-            ),
-            all if all == down.len() => {
-                (FailureKind::Connection, format!("every agent for `{}` is down. {}", target.name, down.join("; ")))
-            }
-            _ => return Ok(candidates),
-        };
-        Err(Unrouted::NoAgent(Failure::new(kind, problem)))
+        Ok(candidates)
     }
 
     async fn try_agent(

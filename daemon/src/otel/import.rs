@@ -168,3 +168,32 @@ fn cost_of(span: &Span, model: Option<String>, config: &Config) -> Option<Cost> 
     let priced = cost_of_tokens(model, read.unwrap_or(0.0) as u64, written.unwrap_or(0.0) as u64, config);
     Some(if stated.is_some() { Cost { amount: stated, source: CostSource::AgentReport, ..priced } } else { priced })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::otel::spans::read_spans;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(200))]
+
+        /// Parents may be missing or form cycles, and names may collide.
+        #[test]
+        fn any_spans_become_a_forest_with_distinct_ids(links in prop::collection::vec((0..12_usize, "[aA é]{0,2}(-2)?"), 1..10)) {
+            let span = |(index, (parent, name)): (usize, &(usize, String))| json!({
+                "traceId": "ab".repeat(16), "spanId": format!("{:016x}", index + 1), "parentSpanId": format!("{parent:016x}"), "name": name,
+            });
+            let document = json!({"resourceSpans": [{"scopeSpans": [{"spans": Vec::from_iter(links.iter().enumerate().map(span))}]}]});
+            let spans = read_spans(document.to_string().as_bytes(), true).unwrap();
+            let ((parents, _), mut taken) = (parents_of(&spans), HashMap::new());
+            for start in 0..spans.len() {
+                prop_assert!(std::iter::successors(Some(start), |&span| parents[span]).nth(spans.len()).is_none());
+            }
+            let ids: HashSet<_> = spans.iter().map(|span| node_id(&span.name, &mut taken)).collect();
+            prop_assert_eq!(ids.len(), links.len());
+        }
+    }
+}

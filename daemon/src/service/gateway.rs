@@ -93,6 +93,18 @@ impl Service {
         }
     }
 
+    /// Stops a task that waits for input, which has no call in flight to hang up.
+    pub(crate) async fn withdraw(&self, via: &Standalone, asking: &crate::gateway::wire::Asking) {
+        let (gateways, mut links) = (&self.runtime.adapters.gateways, via.gateway.links_for(&asking.endpoint));
+        if links.is_empty() && via.gateway.config.allow_unregistered {
+            let address = Address::open(&asking.endpoint);
+            links.extend(gateways.client(&address.endpoint, &via.env).map(|client| (gateways.peer(&address), client)));
+        }
+        if let Some((peer, client)) = links.first() {
+            peer.recall(client, &asking.task, Some(&asking.task)).await;
+        }
+    }
+
     /// Returns the HTTP status with the reply.
     pub(crate) async fn route(
         &self,

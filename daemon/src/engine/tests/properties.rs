@@ -164,3 +164,37 @@ proptest! {
         check_order(&play(&text, &shapes, &choices), 3);
     }
 }
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    fn a_fork_reuses_only_what_nothing_new_feeds(
+        shapes in prop::collection::vec(shape(), 1..14),
+        chosen in any::<Index>(),
+        only in prop::option::of(any::<bool>()),
+    ) {
+        let old = play(&text_of(&shapes, ""), &shapes, &[]);
+        let (node, nodes) = (chosen.index(shapes.len()), &old.workflow.nodes);
+        let rest = Fork::Rest { from: Some(node), counts_code: false, carries_spend: false };
+        let fork = only.map_or(rest, |only| Fork::From { node, only, allow_drift: false });
+        let describe = |node: &crate::workflow::Node| (node.uri.clone(), Default::default());
+        let mut ledger = Machine::plan(RunId::from_bytes([9; 6]), &old.workflow, describe, Timestamp(0));
+        prop_assert!(ledger.fork(&old.workflow, old.state(), fork, Timestamp(0)).is_ok(), "nothing was edited");
+        let new = &ledger.state.nodes;
+        prop_assert!(new[node].ending().is_none());
+        for (index, state) in new.iter().enumerate() {
+            let mut before = nodes[index].after.iter().map(|&dependency| new[dependency].ending());
+            let is_left_out = |ending| matches!(ending, Some(&Ending::Skipped(crate::model::Skip::NotSelected)));
+            match state.ending() {
+                None => prop_assert!(!before.any(is_left_out), "what runs has all that it needs"),
+                Some(Ending::Completed(_)) => {
+                    prop_assert!(before.all(|ending| ending.is_some() && !is_left_out(ending)));
+                    let ids = |it: &crate::model::NodeState| Vec::from_iter(it.outputs().iter().map(|output| output.id));
+                    prop_assert_eq!(ids(state), ids(&old.state().nodes[index]));
+                }
+                Some(_) => {}
+            }
+        }
+    }
+}

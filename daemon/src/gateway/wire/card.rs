@@ -17,6 +17,8 @@ pub(crate) struct Card {
     pub(crate) skills: Vec<String>,
     /// Whether the agent really serves a card.
     pub(crate) is_served: bool,
+    /// Whether the request for it met a fault, so that the agent may have one after all.
+    pub(crate) is_in_doubt: bool,
 }
 
 #[derive(PartialEq)]
@@ -36,6 +38,7 @@ impl Card {
             interface: address.protocol.and_then(Version::of).map(at_endpoint),
             skills: Vec::new(),
             is_served: false,
+            is_in_doubt: false,
         }
     }
 
@@ -55,10 +58,16 @@ impl Card {
             address.request(client, Method::GET, &format!("{}/.well-known/agent-card.json", address.endpoint));
         let response = match request.header("A2A-Version", "1.0").send().await {
             Err(error) if error.is_connect() || error.is_builder() => return Err(transport_failure(&error)),
-            other => other.ok().filter(|response| response.status().is_success()),
+            other => other.ok(),
         };
-        let Some(response) = response else { return Ok(Self::absent(address)) };
-        let body = read_body(response, MAX_CARD_BYTES).await.unwrap_or_default();
+        let unanswered = || Self { is_in_doubt: true, ..Self::absent(address) };
+        let Some(response) = response.filter(|it| !it.status().is_server_error() && it.status() != 429) else {
+            return Ok(unanswered());
+        };
+        if !response.status().is_success() {
+            return Ok(Self::absent(address));
+        }
+        let Ok(body) = read_body(response, MAX_CARD_BYTES).await else { return Ok(unanswered()) };
         Self::read(&serde_json::from_slice(&body).unwrap_or_default(), address)
     }
 
@@ -108,6 +117,7 @@ impl Card {
             interface: Some(Interface { version: wanted.unwrap_or(interface.version), ..interface }),
             skills,
             is_served: true,
+            is_in_doubt: false,
         })
     }
 }

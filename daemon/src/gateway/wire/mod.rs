@@ -19,7 +19,7 @@ use crate::http::{read_body, transport_failure};
 use crate::model::{Failure, FailureKind, Json, Output, excerpt};
 use crate::project::Secrets;
 
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The body of `POST /execute`.
 #[derive(Serialize, Deserialize)]
