@@ -147,7 +147,13 @@ impl LiveRun {
     async fn command(&self, command: Command) -> Result<()> {
         let (acknowledge, acknowledged) = oneshot::channel();
         self.send(Message::Command(Box::new(command), acknowledge));
-        acknowledged.await.unwrap_or_else(|_| match self.committed().progress.status {
+        // A message sent just as the driver ends can stay in the channel, neither answered nor dropped.
+        let outcome = tokio::select! {
+            biased;
+            outcome = acknowledged => outcome.ok(),
+            () = self.0.inbox.closed() => None,
+        };
+        outcome.unwrap_or_else(|| match self.committed().progress.status {
             status if status.is_final() => Err(already_ended(self.info(), status)),
             _ => Err(stopping()),
         })
