@@ -22,6 +22,8 @@ const OMITTED_WHEN_ABSENT: &[&str] = &[
 const OMITTED_WHEN_EMPTY: &[&str] = &[
     "Error.diagnostics",
     "RunReport.artifacts",
+    "RunReport.final_artifacts",
+    "Record.inputs",
     "Validation.health",
     "GatewayStatus.agents",
     "Diff.semantic",
@@ -29,10 +31,12 @@ const OMITTED_WHEN_EMPTY: &[&str] = &[
 ];
 const FLATTENED: &[&str] = &["RunReport.run", "DebugReport.run", "ImportedRuns.first"];
 const RENAMED: &[(&str, &str)] = &[("Error.message", "error"), ("Error.kind", "code")];
-const REQUEST_BODIES: &[&str] = &["StartRunRequest"];
-/// What other gateways send.
-const FOREIGN_REPLIES: &[&str] = &["GatewayStatus", "GatewayAgent"];
-const SCALAR_MAPS: &[&str] = &["StartRunRequest.vars", "StartRunRequest.answers"];
+/// Replies that are read back: what other gateways send, and stored evaluations.
+const READ_BACK: &[&str] = &["GatewayStatus", "GatewayAgent", "EvalResult", "CaseResult", "AssertResult"];
+/// With every message whose name ends in `Request` or `Ref`, these are what callers send.
+const OTHER_REQUESTS: &[&str] = &["Caller", "Empty", "Semantic"];
+const SCALAR_MAPS: &[&str] =
+    &["StartRunRequest.vars", "StartRunRequest.answers", "StartRunRequest.inputs", "ValidateRequest.vars"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=binex.proto");
@@ -42,7 +46,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .btree_map(".")
         .extern_path(path("Json"), "crate::Json")
         .extern_path(path("Timestamp"), "crate::Timestamp")
-        .type_attribute(".", "#[derive(serde::Serialize)]")
+        .type_attribute(".", "#[derive(serde::Serialize, schemars::JsonSchema)]")
         .type_attribute(path("FieldChanges"), "#[serde(transparent)]")
         .enum_attribute(".", r#"#[serde(rename_all = "snake_case")]"#)
         .enum_attribute(path("RunEvent.kind"), "#[allow(clippy::large_enum_variant)]");
@@ -63,24 +67,31 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     for file in &descriptors.file {
         for message in &file.message_type {
-            // prost stores an enum field as an i32; JSON shows its name.
+            let name = message.name();
+            if name.ends_with("Request") || name.ends_with("Ref") || OTHER_REQUESTS.contains(&name) {
+                builder = builder
+                    .type_attribute(path(name), "#[derive(serde::Deserialize)] #[serde(default, deny_unknown_fields)]");
+            } else if READ_BACK.contains(&name) {
+                builder = builder.type_attribute(path(name), "#[derive(serde::Deserialize)] #[serde(default)]");
+            }
             for field in &message.field {
+                let full_name = path(&format!("{name}.{}", field.name()));
+                // prost stores an enum field as an i32; JSON shows its name.
                 if let Some(named) = file.enum_type.iter().find(|named| field.type_name() == path(named.name())) {
-                    let option = format!(r#"serialize_with = "crate::json::by_name::<{}, _>""#, named.name());
-                    add(&[&format!("{}.{}", message.name(), field.name())], &option);
+                    let named = named.name();
+                    let attributes = format!(
+                        r#"#[serde(serialize_with = "crate::json::by_name::<{named}, _>")] #[schemars(with = "{named}")]"#
+                    );
+                    builder = builder.field_attribute(full_name, attributes);
+                } else if field.type_name() == path("RunRef") {
+                    let attributes = r#"#[serde(deserialize_with = "crate::json::run_by_name")] #[schemars(with = "Option<String>")]"#;
+                    builder = builder.field_attribute(full_name, attributes);
                 }
             }
         }
     }
     for (field, option) in field_options {
         builder = builder.field_attribute(field, format!("#[serde({option})]"));
-    }
-    for body in REQUEST_BODIES {
-        builder =
-            builder.type_attribute(path(body), "#[derive(serde::Deserialize)] #[serde(default, deny_unknown_fields)]");
-    }
-    for reply in FOREIGN_REPLIES {
-        builder = builder.type_attribute(path(reply), "#[derive(serde::Deserialize)] #[serde(default)]");
     }
     Ok(builder.compile_fds(descriptors)?)
 }

@@ -86,6 +86,9 @@ enum Command {
     Import(otel::Import),
     /// Receive OpenTelemetry traces, and store them as runs
     Collect(otel::Collect),
+    /// Serve Binex to AI chats over MCP
+    #[command(subcommand)]
+    Mcp(mcp::Command),
     /// List and check Python plugins
     #[command(subcommand)]
     Plugins(plugins::Command),
@@ -152,6 +155,7 @@ async fn dispatch(command: Command, json: bool) -> Result<u8> {
         Command::Bisect(args) => diff::bisect(session, args).await,
         Command::Import(args) => otel::import(session, args).await,
         Command::Collect(args) => otel::collect(session, args).await,
+        Command::Mcp(command) => mcp::execute(session, command).await,
         Command::Plugins(command) => plugins::execute(session, command).await,
         Command::Gateway(args) => gateway::execute(session, args).await,
         Command::Scaffold(command) => scaffold::execute(session, command),

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::net::UnixStream;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use hyper_util::rt::TokioIo;
@@ -32,7 +32,11 @@ pub async fn connect(home: &Home) -> Result<Option<Client>> {
 pub async fn connect_or_start(home: &Home) -> Result<Client> {
     let socket = match dial(home)? {
         Some(socket) => socket,
-        None => start(home)?,
+        None => {
+            let home = home.clone();
+            let started = tokio::task::spawn_blocking(move || start(&home)).await;
+            started.map_err(|cause| Error::internal(cause.to_string()))??
+        }
     };
     speak_grpc(socket).await
 }
@@ -61,6 +65,8 @@ fn start(home: &Home) -> Result<UnixStream> {
     let mut started = None;
     loop {
         if let Some(socket) = dial(home)? {
+            // A client that outlives its daemon must collect it.
+            started.into_iter().for_each(|(mut daemon, _): (Child, _)| drop(std::thread::spawn(move || daemon.wait())));
             return Ok(socket);
         }
         // While the home is held, its daemon is on the way up or on the way down.
@@ -80,7 +86,7 @@ fn start(home: &Home) -> Result<UnixStream> {
     }
 }
 
-fn spawn(home: &Home) -> Result<std::process::Child> {
+fn spawn(home: &Home) -> Result<Child> {
     let beside_client = std::env::current_exe().ok().map(|client| client.with_file_name("binexd"));
     let program = beside_client.filter(|path| path.exists()).unwrap_or_else(|| "binexd".into());
     // The daemon serves every project, so it must not inherit this one's keys.

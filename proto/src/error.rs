@@ -61,6 +61,16 @@ impl ErrorKind {
         }
     }
 
+    pub fn mcp_code(self) -> &'static str {
+        match self {
+            Self::InvalidInput => "invalid_input",
+            Self::NotFound | Self::FileNotFound => "not_found",
+            Self::Unsupported | Self::Forbidden => "unsupported",
+            Self::WorkflowDrift => "workflow_drift",
+            Self::Conflict | Self::Unauthorized | Self::Unavailable | Self::Internal => "execution_error",
+        }
+    }
+
     fn grpc_code(self) -> Code {
         match self {
             Self::InvalidInput => Code::InvalidArgument,

@@ -15,7 +15,7 @@ pub use decision::Decision;
 pub use error::Result;
 pub use generated::*;
 pub use home::{Home, is_base_variable};
-pub use json::{Json, Timestamp, name_of};
+pub use json::{Json, Timestamp, coerce_arguments, name_of, scalars_as_text};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 

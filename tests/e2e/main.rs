@@ -13,6 +13,8 @@ mod handlers;
 mod harness;
 mod humans;
 mod inspect;
+mod mcp;
+mod mcp_hosts;
 mod models;
 mod otel;
 mod plugins;

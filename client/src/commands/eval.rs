@@ -135,14 +135,14 @@ fn baselines(found: &Baselines) {
 
 async fn run(session: &Session, args: Run) -> Result<u8> {
     let suite = Some(SuiteRef { caller: Some(session.caller.clone()), path: args.suite.clone() });
-    let request = EvalRequest { suite, parallel: args.parallel, repeat: args.repeat, offline: args.offline };
-    let (mut events, mut done) = (session.daemon().await?.run_eval(request).await?.into_inner(), 0);
+    let request =
+        EvalRequest { suite, parallel: args.parallel, repeat: args.repeat, offline: args.offline, detached: false };
+    let mut events = session.daemon().await?.run_eval(request).await?.into_inner();
     let result = loop {
         let event =
             events.message().await?.ok_or_else(|| Error::unavailable("the evaluation ended without a result"))?;
         if let Some(case) = event.case {
-            done += 1;
-            note!("[{done}/{}] {}: {}", event.total, safe(&case.case_id), case.verdict);
+            note!("[{}/{}] {}: {}", event.done, event.total, safe(&case.case_id), case.verdict);
         }
         if let Some(result) = event.result {
             break result;

@@ -14,6 +14,7 @@ pub(crate) mod export;
 pub(crate) mod gateway;
 pub(crate) mod hello;
 pub(crate) mod list;
+pub(crate) mod mcp;
 pub(crate) mod otel;
 pub(crate) mod plugins;
 pub(crate) mod replay;

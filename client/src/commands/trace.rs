@@ -38,7 +38,10 @@ pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
         }
         Command::Node { run, node } => {
             session.show(
-                &daemon.get_record(NodeRef { run: Some(session.run_ref(&run)), node }).await?.into_inner(),
+                &daemon
+                    .get_record(NodeRef { run: Some(session.run_ref(&run)), node, with_inputs: false })
+                    .await?
+                    .into_inner(),
                 record,
             );
         }

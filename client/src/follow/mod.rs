@@ -55,7 +55,12 @@ impl<'a> Follower<'a> {
             }
             return Ok(DETACHED);
         }
-        let request = ReportRequest { run: Some(session.run_ref(id)), with_output: true, with_artifacts: self.verbose };
+        let request = ReportRequest {
+            run: Some(session.run_ref(id)),
+            with_output: true,
+            with_artifacts: self.verbose,
+            with_final_artifacts: false,
+        };
         let report = daemon.get_report(request).await?.into_inner();
         session.show(&report, result);
         let run = report.run.unwrap_or_default();

@@ -87,6 +87,7 @@ serve! {
     wait_run(RunRef) -> Run;
     get_report(ReportRequest) -> RunReport;
     get_record(NodeRef) -> Record;
+    find_question(AnswerRequest) -> OpenQuestion;
     answer(AnswerRequest) -> Answered;
     cancel_run(RunRef) -> Run;
     resume_run(ResumeRequest) -> StartedRun;
@@ -104,6 +105,7 @@ serve! {
     diff_runs(DiffRequest) -> Diff;
     bisect(DiffRequest) -> Bisection;
     compare_workflows(DiffRequest) -> WorkflowDiff;
+    get_eval(EvalRef) -> EvalResult;
     bless(BlessRequest) -> Baselines;
     list_baselines(SuiteRef) -> Baselines;
     add_case(AddCaseRequest) -> Baselines;
@@ -113,7 +115,7 @@ serve! {
         watch_run(service, request: WatchRequest) -> WatchRunStream<RunEvent> =
             ReceiverStream::new(service.watch_run(request).await?);
         run_eval(service, request: EvalRequest) -> RunEvalStream<EvalEvent> =
-            ReceiverStream::new(service.run_eval(request).await?);
+            service.run_eval(request).await?;
         read_artifact(service, request: ArtifactRef) -> ReadArtifactStream<Chunk> =
             futures_util::stream::iter(service.read_artifact(request).await?).map(Ok);
         collect(service, request: CollectRequest) -> CollectStream<Collected> =

@@ -24,8 +24,8 @@ pub(crate) use json::Json;
 pub(crate) use provider::{Model, Provider, Wire};
 pub(crate) use question::{Answer, Answerer, Question, QuestionKind};
 pub(crate) use routing::{Preference, Protocol, Routing, Try};
-pub(crate) use run::{Git, Progress, RunInfo, RunOptions, RunSetup, RunStatus, Snapshot};
-pub(crate) use state::{Attempt, AttemptEnd, NodeState, Phase, RunState, dependency_order};
+pub(crate) use run::{Git, KeyedRequest, Progress, RunInfo, RunOptions, RunSetup, RunStatus, Snapshot};
+pub(crate) use state::{Artifacts, Attempt, AttemptEnd, NodeState, Phase, RunState, dependency_order};
 pub(crate) use time::Timestamp;
 
 /// Keeps default values out of stored records.

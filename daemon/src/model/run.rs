@@ -166,4 +166,13 @@ pub(crate) struct RunOptions {
     pub(crate) a2a_context: Option<String>,
     /// For an offline run: the replies that stand in for models and agents, by node id.
     pub(crate) recordings: Option<BTreeMap<String, super::Recording>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) request: Option<KeyedRequest>,
+}
+
+/// Hashes of an idempotency key, and of the request that came with it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct KeyedRequest {
+    pub(crate) key: String,
+    pub(crate) content: String,
 }

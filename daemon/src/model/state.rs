@@ -1,11 +1,15 @@
 //! The sum of a run's events. The engine, recovery and every reader build it with the same `apply`.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::{
     Answer, Answerer, Artifact, ArtifactId, Change, Cost, Ending, Event, Failure, NodeIndex, Note, PlannedNode,
     Progress, Question, RunId, Spend, Timestamp,
 };
+
+/// A run's artifacts, each with the node that produced it.
+pub(crate) type Artifacts<'a> = HashMap<ArtifactId, (&'a NodeState, &'a Artifact)>;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct RunState {
@@ -168,6 +172,11 @@ impl RunState {
 
     pub(crate) fn node_named(&self, id: &str) -> Option<NodeIndex> {
         self.nodes.iter().position(|node| node.plan.id == id)
+    }
+
+    pub(crate) fn artifacts(&self) -> Artifacts<'_> {
+        let nodes = self.nodes.iter();
+        nodes.flat_map(|node| node.artifacts().iter().map(move |artifact| (artifact.id, (node, artifact)))).collect()
     }
 
     pub(crate) fn is_open(&self, question: usize) -> bool {

@@ -13,6 +13,16 @@ use crate::runtime::Brought;
 use crate::workflow::Workflow;
 
 impl Service {
+    pub(crate) async fn find_question(&self, request: api::AnswerRequest) -> Result<api::OpenQuestion> {
+        let id =
+            find_sole_run(&self.runtime, &request.run.unwrap_or_default(), |progress| progress.open_questions > 0)?;
+        self.query(Some(api::RunRef { run: id.to_string(), caller: None }), move |runtime, info, state| {
+            let question = views::Views::of(runtime, info, state).question(open_question(state, &request.target)?)?;
+            Ok(api::OpenQuestion { run_id: info.name(), question: Some(question) })
+        })
+        .await
+    }
+
     pub(crate) async fn answer(&self, request: api::AnswerRequest) -> Result<api::Answered> {
         let wanted = request.run.unwrap_or_default();
         let id = find_sole_run(&self.runtime, &wanted, |progress| progress.open_questions > 0)?;
@@ -47,6 +57,14 @@ impl Service {
 }
 
 fn open_question(state: &RunState, target: &str) -> Result<usize> {
+    if target.is_empty() {
+        let mut open = (0..state.questions.len()).filter(|&question| state.is_open(question));
+        return match (open.next(), open.next()) {
+            (Some(only), None) => Ok(only),
+            (None, _) => Err(Error::conflict(format!("Run '{}' has no open question", state.id))),
+            _ => Err(Error::invalid("several questions are open").with_hint("name the node that is to be answered")),
+        };
+    }
     let by_id = target.get("q_".len() + 7..).and_then(|serial| usize::from_str_radix(serial, 16).ok());
     let by_id = by_id.filter(|&question| question < state.questions.len() && state.question_id(question) == target);
     let question = match by_id {
@@ -92,17 +110,30 @@ pub(super) fn scripted(workflow: &Workflow, given: Variables) -> Result<BTreeMap
     given.into_iter().map(check).collect()
 }
 
-/// An evaluation's inputs as answers. A sole input also answers a sole question, but never an approval.
-pub(super) fn from_inputs(workflow: &Workflow, inputs: &Variables) -> Result<Variables> {
+/// The answers among `inputs`, and the names of the entries that gave them. A sole input also answers a sole
+/// question, but never an approval.
+pub(super) fn from_inputs<'a>(
+    workflow: &Workflow,
+    inputs: &'a Variables,
+    needs_all: bool,
+) -> Result<(Variables, Vec<&'a String>)> {
     let asking: Vec<_> = workflow.nodes.iter().filter_map(|node| Some((&node.id, node.agent.asks()?))).collect();
-    let sole = inputs.values().next().filter(|_| inputs.len() == 1 && matches!(asking[..], [(_, QuestionKind::Input)]));
-    let answer = |&(id, _): &(&String, _)| {
-        let missing = || {
-            Error::invalid(format!("`{id}` needs an answer")).with_hint(format!("add `{id}` to the case's `inputs`"))
-        };
-        Ok((id.clone(), inputs.get(id).or(sole).ok_or_else(missing)?.clone()))
-    };
-    asking.iter().map(answer).collect()
+    let sole = inputs.iter().next().filter(|_| inputs.len() == 1 && matches!(asking[..], [(_, QuestionKind::Input)]));
+    let (mut answers, mut used) = (Variables::new(), Vec::new());
+    for (id, _) in asking {
+        match inputs.get_key_value(id).or(sole) {
+            Some((name, text)) => {
+                answers.insert(id.clone(), text.clone());
+                used.push(name);
+            }
+            None if needs_all => {
+                let hint = format!("add `{id}` to the case's `inputs`");
+                return Err(Error::invalid(format!("`{id}` needs an answer")).with_hint(hint));
+            }
+            None => {}
+        }
+    }
+    Ok((answers, used))
 }
 
 pub(super) fn answerer(env: &Variables, client: &str) -> Answerer {

@@ -1,6 +1,6 @@
 //! Looking inside a run: its nodes, timeline, graph and artifacts.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use binex_proto::{self as api, Error, Result};
 
@@ -9,7 +9,7 @@ use super::views::{self, Views};
 use super::{Service, lookup};
 use crate::analysis::{diagnose, graph, unified_diff};
 use crate::model::{
-    Artifact, ArtifactId, BinaryEnvelope, Ending, Json, NodeIndex, RunId, RunInfo, RunState, Snapshot,
+    ArtifactId, Artifacts, BinaryEnvelope, Ending, Json, NodeIndex, RunId, RunInfo, RunState, Snapshot,
     dependency_order, excerpt,
 };
 use crate::runtime::Runtime;
@@ -108,7 +108,7 @@ impl Service {
         self.runtime
             .blocking(move |runtime| {
                 let (id, state) = origin_of(runtime, &wanted.id)?;
-                let (producer, artifact) = artifacts_of(&state)[&id];
+                let (producer, artifact) = state.artifacts()[&id];
                 Views::of(runtime, &runtime.store.info(state.id)?, &state).artifact(producer, artifact)
             })
             .await
@@ -133,7 +133,7 @@ impl Service {
         self.runtime
             .blocking(move |runtime| {
                 let (id, state) = origin_of(runtime, &wanted.id)?;
-                Ok(lineage(id, &state, &artifacts_of(&state), &mut HashSet::new(), 0))
+                Ok(lineage(id, &state.artifacts(), &mut HashSet::new(), 0))
             })
             .await
     }
@@ -246,15 +246,6 @@ fn debug_node(record: api::Record, blockers: &[NodeIndex], state: &RunState) -> 
     }
 }
 
-type Artifacts<'a> = HashMap<ArtifactId, (NodeIndex, &'a Artifact)>;
-
-fn artifacts_of(state: &RunState) -> Artifacts<'_> {
-    let nodes = state.nodes.iter().enumerate();
-    nodes
-        .flat_map(|(index, node)| node.artifacts().iter().map(move |artifact| (artifact.id, (index, artifact))))
-        .collect()
-}
-
 /// The run that made an artifact, which its id leads to.
 fn origin_of(runtime: &Runtime, name: &str) -> Result<(ArtifactId, RunState)> {
     let not_found = || {
@@ -263,24 +254,16 @@ fn origin_of(runtime: &Runtime, name: &str) -> Result<(ArtifactId, RunState)> {
     let id = ArtifactId::parse(name.trim()).ok_or_else(not_found)?;
     let run: RunId = runtime.store.first_run_in(id.run_range())?.ok_or_else(not_found)?;
     let state = load(runtime, run)?;
-    if artifacts_of(&state).contains_key(&id) { Ok((id, state)) } else { Err(not_found()) }
+    if state.artifacts().contains_key(&id) { Ok((id, state)) } else { Err(not_found()) }
 }
 
 /// An artifact that is met again is not expanded again, or a ladder of diamonds would double at each rung.
-fn lineage(
-    id: ArtifactId,
-    state: &RunState,
-    artifacts: &Artifacts,
-    seen: &mut HashSet<ArtifactId>,
-    depth: usize,
-) -> api::LineageTree {
-    let (producer, artifact) = artifacts[&id];
-    let node = &state.nodes[producer];
+fn lineage(id: ArtifactId, artifacts: &Artifacts, seen: &mut HashSet<ArtifactId>, depth: usize) -> api::LineageTree {
+    let (node, artifact) = artifacts[&id];
     let inputs: Vec<_> =
         node.attempts.last().into_iter().flat_map(|it| &it.inputs).filter(|id| artifacts.contains_key(id)).collect();
     let truncated = !inputs.is_empty() && (depth == MAX_LINEAGE_DEPTH || !seen.insert(id));
-    let parents =
-        inputs.into_iter().filter(|_| !truncated).map(|&parent| lineage(parent, state, artifacts, seen, depth + 1));
+    let parents = inputs.into_iter().filter(|_| !truncated).map(|&parent| lineage(parent, artifacts, seen, depth + 1));
     let (artifact_id, r#type) = (id.to_string(), artifact.output.kind.clone());
     api::LineageTree { artifact_id, r#type, produced_by: node.plan.id.clone(), parents: parents.collect(), truncated }
 }

@@ -14,6 +14,7 @@ mod replay;
 mod runs;
 mod start;
 mod traces;
+mod turns;
 mod views;
 mod watch;
 mod workflows;
@@ -31,7 +32,8 @@ use crate::runtime::Runtime;
 pub(crate) struct Service {
     runtime: Arc<Runtime>,
     git: GitProbe,
-    importing: tokio::sync::Mutex<()>,
+    turns: turns::Turns,
+    evaluations: eval::Evaluations,
     messages: published::Messages,
     daemon: api::Daemon,
     stop_requested: CancellationToken,
@@ -50,7 +52,8 @@ impl Service {
         Self {
             runtime,
             git: GitProbe::default(),
-            importing: Default::default(),
+            turns: Default::default(),
+            evaluations: Default::default(),
             messages: Default::default(),
             daemon,
             stop_requested,

@@ -84,17 +84,17 @@ impl Service {
         params: &Value,
     ) -> Result<Value> {
         let message = &params["message"];
-        let (Some(message_id), true) = (message["messageId"].as_str(), message["parts"].is_array()) else {
+        if !message["messageId"].is_string() || !message["parts"].is_array() {
             return Err(Error::invalid("`message` needs a `messageId` and `parts`"));
-        };
+        }
+        // The same id with other content is another message.
+        let key = crate::model::sha256_hex(format!("{:?}{caller:?}{message}", published.path).as_bytes());
         let handled = {
             let mut recent = crate::lock(&self.messages.0);
             if recent.len() >= REMEMBERED_MESSAGES {
                 recent.drain(..REMEMBERED_MESSAGES / 2);
             }
-            // The same id with other content is another message.
-            let key = format!("{:?}{caller:?}{message_id:?}{message}", published.path);
-            recent.entry(crate::model::sha256_hex(key.as_bytes())).or_default().clone()
+            recent.entry(key).or_default().clone()
         };
         let handle = || async {
             match message["taskId"].as_str().filter(|id| !id.is_empty()) {
@@ -157,7 +157,7 @@ impl Service {
         let context =
             message["contextId"].as_str().filter(|id| !id.is_empty()).map(|id| crate::model::excerpt(id, 200));
         let started_by = Some(crate::model::Answerer { user: caller.into(), client: CLIENT.into() });
-        Ok(self.launch(request, Extras { started_by, a2a_context: context, ..Extras::default() }).await?.0.info().id)
+        Ok(self.launch(request, Extras { started_by, a2a_context: context, ..Extras::default() }).await?.info().id)
     }
 
     /// A caller may be a model, so it answers questions and never approvals.

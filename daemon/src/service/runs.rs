@@ -60,15 +60,21 @@ impl Service {
         Some(run)
     }
 
-    pub(crate) async fn get_report(&self, request: api::ReportRequest) -> Result<api::RunReport> {
-        let api::ReportRequest { run, with_output, with_artifacts } = request;
-        self.query(run, move |runtime, info, state| Views::of(runtime, info, state).report(with_output, with_artifacts))
+    pub(crate) async fn get_report(&self, mut request: api::ReportRequest) -> Result<api::RunReport> {
+        self.query(request.run.take(), move |runtime, info, state| Views::of(runtime, info, state).report(&request))
             .await
     }
 
-    pub(crate) async fn get_record(&self, api::NodeRef { run, node }: api::NodeRef) -> Result<api::Record> {
-        self.query(run, move |runtime, info, state| Views::of(runtime, info, state).record(find_node(state, &node)?))
-            .await
+    pub(crate) async fn get_record(
+        &self,
+        api::NodeRef { run, node, with_inputs }: api::NodeRef,
+    ) -> Result<api::Record> {
+        self.query(run, move |runtime, info, state| {
+            let (views, node) = (Views::of(runtime, info, state), find_node(state, &node)?);
+            let inputs = if with_inputs { views.inputs(node)? } else { Vec::new() };
+            Ok(api::Record { inputs, ..views.record(node)? })
+        })
+        .await
     }
 
     pub(crate) async fn cancel_run(&self, wanted: api::RunRef) -> Result<api::Run> {

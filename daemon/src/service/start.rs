@@ -8,8 +8,10 @@ use super::replay::{self, Forking};
 use super::workflows::{self, Opening, Remainder};
 use super::{Service, answers, views};
 use crate::adapters::GATEWAY_KEY;
-use crate::model::{Answer, Answerer, Override, Recording, RunOptions, RunState, RunStatus, Snapshot};
-use crate::project::Project;
+use crate::model::{
+    Answer, Answerer, Json, KeyedRequest, Override, Recording, RunId, RunOptions, RunState, RunStatus, Snapshot,
+};
+use crate::project::{Project, Variables};
 use crate::runtime::{Draft, LiveRun, Prepared, Runtime};
 use crate::workflow::Purpose;
 
@@ -25,8 +27,9 @@ pub(super) struct Extras {
     pub(super) inherited_answers: BTreeMap<String, Answer>,
     /// The suite and the case.
     pub(super) eval: Option<(String, String)>,
-    /// Whether the variables answer human nodes too, all of which then need an answer.
-    pub(super) inputs_answer: bool,
+    /// Whether every human node needs its answer in advance.
+    pub(super) is_unattended: bool,
+    pub(super) request: Option<KeyedRequest>,
     pub(super) recordings: Option<BTreeMap<String, Recording>>,
 }
 
@@ -36,15 +39,11 @@ pub(super) struct Parent {
 }
 
 impl Service {
-    /// Returns the run, and the warnings about its workflow.
-    pub(super) async fn launch(
-        &self,
-        request: api::StartRunRequest,
-        extras: Extras,
-    ) -> Result<(LiveRun, Vec<api::Diagnostic>)> {
-        let (mut prepared, warnings) = self.runtime.blocking(|runtime| prepare(runtime, request, extras)).await?;
-        prepared.info.git = self.git.state_of(&prepared.scope.project).await;
-        Ok((self.runtime.start(prepared).await?, warnings))
+    pub(super) async fn launch(&self, request: api::StartRunRequest, extras: Extras) -> Result<LiveRun> {
+        match self.launch_once(request, extras).await? {
+            Launched::Now(run, _) => Ok(run),
+            Launched::Before(id) => self.unfinished(id),
+        }
     }
 
     pub(crate) async fn start_run(&self, request: api::StartRunRequest) -> Result<api::StartedRun> {
@@ -53,7 +52,14 @@ impl Service {
 
     pub(super) async fn start_with(&self, request: api::StartRunRequest, extras: Extras) -> Result<api::StartedRun> {
         let wait = request.wait;
-        let (run, warnings) = self.launch(request, extras).await?;
+        let (run, warnings) = match self.launch_once(request, extras).await? {
+            Launched::Now(run, warnings) => (run, warnings),
+            Launched::Before(id) => {
+                let wanted = api::RunRef { run: id.to_string(), caller: None };
+                let run = if wait { self.wait_run(wanted).await? } else { self.describe(id).await? };
+                return Ok(api::StartedRun { run: Some(run), warnings: Vec::new() });
+            }
+        };
         let committed = run.wait_until(|committed| !wait || committed.progress.status != RunStatus::Running).await?;
         let run = match committed.progress.open_questions {
             0 => views::run(run.info(), &committed.progress),
@@ -61,6 +67,42 @@ impl Service {
         };
         Ok(api::StartedRun { run: Some(run), warnings })
     }
+
+    /// The key is stored in the run's first commit, so a crash cannot part them.
+    async fn launch_once(&self, request: api::StartRunRequest, mut extras: Extras) -> Result<Launched> {
+        let mut turn = None;
+        if let Some(key) = &request.idempotency_key {
+            let store = &self.runtime.store;
+            let content = Json::of(&api::StartRunRequest { wait: false, ..request.clone() });
+            let keyed = KeyedRequest { key: store.fingerprint(key), content: store.fingerprint(content.raw()) };
+            turn = Some(self.turns.take(&keyed.key).await);
+            if let Some(id) = store.lookup::<RunId>(&keyed.key)? {
+                return match store.setup(id)?.options.request == Some(keyed) {
+                    true => Ok(Launched::Before(id)),
+                    false => Err(Error::conflict(format!("this idempotency key started {id}, with another request"))
+                        .with_hint("use a new key for each new run")),
+                };
+            }
+            extras.request = Some(keyed);
+        }
+        let (mut prepared, warnings) = self.runtime.blocking(|runtime| prepare(runtime, request, extras)).await?;
+        prepared.info.git = self.git.state_of(&prepared.scope.project).await;
+        let run = match turn {
+            None => self.runtime.start(prepared).await?,
+            // The turn must last until the commit, even if the caller hangs up.
+            Some(turn) => {
+                let runtime = self.runtime.clone();
+                let start = tokio::spawn(async move { (runtime.start(prepared).await, turn).0 });
+                start.await.map_err(|cause| Error::internal(cause.to_string()))??
+            }
+        };
+        Ok(Launched::Now(run, warnings))
+    }
+}
+
+enum Launched {
+    Now(LiveRun, Vec<api::Diagnostic>),
+    Before(RunId),
 }
 
 fn prepare(
@@ -70,9 +112,12 @@ fn prepare(
 ) -> Result<(Prepared, Vec<api::Diagnostic>)> {
     let api::StartRunRequest {
         path,
-        vars,
+        vars: given,
+        inputs,
+        client,
+        idempotency_key: _,
         cwd,
-        mut answers,
+        answers: given_answers,
         env,
         stream,
         no_fallback,
@@ -81,6 +126,7 @@ fn prepare(
         wait: _,
     } = request;
     let caller = api::Caller { cwd, env };
+    let vars: Variables = inputs.clone().into_iter().chain(given).collect();
     let is_offline = extras.recordings.is_some();
     let opening = Opening {
         external_gateway: external.is_some() || is_offline,
@@ -89,7 +135,7 @@ fn prepare(
         stored: extras.stored,
         ..Opening::new(Purpose::Run)
     };
-    let (mut scope, Remainder { warnings, mut snapshot, mut variables, path, gateway, .. }) =
+    let (mut scope, Remainder { mut warnings, mut snapshot, mut variables, path, gateway, .. }) =
         workflows::open(runtime, (!hello).then_some(&path), &caller, &vars, opening)?.into_scope()?;
     if scope.workflow.has_python() && !is_offline {
         scope.python_site().map_err(|failure| Error::invalid(failure.message))?;
@@ -100,17 +146,20 @@ fn prepare(
         snapshot.gateway = Some((file.config.path.clone(), file.text));
     }
     variables.extend(external.as_ref().map(|_| GATEWAY_KEY.to_owned()));
-    if extras.inputs_answer {
-        answers = answers::from_inputs(&scope.workflow, &vars)?;
-    }
+    let (mut answers, answering) = answers::from_inputs(&scope.workflow, &inputs, extras.is_unattended)?;
+    answers.extend(given_answers);
+    warnings.retain(|warning| !answering.iter().any(|name| warning.message == crate::workflow::unused_var(name)));
     scope.options = RunOptions {
         stream,
         no_fallback: no_fallback || scope.env.setting("BINEX_NO_FALLBACK").is_some(),
         answers: extras.inherited_answers.into_iter().chain(answers::scripted(&scope.workflow, answers)?).collect(),
-        started_by: extras.started_by.unwrap_or_else(|| answers::answerer(&scope.env.0, "script")),
+        started_by: extras
+            .started_by
+            .unwrap_or_else(|| answers::answerer(&scope.env.0, client.as_deref().unwrap_or("script"))),
         gateway: external.as_deref().map(super::gateway::gateway_url).transpose()?,
         a2a_context: extras.a2a_context,
         recordings: extras.recordings,
+        request: extras.request,
     };
     let is_same_folder = caller.cwd.is_empty() || scope.project.folder.as_os_str() == caller.cwd.as_str();
     let started_from =

@@ -48,7 +48,7 @@ impl Service {
         is_partial: bool,
         caller: &api::Caller,
     ) -> Result<api::ImportedRun> {
-        let _one_at_a_time = self.importing.lock().await;
+        let _one_at_a_time = self.turns.take("import").await;
         let trace = spans.first().map(|span| span.trace.clone()).unwrap_or_default();
         let ids: std::collections::BTreeSet<_> = spans.iter().map(|span| &span.id).collect();
         let key = format!("otel\0{}", short_hash(&format!("{trace}{ids:?}")));

@@ -183,7 +183,8 @@ impl<'a> Views<'a> {
         })
     }
 
-    pub(super) fn report(&self, with_output: bool, with_artifacts: bool) -> Result<api::RunReport> {
+    pub(super) fn report(&self, request: &api::ReportRequest) -> Result<api::RunReport> {
+        let api::ReportRequest { with_output, with_artifacts, with_final_artifacts, .. } = *request;
         let mut report = api::RunReport {
             run: Some(self.run()?),
             nodes: (0..self.state.nodes.len()).map(|node| node_summary(self.state, node)).collect(),
@@ -204,6 +205,11 @@ impl<'a> Views<'a> {
         for node in self.state.terminal_nodes().chain(replayed).filter(|_| with_output) {
             if let Some(artifact) = node.outputs().first() {
                 report.output.insert(node.plan.id.clone(), self.content(&artifact.output.content)?);
+            }
+        }
+        for node in self.state.terminal_nodes().filter(|_| with_final_artifacts) {
+            for artifact in node.outputs() {
+                report.final_artifacts.push(self.artifact(node, artifact)?);
             }
         }
         for node in self.state.nodes.iter().filter(|_| with_artifacts) {
@@ -247,7 +253,7 @@ impl<'a> Views<'a> {
             error_kind: node.failure().map(|failure| name_of(failure.kind)),
             reason: summary.reason,
             attempts: node.attempts.iter().enumerate().map(|(index, made)| attempt(index, made)).collect(),
-            outputs: node.artifacts().iter().map(|artifact| self.artifact(index, artifact)).collect::<Result<_>>()?,
+            outputs: node.artifacts().iter().map(|artifact| self.artifact(node, artifact)).collect::<Result<_>>()?,
             cost: costs.iter().any(|cost| cost.cost.is_some()).then_some(node.spend.known),
             costs,
             answers: questions.filter_map(|question| answered(state, question)).collect(),
@@ -274,14 +280,18 @@ impl<'a> Views<'a> {
     }
 
     pub(super) fn artifacts(&self) -> Result<Vec<api::Artifact>> {
-        let nodes = self.state.nodes.iter().enumerate();
-        nodes
-            .flat_map(|(index, node)| node.artifacts().iter().map(move |artifact| self.artifact(index, artifact)))
-            .collect()
+        let nodes = self.state.nodes.iter();
+        nodes.flat_map(|node| node.artifacts().iter().map(move |artifact| self.artifact(node, artifact))).collect()
     }
 
-    pub(super) fn artifact(&self, producer: NodeIndex, artifact: &Artifact) -> Result<api::Artifact> {
-        let (node, output) = (&self.state.nodes[producer], &artifact.output);
+    pub(super) fn inputs(&self, node: NodeIndex) -> Result<Vec<api::Artifact>> {
+        let all = self.state.artifacts();
+        let received = self.state.nodes[node].attempts.last().into_iter().flat_map(|attempt| &attempt.inputs);
+        received.filter_map(|id| all.get(id)).map(|&(producer, artifact)| self.artifact(producer, artifact)).collect()
+    }
+
+    pub(super) fn artifact(&self, node: &NodeState, artifact: &Artifact) -> Result<api::Artifact> {
+        let output = &artifact.output;
         Ok(api::Artifact {
             id: artifact.id.to_string(),
             run_id: node.reused_from.map_or_else(|| self.info.name(), |run| run.to_string()),

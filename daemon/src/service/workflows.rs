@@ -155,7 +155,8 @@ fn locate(path: &str, cwd: &str) -> Result<PathBuf> {
         return Err(Error::invalid("`path` must name a workflow file").with_hint("give an absolute path, or `cwd` too"));
     }
     let found = joined.canonicalize().map_err(|cause| {
-        Error::new(ErrorKind::FileNotFound, format!("Workflow '{path}' not found: {cause}"))
+        let why = if cause.kind() == std::io::ErrorKind::NotFound { String::new() } else { format!(": {cause}") };
+        Error::new(ErrorKind::FileNotFound, format!("Workflow '{path}' not found{why}"))
             .with_hint("`binex list` shows the workflows under the current folder")
     })?;
     match Format::of(&found) {
@@ -173,9 +174,15 @@ pub(super) fn project_around(cwd: &str) -> Project {
 
 impl Service {
     pub(crate) async fn list_workflows(&self, caller: api::Caller) -> Result<api::WorkflowList> {
-        let list =
-            move |runtime: &Runtime| workflow::discover(Path::new(&caller.cwd), runtime.config.last_good().limits);
-        Ok(self.runtime.blocking(list).await)
+        let list = move |runtime: &Runtime| {
+            let mut folders = vec![PathBuf::from(caller.cwd)];
+            if crate::project::is_outside_projects(&folders[0]) {
+                folders.extend(runtime.store.projects()?);
+                folders[1..].sort();
+            }
+            Ok(workflow::discover(&folders, runtime.config.last_good().limits))
+        };
+        self.runtime.blocking(list).await
     }
 
     pub(crate) async fn validate(&self, request: api::ValidateRequest) -> Result<api::Validation> {

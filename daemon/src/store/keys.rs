@@ -14,6 +14,7 @@ use std::path::Path;
 use crate::model::RunId;
 
 pub(super) const LIVE: &[u8] = b"l";
+pub(super) const PROJECTS: &[u8] = b"p";
 
 #[derive(Clone, Copy)]
 #[repr(u8)]
@@ -40,7 +41,7 @@ pub(super) fn live(run: RunId) -> Vec<u8> {
 pub(super) fn list(project: Option<&Path>) -> Vec<u8> {
     match project {
         None => b"a".to_vec(),
-        Some(root) => [b"p", &blake3::hash(root.as_os_str().as_bytes()).as_bytes()[..12]].concat(),
+        Some(root) => [PROJECTS, &blake3::hash(root.as_os_str().as_bytes()).as_bytes()[..12]].concat(),
     }
 }
 

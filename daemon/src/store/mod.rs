@@ -9,7 +9,7 @@ mod writer;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use serde::de::DeserializeOwned;
@@ -94,6 +94,9 @@ impl Store {
         }
         if at == 0 {
             put_in_pieces(&mut batch, run, Part::Info, 0, &serde_json::to_vec(info)?);
+            if let Some(request) = setup.and_then(|setup| setup.options.request.as_ref()) {
+                batch.push((keys::named(&request.key), Some(serde_json::to_vec(&run)?)));
+            }
             let after = |newest: i64| info.started_at.0.max(newest + 1);
             let position = after(self.newest.update(Ordering::Relaxed, Ordering::Relaxed, after));
             for project in [None, Some(info.project.as_path()), Some(&info.started_from)] {
@@ -153,6 +156,18 @@ impl Store {
     /// The runs of one project or of all, newest first.
     pub(crate) fn runs(&self, project: Option<&Path>) -> impl Iterator<Item = Result<RunId>> + use<> {
         self.db.scan_prefix(keys::list(project)).keys().rev().map(|key| Ok(keys::trailing_run(&key?)))
+    }
+
+    /// The root of each project that has a run. It costs one seek a project.
+    pub(crate) fn projects(&self) -> Result<Vec<PathBuf>> {
+        let (mut projects, mut from) = (Vec::new(), keys::PROJECTS.to_vec());
+        while let Some((key, _)) = self.db.get_gt(&from)?.filter(|(key, _)| key.starts_with(keys::PROJECTS)) {
+            let RunInfo { project, started_from, .. } = self.info(keys::trailing_run(&key))?;
+            let root = if key.starts_with(&keys::list(Some(&project))) { project } else { started_from };
+            from = [keys::list(Some(&root)), vec![u8::MAX; key.len()]].concat();
+            projects.push(root);
+        }
+        Ok(projects)
     }
 
     pub(crate) fn unfinished_runs(&self) -> Result<Vec<RunId>> {

@@ -1,6 +1,7 @@
 //! Finds the workflow files under a folder.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use binex_proto::{WorkflowEntry, WorkflowList};
 use walkdir::{DirEntry, WalkDir};
@@ -12,16 +13,19 @@ const DEPENDENCY_FOLDERS: &[&str] = &["node_modules", "venv", "__pycache__", "si
 const MAX_DEPTH: usize = 12;
 const MAX_ENTRIES: usize = 200_000;
 
-pub(crate) fn discover(folder: &Path, limits: Limits) -> WorkflowList {
-    // Searching all of `/` or of the home folder would take minutes.
-    let depth = if crate::project::is_outside_projects(folder) { 1 } else { MAX_DEPTH };
-    let walk = WalkDir::new(folder).min_depth(1).max_depth(depth).sort_by_file_name();
-    let mut entries = walk.into_iter().filter_entry(is_searched).flatten();
-    let mut found = WorkflowList::default();
-    for entry in entries.by_ref().take(MAX_ENTRIES) {
+pub(crate) fn discover(folders: &[PathBuf], limits: Limits) -> WorkflowList {
+    let mut entries = folders.iter().flat_map(|folder| {
+        // Searching all of `/` or of the home folder would take minutes.
+        let depth = if crate::project::is_outside_projects(folder) { 1 } else { MAX_DEPTH };
+        let walk = WalkDir::new(folder).min_depth(1).max_depth(depth).sort_by_file_name();
+        walk.into_iter().filter_entry(is_searched).flatten().map(move |entry| (folder, entry))
+    });
+    let (mut found, mut seen) = (WorkflowList::default(), HashSet::new());
+    for (folder, entry) in entries.by_ref().take(MAX_ENTRIES) {
         let list =
             if entry.path().starts_with(folder.join("examples")) { &mut found.examples } else { &mut found.local };
-        list.extend(describe(entry.path(), limits));
+        // One project can lie inside another.
+        list.extend(describe(entry.path(), limits).filter(|found| seen.insert(found.path.clone())));
     }
     found.truncated = entries.next().is_some();
     found

@@ -111,7 +111,7 @@ pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpo
     let file = path.to_string_lossy();
     let mut diagnostics = findings.diagnostics(&file, &text, |text| secrets.mask(text));
     for name in bindings.vars.keys().filter(|&name| workflow.is_some() && !used_vars.contains(name)) {
-        let message = format!("`--var {name}` is not used by this workflow");
+        let message = unused_var(name);
         let (severity, rendered) = (Severity::Warning.into(), format!("warning: {message}"));
         diagnostics.push(Diagnostic { severity, message, rendered, file: file.to_string(), ..Diagnostic::default() });
     }
@@ -248,4 +248,8 @@ impl<'a> Loader<'a> {
             }
         }
     }
+}
+
+pub(crate) fn unused_var(name: &str) -> String {
+    format!("`--var {name}` is not used by this workflow")
 }

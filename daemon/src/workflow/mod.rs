@@ -23,7 +23,7 @@ pub(crate) use agent::{Agent, BUILT_IN_SCHEMES, LlmSettings};
 pub(crate) use api_keys::literal_api_keys;
 pub(crate) use condition::Condition;
 pub(crate) use discover::discover;
-pub(crate) use load::{Bindings, Loaded, Origin, Purpose, SETTINGS, load};
+pub(crate) use load::{Bindings, Loaded, Origin, Purpose, SETTINGS, load, unused_var};
 pub(crate) use policy::{Budget, Concurrency, RetryPolicy};
 pub(crate) use python::{FRAMEWORK_SCHEMES, PythonEntry, PythonSettings};
 pub(crate) use remote::{RemoteSettings, target_url};

@@ -1,3 +1,4 @@
+mod mcp;
 mod mock;
 mod python;
 mod server;
@@ -11,8 +12,9 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
+pub(crate) use self::mcp::{Chat, Lines, Sdk};
 pub(crate) use self::mock::{Mock, Reply, Seen};
-pub(crate) use self::python::{NO_TELEMETRY, is_alive, venv};
+pub(crate) use self::python::{NO_TELEMETRY, is_alive, node_modules, venv};
 pub(crate) use self::server::{Server, free_port};
 pub(crate) use self::terminal::Terminal;
 
@@ -167,7 +169,15 @@ impl Runnable for Command {
 
 impl Outcome {
     pub(crate) fn of(child: Child) -> Self {
+        let (pid, (finished, watched)) = (child.id(), std::sync::mpsc::channel::<()>());
+        // A command that hangs fails its test, and not the whole suite.
+        std::thread::spawn(move || {
+            if watched.recv_timeout(Duration::from_secs(300)) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+                signal(pid, Signal::KILL);
+            }
+        });
         let output = child.wait_with_output().unwrap();
+        drop(finished);
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
     }

@@ -17,9 +17,18 @@ LITELLM_LOCAL_MODEL_COST_MAP=True
 
 /// The virtual environment of `tests/requirements/NAME.txt`, made on first use.
 pub(crate) fn venv(name: &str) -> PathBuf {
+    installed("test-venv", name)
+}
+
+/// The packages of `tests/requirements/package.json`, installed on first use.
+pub(crate) fn node_modules() -> PathBuf {
+    installed("test-node", "")
+}
+
+fn installed(script: &str, name: &str) -> PathBuf {
     let turn = std::fs::File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("venvs.lock")).unwrap();
     turn.lock().unwrap();
-    let mut script = Command::new(format!("{REPOSITORY}/scripts/test-venv"));
+    let mut script = Command::new(format!("{REPOSITORY}/scripts/{script}"));
     let child = script.arg(name).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     Outcome::of(child).exits(0).stdout.trim().into()
 }

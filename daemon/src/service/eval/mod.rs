@@ -2,15 +2,15 @@
 
 mod asserts;
 mod baselines;
+mod sessions;
 mod suite;
-
-use std::sync::Arc;
 
 use binex_proto::{self as api, Error, Result, name_of};
 use futures_util::StreamExt;
-use tokio::sync::mpsc;
 
 use self::asserts::Check;
+pub(super) use self::sessions::Evaluations;
+use self::sessions::Session;
 use self::suite::{Case, Suite, Thresholds};
 use super::judge::Judge;
 use super::start::Extras;
@@ -18,6 +18,9 @@ use super::workflows::project_around;
 use super::{Service, lookup};
 use crate::analysis::{Digest, diff};
 use crate::model::{Json, Recording, RunId, RunStatus, Timestamp, rounded};
+
+/// An evaluation's id is this and its start time. Under its id, the store keeps the hash of its result's blob.
+pub(super) const EVAL_PREFIX: &str = "eval_";
 
 /// A finished run, and the nodes that no other depends on.
 struct Outcome {
@@ -27,36 +30,15 @@ struct Outcome {
 }
 
 impl Service {
-    /// Sends each case's result as it comes, and then the whole. No further case starts once nobody listens.
-    pub(crate) async fn run_eval(
-        self: &Arc<Self>,
-        request: api::EvalRequest,
-    ) -> Result<mpsc::Receiver<Result<api::EvalEvent>>> {
-        let path = baselines::suite_path(&request.suite.clone().unwrap_or_default());
-        let suite = self.runtime.blocking(move |runtime| Suite::read(&path, runtime.config.current()?.limits)).await?;
-        let (events, receiver) = mpsc::channel(64);
-        let service = self.clone();
-        tokio::spawn(async move {
-            let result = service.evaluate(&suite, &request, &events).await;
-            events.send(result.map(|result| api::EvalEvent { result: Some(result), ..Default::default() })).await
-        });
-        Ok(receiver)
-    }
-
-    async fn evaluate(
-        &self,
-        suite: &Suite,
-        request: &api::EvalRequest,
-        events: &mpsc::Sender<Result<api::EvalEvent>>,
-    ) -> Result<api::EvalResult> {
+    async fn evaluate(&self, suite: &Suite, request: &api::EvalRequest, session: &Session) -> Result<api::EvalResult> {
         let total = suite.cases.len() as u32;
         let each = |case| async move {
             let mut results = Vec::new();
-            while results.len() < request.repeat.max(1) as usize && !events.is_closed() {
+            while results.len() < request.repeat.max(1) as usize && !session.is_abandoned() {
                 results.push(self.run_case(suite, case, request).await);
             }
             let result = merged(results);
-            let _ = events.send(Ok(api::EvalEvent { case: Some(result.clone()), total, result: None })).await;
+            session.report(result.clone());
             result
         };
         let pending: Vec<_> = suite.cases.iter().map(each).collect();
@@ -66,11 +48,11 @@ impl Service {
             suite.cases.iter().zip(0..).map(|(case, place)| (&case.id, place)).collect();
         cases.sort_by_key(|case| places.get(&case.case_id).copied());
         let count = |verdict: &str| cases.iter().filter(|case| case.verdict == verdict).count() as u32;
-        let executed_at = Timestamp::now();
         let result = api::EvalResult {
             suite_name: suite.name.clone(),
             suite_path: suite.path.to_string_lossy().into_owned(),
-            executed_at: Some(executed_at.into()),
+            eval_id: session.id.clone(),
+            executed_at: Some(Timestamp::now().into()),
             total,
             passed: count("pass"),
             failed: count("fail"),
@@ -79,12 +61,22 @@ impl Service {
             total_cost: rounded(cases.iter().map(|case| case.cost).sum()),
             cases,
         };
-        if !events.is_closed() {
+        if !session.is_abandoned() {
             let json = Json::of(&result);
             let stored = self.runtime.blocking(move |runtime| runtime.store.blobs().put(json.raw().as_bytes())).await?;
-            self.runtime.store.remember(&format!("eval-result\0{:020}", executed_at.0), &stored).await?;
+            self.runtime.store.remember(&session.id, &stored).await?;
         }
         Ok(result)
+    }
+
+    pub(crate) async fn get_eval(&self, api::EvalRef { id }: api::EvalRef) -> Result<api::EvalResult> {
+        let read = move |runtime: &crate::runtime::Runtime| {
+            let stored = if id.starts_with(EVAL_PREFIX) { runtime.store.lookup::<String>(&id)? } else { None };
+            let stored = stored.ok_or_else(|| Error::not_found(format!("Evaluation '{id}' not found")))?;
+            serde_json::from_slice(&runtime.store.blobs().get(&stored)?)
+                .map_err(|cause| Error::internal(cause.to_string()))
+        };
+        self.runtime.blocking(read).await
     }
 
     async fn run_case(&self, suite: &Suite, case: &Case, request: &api::EvalRequest) -> api::CaseResult {
@@ -115,7 +107,7 @@ impl Service {
         let baseline = baselines::read(suite, case, self.runtime.config.current()?.limits)?;
         result.baseline_run_id = baseline.as_ref().map(|baseline| baseline.run_id.clone());
         let mut extras =
-            Extras { eval: Some((suite.name.clone(), case.id.clone())), inputs_answer: true, ..Extras::default() };
+            Extras { eval: Some((suite.name.clone(), case.id.clone())), is_unattended: true, ..Extras::default() };
         if request.offline {
             let nodes = &baseline
                 .as_ref()
@@ -132,7 +124,7 @@ impl Service {
             request.suite.as_ref().and_then(|suite| suite.caller.clone()).unwrap_or_default();
         let path = suite.workflow.to_string_lossy().into_owned();
         let start =
-            api::StartRunRequest { path, vars: case.inputs.clone(), cwd, env: env.clone(), ..Default::default() };
+            api::StartRunRequest { path, inputs: case.inputs.clone(), cwd, env: env.clone(), ..Default::default() };
         let Outcome { id, digest, terminal } = self.run_to_end(start, extras).await?;
         (result.run_id, result.cost) = (Some(id.to_string()), digest.total_cost);
         // A played-back run has nothing new to bless.
@@ -179,7 +171,7 @@ impl Service {
 
     /// Nobody is there to answer, so a run that stops to ask is cancelled.
     async fn run_to_end(&self, start: api::StartRunRequest, extras: Extras) -> Result<Outcome> {
-        let (run, _) = self.launch(start, extras).await?;
+        let run = self.launch(start, extras).await?;
         if !run
             .wait_until(|committed| committed.progress.status != RunStatus::Running)
             .await?

@@ -1,0 +1,3 @@
+fn main() {
+    binex_mcp_bridge::main()
+}
