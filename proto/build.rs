@@ -18,6 +18,9 @@ const OMITTED_WHEN_ABSENT: &[&str] = &[
     "Bisection.estimate",
     "Bisection.message",
     "Collected.run",
+    "WorkflowEntry.schedule",
+    "Run.parent_run_id",
+    "RunList.next_page_token",
 ];
 const OMITTED_WHEN_EMPTY: &[&str] = &[
     "Error.diagnostics",
@@ -28,8 +31,9 @@ const OMITTED_WHEN_EMPTY: &[&str] = &[
     "GatewayStatus.agents",
     "Diff.semantic",
     "Export.artifacts",
+    "StartedRun.warnings",
 ];
-const FLATTENED: &[&str] = &["RunReport.run", "DebugReport.run", "ImportedRuns.first"];
+const FLATTENED: &[&str] = &["RunReport.run", "DebugReport.run", "ImportedRuns.first", "StartedRun.run"];
 const RENAMED: &[(&str, &str)] = &[("Error.message", "error"), ("Error.kind", "code")];
 /// Replies that are read back: what other gateways send, and stored evaluations.
 const READ_BACK: &[&str] = &["GatewayStatus", "GatewayAgent", "EvalResult", "CaseResult", "AssertResult"];
@@ -40,7 +44,10 @@ const SCALAR_MAPS: &[&str] =
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=binex.proto");
-    let descriptors = protox::compile(["binex.proto"], ["."])?;
+    let mut compiler = protox::Compiler::new(["."])?;
+    compiler.include_source_info(true).open_file("binex.proto")?;
+    std::fs::write(std::env::var("OUT_DIR")? + "/descriptors.bin", compiler.encode_file_descriptor_set())?;
+    let descriptors = compiler.file_descriptor_set();
     let path = |name: &str| format!(".binex.v1.{name}");
     let mut builder = tonic_prost_build::configure()
         .btree_map(".")
@@ -49,6 +56,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .type_attribute(".", "#[derive(serde::Serialize, schemars::JsonSchema)]")
         .type_attribute(path("FieldChanges"), "#[serde(transparent)]")
         .enum_attribute(".", r#"#[serde(rename_all = "snake_case")]"#)
+        // With its full path, this would reach the variants too.
+        .field_attribute("RunEvent.kind", "#[serde(flatten)]")
         .enum_attribute(path("RunEvent.kind"), "#[allow(clippy::large_enum_variant)]");
 
     let mut field_options: Vec<(String, String)> = Vec::new();

@@ -8,7 +8,7 @@ mod session;
 use std::process::ExitCode;
 
 use binex_proto::{Error, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::*;
 use crate::session::Session;
@@ -36,6 +36,9 @@ struct Cli {
 enum Command {
     /// Run a built-in two-node workflow
     Hello,
+    /// Write a small project that runs
+    #[command(alias = "init")]
+    Start(scaffold::Start),
     /// List the workflow files under the current folder
     List,
     /// Check a workflow without running it
@@ -83,9 +86,9 @@ enum Command {
     Workflow(workflow::Command),
     /// Bring in runs from elsewhere
     #[command(subcommand)]
-    Import(otel::Import),
+    Import(import::Command),
     /// Receive OpenTelemetry traces, and store them as runs
-    Collect(otel::Collect),
+    Collect(collect::Args),
     /// Serve Binex to AI chats over MCP
     #[command(subcommand)]
     Mcp(mcp::Command),
@@ -97,14 +100,39 @@ enum Command {
     /// Write files to start from
     #[command(subcommand)]
     Scaffold(scaffold::Command),
-    /// Start, stop or check the daemon
+    /// Print the JSON Schema of a workflow file, for editors
+    Schema,
+    /// Write a lockfile of a workflow's prompts, settings and models
+    Freeze(freeze::Args),
+    /// Run workflows at set times
+    #[command(subcommand)]
+    Scheduler(scheduler::Command),
+    /// Start, stop or install the daemon
     #[command(subcommand)]
     Daemon(daemon::Command),
+    /// Check the installation; exit 1 if Binex cannot work
+    Doctor,
+    /// Delete old runs, unused content, the cache or workspaces
+    Clean(clean::Args),
+    /// Write all runs, baselines and schedules to one file, while the daemon runs
+    Backup {
+        /// [default: binex-DATE-TIME.tar.gz]
+        file: Option<String>,
+    },
+    /// Put a backup in place of the store, which is itself backed up first
+    Restore { file: String },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
+    let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let wants_json = words.iter().any(|word| word == "--json");
+    if let Some(error) = absent::refusal(&words) {
+        return fail(&error, wants_json);
+    }
     let cli = Cli::try_parse().unwrap_or_else(|error| {
-        if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+        if error.use_stderr() && wants_json {
             print::json(&Error::invalid(error.to_string().trim_start_matches("error: ").trim_end()));
         }
         error.exit()
@@ -118,13 +146,15 @@ pub fn main() -> ExitCode {
         .build()
         .map_err(|cause| Error::internal(cause.to_string()))
         .and_then(|tokio| tokio.block_on(dispatch(cli.command, cli.json)));
-    ExitCode::from(outcome.unwrap_or_else(|error| {
-        print::error(&error);
-        if cli.json {
-            print::json(&error);
-        }
-        error.kind().exit_code()
-    }))
+    outcome.map_or_else(|error| fail(&error, cli.json), ExitCode::from)
+}
+
+fn fail(error: &Error, json: bool) -> ExitCode {
+    print::error(error);
+    if json {
+        print::json(error);
+    }
+    error.kind().exit_code().into()
 }
 
 /// Returns the exit code.
@@ -132,6 +162,23 @@ async fn dispatch(command: Command, json: bool) -> Result<u8> {
     let session = &Session::new(json)?;
     match command {
         Command::Hello => hello::execute(session).await,
+        Command::Start(args) => scaffold::start(session, args),
+        Command::Freeze(args) => freeze::execute(session, args).await,
+        Command::Scheduler(command) => scheduler::execute(session, command).await,
+        Command::Doctor => doctor::execute(session).await,
+        Command::Clean(args) => clean::execute(session, args).await,
+        Command::Backup { file } => backup::back_up(session, file).await,
+        Command::Restore { file } => backup::restore(session, file).await,
+        Command::Schema => {
+            print::out!("{}", session.daemon().await?.get_schema(binex_proto::Empty {}).await?.into_inner().readable());
+            Ok(0)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "binex", &mut script);
+            print::write_out(String::from_utf8_lossy(&script));
+            Ok(0)
+        }
         Command::List => list::execute(session).await,
         Command::Validate(args) => validate::execute(session, args).await,
         Command::Run(args) => run::execute(session, args).await,
@@ -153,8 +200,8 @@ async fn dispatch(command: Command, json: bool) -> Result<u8> {
         Command::Export(args) => export::execute(session, args).await,
         Command::Workflow(args) => workflow::execute(session, args).await,
         Command::Bisect(args) => diff::bisect(session, args).await,
-        Command::Import(args) => otel::import(session, args).await,
-        Command::Collect(args) => otel::collect(session, args).await,
+        Command::Import(args) => import::execute(session, args).await,
+        Command::Collect(args) => collect::execute(session, args).await,
         Command::Mcp(command) => mcp::execute(session, command).await,
         Command::Plugins(command) => plugins::execute(session, command).await,
         Command::Gateway(args) => gateway::execute(session, args).await,

@@ -94,6 +94,20 @@ pub(crate) fn duration(milliseconds: u64) -> String {
     }
 }
 
+pub(crate) fn local_time(at: binex_proto::Timestamp) -> String {
+    at.instant().to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
+}
+
+pub(crate) fn size(bytes: u64) -> String {
+    indicatif::HumanBytes(bytes).to_string()
+}
+
+pub(crate) fn tool_call(call: &binex_proto::Json, limit: usize) -> String {
+    let call: serde_json::Value = serde_json::from_str(&call.text).unwrap_or_default();
+    let text = |key: &str| console::truncate_str(call[key].as_str().unwrap_or_default(), limit, "…").into_owned();
+    format!("{} {}\n→ {}", text("name"), call["arguments"], text("result"))
+}
+
 pub(crate) fn dollars(amount: f64) -> String {
     let decimals = if amount > 0.0 && amount < 0.001 { 6 } else { 4 };
     format!("${amount:.decimals$}")

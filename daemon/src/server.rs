@@ -1,16 +1,17 @@
 //! The life of the daemon: take the home, open the store, recover, serve, drain.
 
 use std::fs::{File, Permissions};
-use std::io::IsTerminal;
+
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
-use std::sync::Arc;
+
 use std::time::{Duration, Instant};
 
 use binex_proto::{Error, Home, Result};
 use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sd_notify::NotifyState;
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -34,30 +35,36 @@ struct Arguments {
     /// Leave the terminal's session. Clients pass this when they start the daemon.
     #[arg(long, hide = true)]
     detached: bool,
+    /// Put a backup in place of the store, and exit. `binex restore` does this.
+    #[arg(long, hide = true)]
+    restore: Option<std::path::PathBuf>,
 }
 
 pub fn main() -> ExitCode {
-    if Arguments::parse().detached {
+    let Arguments { detached, restore } = Arguments::parse();
+    if detached {
         let _ = rustix::process::setsid();
     }
-    let filter = std::env::var("BINEX_LOG").unwrap_or("info".into());
-    let level = filter.parse().unwrap_or(tracing::Level::INFO);
-    // Libraries log request bodies, which hold prompts and keys.
-    let only_ours = tracing_subscriber::filter::Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
-    let logs = tracing_subscriber::layer::SubscriberExt::with(
-        logs.with_max_level(level).with_target(false).finish(),
-        only_ours,
-    );
-    tracing_subscriber::util::SubscriberInitExt::init(logs);
-
-    let outcome =
-        tokio::runtime::Runtime::new().map_err(|cause| Error::internal(cause.to_string())).and_then(|tokio| {
-            let outcome = tokio.block_on(serve());
-            // Attempts that outlasted the drain must end as after a crash, without cancelling their agents.
-            std::mem::forget(tokio);
-            outcome
-        });
+    let outcome = Home::locate().and_then(|home| {
+        // The lock must outlast the store, which stays open until the process ends.
+        std::mem::forget(take_home(&home)?);
+        if let Some(backup) = restore {
+            let saved = store::restore(home.path(), &backup).map_err(|error| Error::invalid(error.into_cause()))?;
+            saved.iter().for_each(|path| println!("{}", path.display()));
+            return Ok(());
+        }
+        crate::logging::start(&home, detached);
+        let tokio = tokio::runtime::Runtime::new().map_err(|cause| Error::internal(cause.to_string()))?;
+        let outcome = tokio.block_on(serve(home));
+        // Attempts that outlasted the drain must end as after a crash, without cancelling their agents.
+        std::mem::forget(tokio);
+        // A detached daemon's stderr is its log already.
+        outcome.inspect_err(|error| {
+            if !detached {
+                tracing::error!("{error}")
+            }
+        })
+    });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -67,24 +74,20 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn serve() -> Result<()> {
-    let home = Home::locate()?;
+async fn serve(home: Home) -> Result<()> {
     let unusable = |cause| home.unusable(&cause);
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate()).map_err(unusable)?, signal(SignalKind::interrupt()).map_err(unusable)?);
-    // The lock must outlast the store, which stays open until the process ends.
-    std::mem::forget(take_home(&home)?);
     raise_file_limit();
     let config = ConfigFile::open(home.path().join("config.yaml"))?;
     let tcp = bind_tcp()?;
     let port = tcp.local_addr().map_err(unusable)?.port();
     let token = store::read_or_create_secret(&home.path().join("token")).map_err(unusable)?;
     let runtime = Runtime::new(home.path(), Store::open(home.path())?, config);
-    runtime.recover()?;
-
     let (stop_requested, closing) = (CancellationToken::new(), CancellationToken::new());
-    let service =
-        Arc::new(Service::new(runtime.clone(), &home, format!("http://127.0.0.1:{port}"), stop_requested.clone()));
+    let service = Service::new(runtime.clone(), &home, format!("http://127.0.0.1:{port}"), stop_requested.clone());
+    runtime.recover()?;
+    tokio::spawn(service.clone().keep_schedules());
     let on_socket = axum::serve(bind_socket(&home).map_err(unusable)?, api::socket_router(service.clone()));
     let on_socket = on_socket.with_graceful_shutdown(closing.clone().cancelled_owned());
     let on_tcp = axum::serve(tcp, api::tcp_router(service, token, port));
@@ -92,6 +95,7 @@ async fn serve() -> Result<()> {
     let servers = tokio::spawn(async { tokio::join!(on_socket.into_future(), on_tcp.into_future()) });
     tracing::info!("binexd {} is serving {} and port {port}", binex_proto::VERSION, home.socket().display());
 
+    let _ = sd_notify::notify(&[NotifyState::Ready]);
     let mut store_failure = runtime.store.failure();
     tokio::select! {
         _ = terminate.recv() => {}
@@ -101,6 +105,7 @@ async fn serve() -> Result<()> {
     }
     if store_failure.borrow().is_none() {
         tracing::info!("draining");
+        let _ = sd_notify::notify(&[NotifyState::Stopping]);
         tokio::select! {
             () = runtime.drain() => {}
             _ = interrupt.recv() => {}

@@ -12,11 +12,14 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Status};
 
 use crate::binex_client::BinexClient;
-use crate::{Caller, Error, Home, Result, VERSION, VERSION_HEADER, is_base_variable};
+use crate::{Caller, Error, Home, Result, ServiceUnit, VERSION, VERSION_HEADER, is_base_variable};
 
 /// Long enough for an earlier daemon to finish draining, and for a large store to open.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
-const DAEMON_VARIABLES: &[&str] = &["BINEX_HTTP_PORT", "BINEX_LOG"];
+/// If a service has not taken the home by then, the client starts the daemon, and so learns what is wrong.
+const SERVICE_TIMEOUT: Duration = Duration::from_secs(12);
+/// The settings of the daemon itself.
+pub const DAEMON_VARIABLES: &[&str] = &["BINEX_HTTP_PORT", "BINEX_LOG", "BINEX_LOG_FORMAT"];
 
 type Stamp = fn(Request<()>) -> Result<Request<()>, Status>;
 pub type Client = BinexClient<InterceptedService<Channel, Stamp>>;
@@ -62,7 +65,7 @@ fn start(home: &Home) -> Result<UnixStream> {
     turn.lock().map_err(unusable)?;
     let deadline = Instant::now() + START_TIMEOUT;
     let timed_out = || Error::unavailable("binexd did not come up").with_hint(format!("see {}", home.log().display()));
-    let mut started = None;
+    let (mut started, mut service, mut service_due) = (None, ServiceUnit::of(home), None);
     loop {
         if let Some(socket) = dial(home)? {
             // A client that outlives its daemon must collect it.
@@ -70,9 +73,14 @@ fn start(home: &Home) -> Result<UnixStream> {
             return Ok(socket);
         }
         // While the home is held, its daemon is on the way up or on the way down.
-        if started.is_none() && home.daemon_lock()?.try_lock_shared().is_ok() {
-            let log_start = home.log().metadata().map_or(0, |log| log.len());
-            started = Some((spawn(home)?, log_start));
+        let is_awaited = started.is_some() || service_due.is_some_and(|due| Instant::now() < due);
+        if !is_awaited && home.daemon_lock()?.try_lock_shared().is_ok() {
+            if service.take().is_some_and(|service| service.start().is_ok()) {
+                service_due = Some(Instant::now() + SERVICE_TIMEOUT);
+            } else {
+                let log_start = home.log().metadata().map_or(0, |log| log.len());
+                started = Some((spawn(home)?, log_start));
+            }
         }
         if let Some((daemon, log_start)) = &mut started
             && daemon.try_wait().map_err(unusable)?.is_some()
@@ -86,9 +94,13 @@ fn start(home: &Home) -> Result<UnixStream> {
     }
 }
 
-fn spawn(home: &Home) -> Result<Child> {
+pub fn daemon_program() -> std::path::PathBuf {
     let beside_client = std::env::current_exe().ok().map(|client| client.with_file_name("binexd"));
-    let program = beside_client.filter(|path| path.exists()).unwrap_or_else(|| "binexd".into());
+    beside_client.filter(|path| path.exists()).unwrap_or_else(|| "binexd".into())
+}
+
+fn spawn(home: &Home) -> Result<Child> {
+    let program = daemon_program();
     // The daemon serves every project, so it must not inherit this one's keys.
     let mut inherited = Caller::current()?.env;
     inherited.retain(|name, value| is_base_variable(name, value) || DAEMON_VARIABLES.contains(&name.as_str()));

@@ -14,7 +14,7 @@ impl Decision {
         let (word, feedback) = text.split_once(':').unwrap_or((text, ""));
         let approved = match word.trim().to_lowercase().as_str() {
             "a" | "y" | "yes" | "approve" | "approved" => true,
-            "r" | "n" | "no" | "reject" | "rejected" => false,
+            "f" | "r" | "n" | "no" | "reject" | "rejected" => false,
             _ => {
                 let start: String = text.trim().chars().take(60).collect();
                 return Err(Error::invalid(format!("`{start}` is neither an approval nor a rejection"))

@@ -5,18 +5,23 @@ mod decision;
 mod error;
 mod home;
 mod json;
+mod service;
 
 mod generated {
     tonic::include_proto!("binex.v1");
 }
 
-pub use connect::{Client, connect, connect_or_start, wait_until_stopped};
+pub use connect::{Client, DAEMON_VARIABLES, connect, connect_or_start, daemon_program, wait_until_stopped};
 pub use decision::Decision;
 pub use error::Result;
 pub use generated::*;
 pub use home::{Home, is_base_variable};
 pub use json::{Json, Timestamp, coerce_arguments, name_of, scalars_as_text};
 
+pub use service::{Manager, ServiceUnit};
+
+/// For gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The request header in which a client states its version.
@@ -31,6 +36,22 @@ impl RunStatus {
 impl NodeStatus {
     pub fn is_final(self) -> bool {
         !matches!(self, Self::Requested | Self::Running | Self::Waiting | Self::Interrupted)
+    }
+}
+
+impl Check {
+    pub fn ok(name: &str, detail: impl Into<String>) -> Self {
+        Self { name: name.into(), status: "ok".into(), detail: detail.into(), required: false, remedy: None }
+    }
+
+    pub fn warning(name: &str, detail: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { status: "warning".into(), remedy: Some(remedy.into()), ..Self::ok(name, detail) }
+    }
+
+    /// Marks a check without which Binex cannot work.
+    #[must_use]
+    pub fn required(self) -> Self {
+        Self { required: true, status: self.status.replace("warning", "error"), ..self }
     }
 }
 

@@ -53,10 +53,17 @@ fn show(node: &DebugNode) {
         field("inputs", &node.input_artifacts.join(", "));
     }
     node.prompt.iter().for_each(|prompt| field("prompt", prompt));
+    node.cached_from.iter().for_each(|run| field("cached", &format!("from {run}")));
+    node.child_run_id.iter().for_each(|run| field("run", run));
+    node.tool_calls.iter().for_each(|call| field("tool", &print::tool_call(call, 500)));
     for attempt in &node.attempts {
         if node.attempts.len() > 1 {
             field(
-                &format!("attempt {}", attempt.number),
+                &if node.attempts.iter().any(|it| it.iteration > 1) {
+                    format!("pass {}", attempt.iteration)
+                } else {
+                    format!("attempt {}", attempt.number)
+                },
                 &format!("{} {}", name_of(attempt.status()), attempt.error.as_deref().unwrap_or("")),
             );
         }

@@ -1,27 +1,34 @@
 //! One file for each command.
 
+pub(crate) mod absent;
 pub(crate) mod answer;
 pub(crate) mod artifacts;
 pub(crate) mod attach;
+pub(crate) mod backup;
 pub(crate) mod cancel;
+pub(crate) mod clean;
+pub(crate) mod collect;
 pub(crate) mod cost;
 pub(crate) mod daemon;
 pub(crate) mod debug;
 pub(crate) mod diagnose;
 pub(crate) mod diff;
+pub(crate) mod doctor;
 pub(crate) mod eval;
 pub(crate) mod export;
+pub(crate) mod freeze;
 pub(crate) mod gateway;
 pub(crate) mod hello;
+pub(crate) mod import;
 pub(crate) mod list;
 pub(crate) mod mcp;
-pub(crate) mod otel;
 pub(crate) mod plugins;
 pub(crate) mod replay;
 pub(crate) mod resume;
 pub(crate) mod run;
 pub(crate) mod runs;
 pub(crate) mod scaffold;
+pub(crate) mod scheduler;
 pub(crate) mod status;
 pub(crate) mod trace;
 pub(crate) mod validate;
@@ -29,7 +36,10 @@ pub(crate) mod wait;
 pub(crate) mod workflow;
 
 mod eval_report;
+mod service;
+mod sketch;
 mod timeline;
+mod watch;
 
 use std::collections::BTreeMap;
 

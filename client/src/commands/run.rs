@@ -10,6 +10,15 @@ use crate::session::Session;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     file: String,
+    /// Refuse to run if the workflow differs from its lockfile
+    #[arg(long)]
+    frozen: bool,
+    /// The lockfile for --frozen
+    #[arg(long, default_value = "binex.lock")]
+    lockfile: String,
+    /// Then wait for edits, and run again only what each one changes
+    #[arg(long, conflicts_with_all = ["detach", "frozen"])]
+    watch: bool,
     #[command(flatten)]
     starting: Starting,
 }
@@ -37,15 +46,25 @@ pub(super) struct Starting {
     /// Ignore each node's `fallbacks`
     #[arg(long)]
     no_fallback: bool,
+    /// Reuse the output of every node whose request is unchanged
+    #[arg(long)]
+    cache: bool,
+    /// The same, and fail a node that is not in the cache
+    #[arg(long)]
+    offline: bool,
     /// Send a2a:// nodes through this gateway, not the project's own
     #[arg(long, value_name = "URL")]
     gateway: Option<String>,
 }
 
-pub(crate) async fn execute(session: &Session, Args { file, starting }: Args) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, Args { file, frozen, lockfile, watch, starting }: Args) -> Result<u8> {
+    if watch {
+        return super::watch::execute(session, &file, &starting).await;
+    }
     let mut daemon = session.daemon().await?;
     let follower = Follower::new(session, starting.verbose)?;
-    let started = daemon.start_run(StartRunRequest { path: file, ..starting.request(session) }).await?.into_inner();
+    let request = StartRunRequest { path: file, frozen: frozen.then_some(lockfile), ..starting.request(session) };
+    let started = daemon.start_run(request).await?.into_inner();
     starting.follow(follower, daemon, started).await
 }
 
@@ -57,6 +76,9 @@ impl Starting {
             answers: self.answers.iter().cloned().collect(),
             stream: self.stream || !self.no_stream && !session.json && std::io::stdout().is_terminal(),
             no_fallback: self.no_fallback,
+            cache: self.cache,
+            offline: self.offline,
+            attended: !self.detach && std::io::stdin().is_terminal(),
             gateway: self.gateway.clone(),
             cwd,
             env,

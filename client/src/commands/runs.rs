@@ -1,5 +1,4 @@
 use binex_proto::{ListRunsRequest, Result, Run, name_of};
-use jiff::tz::TimeZone;
 
 use crate::print::{self, brief, out};
 use crate::session::Session;
@@ -21,13 +20,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(session: &Session, Args { all, limit, status, workflow }: Args) -> Result<u8> {
-    let request = ListRunsRequest { cwd: session.caller.cwd.clone(), all, limit, status, workflow };
+    let request =
+        ListRunsRequest { cwd: session.caller.cwd.clone(), all, limit, status, workflow, ..Default::default() };
     let runs = session.daemon().await?.list_runs(request).await?.into_inner().runs;
     session.show(&runs, |runs| {
         if runs.is_empty() {
             return out!("No runs.{}", if all { "" } else { " `binex runs --all` covers every project." });
         }
-        let zone = TimeZone::system();
+
         let row = |run: &Run| {
             vec![
                 run.run_id.clone(),
@@ -35,12 +35,7 @@ pub(crate) async fn execute(session: &Session, Args { all, limit, status, workfl
                 name_of(run.status()),
                 format!("{}/{}", run.completed_nodes, run.total_nodes),
                 print::cost(run.total_cost, run.unpriced_calls),
-                run.started_at
-                    .unwrap_or_default()
-                    .instant()
-                    .to_zoned_datetime(zone.clone())
-                    .strftime("%F %T")
-                    .to_string(),
+                print::local_time(run.started_at.unwrap_or_default()),
             ]
         };
         print::table(&["RUN", "WORKFLOW", "STATUS", "NODES", "COST", "STARTED"], runs.iter().map(row));

@@ -60,6 +60,9 @@ fn record(record: &Record) {
     line("Status", Some(&name_of(record.status())));
     line("Reason", record.reason.as_deref());
     line("Reused from", record.reused_from.as_deref());
+    line("Cached from", record.cached_from.as_deref());
+    line("Run", record.child_run_id.as_deref());
+    line("Commit", record.workspace_commit.as_deref());
     line("Model", record.actual_model.as_deref());
     line("Served by", record.routed_to.as_deref());
     line("Latency", Some(&print::duration(record.latency_ms)));
@@ -89,6 +92,10 @@ fn record(record: &Record) {
     if let Some(prompt) = &record.prompt {
         out!("\n{}\n{}", heading("prompt"), safe(prompt));
     }
+    record
+        .tool_calls
+        .iter()
+        .for_each(|call| out!("\n{}\n{}", heading("tool call"), safe(&print::tool_call(call, usize::MAX))));
     for artifact in &record.outputs {
         let title = format!("output {} ({}, {})", artifact.id, artifact.r#type, artifact.status);
         out!("\n{}\n{}", heading(&title), safe(&artifact.content.clone().unwrap_or_default().readable()));

@@ -17,7 +17,7 @@ use crate::print::{self, heading, note, out, safe};
 use crate::session::Session;
 
 /// What a shell reports for a command ended by Ctrl-C.
-const DETACHED: u8 = 130;
+pub(crate) const DETACHED: u8 = 130;
 
 pub(crate) struct Follower<'a> {
     pub(crate) session: &'a Session,

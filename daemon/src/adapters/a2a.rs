@@ -54,10 +54,9 @@ impl Adapter for A2aAdapter {
         let task = Task {
             work: &work_of(call).await?,
             placed: &call.artifacts.iter().map(|artifact| artifact.is_placed).collect::<Vec<_>>(),
-            idempotency_key: &idempotency_key(call),
+            idempotency_key: &header_safe(&call.work_key()),
             resume: asked_by(call).zip(call.answer.as_ref().map(|answer| answer.text().to_owned())),
-            // The runtime holds the node's own deadline.
-            timeout: call.node().deadline.map_or(scope.config.limits.call, |_| Duration::MAX),
+            timeout: call.time_limit(),
             max_bytes: scope.config.limits.artifact_bytes,
             secrets: &scope.secrets,
         };
@@ -230,15 +229,6 @@ pub(super) async fn store_attachments(
         );
     }
     Ok(outputs)
-}
-
-/// The same after a crash, so that the agent can skip work it has done. New after a failure, so that it tries again.
-fn idempotency_key(call: &Call) -> String {
-    let key = header_safe(&call.task_id());
-    match call.earlier_failures {
-        0 => key,
-        failures => format!("{key}#{}", failures + 1),
-    }
 }
 
 pub(crate) fn header_safe(text: &str) -> String {

@@ -1,17 +1,18 @@
 //! What an adapter is given.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use indexmap::IndexMap;
 
-use super::Site;
+use super::{Site, tools::McpConnections};
 use crate::config::Config;
 use crate::gateway::Gateway;
-use crate::model::{Answer, ArtifactId, Failure, Json, NodeIndex, Note, Payload, RunId, RunOptions, excerpt};
+use crate::model::{Answer, ArtifactId, Context, Failure, Json, NodeIndex, Note, Payload, RunId, RunOptions, excerpt};
 use crate::project::{Environment, Project, Secrets};
-use crate::workflow::{Node, Reference, Workflow};
+use crate::workflow::{Budget, Node, Reference, Workflow};
 
 /// What all the nodes of a run share. It holds the run's secrets, and lives in memory only.
 pub(crate) struct Scope {
@@ -23,6 +24,8 @@ pub(crate) struct Scope {
     pub(crate) project: Project,
     /// The project's own, if the workflow has remote agents.
     pub(crate) gateway: Option<Arc<Gateway>>,
+    pub(crate) workspace: crate::project::Workspace,
+    pub(super) mcp: McpConnections,
     python_site: OnceLock<Result<Site, Failure>>,
 }
 
@@ -34,8 +37,35 @@ impl Scope {
         secrets: Secrets,
         config: Arc<Config>,
     ) -> Self {
-        let (workflow, options) = (Arc::new(workflow), RunOptions::default());
-        Self { workflow, env, secrets, config, options, project, gateway: None, python_site: OnceLock::new() }
+        let (options, gateway, workspace, mcp, python_site) = Default::default();
+        Self {
+            workflow: Arc::new(workflow),
+            env,
+            secrets,
+            config,
+            options,
+            project,
+            gateway,
+            workspace,
+            mcp,
+            python_site,
+        }
+    }
+
+    /// A `workflow://` node's run stops where the run above it would.
+    pub(crate) fn set_options(&mut self, options: RunOptions) {
+        if let Some((left, workflow)) = options.max_cost.zip(Arc::get_mut(&mut self.workflow)) {
+            let own = workflow.budget.filter(|budget| budget.stops).map_or(left, |budget| budget.max_cost);
+            workflow.budget = Some(Budget { max_cost: left.min(own), stops: true });
+        }
+        self.options = options;
+    }
+
+    /// A hash of the project's Python modules that a node names.
+    pub(crate) fn code_of(&self, node: &Node) -> Option<String> {
+        node.python_paths()
+            .filter_map(|path| self.python_site().ok()?.module_hash(path))
+            .reduce(|all, next| all + &next)
     }
 
     pub(crate) fn python_site(&self) -> Result<&Site, Failure> {
@@ -62,8 +92,21 @@ pub(crate) trait Host: Send + Sync {
     /// Stores content so that a note or a question can name it.
     async fn keep(&self, content: Json) -> Result<Payload, Failure>;
 
-    /// Fails once a budget that stops is spent. The first call of an attempt needs no check.
-    fn may_spend(&self) -> Result<(), Failure>;
+    async fn fetch(&self, payload: Payload) -> Result<Json, Failure>;
+
+    /// Returns once the note is on disk.
+    async fn commit(&self, note: Note);
+
+    /// What is left of the tightest budget that stops, and whose that is.
+    fn budget_left(&self) -> Option<(f64, &'static str)>;
+
+    fn may_spend(&self) -> Result<(), Failure> {
+        let Some((_, whose)) = self.budget_left().filter(|&(left, _)| left < 0.0) else { return Ok(()) };
+        Err(Failure::new(
+            crate::model::FailureKind::Budget,
+            format!("the {whose}'s budget is spent, so no further call is made"),
+        ))
+    }
 
     /// Makes durable a blob that user code has written.
     async fn adopt_blob(&self, sha256: String) -> Result<(), Failure>;
@@ -92,7 +135,10 @@ pub(crate) struct Call {
     pub(crate) scope: Arc<Scope>,
     pub(crate) host: Arc<dyn Host>,
     pub(crate) run: RunId,
+    /// For a worker, its `foreach` node.
     pub(crate) node: NodeIndex,
+    pub(crate) context: Context,
+    pub(crate) workspace: Option<PathBuf>,
     /// From 1.
     pub(crate) attempt: usize,
     pub(crate) earlier_failures: u32,
@@ -106,12 +152,65 @@ pub(crate) struct Call {
 }
 
 impl Call {
+    /// A first attempt, with no input.
+    pub(crate) fn new(scope: Arc<Scope>, host: Arc<dyn Host>, run: RunId, node: NodeIndex) -> Self {
+        let (context, workspace, earlier_failures, system_prompt, inputs, artifacts, answer, continuation) =
+            Default::default();
+        let started = tokio::time::Instant::now();
+        Self {
+            scope,
+            host,
+            run,
+            node,
+            context,
+            workspace,
+            attempt: 1,
+            earlier_failures,
+            system_prompt,
+            inputs,
+            artifacts,
+            answer,
+            continuation,
+            started,
+        }
+    }
+
+    /// The id of the node, or of the worker.
+    pub(crate) fn id(&self) -> &str {
+        self.context.worker.as_ref().map_or(&self.node().id, |(id, _)| id)
+    }
+
+    /// Whether it is the step of a `foreach` that makes the workers.
+    pub(crate) fn splits(&self) -> bool {
+        self.node().fan_out.is_some() && self.context.worker.is_none()
+    }
+
+    /// What it received from other nodes, and then what a loop or a refused attempt has fed back to it.
+    pub(crate) fn regular_and_fed(&self) -> (&[InputArtifact], &[InputArtifact]) {
+        self.artifacts.split_at(self.artifacts.len() - self.context.fed)
+    }
+
+    /// The same after a crash, so that finished work can be recognised. New after a failure, and in each pass of a loop.
+    pub(crate) fn work_key(&self) -> String {
+        let numbered = |mark, count: u32| if count == 0 { String::new() } else { format!("{mark}{}", count + 1) };
+        self.task_id() + &numbered('@', self.context.pass) + &numbered('#', self.earlier_failures)
+    }
+
+    /// The limit for one call to a model, an agent or a tool. The runtime holds the node's own deadline.
+    pub(super) fn time_limit(&self) -> std::time::Duration {
+        self.node().deadline.map_or(self.scope.config.limits.call, |_| std::time::Duration::MAX)
+    }
+
+    pub(crate) fn notice(&self, text: impl Into<String>) {
+        self.host.note(Note::Notice(text.into()));
+    }
+
     pub(crate) fn node(&self) -> &Node {
         &self.scope.workflow.nodes[self.node]
     }
 
     pub(crate) fn task_id(&self) -> String {
-        format!("{}_{}", self.run, self.node().id)
+        format!("{}_{}", self.run, self.id())
     }
 
     pub(crate) fn producer_of(&self, artifact: &InputArtifact) -> &str {
@@ -125,18 +224,23 @@ impl Call {
     /// Fills in the node's prompt and inputs from its artifacts.
     pub(crate) fn resolve_references(&mut self) {
         let node = &self.scope.workflow.nodes[self.node];
-        if node.system_prompt.is_none() && node.inputs.is_empty() {
+        if node.system_prompt.is_none() && node.inputs.is_empty() || self.splits() {
             return;
         }
-        let groups = self.artifacts.chunk_by_mut(|a, b| a.producer == b.producer);
+        let regular = self.artifacts.len() - self.context.fed;
+        let groups = self.artifacts[..regular].chunk_by_mut(|a, b| a.producer == b.producer);
         let mut by_producer: HashMap<_, _> = groups.map(|group| (group[0].producer, group)).collect();
         let mut resolve = |reference: &Reference| {
             let Some(group) = by_producer.get_mut(&reference.node) else { return Json::null() };
             let picked = reference.pick(group, |artifact| artifact.kind.as_str()).map(|artifact| artifact.id);
-            let picked = group.iter_mut().find(|artifact| Some(artifact.id) == picked);
-            picked.map_or_else(Json::null, |artifact| {
-                artifact.is_placed = true;
-                artifact.content.clone()
+            let Some(artifact) = group.iter_mut().find(|artifact| Some(artifact.id) == picked) else {
+                return Json::null();
+            };
+            artifact.is_placed = true;
+            reference.reach(&artifact.content).unwrap_or_else(|| {
+                let written = reference.written(&self.scope.workflow.nodes[reference.node].id);
+                self.host.note(Note::Notice(format!("`{written}` is not in that output, so it is null")));
+                Json::null()
             })
         };
         self.system_prompt = node.system_prompt.as_ref().map(|prompt| prompt.render(&mut resolve));

@@ -2,14 +2,16 @@
 
 mod a2a;
 mod call;
+mod fan_out;
 mod human;
 mod llm;
 mod local;
 mod log;
 mod python;
 mod recorded;
+mod tools;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 
@@ -26,6 +28,8 @@ pub(crate) enum Reply {
     Outputs(Vec<Output<Json>>),
     /// The node needs a person. It is executed again with the answer.
     Ask(Question),
+    /// The daemon is stopping, and the work goes on at its next start.
+    Suspended,
 }
 
 pub(crate) enum Health {
@@ -52,27 +56,37 @@ pub(crate) trait Adapter: Send + Sync {
 }
 
 pub(crate) struct Adapters {
-    llm: llm::LlmAdapter,
+    pub(crate) llm: llm::LlmAdapter,
+    /// Starting a run is the service's job, so it supplies the adapter for `workflow://`.
+    pub(crate) children: OnceLock<Box<dyn Adapter>>,
     a2a: a2a::A2aAdapter,
     pub(crate) gateways: Arc<Gateways>,
-    pub(crate) python: python::PythonAdapter,
+    pub(crate) python: Arc<python::PythonAdapter>,
 }
 
 impl Adapters {
-    pub(crate) fn new(home: &std::path::Path) -> Self {
-        let http = crate::http::Clients::default();
+    pub(crate) fn new(home: &std::path::Path, http: crate::http::Clients) -> Self {
         let gateways = Arc::new(Gateways::new(http.clone()));
+        let python = Arc::new(python::PythonAdapter::new(home.to_owned()));
+        let tools = tools::Tools {
+            http: http.clone(),
+            python: python.clone(),
+            home: home.canonicalize().unwrap_or(home.to_owned()),
+        };
         Self {
-            llm: llm::LlmAdapter::new(http),
+            llm: llm::LlmAdapter::new(http, tools),
+            children: OnceLock::new(),
             a2a: a2a::A2aAdapter(gateways.clone()),
             gateways,
-            python: python::PythonAdapter::new(home.to_owned()),
+            python,
         }
     }
 
     pub(crate) fn for_call(&self, call: &Call) -> &dyn Adapter {
         let agent = &call.node().agent;
-        if call.scope.options.recordings.is_some() && agent.reaches_a_model() {
+        if call.splits() {
+            &fan_out::Splitter
+        } else if call.scope.options.recordings.is_some() && agent.reaches_a_model() {
             &recorded::RecordedAdapter
         } else {
             self.of(agent)
@@ -83,7 +97,9 @@ impl Adapters {
         match agent {
             Agent::Llm(_) => &self.llm,
             Agent::A2a(_) => &self.a2a,
-            Agent::Python(_) => &self.python,
+            Agent::Python(_) => &*self.python,
+            Agent::Child(_) => self.children.get().expect("the service has set it").as_ref(),
+            Agent::Gather => &fan_out::Gatherer,
             Agent::Human(_) => &human::HumanAdapter,
             Agent::Echo | Agent::Greeter | Agent::Responder => &local::LocalAdapter,
         }

@@ -13,15 +13,16 @@ impl Adapter for RecordedAdapter {
         let (scope, node) = (&call.scope, call.node());
         let stale =
             |why: String| Failure::new(FailureKind::Config, format!("{why}; run the suite online, and bless it"));
-        let recording = scope.options.recordings.as_ref().and_then(|recordings| recordings.get(&node.id));
-        let recording = recording.ok_or_else(|| stale(format!("the baseline has no reply for `{}`", node.id)))?;
-        let received = call.artifacts.iter().map(|artifact| (artifact.kind.as_str(), &artifact.content));
+        let passes = scope.options.recordings.as_ref().and_then(|recordings| recordings.get(call.id()));
+        let recording = passes.and_then(|passes| passes.iter().find(|recording| recording.pass == call.context.pass));
+        let recording = recording.ok_or_else(|| stale(format!("the baseline has no reply for `{}`", call.id())))?;
+        let received = call.regular_and_fed().0.iter().map(|artifact| (artifact.kind.as_str(), &artifact.content));
         let changed = Request::new(&scope.workflow.definition_of(node, &scope.secrets), received)
             .changes_from(&recording.request);
         if !changed.is_empty() {
             return Err(stale(format!(
                 "the request of `{}` has changed, in its {}",
-                node.id,
+                call.id(),
                 changed.join(" and its ")
             )));
         }

@@ -87,6 +87,8 @@ fn advice(kind: FailureKind) -> &'static str {
         FailureKind::Rejected | FailureKind::BadReply => {
             "got no usable reply. Correct its prompt, inputs or settings, then"
         }
+        FailureKind::Schema => "gave output that does not fit its schema. Add `repair`, or change its prompt, then",
+        FailureKind::Assertion => "failed an assertion. Change its prompt or the assertion, then",
         FailureKind::Exception | FailureKind::Crashed => "failed in its own code. Mend that, then",
         FailureKind::Config | FailureKind::Internal => "could not be run. Do as its error says, then",
     }

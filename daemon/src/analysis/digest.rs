@@ -1,12 +1,12 @@
 //! What a run came to, with its content at hand. Runs are compared in this form, and a baseline file is one.
 
-use std::collections::HashMap;
-
 use binex_proto::{NodeStatus, name_of};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Ending, FailureKind, Json, NodeState, Output, Phase, Request, RunInfo, RunState, RunStatus};
+use crate::model::{
+    Artifact, AttemptEnd, Json, NodeState, Output, Phase, Recording, Request, RunInfo, RunState, RunStatus,
+};
 use crate::store::{Blobs, Result};
 
 #[derive(Serialize, Deserialize)]
@@ -32,16 +32,17 @@ pub(crate) struct NodeDigest {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) request: Option<Request>,
     pub(crate) outputs: Vec<Output<Json>>,
+    /// The pass of its loop that `outputs` are from, and the replies of the passes before.
+    #[serde(default, skip_serializing_if = "crate::model::is_default")]
+    pub(crate) pass: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) earlier: Vec<Recording>,
 }
 
 impl Digest {
     pub(crate) fn of(info: &RunInfo, state: &RunState, blobs: &Blobs) -> Result<Self> {
         let mut nodes = IndexMap::new();
         for node in &state.nodes {
-            let outputs = node.outputs().iter().map(|artifact| {
-                let Output { kind, content, partial, metadata } = artifact.output.clone();
-                Ok(Output { kind, content: blobs.fetch(&content)?, partial, metadata })
-            });
             let digest = NodeDigest {
                 agent: node.plan.agent.clone(),
                 status: name_of(node_status(state, node)),
@@ -50,7 +51,9 @@ impl Digest {
                 reused: node.reused_from.is_some(),
                 error: node.failure().map(|failure| failure.message.clone()),
                 request: None,
-                outputs: outputs.collect::<Result<_>>()?,
+                outputs: outputs_of(node.outputs(), blobs)?,
+                pass: node.pass,
+                earlier: Vec::new(),
             };
             nodes.insert(node.plan.id.clone(), digest);
         }
@@ -65,23 +68,53 @@ impl Digest {
     }
 
     /// Adds what each completed node was asked, so that its reply can be played back.
-    pub(crate) fn with_requests(mut self, state: &RunState) -> Self {
-        let ids = state.nodes.iter().flat_map(|node| node.outputs()).map(|artifact| artifact.id);
-        let by_id: HashMap<_, _> = ids.zip(self.nodes.values().flat_map(|node| &node.outputs)).collect();
-        let request_of = |node: &NodeState| {
-            let received =
-                node.attempts.last().filter(|_| matches!(node.ending(), Some(Ending::Completed(_))))?.inputs.iter();
-            let received =
-                received.filter_map(|id| by_id.get(id)).map(|output| (output.kind.as_str(), &output.content));
-            Some(Request::new(node.plan.definition.as_ref()?, received))
-        };
-        let requests: Vec<_> = state.nodes.iter().map(request_of).collect();
-        self.nodes.values_mut().zip(requests).for_each(|(node, request)| node.request = request);
-        self
+    pub(crate) fn with_requests(mut self, state: &RunState, blobs: &Blobs) -> Result<Self> {
+        let artifacts = state.artifacts();
+        for (digest, node) in self.nodes.values_mut().zip(&state.nodes) {
+            let Some(definition) = &node.plan.item.map_or(node, |(parent, _)| &state.nodes[parent]).plan.definition
+            else {
+                continue;
+            };
+            for attempt in
+                node.attempts.iter().filter(|attempt| matches!(attempt.end, Some((_, AttemptEnd::Completed))))
+            {
+                let regular = attempt.inputs[..attempt.inputs.len() - attempt.fed].iter();
+                let received = outputs_of(regular.filter_map(|id| Some(artifacts.get(id)?.1)), blobs)?;
+                let request =
+                    Request::new(definition, received.iter().map(|output| (output.kind.as_str(), &output.content)));
+                match attempt.pass {
+                    pass if pass == node.pass => digest.request = Some(request),
+                    pass => digest.earlier.push(Recording {
+                        pass,
+                        request,
+                        outputs: outputs_of(&attempt.superseded, blobs)?,
+                    }),
+                }
+            }
+        }
+        Ok(self)
     }
 }
 
+fn outputs_of<'a>(artifacts: impl IntoIterator<Item = &'a Artifact>, blobs: &Blobs) -> Result<Vec<Output<Json>>> {
+    let read = |artifact: &Artifact| {
+        let Output { kind, content, partial, metadata } = artifact.output.clone();
+        Ok(Output { kind, content: blobs.fetch(&content)?, partial, metadata })
+    };
+    artifacts.into_iter().map(read).collect()
+}
+
 impl NodeDigest {
+    pub(crate) fn recordings(&self) -> Vec<Recording> {
+        let last =
+            self.request.clone().map(|request| Recording { pass: self.pass, request, outputs: self.outputs.clone() });
+        self.earlier.iter().cloned().chain(last).collect()
+    }
+
+    pub(crate) fn all_outputs(&mut self) -> impl Iterator<Item = &mut Output<Json>> {
+        self.outputs.iter_mut().chain(self.earlier.iter_mut().flat_map(|recording| &mut recording.outputs))
+    }
+
     /// One artifact's content, or an array of several. A binary artifact counts by its bytes' hash.
     pub(super) fn content(&self) -> Option<Json> {
         let comparable = |output: &Output<Json>| match crate::model::BinaryEnvelope::of(&output.content) {
@@ -106,11 +139,6 @@ pub(crate) fn node_status(state: &RunState, node: &NodeState) -> NodeStatus {
         Phase::Running | Phase::Backoff if state.progress.status != RunStatus::Interrupted => NodeStatus::Running,
         Phase::Running | Phase::Backoff | Phase::Held => NodeStatus::Interrupted,
         Phase::Asking => NodeStatus::Waiting,
-        Phase::Ended(Ending::Completed(_)) => NodeStatus::Completed,
-        Phase::Ended(Ending::Failed { failure, .. }) if failure.kind == FailureKind::Timeout => NodeStatus::TimedOut,
-        Phase::Ended(Ending::Failed { .. }) => NodeStatus::Failed,
-        Phase::Ended(Ending::Cancelled) => NodeStatus::Cancelled,
-        Phase::Ended(Ending::Blocked(_)) => NodeStatus::Blocked,
-        Phase::Ended(Ending::Skipped(_)) => NodeStatus::Skipped,
+        Phase::Ended(ending) => ending.status(),
     }
 }

@@ -35,10 +35,7 @@ struct Server {
 struct KeyOwner(String);
 
 /// Serves until the guard is dropped.
-pub(super) async fn start(
-    service: Arc<Service>,
-    request: api::ServeGatewayRequest,
-) -> Result<(api::GatewayServer, DropGuard)> {
+async fn start(service: Arc<Service>, request: api::ServeGatewayRequest) -> Result<(api::GatewayServer, DropGuard)> {
     let via = service.open_gateway(&request.caller.unwrap_or_default(), request.config.as_deref())?;
     let config = via.gateway.config.clone();
     let (host, port) =
@@ -227,4 +224,19 @@ async fn rpc(
         Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
         Err((code, message)) => json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}),
     }))
+}
+
+/// A stream of one item. The gateway is served until that is dropped, or the daemon stops.
+pub(super) async fn serve(
+    service: Arc<Service>,
+    request: api::ServeGatewayRequest,
+) -> Result<futures_util::stream::BoxStream<'static, Result<api::GatewayServer>>> {
+    use futures_util::{StreamExt, stream};
+    let (server, held) = start(service.clone(), request).await?;
+    let until_stopped = async move {
+        let _held = held;
+        service.stopped().await;
+        Err(crate::runtime::stopping())
+    };
+    Ok(stream::iter([Ok(server)]).chain(stream::once(until_stopped)).boxed())
 }

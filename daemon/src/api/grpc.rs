@@ -6,15 +6,33 @@ use binex_proto::{self as api, Error, VERSION, VERSION_HEADER};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::server::NamedService;
+use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 
 use super::http::MAX_REQUEST_BYTES;
 use crate::service::Service;
 
 pub(super) fn router(service: Arc<Service>) -> Router {
+    let (health, health_server) = tonic_health::server::health_reporter();
+    let watched = service.clone();
+    tokio::spawn(async move {
+        health.set_serving::<BinexServer<Grpc>>().await;
+        watched.stopping().await;
+        health.set_not_serving::<BinexServer<Grpc>>().await;
+        health.set_service_status("", tonic_health::ServingStatus::NotServing).await;
+    });
+    let reflection = || {
+        let builder =
+            tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(api::DESCRIPTORS);
+        builder.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
     let server = BinexServer::new(Grpc(service)).max_decoding_message_size(MAX_REQUEST_BYTES);
-    Router::new().route_service(&format!("/{}/{{method}}", BinexServer::<Grpc>::NAME), server)
+    let routes = Routes::new(server).add_service(health_server);
+    let routes = routes.add_service(reflection().build_v1().expect("the descriptors are generated"));
+    routes
+        .add_service(reflection().build_v1alpha().expect("the descriptors are generated"))
+        .into_axum_router()
+        .reset_fallback()
 }
 
 struct Grpc(Arc<Service>);
@@ -28,19 +46,6 @@ fn from_same_version<T>(request: Request<T>) -> Result<T, Error> {
         }
         _ => Ok(request.into_inner()),
     }
-}
-
-/// A stream of one item, which keeps `held` alive until the client hangs up or the daemon stops.
-fn while_held<T: Send + 'static>(
-    service: Arc<Service>,
-    (item, held): (T, impl Send + 'static),
-) -> BoxStream<'static, Result<T, Error>> {
-    let until_stopped = async move {
-        let _held = held;
-        service.stopped().await;
-        Err(crate::runtime::stopping())
-    };
-    futures_util::stream::iter([Ok(item)]).chain(futures_util::stream::once(until_stopped)).boxed()
 }
 
 /// Each listed call goes to the service function of the same name. Those in brackets reply with a stream.
@@ -78,6 +83,8 @@ serve! {
     set_base_environment(Caller) -> Empty;
     list_workflows(Caller) -> WorkflowList;
     validate(ValidateRequest) -> Validation;
+    get_schema(Empty) -> Json;
+    freeze(FreezeRequest) -> Frozen;
     list_plugins(Caller) -> PluginList;
     check_plugins(ValidateRequest) -> PluginCheck;
     get_gateway(GatewayRequest) -> GatewayStatus;
@@ -111,6 +118,13 @@ serve! {
     add_case(AddCaseRequest) -> Baselines;
     golden(GoldenRequest) -> GoldenResult;
     import_traces(ImportRequest) -> ImportedRuns;
+    import_history(ImportRequest) -> ImportedHistory;
+    add_schedule(ScheduleRequest) -> ScheduleList;
+    remove_schedule(ScheduleRequest) -> ScheduleList;
+    list_schedules(ScheduleRequest) -> ScheduleList;
+    clean(CleanRequest) -> Cleaned;
+    back_up(BackupRequest) -> Backup;
+    check_up(Caller) -> Checkup;
     [
         watch_run(service, request: WatchRequest) -> WatchRunStream<RunEvent> =
             ReceiverStream::new(service.watch_run(request).await?);
@@ -121,6 +135,6 @@ serve! {
         collect(service, request: CollectRequest) -> CollectStream<Collected> =
             ReceiverStream::new(super::collector::start(service.clone(), request).await?);
         serve_gateway(service, request: ServeGatewayRequest) -> ServeGatewayStream<GatewayServer> =
-            while_held(service.clone(), super::gateway::start(service.clone(), request).await?);
+            super::gateway::serve(service.clone(), request).await?;
     ]
 }

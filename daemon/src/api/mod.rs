@@ -5,6 +5,8 @@ mod collector;
 mod gateway;
 mod grpc;
 mod http;
+mod openapi;
+mod routes;
 
 use std::sync::Arc;
 

@@ -27,7 +27,7 @@ impl Machine {
     }
 
     pub(super) fn warn_of_spending(&mut self, node: NodeIndex, before: Spend) {
-        let (spec, spend) = (&self.workflow.nodes[node], self.ledger.state.progress.spend);
+        let (spec, spend) = (self.spec(node), self.ledger.state.progress.spend);
         let has_budget = self.workflow.budget.is_some() || spec.budget.is_some();
         let warning = if has_budget && spend.unpriced_calls > before.unpriced_calls {
             let model = self.ledger.state.costs.last().and_then(|(_, _, cost)| cost.model.as_deref());
@@ -42,18 +42,29 @@ impl Machine {
     }
 
     /// A node may spend its own budget, or what the run has left at its start if that is less.
-    pub(super) fn grant_allowance(&mut self, node: NodeIndex) {
-        if let Some(own) = self.workflow.nodes[node].budget {
-            let spent_by_others = self.ledger.state.progress.spend.known - self.node(node).spend.known;
-            let left = self.workflow.budget.map_or(own, |budget| (budget.max_cost - spent_by_others).max(0.0));
-            self.allowances.entry(node).or_insert(own.min(rounded(left)));
+    pub(super) fn grant_allowance(&mut self, node: NodeIndex) -> Result<(), Failure> {
+        let Some(own) = self.spec(node).budget.filter(|_| !self.splits(node)) else { return Ok(()) };
+        let spent_by_others = self.ledger.state.progress.spend.known - self.spent_by(node);
+        let left = self.workflow.budget.map_or(own, |budget| (budget.max_cost - spent_by_others).max(0.0));
+        self.allowances.entry(node).or_insert(own.min(rounded(left)));
+        match self.allowance_left(node) {
+            Some(_) if self.spent_by(node) >= own => {
+                Err(Failure::new(FailureKind::Budget, format!("its budget of ${own} is spent")))
+            }
+            _ => Ok(()),
         }
+    }
+
+    /// Over all its passes, and with the other steps of its pattern.
+    fn spent_by(&self, node: NodeIndex) -> f64 {
+        let steps = self.spec(node).pattern.as_ref().map_or(node..node + 1, |(_, steps)| steps.clone());
+        rounded(steps.map(|step| self.node(step).spend.known).sum())
     }
 
     pub(super) fn allowance_left(&self, node: NodeIndex) -> Option<f64> {
         let allowance =
             self.allowances.get(&node).filter(|_| self.workflow.budget.is_none_or(|budget| budget.stops))?;
-        Some(allowance - self.node(node).spend.known)
+        Some(allowance - self.spent_by(node))
     }
 
     /// Whether the run's budget, and not the node's own, kept it from running or finishing.
@@ -63,8 +74,10 @@ impl Machine {
     }
 
     pub(super) fn check_allowance(&mut self, node: NodeIndex) -> Result<(), Failure> {
-        let spent = self.node(node).spend.known;
-        let Some(allowance) = self.allowances.get(&node).filter(|&&allowance| spent > allowance) else { return Ok(()) };
+        let Some(allowance) = self.allowances.get(&node).filter(|&&allowance| self.spent_by(node) > allowance) else {
+            return Ok(());
+        };
+        let spent = self.spent_by(node);
         let message = format!("spent ${spent}, over the node's budget of ${allowance}");
         if self.workflow.budget.is_none_or(|budget| budget.stops) {
             return Err(Failure::new(FailureKind::Budget, message));
@@ -75,7 +88,7 @@ impl Machine {
 
     pub(super) fn refuse_retry(&self, node: NodeIndex) -> Option<Failure> {
         let state = self.node(node);
-        let is_spent = self.workflow.nodes[node].budget.is_some_and(|own| {
+        let is_spent = self.spec(node).budget.is_some_and(|own| {
             state.spend.known >= self.allowances.get(&node).copied().unwrap_or(own) && state.spend.known > 0.0
         });
         let last_error = state.failure().filter(|_| is_spent || self.is_stopped_by_budget())?;

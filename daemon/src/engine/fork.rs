@@ -1,6 +1,7 @@
 //! The starting state of a replay or a resume: which nodes of an earlier run stand, and which run again.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::Ledger;
 use crate::model::{
@@ -8,26 +9,31 @@ use crate::model::{
 };
 use crate::workflow::Workflow;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) enum Fork {
-    /// Runs one node and, unless `only`, what follows it. Edits elsewhere are drift.
-    From { node: NodeIndex, only: bool, allow_drift: bool },
+    /// Runs one node or pattern and, unless `only`, what follows it. Edits elsewhere are drift.
+    From { nodes: Range<NodeIndex>, only: bool, allow_drift: bool },
     /// Runs what was edited or did not finish, what `from` names, and what depends on those.
-    Rest { from: Option<NodeIndex>, counts_code: bool, carries_spend: bool },
+    Rest { from: Range<NodeIndex>, counts_code: bool, carries_spend: bool },
 }
 
 impl Ledger {
-    /// Ends the nodes of a planned run that are not to run. An error lists the reused nodes that have drifted.
+    /// Ends the nodes of a planned run that are not to run. `worker` is one that must run again.
+    /// An error lists the reused nodes that have drifted.
     pub(crate) fn fork(
         &mut self,
         workflow: &Workflow,
         old: &RunState,
         fork: Fork,
+        worker: Option<&str>,
         now: Timestamp,
     ) -> Result<(), Vec<NodeIndex>> {
         let by_id: HashMap<_, _> = old.nodes.iter().map(|node| (node.plan.id.as_str(), node)).collect();
         let before: Vec<_> = workflow.nodes.iter().map(|node| by_id.get(node.id.as_str()).copied()).collect();
-        let stands = |node: NodeIndex| before[node].is_some_and(is_settled);
+        let splits = |node: &NodeState| node.plan.worker_agent.is_some();
+        let stands = |node: NodeIndex| {
+            before[node].is_some_and(|old| is_settled(old) && splits(old) == workflow.nodes[node].fan_out.is_some())
+        };
         let counts_code = matches!(fork, Fork::Rest { counts_code: true, .. });
         let is_edited = |node: NodeIndex| {
             let definitions = before[node]
@@ -39,18 +45,18 @@ impl Ledger {
 
         let mut runs = vec![false; order.len()];
         let mut is_stale = runs.clone();
-        match fork {
+        match fork.clone() {
             Fork::Rest { from, .. } => {
                 for &node in &order {
-                    runs[node] = Some(node) == from
+                    runs[node] = from.contains(&node)
                         || !stands(node)
                         || is_edited(node)
                         || after(node).iter().any(|&it| runs[it]);
                 }
             }
-            Fork::From { node: chosen, only, .. } => {
+            Fork::From { nodes: chosen, only, .. } => {
                 let mut is_needed = runs.clone();
-                runs[chosen] = true;
+                runs[chosen].fill(true);
                 // What runs needs its ancestors, and one of those that has to run changes all that follows it.
                 loop {
                     let known = runs.clone();
@@ -92,8 +98,34 @@ impl Ledger {
                 _ => Change::NodeEnded { node, ending: Ending::Skipped(Skip::NotSelected) },
             };
             self.record(now, change);
+            if let Some(earlier) = before[node].filter(|_| self.state.nodes[node].plan.worker_agent.is_some()) {
+                self.fork_workers(
+                    node,
+                    &old.nodes[earlier.workers.clone()],
+                    old,
+                    |it| runs[node + 1] && (!is_settled(it) || Some(&*it.plan.id) == worker),
+                    now,
+                );
+            }
         }
         Ok(())
+    }
+
+    /// A list that is reused has the same workers, and those that are done stay done.
+    fn fork_workers(
+        &mut self,
+        parent: NodeIndex,
+        earlier: &[NodeState],
+        old: &RunState,
+        runs: impl Fn(&NodeState) -> bool,
+        now: Timestamp,
+    ) {
+        self.record(now, Change::Planned(super::fan_out::workers_of(&self.state, parent)));
+        for (node, earlier) in
+            self.state.nodes[parent].workers.clone().zip(earlier).filter(|(_, earlier)| !runs(earlier))
+        {
+            self.record(now, reuse(node, old, earlier, earlier.ending().unwrap_or(&Ending::Cancelled)));
+        }
     }
 }
 
@@ -107,12 +139,26 @@ fn is_settled(node: &NodeState) -> bool {
 
 fn reuse(node: NodeIndex, old: &RunState, earlier: &NodeState, ending: &Ending) -> Change {
     let attempt = earlier.attempts.last();
-    let notes = attempt.into_iter().flat_map(|attempt| &attempt.notes);
+    let continued = earlier.attempts.len() - earlier.continued_attempts().len();
+    // What every pass wrote is part of the workspace.
+    let written = earlier.attempts[..continued]
+        .iter()
+        .flat_map(|attempt| &attempt.notes)
+        .filter(|note| matches!(note, Note::Committed(_)));
+    let notes = written.chain(earlier.continued_attempts().iter().flat_map(|attempt| &attempt.notes));
     Change::Reused {
         node,
         from: earlier.reused_from.unwrap_or(old.id),
         inputs: attempt.map(|attempt| attempt.inputs.clone()).unwrap_or_default(),
-        notes: notes.filter(|note| matches!(note, Note::Prompt(_) | Note::Model { .. })).cloned().collect(),
+        notes: notes
+            .filter(|note| {
+                matches!(
+                    note,
+                    Note::Prompt(_) | Note::Model { .. } | Note::Tool(_) | Note::Child(..) | Note::Committed(_)
+                )
+            })
+            .cloned()
+            .collect(),
         ending: ending.clone(),
     }
 }

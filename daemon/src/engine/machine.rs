@@ -23,10 +23,10 @@ pub(crate) struct Machine {
     /// Nodes that will move on without a person.
     pub(super) busy: HashSet<NodeIndex>,
     pub(super) draining: bool,
-    dependents: Vec<Vec<NodeIndex>>,
-    unended_dependencies: Vec<usize>,
+    pub(super) dependents: Vec<Vec<NodeIndex>>,
+    pub(super) unended_dependencies: Vec<usize>,
     /// Nodes whose dependencies have all ended, and whose own fate is still to be decided.
-    unblocked: VecDeque<NodeIndex>,
+    pub(super) unblocked: VecDeque<NodeIndex>,
     held: Vec<NodeIndex>,
 }
 
@@ -39,13 +39,20 @@ impl Machine {
         now: Timestamp,
     ) -> Ledger {
         let plans = workflow.nodes.iter().map(|node| {
-            let (agent, definition) = describe(node);
+            let (mut agent, definition) = describe(node);
+            let worker_agent =
+                node.fan_out.as_ref().map(|_| std::mem::replace(&mut agent, "internal://foreach".into()));
+            let (id, after, group) =
+                (node.id.clone(), node.after.clone(), node.pattern.as_ref().map(|(id, _)| id.clone()));
             PlannedNode {
-                id: node.id.clone(),
+                id,
                 agent,
-                after: node.after.clone(),
+                after,
                 budget: node.budget,
                 definition: Some(definition),
+                worker_agent,
+                item: None,
+                group,
             }
         });
         let mut ledger = Ledger::new(RunState::new(id));
@@ -60,7 +67,7 @@ impl Machine {
         scripted: (BTreeMap<String, Answer>, Answerer),
         now: Timestamp,
     ) -> Self {
-        let count = workflow.nodes.len();
+        let count = ledger.state.nodes.len();
         let mut machine = Self {
             queue: Queue::new(&workflow),
             workflow,
@@ -77,9 +84,15 @@ impl Machine {
             held: Vec::new(),
         };
         for node in 0..count {
-            for &dependency in &machine.workflow.nodes[node].after {
+            let nodes = &machine.ledger.state.nodes;
+            // A worker is added once its `foreach` node has ended, and owes nothing to that node's later passes.
+            if let Some((parent, _)) = nodes[node].plan.item {
+                machine.queue.add_like(parent);
+                continue;
+            }
+            for &dependency in &nodes[node].plan.after {
                 machine.dependents[dependency].push(node);
-                machine.unended_dependencies[node] += usize::from(machine.node(dependency).ending().is_none());
+                machine.unended_dependencies[node] += usize::from(nodes[dependency].ending().is_none());
             }
         }
         (0..count).for_each(|node| machine.take_up(node));
@@ -87,14 +100,14 @@ impl Machine {
     }
 
     fn take_up(&mut self, node: NodeIndex) {
-        let spec = &self.workflow.nodes[node];
+        let spec = self.spec(node);
         match self.node(node).phase {
             Phase::Pending if self.unended_dependencies[node] == 0 => self.unblocked.push_back(node),
             Phase::Pending | Phase::Ended(_) => {}
             // A human step has no side effects, and may already hold its answer.
             Phase::Running if spec.agent.is_human() => self.enqueue(node),
             Phase::Running => {
-                self.record(Change::AttemptInterrupted { node, held: spec.hold_on_interrupt });
+                self.record(Change::AttemptInterrupted { node, held: spec.hold_on_interrupt && !self.splits(node) });
                 self.take_up(node);
             }
             Phase::Backoff => match self.refuse_retry(node) {
@@ -121,11 +134,15 @@ impl Machine {
         }
         match input {
             Input::Noted(attempt, note) => self.on_note(attempt, note),
-            Input::Produced(attempt, outputs) if self.is_running(attempt) => self.on_outputs(attempt.node, outputs),
+            Input::Produced(attempt, outputs, verdict) if self.is_running(attempt) => {
+                self.on_outputs(attempt.node, outputs, verdict)
+            }
             Input::Asked(attempt, question) if self.is_running(attempt) => self.on_question(attempt.node, question),
-            Input::Failed(attempt, failure) if self.is_running(attempt) => self.on_failure(attempt.node, failure),
+            Input::Failed(attempt, failure) if self.is_running(attempt) => {
+                self.on_failure(attempt.node, failure, Vec::new())
+            }
             Input::Fetched(node, content) if self.node(node).phase == Phase::Pending => match content {
-                Ok(content) => self.judge(node, Some(&content)),
+                Ok(contents) => self.judge(node, &contents),
                 Err(failure) => self.end(node, Ending::Failed { failure, discarded: Vec::new() }),
             },
             Input::BackoffOver(node) if self.node(node).phase == Phase::Backoff => self.retry(node),
@@ -148,17 +165,22 @@ impl Machine {
     }
 
     fn cancel(&mut self) {
-        self.effects.retain(|effect| matches!(effect, Effect::Dismiss(_)));
-        for node in 0..self.dependents.len() {
-            let last_end = self.node(node).attempts.last().and_then(|attempt| attempt.end.as_ref());
-            let was_lost = matches!(last_end, Some((_, AttemptEnd::Interrupted))) && self.node(node).ending().is_none();
-            if self.queue.release(node) {
-                self.effects.push(Effect::Dismiss(node));
-            } else if was_lost || self.node(node).phase == Phase::Asking {
-                self.effects.push(Effect::Recall(self.job(node)));
-            }
-        }
+        self.effects.retain(|effect| matches!(effect, Effect::Dismiss(_) | Effect::Recall(_)));
+        (0..self.dependents.len()).for_each(|node| self.stop_work(node));
         self.ledger.cancel(self.now);
+    }
+
+    pub(super) fn stop_work(&mut self, node: NodeIndex) {
+        let last_end = self.node(node).attempts.last().and_then(|attempt| attempt.end.as_ref());
+        let was_lost = matches!(last_end, Some((_, AttemptEnd::Interrupted))) && self.node(node).ending().is_none();
+        if self.node(node).phase == Phase::Held {
+            self.held.retain(|&held| held != node);
+        }
+        if self.queue.release(node) {
+            self.effects.push(Effect::Dismiss(node));
+        } else if was_lost || self.node(node).phase == Phase::Asking {
+            self.effects.push(Effect::Recall(self.job(node)));
+        }
     }
 
     /// Starts all that can start. Inputs that arrive together share one call, and so one commit.
@@ -189,7 +211,9 @@ impl Machine {
         if state.progress.unfinished() == 0 {
             let status = if state.nodes.iter().any(Self::was_turned_away) {
                 RunStatus::OverBudget
-            } else if state.progress.failed > 0 {
+            } else if state.progress.failed > 0
+                && state.nodes.iter().any(|node| node.failure().is_some() && !state.is_tolerated(node))
+            {
                 RunStatus::Failed
             } else {
                 RunStatus::Completed
@@ -207,33 +231,36 @@ impl Machine {
     }
 
     fn consider(&mut self, node: NodeIndex) {
-        if self.node(node).phase != Phase::Pending {
+        if self.node(node).phase != Phase::Pending || self.unended_dependencies[node] > 0 {
             return;
         }
-        let spec = &self.workflow.nodes[node];
-        let Some(condition) = &spec.when else {
-            let is_skipped =
-                |&dependency: &NodeIndex| matches!(self.node(dependency).ending(), Some(Ending::Skipped(_)));
-            if !spec.after.is_empty() && spec.gates().iter().all(is_skipped) {
-                return self.end(node, Ending::Skipped(Skip::DependenciesSkipped));
-            }
+        let (spec, state) = (self.spec(node), self.node(node));
+        if state.plan.item.is_some() || spec.runs_when_called && !state.feedback.is_empty() {
             return self.enqueue(node);
-        };
-        let subject = condition.subject().and_then(|subject| {
-            subject.pick(self.node(subject.node).outputs(), |artifact| artifact.output.kind.as_str())
+        }
+        let is_skipped = |&dependency: &NodeIndex| matches!(self.node(dependency).ending(), Some(Ending::Skipped(_)));
+        // A later step's `when` is the pattern's own, and must not let it past the `when` of the whole.
+        let is_later_step = spec.pattern.as_ref().is_some_and(|(_, steps)| spec.after.first() == Some(&steps.start));
+        if (spec.when.is_none() || is_later_step) && !spec.gates().is_empty() && spec.gates().iter().all(is_skipped) {
+            return self.end(node, Ending::Skipped(Skip::DependenciesSkipped));
+        }
+        let subjects = spec.when.as_ref().map(|condition| self.subjects_of(condition)).unwrap_or_default();
+        let at_hand = subjects.iter().map(|subject| match subject {
+            Some(Payload::Blob { .. }) => None,
+            Some(Payload::Inline(content)) => Some(Some(content.clone())),
+            None => Some(None),
         });
-        match subject.map(|artifact| artifact.output.content.clone()) {
-            None => self.judge(node, None),
-            Some(Payload::Inline(content)) => self.judge(node, Some(&content)),
-            Some(blob) => {
+        match at_hand.collect::<Option<Vec<_>>>() {
+            Some(contents) => self.judge(node, &contents),
+            None => {
                 self.busy.insert(node);
-                self.effects.push(Effect::Fetch(node, blob));
+                self.effects.push(Effect::Fetch(node, subjects));
             }
         }
     }
 
-    fn judge(&mut self, node: NodeIndex, subject: Option<&Json>) {
-        if self.workflow.nodes[node].when.as_ref().is_none_or(|condition| condition.holds(subject)) {
+    fn judge(&mut self, node: NodeIndex, subjects: &[Option<Json>]) {
+        if self.spec(node).when.as_ref().is_none_or(|condition| condition.holds(subjects)) {
             self.enqueue(node);
         } else {
             self.end(node, Ending::Skipped(Skip::ConditionFalse));
@@ -253,11 +280,16 @@ impl Machine {
     }
 
     pub(super) fn end(&mut self, node: NodeIndex, ending: Ending) {
-        let failed = matches!(ending, Ending::Failed { .. });
+        let (failed, parent) =
+            (matches!(ending, Ending::Failed { .. }), self.node(node).plan.item.map(|(parent, _)| parent));
         self.set_aside(node);
         self.record(Change::NodeEnded { node, ending });
-        if failed {
+        if failed && (parent.is_none() || self.spec(node).fan_out.as_ref().is_some_and(|fan_out| fan_out.fails_fast)) {
+            parent.into_iter().for_each(|parent| self.cancel_workers(parent));
             return self.block_descendants(node);
+        }
+        if self.splits(node) && !self.node(node).outputs().is_empty() {
+            self.add_workers(node);
         }
         for &dependent in &self.dependents[node] {
             self.unended_dependencies[dependent] -= 1;
@@ -275,6 +307,11 @@ impl Machine {
                 to_block.extend(&self.dependents[node]);
             }
         }
+    }
+
+    /// What the workflow says of a node. A worker is described by its `foreach` node.
+    pub(super) fn spec(&self, node: NodeIndex) -> &Node {
+        &self.workflow.nodes[self.node(node).plan.item.map_or(node, |(parent, _)| parent)]
     }
 
     pub(super) fn node(&self, node: NodeIndex) -> &NodeState {

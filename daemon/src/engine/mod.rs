@@ -7,6 +7,7 @@
 //! Running  -> Ended     a reply, or a failure with no retry left
 //! Running  -> Backoff   a failure that may pass          Backoff -> Running  after the wait
 //! Running  -> Asking    the adapter has a question       Asking  -> Running  on the answer
+//! Ended    -> Pending   a loop that it is part of goes round again
 //! Running  -> Pending   the daemon stopped, and came back
 //! Running  -> Held      the same, with `on_interrupt: hold`      Held -> Pending  on resume
 //! ```
@@ -15,8 +16,10 @@
 
 mod attempts;
 mod budget;
+mod fan_out;
 mod fork;
 mod ledger;
+mod loops;
 mod machine;
 mod queue;
 #[cfg(test)]
@@ -28,7 +31,7 @@ pub(crate) use fork::Fork;
 pub(crate) use ledger::Ledger;
 pub(crate) use machine::Machine;
 
-use crate::model::{Answer, Answerer, Artifact, Failure, Json, NodeIndex, Note, Output, Payload, Question};
+use crate::model::{Answer, Answerer, Artifact, Context, Failure, Json, NodeIndex, Note, Output, Payload, Question};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct AttemptId {
@@ -40,11 +43,11 @@ pub(crate) struct AttemptId {
 #[derive(Debug, Clone)]
 pub(crate) enum Input {
     Noted(AttemptId, Note),
-    Produced(AttemptId, Vec<Output<Payload>>),
+    Produced(AttemptId, Vec<Output<Payload>>, Verdict),
     Asked(AttemptId, Question),
     Failed(AttemptId, Failure),
     /// The reply to `Effect::Fetch`.
-    Fetched(NodeIndex, Result<Json, Failure>),
+    Fetched(NodeIndex, Result<Vec<Option<Json>>, Failure>),
     BackoffOver(NodeIndex),
     Answered {
         question: usize,
@@ -61,6 +64,16 @@ pub(crate) enum Input {
     Drain,
 }
 
+/// What becomes of an attempt's output.
+#[derive(Debug, Clone)]
+pub(crate) enum Verdict {
+    Accepted,
+    /// It stands, and the node's back edge of this number is taken.
+    Repeat(usize),
+    /// It failed a check, and is kept only for debugging.
+    Refused(Failure),
+}
+
 #[derive(Debug, Clone)]
 pub(crate) enum Effect {
     Execute(Job),
@@ -69,7 +82,7 @@ pub(crate) enum Effect {
     /// Tell an agent to stop work that it was given before a crash or a question.
     Recall(Job),
     /// Read content that a node's `when` needs.
-    Fetch(NodeIndex, Payload),
+    Fetch(NodeIndex, Vec<Option<Payload>>),
     Later(Duration, Input),
 }
 
@@ -83,6 +96,7 @@ pub(crate) struct Job {
     /// These two are set when the attempt has asked a question.
     pub(crate) answer: Option<Answer>,
     pub(crate) continuation: Option<Json>,
+    pub(crate) context: Context,
 }
 
 /// The provider caps that all runs share.

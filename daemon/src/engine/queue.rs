@@ -6,9 +6,11 @@ use indexmap::IndexMap;
 
 use super::SharedSlots;
 use crate::model::NodeIndex;
-use crate::workflow::Workflow;
+use crate::workflow::{Access, Workflow};
 
 const OVERALL: usize = 0;
+/// A reader takes one slot of this cap, and a writer all of them.
+const WORKSPACE: usize = 1;
 
 /// Nodes under the same caps share a lane, so a full provider holds up no other, and no step scans the queue.
 pub(super) struct Queue {
@@ -22,24 +24,38 @@ pub(super) struct Queue {
 
 struct Lane {
     provider: String,
-    caps: Vec<usize>,
+    /// Each cap that it is under, and how much of that a node takes.
+    caps: Vec<(usize, usize)>,
     waiting: VecDeque<(u64, NodeIndex)>,
 }
 
 impl Queue {
     pub(super) fn new(workflow: &Workflow) -> Self {
         let named: IndexMap<_, _> = workflow.concurrency.by_provider.iter().collect();
-        let room = [workflow.concurrency.overall].into_iter().chain(named.values().map(|&&cap| cap)).collect();
+        let mut room: Vec<_> =
+            [workflow.concurrency.overall, usize::MAX].into_iter().chain(named.values().map(|&&cap| cap)).collect();
         let mut lanes = IndexMap::new();
         let mut lane_of = Vec::with_capacity(workflow.nodes.len());
-        for agent in workflow.nodes.iter().map(|node| &node.agent) {
-            let caps = agent.cap_names().filter_map(|name| Some(1 + named.keys().position(|key| *key == name)?));
-            let caps: Vec<_> = if agent.is_human() { Vec::new() } else { caps.chain([OVERALL]).collect() };
-            lane_of.push(lanes.insert_full((agent.provider(), caps), ()).0);
+        for node in &workflow.nodes {
+            let caps = node.agent.cap_names().filter_map(|name| Some(2 + named.keys().position(|key| *key == name)?));
+            let mut caps: Vec<_> =
+                caps.chain([OVERALL]).filter(|_| !node.agent.is_human()).map(|cap| (cap, 1)).collect();
+            caps.extend(node.workspace.map(|access| (WORKSPACE, if access == Access::Write { usize::MAX } else { 1 })));
+            if let Some(most) = node.fan_out.as_ref().and_then(|fan_out| fan_out.max_parallel) {
+                caps.push((room.len(), 1));
+                room.push(most);
+            }
+            lane_of.push(lanes.insert_full((node.agent.provider(), caps), ()).0);
         }
         let lane = |(provider, caps): (&str, _)| Lane { provider: provider.to_owned(), caps, waiting: VecDeque::new() };
         let lanes = lanes.into_keys().map(lane).collect();
         Self { lanes, holds_slot: vec![false; lane_of.len()], lane_of, room, arrivals: 0 }
+    }
+
+    /// Makes a place for a worker of this node.
+    pub(super) fn add_like(&mut self, node: NodeIndex) {
+        self.lane_of.push(self.lane_of[node]);
+        self.holds_slot.push(false);
     }
 
     pub(super) fn push(&mut self, node: NodeIndex) {
@@ -53,13 +69,14 @@ impl Queue {
 
     /// Gives a slot to the node that has waited longest, of those for which there is one.
     pub(super) fn admit(&mut self, shared: &mut dyn SharedSlots) -> Option<NodeIndex> {
-        let with_room = self.lanes.iter().filter(|lane| lane.caps.iter().all(|&cap| self.room[cap] > 0));
+        let with_room =
+            self.lanes.iter().filter(|lane| lane.caps.iter().all(|&(cap, needed)| self.room[cap] >= needed));
         let mut heads: Vec<_> = with_room.filter_map(|lane| Some((*lane.waiting.front()?, &lane.provider))).collect();
         heads.sort_unstable();
         let ((_, node), _) = heads.into_iter().find(|&((_, node), provider)| shared.try_take(provider, node))?;
         let lane = &mut self.lanes[self.lane_of[node]];
         lane.waiting.pop_front();
-        lane.caps.iter().for_each(|&cap| self.room[cap] -= 1);
+        lane.caps.iter().for_each(|&(cap, taken)| self.room[cap] -= taken);
         self.holds_slot[node] = true;
         Some(node)
     }
@@ -68,7 +85,7 @@ impl Queue {
     pub(super) fn release(&mut self, node: NodeIndex) -> bool {
         let held = std::mem::take(&mut self.holds_slot[node]);
         if held {
-            self.lanes[self.lane_of[node]].caps.iter().for_each(|&cap| self.room[cap] += 1);
+            self.lanes[self.lane_of[node]].caps.iter().for_each(|&(cap, taken)| self.room[cap] += taken);
         }
         held
     }

@@ -54,3 +54,13 @@ impl BinaryEnvelope {
         serde_json::from_str::<Self>(raw).ok().filter(|found| found.kind == "binary" && is_hash(&found.sha256))
     }
 }
+
+/// What a node gave for one request.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CacheEntry {
+    pub(crate) run: super::RunId,
+
+    pub(crate) made_at: super::Timestamp,
+    /// A list of `Output`s.
+    pub(crate) outputs: Payload,
+}

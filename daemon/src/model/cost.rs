@@ -36,6 +36,10 @@ pub(crate) enum CostSource {
     LlmTokens,
     LlmTokensUnavailable,
     AgentReport,
+    Cache,
+    /// These two come from Python Binex.
+    Local,
+    SubscriptionBased,
     #[default]
     Unknown,
 }

@@ -72,6 +72,9 @@ impl Request {
 /// A reply, and the request that it answered.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Recording {
+    /// Of the loop that the node is in, from 0.
+    #[serde(default)]
+    pub(crate) pass: u32,
     pub(crate) request: Request,
     pub(crate) outputs: Vec<Output<Json>>,
 }

@@ -1,5 +1,6 @@
 //! A run is the list of its events; its state is their sum.
 
+use binex_proto::NodeStatus;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -18,6 +19,9 @@ pub(crate) enum Change {
     AttemptStarted {
         node: NodeIndex,
         inputs: Vec<ArtifactId>,
+        /// How many of the last inputs are feedback, from a loop or from a refused attempt.
+        #[serde(default, skip_serializing_if = "is_default")]
+        fed: usize,
     },
     Noted {
         node: NodeIndex,
@@ -27,6 +31,9 @@ pub(crate) enum Change {
     AttemptFailed {
         node: NodeIndex,
         failure: Failure,
+        /// Output that was refused, and the reasons.
+        #[serde(default, skip_serializing_if = "is_default")]
+        discarded: Vec<Artifact>,
     },
     /// The daemon stopped during an attempt. A held node runs again only when a person says so.
     AttemptInterrupted {
@@ -57,6 +64,12 @@ pub(crate) enum Change {
         notes: Vec<Note>,
         ending: Ending,
     },
+    /// A loop goes round again: its nodes, which have all ended, are pending once more.
+    Repeated {
+        by: NodeIndex,
+        nodes: Vec<NodeIndex>,
+        targets: Vec<NodeIndex>,
+    },
     /// What the run that this one resumes had spent.
     CarriedOver(super::Spend),
     Warned(String),
@@ -66,7 +79,7 @@ pub(crate) enum Change {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PlannedNode {
     pub(crate) id: String,
     pub(crate) agent: String,
@@ -77,6 +90,15 @@ pub(crate) struct PlannedNode {
     pub(crate) budget: Option<f64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) definition: Option<super::Definition>,
+    /// For a `foreach` node: its workers' agent. The node after it gathers their results.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) worker_agent: Option<String>,
+    /// For a worker: its `foreach` node, and the place of its item among that node's artifacts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) item: Option<(NodeIndex, usize)>,
+    /// The pattern or the `foreach` that it is part of.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) group: Option<String>,
 }
 
 /// Something that an attempt reports while it works.
@@ -95,11 +117,28 @@ pub(crate) enum Note {
     Notice(String),
     Log(String),
     Trace(Json),
+    /// A model's reply that needed another, in the adapter's own form.
+    Turn(Payload),
+    /// A finished tool call.
+    Tool(Payload),
+    /// The run that serves a `workflow://` node, and how many costs the node had before it.
+    Child(super::RunId, usize),
+    /// The run whose output the cache held.
+    CachedFrom(super::RunId),
+    /// The workspace's commit that holds what the node wrote.
+    Committed(String),
     /// Text to show a person.
     Display {
         title: String,
         text: Payload,
     },
+}
+
+impl Note {
+    /// Whether a later attempt carries on from it.
+    pub(crate) fn is_checkpoint(&self) -> bool {
+        matches!(self, Self::Turn(_) | Self::Tool(_) | Self::Child(..))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -116,6 +155,18 @@ pub(crate) enum Ending {
     /// The named node, which this one needs, failed.
     Blocked(NodeIndex),
     Cancelled,
+}
+
+impl Ending {
+    pub(crate) fn status(&self) -> NodeStatus {
+        match self {
+            Self::Completed(_) => NodeStatus::Completed,
+            Self::Failed { failure, .. } => failure.status(),
+            Self::Cancelled => NodeStatus::Cancelled,
+            Self::Blocked(_) => NodeStatus::Blocked,
+            Self::Skipped(_) => NodeStatus::Skipped,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

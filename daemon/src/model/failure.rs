@@ -1,3 +1,4 @@
+use binex_proto::NodeStatus;
 use serde::{Deserialize, Serialize};
 
 /// Why an attempt failed. Adapters choose the kind, and nothing matches on the message.
@@ -17,6 +18,9 @@ pub(crate) enum FailureKind {
     Server,
     /// The reply was empty, cut off, malformed or too large.
     BadReply,
+    /// The output does not fit the node's `output_schema`.
+    Schema,
+    Assertion,
     /// User code raised an exception.
     Exception,
     /// The process that ran user code died.
@@ -35,12 +39,25 @@ impl Failure {
     pub(crate) fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
     }
+
+    pub(crate) fn status(&self) -> NodeStatus {
+        if self.kind == FailureKind::Timeout { NodeStatus::TimedOut } else { NodeStatus::Failed }
+    }
 }
 
 impl FailureKind {
     /// Whether the same call might succeed another time.
     pub(crate) fn is_transient(self) -> bool {
-        !matches!(self, Self::Auth | Self::NotFound | Self::Rejected | Self::Config | Self::Budget | Self::Internal)
+        !matches!(
+            self,
+            Self::Auth
+                | Self::NotFound
+                | Self::Rejected
+                | Self::Config
+                | Self::Budget
+                | Self::Assertion
+                | Self::Internal
+        )
     }
 
     pub(crate) fn of_http_status(status: u16) -> Self {

@@ -1,6 +1,7 @@
 //! What a run is made of. These types are also the stored format, so a change to one must still read old records.
 
 mod artifact;
+mod context;
 mod cost;
 mod definition;
 mod event;
@@ -8,13 +9,17 @@ mod failure;
 mod ids;
 mod json;
 mod provider;
+mod python_json;
 mod question;
+mod repair;
 mod routing;
 mod run;
 mod state;
 mod time;
+mod tool_call;
 
-pub(crate) use artifact::{Artifact, BinaryEnvelope, Output, Payload};
+pub(crate) use artifact::{Artifact, BinaryEnvelope, CacheEntry, Output, Payload};
+pub(crate) use context::Context;
 pub(crate) use cost::{Cost, CostSource, Spend, rounded};
 pub(crate) use definition::{Definition, Override, Recording, Request, short_hash};
 pub(crate) use event::{Change, Ending, Event, Message, Note, PlannedNode, Skip};
@@ -22,14 +27,16 @@ pub(crate) use failure::{Failure, FailureKind};
 pub(crate) use ids::{ArtifactId, NodeIndex, RunId, hex, random_hex, sha256_hex};
 pub(crate) use json::Json;
 pub(crate) use provider::{Model, Provider, Wire};
+pub(crate) use python_json::{python_float, python_hash};
 pub(crate) use question::{Answer, Answerer, Question, QuestionKind};
 pub(crate) use routing::{Preference, Protocol, Routing, Try};
 pub(crate) use run::{Git, KeyedRequest, Progress, RunInfo, RunOptions, RunSetup, RunStatus, Snapshot};
 pub(crate) use state::{Artifacts, Attempt, AttemptEnd, NodeState, Phase, RunState, dependency_order};
 pub(crate) use time::Timestamp;
+pub(crate) use tool_call::ToolCall;
 
 /// Keeps default values out of stored records.
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -25,11 +25,17 @@ pub(crate) struct RunInfo {
     pub(crate) resumed_from: Option<RunId>,
     /// The suite and the case that it was run for.
     pub(crate) eval: Option<(String, String)>,
-    /// Where it came from, if it did not run here.
+    /// Where it came from, unless a client started it.
     pub(crate) source: Option<String>,
+    /// The run of which this one is a `workflow://` node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) parent: Option<RunId>,
 }
 
 impl RunInfo {
+    pub(crate) const FROM_SCHEDULE: &str = "schedule";
+    pub(crate) const FROM_PYTHON_BINEX: &str = "python-binex";
+
     pub(crate) fn new(id: RunId, workflow_name: String, project: PathBuf, started_at: Timestamp) -> Self {
         let (workflow_path, workflow_hash, git, budget, forked_from, resumed_from, eval, source) = Default::default();
         let started_from = project.clone();
@@ -47,11 +53,21 @@ impl RunInfo {
             resumed_from,
             eval,
             source,
+            parent: None,
         }
     }
 
     pub(crate) fn is_imported(&self) -> bool {
         self.source.as_ref().is_some_and(|source| source.starts_with("otel"))
+    }
+
+    pub(crate) fn is_from_python_binex(&self) -> bool {
+        self.source.as_deref() == Some(Self::FROM_PYTHON_BINEX)
+    }
+
+    /// Whether `latest` may mean it.
+    pub(crate) fn is_started_by_hand(&self) -> bool {
+        self.eval.is_none() && self.parent.is_none() && self.source.as_deref() != Some(Self::FROM_SCHEDULE)
     }
 
     /// Its id as people see it.
@@ -164,10 +180,22 @@ pub(crate) struct RunOptions {
     pub(crate) gateway: Option<String>,
     /// The context that the A2A caller which started the run gave it.
     pub(crate) a2a_context: Option<String>,
-    /// For an offline run: the replies that stand in for models and agents, by node id.
-    pub(crate) recordings: Option<BTreeMap<String, super::Recording>>,
+    /// For an offline run: the replies that stand in for models and agents, by node id and pass.
+    pub(crate) recordings: Option<BTreeMap<String, Vec<super::Recording>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) request: Option<KeyedRequest>,
+    /// Whether every node uses the cache, and whether a miss then fails it.
+    pub(crate) cache: bool,
+    pub(crate) offline: bool,
+    /// Whether a person at a terminal decides when a loop reaches its limit.
+    pub(crate) is_attended: bool,
+    /// For a `workflow://` node's run: the files of the runs above it, and what they have left to spend.
+    pub(crate) callers: Vec<PathBuf>,
+    pub(crate) max_cost: Option<f64>,
+    /// The folder that the workspace is made from.
+    pub(crate) workspace_source: Option<PathBuf>,
+    /// For a replay: the run whose workspace it starts from, and the commits of the nodes that it reuses.
+    pub(crate) workspace_from: Option<(RunId, Vec<String>)>,
 }
 
 /// Hashes of an idempotency key, and of the request that came with it.

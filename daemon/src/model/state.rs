@@ -36,6 +36,14 @@ pub(crate) struct NodeState {
     /// Its places in the run's `costs`.
     pub(crate) costs: Vec<usize>,
     pub(crate) reused_from: Option<RunId>,
+    /// How often a loop has brought it round again.
+    pub(crate) pass: u32,
+    /// How often it has itself sent a loop round, since an outer loop last did.
+    pub(crate) repeats: u32,
+    /// What its next attempt gets beyond its dependencies' output, each with its producer.
+    pub(crate) feedback: Vec<(NodeIndex, Artifact)>,
+    /// For a `foreach` node, the workers of this pass.
+    pub(crate) workers: std::ops::Range<NodeIndex>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -56,6 +64,11 @@ pub(crate) struct Attempt {
     /// All but its costs, which the run keeps.
     pub(crate) notes: Vec<Note>,
     pub(crate) end: Option<(Timestamp, AttemptEnd)>,
+    pub(crate) pass: u32,
+    /// How many of the last inputs are feedback.
+    pub(crate) fed: usize,
+    /// What it gave, if a retry or a loop has since taken its place.
+    pub(crate) superseded: Vec<Artifact>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -93,15 +106,18 @@ impl RunState {
         self.event_count += 1;
         match change {
             Change::Planned(plans) => {
-                self.nodes.extend(plans.into_iter().map(NodeState::new));
+                self.nodes.reserve_exact(plans.len());
+                for plan in plans {
+                    if let Some((parent, item)) = plan.item {
+                        let index = self.nodes.len();
+                        self.nodes[parent].workers = index - item..index + 1;
+                        self.nodes[parent + 1].plan.after.push(index);
+                    }
+                    self.nodes.push(NodeState::new(plan));
+                }
                 self.progress.total = self.nodes.len() as u32;
             }
-            Change::AttemptStarted { node, inputs } => {
-                let node = &mut self.nodes[node];
-                node.phase = Phase::Running;
-                node.attempts.reserve_exact(1);
-                node.attempts.push(Attempt { started_at: at, inputs, notes: Vec::new(), end: None });
-            }
+            Change::AttemptStarted { node, inputs, fed } => self.nodes[node].start_attempt(at, inputs, fed, Vec::new()),
             Change::Noted { node, note: Note::Cost(cost) } => {
                 self.nodes[node].spend.add(&cost);
                 self.progress.spend.add(&cost);
@@ -113,10 +129,18 @@ impl RunState {
                     attempt.notes.push(note);
                 }
             }
-            Change::AttemptFailed { node, failure } => {
-                self.nodes[node].end_attempt(at, AttemptEnd::Failed(failure));
-                self.nodes[node].phase = Phase::Backoff;
+            Change::AttemptFailed { node: index, failure, discarded } => {
+                let node = &mut self.nodes[index];
+                node.end_attempt(at, AttemptEnd::Failed(failure));
+                node.phase = Phase::Backoff;
+                self.artifact_count += discarded.len() as u32;
+                if let Some(attempt) = node.attempts.last_mut().filter(|_| !discarded.is_empty()) {
+                    node.feedback.retain(|&(producer, _)| producer != index);
+                    node.feedback.splice(..0, discarded.iter().map(|artifact| (index, artifact.clone())));
+                    attempt.superseded = discarded;
+                }
             }
+            Change::Repeated { by, nodes, targets } => self.repeat(by, &nodes, &targets),
             Change::AttemptInterrupted { node, held } => {
                 self.nodes[node].end_attempt(at, AttemptEnd::Interrupted);
                 self.nodes[node].phase = if held { Phase::Held } else { Phase::Pending };
@@ -138,7 +162,7 @@ impl RunState {
             Change::NodeEnded { node, ending } => self.end_node(node, at, ending),
             Change::Reused { node, from, inputs, notes, ending } => {
                 self.nodes[node].reused_from = Some(from);
-                self.nodes[node].attempts.push(Attempt { started_at: at, inputs, notes, end: None });
+                self.nodes[node].start_attempt(at, inputs, 0, notes);
                 self.end_node(node, at, ending);
             }
             Change::CarriedOver(spend) => self.progress.spend = spend,
@@ -156,18 +180,55 @@ impl RunState {
         if node.phase == Phase::Asking {
             progress.open_questions -= 1;
         }
-        let (count, end) = match &ending {
-            Ending::Completed(_) => (&mut progress.completed, AttemptEnd::Completed),
-            Ending::Failed { failure, .. } => (&mut progress.failed, AttemptEnd::Failed(failure.clone())),
-            Ending::Skipped(_) => (&mut progress.skipped, AttemptEnd::Cancelled),
-            Ending::Blocked(_) => (&mut progress.blocked, AttemptEnd::Cancelled),
-            Ending::Cancelled => (&mut progress.cancelled, AttemptEnd::Cancelled),
+        *count_of(progress, &ending) += 1;
+        let end = match &ending {
+            Ending::Completed(_) => AttemptEnd::Completed,
+            Ending::Failed { failure, .. } => AttemptEnd::Failed(failure.clone()),
+            _ => AttemptEnd::Cancelled,
         };
-        *count += 1;
         node.end_attempt(at, end);
         node.phase = Phase::Ended(ending);
         node.ended_at = Some(at);
         self.artifact_count += node.artifacts().len() as u32;
+    }
+
+    /// Each target gets the targets' last output, then the feedback of the node that sent them back, or else its output.
+    fn repeat(&mut self, by: NodeIndex, nodes: &[NodeIndex], targets: &[NodeIndex]) {
+        let outputs_of =
+            |node: NodeIndex| self.nodes[node].outputs().iter().map(move |artifact| (node, artifact.clone()));
+        let is_feedback = |(_, artifact): &(_, Artifact)| artifact.output.kind == "feedback";
+        let has_feedback = outputs_of(by).any(|it| is_feedback(&it));
+        let earlier = targets
+            .iter()
+            .flat_map(|&target| outputs_of(target))
+            .filter(|it| it.0 != by || has_feedback && !is_feedback(it));
+        let feedback: Vec<_> = earlier.chain(outputs_of(by).filter(|it| !has_feedback || is_feedback(it))).collect();
+        for &index in nodes {
+            let node = &mut self.nodes[index];
+            let artifacts = node.artifacts().to_vec();
+            if let Some(attempt) = node.attempts.last_mut().filter(|attempt| attempt.pass == node.pass) {
+                attempt.superseded.extend(artifacts);
+            }
+            node.ending().into_iter().for_each(|ending| *count_of(&mut self.progress, ending) -= 1);
+            (node.phase, node.ended_at, node.reused_from, node.workers) = (Phase::Pending, None, None, 0..0);
+            (node.pass, node.repeats) = (node.pass + 1, if index == by { node.repeats + 1 } else { 0 });
+            node.feedback = if targets.contains(&index) { feedback.clone() } else { Vec::new() };
+        }
+    }
+
+    /// The other runs without which this one could not be read whole.
+    pub(crate) fn related_runs(&self) -> impl Iterator<Item = RunId> {
+        let notes = self.nodes.iter().flat_map(|node| &node.attempts).flat_map(|attempt| &attempt.notes);
+        let noted = notes.filter_map(|note| match note {
+            Note::Child(run, _) | Note::CachedFrom(run) => Some(*run),
+            _ => None,
+        });
+        noted.chain(self.nodes.iter().filter_map(|node| node.reused_from))
+    }
+
+    /// Whether a node is a worker whose failure its `foreach` has gone on without.
+    pub(crate) fn is_tolerated(&self, node: &NodeState) -> bool {
+        node.plan.item.is_some_and(|(parent, _)| !matches!(self.nodes[parent + 1].ending(), Some(Ending::Blocked(_))))
     }
 
     pub(crate) fn node_named(&self, id: &str) -> Option<NodeIndex> {
@@ -176,7 +237,7 @@ impl RunState {
 
     pub(crate) fn artifacts(&self) -> Artifacts<'_> {
         let nodes = self.nodes.iter();
-        nodes.flat_map(|node| node.artifacts().iter().map(move |artifact| (artifact.id, (node, artifact)))).collect()
+        nodes.flat_map(|node| node.all_artifacts().map(move |artifact| (artifact.id, (node, artifact)))).collect()
     }
 
     pub(crate) fn is_open(&self, question: usize) -> bool {
@@ -198,6 +259,16 @@ impl RunState {
     }
 }
 
+fn count_of<'a>(progress: &'a mut Progress, ending: &Ending) -> &'a mut u32 {
+    match ending {
+        Ending::Completed(_) => &mut progress.completed,
+        Ending::Failed { .. } => &mut progress.failed,
+        Ending::Skipped(_) => &mut progress.skipped,
+        Ending::Blocked(_) => &mut progress.blocked,
+        Ending::Cancelled => &mut progress.cancelled,
+    }
+}
+
 impl NodeState {
     fn new(plan: PlannedNode) -> Self {
         Self {
@@ -209,7 +280,46 @@ impl NodeState {
             ended_at: None,
             costs: Vec::new(),
             reused_from: None,
+            pass: 0,
+            repeats: 0,
+            feedback: Vec::new(),
+            workers: 0..0,
         }
+    }
+
+    fn start_attempt(&mut self, started_at: Timestamp, inputs: Vec<ArtifactId>, fed: usize, notes: Vec<Note>) {
+        self.phase = Phase::Running;
+        self.attempts.reserve_exact(usize::from(self.attempts.is_empty()));
+        self.attempts.push(Attempt {
+            started_at,
+            inputs,
+            notes,
+            end: None,
+            pass: self.pass,
+            fed,
+            superseded: Vec::new(),
+        });
+    }
+
+    /// Those of this pass.
+    pub(crate) fn current_attempts(&self) -> &[Attempt] {
+        &self.attempts[self.attempts.partition_point(|attempt| attempt.pass < self.pass)..]
+    }
+
+    /// The attempts whose work the latest one carries on: those since the last whose output was refused.
+    pub(crate) fn continued_attempts(&self) -> &[Attempt] {
+        self.current_attempts().rsplit(|attempt| !attempt.superseded.is_empty()).next().unwrap_or_default()
+    }
+
+    /// With those of earlier passes and attempts, oldest first.
+    pub(crate) fn all_artifacts(&self) -> impl Iterator<Item = &Artifact> {
+        self.attempts.iter().flat_map(|attempt| &attempt.superseded).chain(self.artifacts())
+    }
+
+    /// What one of its artifacts was made from.
+    pub(crate) fn inputs_of(&self, id: ArtifactId) -> &[ArtifactId] {
+        let earlier = self.attempts.iter().find(|attempt| attempt.superseded.iter().any(|artifact| artifact.id == id));
+        earlier.or(self.attempts.last()).map_or(&[], |attempt| &attempt.inputs)
     }
 
     fn end_attempt(&mut self, at: Timestamp, end: AttemptEnd) {
@@ -251,7 +361,7 @@ impl NodeState {
     }
 
     pub(crate) fn failed_attempts(&self) -> u32 {
-        self.attempts.iter().filter_map(Attempt::failure).count() as u32
+        self.current_attempts().iter().filter_map(Attempt::failure).count() as u32
     }
 
     /// The time spent in attempts. Queueing and backoff are not latency.

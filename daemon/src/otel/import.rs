@@ -49,7 +49,7 @@ pub(crate) fn to_events(
     let mut taken = HashMap::new();
     let plan = |(span, parent): (&Span, &Option<usize>)| {
         let (id, agent) = (node_id(&mask(&span.name), &mut taken), format!("otel://{}", span.scope));
-        PlannedNode { id, agent, after: Vec::from_iter(*parent), budget: None, definition: None }
+        PlannedNode { id, agent, after: Vec::from_iter(*parent), ..PlannedNode::default() }
     };
     let started = spans.first().map(|span| span.start).unwrap_or_default();
     let mut events = vec![Event(started, Change::Planned(spans.iter().zip(&parents).map(plan).collect()))];
@@ -66,7 +66,7 @@ pub(crate) fn to_events(
         let (input, output) = (artifact("prompt", INPUT)?, artifact("llm_output", OUTPUT)?);
         events.push(Event(
             span.start,
-            Change::AttemptStarted { node, inputs: input.iter().map(|input| input.id).collect() },
+            Change::AttemptStarted { node, inputs: input.iter().map(|input| input.id).collect(), fed: 0 },
         ));
         let model = first(span, MODEL).and_then(Value::as_str).map(String::from);
         let notes = [

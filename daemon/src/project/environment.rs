@@ -53,7 +53,7 @@ impl Environments {
     }
 
     pub(crate) fn assemble(&self, project: &Project, client: &Variables) -> Result<Environment> {
-        if !client.is_empty() && crate::lock(&self.base).is_none() {
+        if client.contains_key("PATH") && crate::lock(&self.base).is_none() {
             self.set_base(client)?;
         }
         let mut variables = client.clone();

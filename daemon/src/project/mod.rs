@@ -4,14 +4,18 @@ mod dotenv;
 mod environment;
 mod git;
 mod interpreter;
+mod process;
 mod secrets;
+mod workspace;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use environment::{Environment, Environments, Variables};
 pub(crate) use git::GitProbe;
 pub(crate) use interpreter::find_interpreter;
-pub(crate) use secrets::{Secrets, StreamMask, has_secret_name, is_secret_var};
+pub(crate) use process::ProcessGroup;
+pub(crate) use secrets::{PRIVATE_FILES, Secrets, StreamMask, has_secret_name, is_private_file, is_secret_var};
+pub(crate) use workspace::{Seed, Workspace};
 
 /// A folder, and the project that it is in.
 #[derive(Debug, Clone)]

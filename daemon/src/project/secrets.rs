@@ -50,6 +50,14 @@ impl Secrets {
     }
 }
 
+/// Files and folders that no model may use, and that are not copied into a workspace.
+pub(crate) const PRIVATE_FILES: &[&str] = &[".env", ".envrc", ".git", ".binex", ".ssh", ".aws", ".gnupg", ".netrc"];
+
+pub(crate) fn is_private_file(name: &std::ffi::OsStr) -> bool {
+    let name = name.to_string_lossy().to_lowercase();
+    PRIVATE_FILES.contains(&name.as_str()) || name.starts_with(".env.") && name != ".env.example"
+}
+
 pub(crate) fn has_secret_name(name: &str) -> bool {
     let name = name.to_uppercase();
     ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.contains(word)) || name == "VERTEXAI_CREDENTIALS"

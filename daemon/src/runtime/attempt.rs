@@ -12,12 +12,13 @@ use tokio::sync::{Notify, oneshot};
 use super::handle::Message;
 use super::slots::Slot;
 use super::{LiveRun, Runtime};
-use crate::adapters::{Call, Host, InputArtifact, Reply, Scope};
+use crate::adapters::{Call, Host, InputArtifact, Scope};
 use crate::engine::{AttemptId, Input, Job};
 use crate::http::too_large;
-use crate::model::{Failure, FailureKind, Json, Note, Output, Payload, Question, excerpt};
+use crate::model::{Failure, FailureKind, Json, NodeIndex, Note, Output, Payload, Question, excerpt};
 use crate::project::StreamMask;
 use crate::store::{Blobs, StoreError};
+use crate::workflow::Agent;
 
 /// How long a retry is held back so that it does not overtake the cancel of the attempt before it.
 const CANCEL_HEAD_START: Duration = Duration::from_millis(250);
@@ -25,10 +26,14 @@ const MAX_LOG_BYTES: usize = 1 << 20;
 const MAX_ERROR_CHARS: usize = 16_000;
 
 pub(super) struct Attempt {
-    runtime: Arc<Runtime>,
+    pub(super) runtime: Arc<Runtime>,
     run: LiveRun,
     scope: Arc<Scope>,
-    id: AttemptId,
+    pub(super) id: AttemptId,
+    /// Of the node that describes it.
+    spec: NodeIndex,
+    /// What its output has cost so far.
+    pub(super) spent: Mutex<f64>,
     /// What the node may still spend.
     allowance: Mutex<Option<f64>>,
     slot: Arc<Slot>,
@@ -45,6 +50,8 @@ impl Attempt {
             run,
             scope,
             id: job.attempt,
+            spec: job.context.worker.as_ref().map_or(job.attempt.node, |&(_, parent)| parent),
+            spent: Mutex::new(job.context.spent),
             allowance: Mutex::new(job.allowance),
             slot,
             heartbeat,
@@ -56,7 +63,7 @@ impl Attempt {
     /// The attempt stops when `dismissed` closes.
     pub(super) fn launch(self, job: Job, dismissed: oneshot::Receiver<()>) {
         let runtime = self.runtime.clone();
-        let is_human = self.scope.workflow.nodes[self.id.node].agent.is_human();
+        let is_human = self.scope.workflow.nodes[self.spec].agent.is_human();
         let mut work = Box::pin(Arc::new(self).perform(job, dismissed));
         // Human steps begin in place, so that questions come in file order and piped answers land where expected.
         if !is_human || (&mut work).now_or_never().is_none() {
@@ -74,7 +81,7 @@ impl Attempt {
     }
 
     async fn perform(self: Arc<Self>, job: Job, dismissed: oneshot::Receiver<()>) {
-        let call = match self.call_for(job).await {
+        let mut call = match self.call_for(job).await {
             Ok(call) => call,
             Err(failure) => return self.fail(failure),
         };
@@ -82,7 +89,7 @@ impl Attempt {
         let outcome = tokio::select! {
             biased;
             _ = dismissed => None,
-            reply = AssertUnwindSafe(adapter.execute(&call)).catch_unwind() => Some(Ok(reply)),
+            reply = AssertUnwindSafe(self.work(adapter, &mut call)).catch_unwind() => Some(Ok(reply)),
             overrun = self.overrun() => Some(Err(overrun)),
         };
         self.flush_tokens();
@@ -100,10 +107,9 @@ impl Attempt {
                 self.fail(Failure::new(FailureKind::Internal, "a fault in Binex; see binexd.log"));
                 adapter.cancel(&call).await;
             }
-            Some(Ok(Ok(reply))) => match async { self.seal(reply?).await }.await {
-                Ok(input) => self.run.send(Message::Input(input)),
-                Err(failure) => self.fail(failure),
-            },
+            Some(Ok(Ok(Ok(Some(input))))) => self.run.send(Message::Input(input)),
+            Some(Ok(Ok(Ok(None)))) => self.run.send(Message::Suspended(self.id.node)),
+            Some(Ok(Ok(Err(failure)))) => self.fail(failure),
         }
     }
 
@@ -112,6 +118,7 @@ impl Attempt {
         for (producer, artifact) in job.inputs {
             let Output { kind, content, partial, metadata } = artifact.output;
             let content = fetch(&self.runtime, content).await?;
+            let producer = if producer == self.id.node { self.spec } else { producer };
             artifacts.push(InputArtifact {
                 id: artifact.id,
                 producer,
@@ -123,18 +130,13 @@ impl Attempt {
             });
         }
         let mut call = Call {
-            scope: self.scope.clone(),
-            host: self.clone(),
-            run: self.run.info().id,
-            node: self.id.node,
             attempt: self.id.number,
             earlier_failures: job.earlier_failures,
-            system_prompt: None,
-            inputs: Default::default(),
             artifacts,
             answer: job.answer,
             continuation: job.continuation,
-            started: tokio::time::Instant::now(),
+            context: job.context,
+            ..Call::new(self.scope.clone(), self.clone(), self.run.info().id, self.spec)
         };
         call.resolve_references();
         Ok(call)
@@ -142,7 +144,7 @@ impl Attempt {
 
     /// Completes, with the message, when the attempt has passed one of its time limits.
     async fn overrun(&self) -> String {
-        let node = &self.scope.workflow.nodes[self.id.node];
+        let node = &self.scope.workflow.nodes[self.spec];
         let deadline = async {
             match (node.deadline, self.scope.config.limits.call) {
                 _ if node.agent.is_human() => std::future::pending().await,
@@ -150,9 +152,9 @@ impl Attempt {
                     tokio::time::sleep(deadline).await;
                     format!("timed out: no result within the deadline of {} ms", deadline.as_millis())
                 }
-                (None, limit) if node.agent.is_remote() => {
-                    // Each model has this limit to itself, and falls back when it passes it.
-                    tokio::time::sleep(limit * node.agent.calls_at_most()).await;
+                // Each call to a model or a tool has this limit to itself.
+                (None, limit) if matches!(node.agent, Agent::A2a(_)) => {
+                    tokio::time::sleep(limit).await;
                     format!("timed out after {} s, the limit for a call without `deadline_ms`", limit.as_secs())
                 }
                 _ => std::future::pending().await,
@@ -166,17 +168,13 @@ impl Attempt {
         tokio::select! { message = deadline => message, message = silence => message }
     }
 
-    async fn seal(&self, reply: Reply) -> Result<Input, Failure> {
-        let outputs = match reply {
-            Reply::Outputs(outputs) => outputs,
-            Reply::Ask(question) => {
-                let continuation = question.continuation.map(|json| self.scope.secrets.mask_json(&json));
-                return Ok(Input::Asked(
-                    self.id,
-                    Question { text: self.mask(&question.text), continuation, ..question },
-                ));
-            }
-        };
+    pub(super) fn ask(&self, question: Question) -> Input {
+        let continuation = question.continuation.map(|json| self.scope.secrets.mask_json(&json));
+        Input::Asked(self.id, Question { text: self.mask(&question.text), continuation, ..question })
+    }
+
+    /// Masks outputs, and stores the large ones.
+    pub(super) async fn seal(&self, outputs: Vec<Output<Json>>) -> Result<Vec<Output<Payload>>, Failure> {
         let mut sealed = Vec::with_capacity(outputs.len());
         for Output { kind, content, partial, metadata } in outputs {
             let metadata = metadata.map(|json| self.scope.secrets.mask_json(&json));
@@ -185,12 +183,15 @@ impl Attempt {
             }
             sealed.push(Output { kind: self.mask(&kind), content: self.keep(content).await?, partial, metadata });
         }
-        Ok(Input::Produced(self.id, sealed))
+        Ok(sealed)
+    }
+
+    pub(super) fn presentable(&self, failure: Failure) -> Failure {
+        Failure { message: excerpt(&self.mask(&failure.message), MAX_ERROR_CHARS), ..failure }
     }
 
     fn fail(&self, failure: Failure) {
-        let message = excerpt(&self.mask(&failure.message), MAX_ERROR_CHARS);
-        self.run.send(Message::Input(Input::Failed(self.id, Failure { message, ..failure })));
+        self.run.send(Message::Input(Input::Failed(self.id, self.presentable(failure))));
     }
 
     fn mask(&self, text: &str) -> String {
@@ -225,6 +226,7 @@ impl Host for Attempt {
             }
             Note::Cost(mut cost) => {
                 crate::lock(&self.allowance).iter_mut().for_each(|left| *left -= cost.amount.unwrap_or(0.0));
+                *crate::lock(&self.spent) += cost.amount.unwrap_or(0.0);
                 self.run.spend().add(&cost);
                 [&mut cost.model, &mut cost.unit, &mut cost.currency]
                     .into_iter()
@@ -239,7 +241,12 @@ impl Host for Attempt {
                     .for_each(|text| *text = self.mask(text));
                 Some(Note::Tried(tried))
             }
-            Note::Prompt(_) => Some(note),
+            Note::Prompt(_)
+            | Note::Turn(_)
+            | Note::Tool(_)
+            | Note::Child(..)
+            | Note::CachedFrom(_)
+            | Note::Committed(_) => Some(note),
         };
         note.into_iter().for_each(|note| self.run.send(Message::Input(Input::Noted(self.id, note))));
     }
@@ -263,14 +270,30 @@ impl Host for Attempt {
         Ok(if is_small { keep(&self.runtime) } else { self.runtime.blocking(keep).await }?)
     }
 
-    fn may_spend(&self) -> Result<(), Failure> {
-        let run_budget = self.scope.workflow.budget.filter(|budget| budget.stops);
-        let whose = match *crate::lock(&self.allowance) {
-            Some(left) if left < 0.0 => "node",
-            _ if run_budget.is_some_and(|budget| self.run.spend().known > budget.max_cost) => "run",
-            _ => return Ok(()),
-        };
-        Err(Failure::new(FailureKind::Budget, format!("the {whose}'s budget is spent, so no further call is made")))
+    async fn fetch(&self, payload: Payload) -> Result<Json, Failure> {
+        fetch(&self.runtime, payload).await
+    }
+
+    async fn commit(&self, note: Note) {
+        self.note(note);
+        // A run that takes no more commits has ended or stopped, and must not be acted for.
+        if self.run.flush().await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    fn budget_left(&self) -> Option<(f64, &'static str)> {
+        let run = self
+            .scope
+            .workflow
+            .budget
+            .filter(|budget| budget.stops)
+            .map(|budget| (budget.max_cost - self.run.spend().known, "run"));
+        let node = crate::lock(&self.allowance).map(|left| (left, "node"));
+        node.into_iter()
+            .chain(run)
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|(left, whose)| (crate::model::rounded(left), whose))
     }
 
     async fn adopt_blob(&self, sha256: String) -> Result<(), Failure> {
@@ -292,11 +315,25 @@ impl Host for Attempt {
     }
 }
 
-pub(super) async fn fetch(runtime: &Arc<Runtime>, payload: Payload) -> Result<Json, Failure> {
+async fn fetch(runtime: &Arc<Runtime>, payload: Payload) -> Result<Json, Failure> {
     match payload {
         Payload::Inline(json) => Ok(json),
         blob => Ok(runtime.blocking(move |runtime| runtime.store.blobs().fetch(&blob)).await?),
     }
+}
+
+pub(super) async fn fetch_all(
+    runtime: &Arc<Runtime>,
+    payloads: Vec<Option<Payload>>,
+) -> Result<Vec<Option<Json>>, Failure> {
+    let mut contents = Vec::new();
+    for payload in payloads {
+        contents.push(match payload {
+            Some(payload) => Some(fetch(runtime, payload).await?),
+            None => None,
+        });
+    }
+    Ok(contents)
 }
 
 impl From<StoreError> for Failure {

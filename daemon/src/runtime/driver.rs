@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::attempt::{self, Attempt};
 use super::handle::{Command, Message, Port};
 use super::slots::RunSlots;
+use super::webhook::Delivery;
 use super::{Brought, Committed, LiveRun, Runtime};
 use crate::adapters::Scope;
 use crate::engine::{Effect, Input, Ledger, Machine};
@@ -33,6 +34,7 @@ pub(super) struct Driver {
     setup: Option<RunSetup>,
     /// Replies that wait for the next commit.
     acknowledgements: Vec<Acknowledgement>,
+    last_webhook: Option<tokio::task::JoinHandle<()>>,
 }
 
 /// A run whose workflow is loaded.
@@ -49,7 +51,15 @@ struct Active {
 
 impl Driver {
     pub(super) fn new(runtime: Arc<Runtime>, run: LiveRun, port: Port, setup: Option<RunSetup>) -> Self {
-        Self { position: run.committed().position, runtime, run, port, setup, acknowledgements: Vec::new() }
+        Self {
+            position: run.committed().position,
+            runtime,
+            run,
+            port,
+            setup,
+            acknowledgements: Vec::new(),
+            last_webhook: None,
+        }
     }
 
     pub(super) async fn start(mut self, ledger: Ledger, scope: Scope) {
@@ -85,7 +95,7 @@ impl Driver {
         };
         ledger.set_status(Timestamp::now(), RunStatus::Interrupted, Some(obstacle.message.clone()));
         loop {
-            self.commit(ledger).await?;
+            self.commit(ledger, None).await?;
             if ledger.state().progress.status.is_final() {
                 return Ok(None);
             }
@@ -118,7 +128,15 @@ impl Driver {
 
     async fn restore(&mut self, brought: Brought, ledger: &Ledger) -> Result<Scope> {
         let run = self.run.clone();
-        let unended: Vec<_> = ledger.state().nodes.iter().map(|node| node.ending().is_none()).collect();
+        let state = ledger.state();
+        // A `foreach` node stands for its workers.
+        let is_open = |index: usize| state.nodes[index].ending().is_none();
+        let unended: Vec<_> = state
+            .nodes
+            .iter()
+            .enumerate()
+            .map(|(index, node)| is_open(index) || node.workers.clone().any(is_open))
+            .collect();
         let (scope, renewed) =
             self.runtime.blocking(move |runtime| runtime.restore(run.info(), &unended, &brought)).await?;
         self.setup = renewed;
@@ -144,7 +162,7 @@ impl Driver {
             let ledger = active.machine.ledger();
             let is_due = active.draining || notes_due.is_some_and(|due| due <= Instant::now());
             if ledger.is_urgent() || is_due || !self.acknowledgements.is_empty() {
-                self.commit(ledger).await?;
+                self.commit(ledger, Some(&active.scope)).await?;
             }
             notes_due = ledger.has_unstored().then(|| notes_due.unwrap_or_else(|| Instant::now() + NOTE_DELAY));
             let is_over = ledger.state().progress.status.is_final();
@@ -182,13 +200,24 @@ impl Driver {
         });
     }
 
-    async fn commit(&mut self, ledger: &mut Ledger) -> Result<()> {
+    async fn commit(&mut self, ledger: &mut Ledger, scope: Option<&Scope>) -> Result<()> {
         if ledger.has_unstored() {
             let (events, setup, info) = (ledger.take_unstored(), self.setup.take(), self.run.info());
-            let progress = &ledger.state().progress;
-            let commit = Commit { info, setup: setup.as_ref(), at: self.position, events: &events, progress };
+            let (state, started) = (ledger.state(), Instant::now());
+            let delivery = scope.and_then(|scope| Delivery::of(&events, info, state, scope));
+            let (progress, shelved) = (&state.progress, delivery.as_ref().and_then(Delivery::shelved));
+            let commit = Commit { info, setup: setup.as_ref(), at: self.position, events: &events, progress, shelved };
             self.position = self.runtime.store.commit(commit).await?;
-            self.port.publish.send_replace(Committed { progress: progress.clone(), position: self.position });
+            self.runtime.metrics.count(&events, state, started.elapsed());
+            let before =
+                self.port.publish.send_replace(Committed { progress: progress.clone(), position: self.position });
+            if before.position == 0 || before.progress.status != progress.status {
+                self.runtime.changes.send_replace(());
+            }
+            if let Some((delivery, scope)) = delivery.zip(scope) {
+                let (url, earlier) = (scope.workflow.webhook.clone().unwrap_or_default(), self.last_webhook.take());
+                self.last_webhook = Some(self.runtime.deliver(delivery, url, scope.env.clone(), earlier));
+            }
         }
         self.acknowledgements.drain(..).for_each(|(reply, outcome)| _ = reply.send(outcome));
         Ok(())
@@ -198,13 +227,17 @@ impl Driver {
         let input = match message {
             Message::Input(input) => Some(input),
             Message::SlotGranted => None,
+            Message::Suspended(node) => {
+                active.in_flight.remove(&node);
+                None
+            }
             Message::Command(command, reply) => {
                 let input = self.input_for(*command, active);
                 self.acknowledgements.push((reply, input.as_ref().map(drop).map_err(Error::clone)));
                 input.ok().flatten()
             }
         };
-        if let Some(Input::Produced(attempt, _) | Input::Asked(attempt, _) | Input::Failed(attempt, _)) = &input {
+        if let Some(Input::Produced(attempt, ..) | Input::Asked(attempt, _) | Input::Failed(attempt, _)) = &input {
             active.in_flight.remove(&attempt.node);
         }
         input.into_iter().for_each(|input| active.machine.handle(input, Timestamp::now()));
@@ -249,7 +282,7 @@ impl Driver {
             }
             Effect::Fetch(node, payload) => {
                 active.errands.spawn(async move {
-                    run.send(Message::Input(Input::Fetched(node, attempt::fetch(&runtime, payload).await)));
+                    run.send(Message::Input(Input::Fetched(node, attempt::fetch_all(&runtime, payload).await)));
                 });
             }
             Effect::Later(wait, input) => {

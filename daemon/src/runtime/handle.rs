@@ -28,6 +28,8 @@ pub(super) enum Message {
     Input(Input),
     /// A slot that the run was waiting for is now its own.
     SlotGranted,
+    /// The node's attempt has stopped for a drain, and is taken up at the next start.
+    Suspended(NodeIndex),
     /// Acknowledged once its effect is on disk.
     Command(Box<Command>, oneshot::Sender<Result<()>>),
 }
@@ -128,6 +130,11 @@ impl LiveRun {
     /// Fails if the run needs variables, and these are not they.
     pub(crate) async fn supply(&self, brought: Brought) -> Result<()> {
         self.command(Command::Supply(brought)).await
+    }
+
+    /// Returns once all that was sent before is on disk.
+    pub(super) async fn flush(&self) -> Result<()> {
+        self.command(Command::Inspect(Box::new(|_| {}))).await
     }
 
     pub(crate) async fn release(&self) -> Result<()> {

@@ -1,11 +1,16 @@
 //! Drives runs: one task each, which feeds the engine, commits its events and then carries out its effects.
 
 mod attempt;
+mod cache;
+mod checks;
 mod driver;
 mod handle;
+mod metrics;
+mod pipeline;
 mod restore;
 mod setup;
 mod slots;
+mod webhook;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -30,6 +35,13 @@ pub(crate) struct Runtime {
     pub(crate) config: ConfigFile,
     pub(crate) environments: Environments,
     pub(crate) adapters: Adapters,
+    pub(crate) metrics: metrics::Metrics,
+    /// A clean-up holds it alone. Whatever is about to name a run or a blob, and is not a live run, shares it.
+    pub(crate) upkeep: Arc<tokio::sync::RwLock<()>>,
+    /// Ticks whenever a run starts or changes its status.
+    pub(crate) changes: tokio::sync::watch::Sender<()>,
+    pub(crate) home: std::path::PathBuf,
+    http: crate::http::Clients,
     slots: slots::ProviderSlots,
     live: Mutex<BTreeMap<RunId, LiveRun>>,
     pub(crate) stopping: CancellationToken,
@@ -39,11 +51,17 @@ pub(crate) struct Runtime {
 
 impl Runtime {
     pub(crate) fn new(home: &std::path::Path, store: Store, config: ConfigFile) -> Arc<Self> {
+        let http = crate::http::Clients::default();
         Arc::new(Self {
             store,
             config,
             environments: Environments::open(home),
-            adapters: Adapters::new(home),
+            adapters: Adapters::new(home, http.clone()),
+            metrics: metrics::Metrics::default(),
+            upkeep: Default::default(),
+            changes: Default::default(),
+            home: home.to_owned(),
+            http,
             slots: slots::ProviderSlots::default(),
             live: Mutex::default(),
             stopping: CancellationToken::new(),
@@ -97,7 +115,7 @@ impl Runtime {
             crate::lock(&self.live).insert(id, run.clone());
             self.tasks.spawn(Driver::new(self.clone(), run, port, None).recover(Ledger::new(state)));
         }
-        Ok(())
+        self.resume_webhooks()
     }
 
     /// A run that has not ended.

@@ -73,9 +73,16 @@ impl Runtime {
         let file = info.workflow_path.as_deref().unwrap_or(Path::new("")).to_string_lossy();
         let workflow = workflow.ok_or_else(|| crate::document::refusal(&file, diagnostics))?;
 
-        // Python code may or may not have used these, so `force` also lets it go on without them.
+        let mut unended = unended.to_vec();
+        for (closer, node) in workflow.nodes.iter().enumerate() {
+            let may_repeat = unended.get(closer) == Some(&true);
+            node.back_edges.iter().flat_map(|edge| &edge.body).for_each(|&member| unended[member] |= may_repeat);
+        }
+        // Python code and other workflows may or may not have used these, so `force` also lets it go on without them.
         if !brought.force
-            && workflow.nodes.iter().zip(unended).any(|(node, &unended)| unended && node.agent.is_python())
+            && workflow.nodes.iter().zip(unended).any(|(node, unended)| {
+                unended && (node.uses_python() || matches!(node.agent, workflow::Agent::Child(_)))
+            })
         {
             search.pin(&setup.python_variables, &mut env);
             search.conclude(info.id)?;
@@ -90,7 +97,7 @@ impl Runtime {
                 unmasked.iter().map(|&(name, ref value)| (name.clone(), self.store.fingerprint(value))).collect();
         }
         let mut scope = Scope::new(workflow, project, env, secrets, config);
-        scope.options = setup.options;
+        scope.set_options(setup.options);
         gateway.iter().try_for_each(|file| self.attach_gateway(&mut scope, file))?;
         Ok((scope, renewed))
     }

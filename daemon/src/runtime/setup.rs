@@ -12,9 +12,9 @@ use crate::adapters::Scope;
 use crate::engine::{Ledger, Machine};
 use crate::gateway::GatewayFile;
 use crate::http::NETWORK_VARIABLES;
-use crate::model::{Json, Provider, RunId, RunInfo, RunSetup, Snapshot, Timestamp, sha256_hex};
+use crate::model::{Json, Provider, RunId, RunInfo, RunSetup, Snapshot, Timestamp, sha256_hex, short_hash};
 use crate::project::{Secrets, Variables};
-use crate::workflow::{Agent, Node, PythonEntry, SETTINGS};
+use crate::workflow::{Agent, Node, SETTINGS, WEBHOOK_URL};
 
 /// A run that is ready to start.
 pub(crate) struct Prepared {
@@ -23,6 +23,14 @@ pub(crate) struct Prepared {
     pub(crate) scope: Scope,
     /// Its starting state.
     pub(crate) ledger: Ledger,
+}
+
+impl Prepared {
+    /// Has a replay's workspace start from an earlier run's, with some of its commits.
+    pub(crate) fn take_workspace_from(&mut self, run: RunId, commits: Vec<String>) {
+        self.scope.options.workspace_from = Some((run, commits));
+        self.setup.options.workspace_from = self.scope.options.workspace_from.clone();
+    }
 }
 
 /// A workflow that has loaded without errors, and where it came from.
@@ -94,10 +102,20 @@ impl Runtime {
                 None => {}
             }
         }
+        // A run that is recovered without its client still knows where to report.
+        match env.setting(WEBHOOK_URL) {
+            Some(url) if scope.secrets.mask(url) == url && !url.contains('@') => {
+                _ = settings.insert(WEBHOOK_URL.into(), url.into())
+            }
+            url => variables.extend(url.map(|_| WEBHOOK_URL.to_owned())),
+        }
         let mut python_variables = BTreeMap::new();
-        if let Some(site) = scope.workflow.has_python().then(|| scope.python_site().ok()).flatten() {
+        let site = scope.workflow.has_python().then(|| scope.python_site().ok()).flatten();
+        if site.is_some() || !scope.workflow.children.is_empty() {
             let secret_names = scope.secrets.iter().map(|(name, _)| name).filter(|name| env.0.contains_key(*name));
             python_variables.extend(secret_names.map(fingerprint).chain(Provider::all_variables().map(fingerprint)));
+        }
+        if let Some(site) = site {
             settings.insert("BINEX_PYTHON".into(), site.interpreter.to_string_lossy().into_owned());
             settings.extend(setting(&"PYTHONPATH"));
         }
@@ -124,10 +142,19 @@ fn plan(info: &RunInfo, scope: &Scope) -> Ledger {
     let mut modules = BTreeMap::new();
     let describe = |node: &Node| {
         let mut definition = scope.workflow.definition_of(node, &scope.secrets);
-        if let Agent::Python(python) = &node.agent {
-            let path = if let PythonEntry::Inline(class) = &python.entry { class } else { &python.target };
+        if let Agent::Child(file) = &node.agent {
+            let read = |file| std::fs::read_to_string(file).unwrap_or_default();
+            let is_named = |file: &PathBuf| {
+                scope.workflow.nodes.iter().any(|node| matches!(&node.agent, Agent::Child(named) if named == file))
+            };
+            let files = || scope.workflow.children.iter().filter(|&other| other == file || !is_named(other));
+            definition.code = modules
+                .entry(vec![node.uri.clone()])
+                .or_insert_with(|| Some(short_hash(&String::from_iter(files().map(read)))))
+                .clone();
+        } else if node.uses_python() {
             definition.code =
-                modules.entry(path.clone()).or_insert_with(|| scope.python_site().ok()?.module_hash(path)).clone();
+                modules.entry(node.python_paths().cloned().collect()).or_insert_with(|| scope.code_of(node)).clone();
         }
         (scope.secrets.mask(&node.uri).into_owned(), definition)
     };

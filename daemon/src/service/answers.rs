@@ -34,6 +34,11 @@ impl Service {
         let answer = parse(kind, &request.text)?;
 
         let run = self.unfinished(id)?;
+        if let Some(parent) = run.info().parent {
+            return Err(Error::conflict(format!("Run '{id}' is a node of {parent}, which asks its questions"))
+                .with_hint(format!("`binex attach {parent}`")));
+        }
+
         let env = wanted.caller.unwrap_or_default().env;
         let by = answerer(&env, &request.client);
         run.supply(Brought { env, ..Brought::default() }).await.map_err(|error| still_interrupted(id, error))?;

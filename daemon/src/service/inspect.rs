@@ -243,6 +243,9 @@ fn debug_node(record: api::Record, blockers: &[NodeIndex], state: &RunState) -> 
         unpriced_calls: record.costs.iter().filter(|cost| cost.cost.is_none()).count() as u32,
         attempts: record.attempts,
         reused_from: record.reused_from,
+        tool_calls: record.tool_calls,
+        cached_from: record.cached_from,
+        child_run_id: record.child_run_id,
     }
 }
 
@@ -260,8 +263,7 @@ fn origin_of(runtime: &Runtime, name: &str) -> Result<(ArtifactId, RunState)> {
 /// An artifact that is met again is not expanded again, or a ladder of diamonds would double at each rung.
 fn lineage(id: ArtifactId, artifacts: &Artifacts, seen: &mut HashSet<ArtifactId>, depth: usize) -> api::LineageTree {
     let (node, artifact) = artifacts[&id];
-    let inputs: Vec<_> =
-        node.attempts.last().into_iter().flat_map(|it| &it.inputs).filter(|id| artifacts.contains_key(id)).collect();
+    let inputs: Vec<_> = node.inputs_of(id).iter().filter(|id| artifacts.contains_key(id)).collect();
     let truncated = !inputs.is_empty() && (depth == MAX_LINEAGE_DEPTH || !seen.insert(id));
     let parents = inputs.into_iter().filter(|_| !truncated).map(|&parent| lineage(parent, artifacts, seen, depth + 1));
     let (artifact_id, r#type) = (id.to_string(), artifact.output.kind.clone());

@@ -35,10 +35,13 @@ impl Host for Tally {
 
     fn progress(&self) {}
 
-    fn may_spend(&self) -> Result<(), Failure> {
-        Ok(())
+    fn budget_left(&self) -> Option<(f64, &'static str)> {
+        None
     }
-
+    async fn commit(&self, _: Note) {}
+    async fn fetch(&self, _: Payload) -> Result<Json, Failure> {
+        Err(no_store())
+    }
     async fn keep(&self, content: Json) -> Result<Payload, Failure> {
         Ok(Payload::Inline(content))
     }
@@ -90,18 +93,9 @@ impl<'a> Judge<'a> {
         material: &[(&str, &str)],
     ) -> Result<T, String> {
         let call = Call {
-            scope: self.scope.clone(),
-            host: self.host.clone(),
-            run: RunId::random(),
-            node: 0,
-            attempt: 1,
-            earlier_failures: 0,
             system_prompt: Some(instructions.to_owned()),
             inputs: material.iter().map(|&(name, text)| (name.to_owned(), Json::of(text))).collect(),
-            artifacts: Vec::new(),
-            answer: None,
-            continuation: None,
-            started: tokio::time::Instant::now(),
+            ..Call::new(self.scope.clone(), self.host.clone(), RunId::random(), 0)
         };
         let reply = self.service.runtime.adapters.of(&call.node().agent).execute(&call).await;
         let Reply::Outputs(outputs) = reply.map_err(|failure| self.scope.quote(&failure.message))? else {
@@ -111,9 +105,7 @@ impl<'a> Judge<'a> {
             .first()
             .map(|output| self.scope.secrets.mask(&output.content.text()).into_owned())
             .unwrap_or_default();
-        let parsed = text
-            .find('{')
-            .and_then(|start| serde_json::Deserializer::from_str(&text[start..]).into_iter().next()?.ok());
+        let parsed = Json::of(&text).structured().and_then(|(json, _)| serde_json::from_str(json.raw()).ok());
         parsed.ok_or_else(|| format!("the judge gave no verdict: {}", self.scope.quote(&text)))
     }
 }

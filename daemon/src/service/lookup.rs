@@ -17,7 +17,7 @@ pub(super) fn list_scope(cwd: &str) -> Option<PathBuf> {
 pub(super) fn find_run(runtime: &Runtime, wanted: &api::RunRef) -> Result<RunId> {
     let name = wanted.run.trim();
     if name == "latest" {
-        let is_by_hand = |&id: &RunId| runtime.store.info(id).map_or(true, |info| info.eval.is_none());
+        let is_by_hand = |&id: &RunId| runtime.store.info(id).map_or(true, |info| info.is_started_by_hand());
         let newest = runtime
             .store
             .runs(list_scope(cwd_of(wanted)).as_deref())
@@ -47,7 +47,7 @@ pub(super) fn find_sole_run(runtime: &Runtime, wanted: &api::RunRef, fits: fn(&P
         candidates.retain(|run| {
             let is_in_scope =
                 scope.as_ref().is_none_or(|root| [&run.info().project, &run.info().started_from].contains(&root));
-            is_in_scope && run.info().eval.is_none() && fits(&run.committed().progress)
+            is_in_scope && run.info().is_started_by_hand() && fits(&run.committed().progress)
         });
         if candidates.len() > 1 {
             let ids: Vec<_> = candidates.iter().take(5).map(|run| run.info().id.to_string()).collect();

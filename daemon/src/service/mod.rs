@@ -1,10 +1,14 @@
 //! Each use case, once. gRPC and HTTP both call these functions.
 
 mod answers;
+mod children;
 mod compare;
 mod costs;
+mod doctor;
 mod eval;
+mod freeze;
 mod gateway;
+mod history;
 mod inspect;
 mod judge;
 mod lookup;
@@ -12,9 +16,11 @@ mod plugins;
 mod published;
 mod replay;
 mod runs;
+mod schedules;
 mod start;
 mod traces;
 mod turns;
+mod upkeep;
 mod views;
 mod watch;
 mod workflows;
@@ -33,6 +39,8 @@ pub(crate) struct Service {
     runtime: Arc<Runtime>,
     git: GitProbe,
     turns: turns::Turns,
+    /// Wakes the scheduler when a schedule is added or removed.
+    schedules_changed: tokio::sync::Notify,
     evaluations: eval::Evaluations,
     messages: published::Messages,
     daemon: api::Daemon,
@@ -40,7 +48,12 @@ pub(crate) struct Service {
 }
 
 impl Service {
-    pub(crate) fn new(runtime: Arc<Runtime>, home: &Home, http_url: String, stop_requested: CancellationToken) -> Self {
+    pub(crate) fn new(
+        runtime: Arc<Runtime>,
+        home: &Home,
+        http_url: String,
+        stop_requested: CancellationToken,
+    ) -> Arc<Self> {
         let daemon = api::Daemon {
             pid: std::process::id(),
             version: api::VERSION.into(),
@@ -49,15 +62,18 @@ impl Service {
             started_at: Some(Timestamp::now().into()),
             live_runs: 0,
         };
-        Self {
+        let service = Arc::new(Self {
             runtime,
             git: GitProbe::default(),
             turns: Default::default(),
+            schedules_changed: Default::default(),
             evaluations: Default::default(),
             messages: Default::default(),
             daemon,
             stop_requested,
-        }
+        });
+        service.runtime.adapters.children.get_or_init(|| Box::new(children::ChildAdapter(service.clone())));
+        service
     }
 
     pub(crate) async fn get_daemon(&self, _: api::Empty) -> Result<api::Daemon> {
@@ -67,6 +83,10 @@ impl Service {
     pub(crate) async fn stop_daemon(&self, request: api::Empty) -> Result<api::Daemon> {
         self.stop_requested.cancel();
         self.get_daemon(request).await
+    }
+
+    pub(crate) fn metrics(&self) -> String {
+        self.runtime.metrics_text()
     }
 
     pub(crate) async fn stopping(&self) {

@@ -50,7 +50,7 @@ impl Service {
         let mut known = HashMap::new();
         let mut nodes = Vec::new();
         for node in &scope.workflow.nodes {
-            let key = (&node.uri, served_by(node));
+            let key = (&node.uri, served_by(node), Vec::from_iter(node.python_paths()));
             if !known.contains_key(&key) {
                 known.insert(key.clone(), self.problem_of(&scope, node).await);
             }
@@ -68,7 +68,6 @@ impl Service {
     }
 
     async fn problem_of(&self, scope: &Scope, node: &Node) -> Option<String> {
-        let Agent::Python(_) = node.agent else { return None };
         let failure = self.runtime.adapters.python.check(scope, node).await.err()?;
         Some(scope.secrets.mask(&failure.message).into_owned())
     }

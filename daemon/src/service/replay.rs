@@ -8,7 +8,7 @@ use super::runs::{load, still_interrupted};
 use super::start::{Extras, Parent};
 use super::{Service, lookup};
 use crate::engine::Fork;
-use crate::model::{Answer, Ending, Override, RunId, RunState, RunStatus, Skip};
+use crate::model::{Answer, Ending, NodeIndex, NodeState, Note, Override, RunId, RunState, RunStatus, Skip};
 use crate::project::{Secrets, Variables};
 use crate::runtime::{Brought, Prepared, Runtime};
 
@@ -72,7 +72,11 @@ impl Service {
             return Err(Error::conflict(format!("Run '{id}' has not ended"))
                 .with_hint(format!("`binex attach {id}` follows it, and `binex cancel {id}` ends it")));
         }
-        let brought = Brought { env: wanted.caller.unwrap_or_default().env, vars: start.vars, force: request.force };
+        let brought = Brought {
+            env: wanted.caller.map_or(start.env, |caller| caller.env),
+            vars: start.vars,
+            force: request.force,
+        };
         run.supply(brought).await.map_err(|error| still_interrupted(id, error))?;
         run.release().await.or_else(|error| run.committed().progress.status.is_final().then_some(()).ok_or(error))?;
         Ok(api::StartedRun { run: Some(self.describe(id).await?), warnings: Vec::new() })
@@ -86,12 +90,14 @@ impl Service {
         forking: Forking,
         overrides: BTreeMap<String, Override>,
     ) -> Result<api::StartedRun> {
-        let api::Caller { cwd, env } = wanted.caller.unwrap_or_default();
-        (start.cwd, start.env) = (cwd, env);
+        if let Some(api::Caller { cwd, env }) = wanted.caller {
+            (start.cwd, start.env) = (cwd, env);
+        }
+        let no_clean_up = Some(self.runtime.upkeep.clone().read_owned().await);
         let inherit =
             move |runtime: &Runtime| inherit(runtime, id, &mut start, forking, overrides).map(|extras| (start, extras));
         let (start, extras) = self.runtime.blocking(inherit).await?;
-        self.start_with(start, extras).await
+        self.start_with(start, Extras { no_clean_up, ..extras }).await
     }
 }
 
@@ -104,10 +110,10 @@ fn inherit(
     new: BTreeMap<String, Override>,
 ) -> Result<Extras> {
     let (info, setup, state) = (runtime.store.info(id)?, runtime.store.setup(id)?, load(runtime, id)?);
-    if info.is_imported() {
+    if info.is_imported() || info.is_from_python_binex() && info.workflow_path.is_none() {
         return Err(Error::new(
             ErrorKind::Unsupported,
-            format!("Run '{}' was imported from a trace, and has no workflow to run", info.name()),
+            format!("Run '{}' was imported, and has no workflow to run", info.name()),
         ));
     }
     let is_unfinished = state.nodes.iter().any(|node| node.ending() == Some(&Ending::Skipped(Skip::NotSelected)));
@@ -151,11 +157,13 @@ fn inherit(
     let mut answers = setup.options.answers;
     answers.retain(|_, answer| matches!(answer, Answer::Text(_)));
     let stored = uses_snapshot.then_some((snapshot, project));
+    let mut commits = setup.options.workspace_from.map(|(_, commits)| commits).unwrap_or_default();
+    commits.extend(commits_of(&state, |node| node.reused_from.is_none()));
     Ok(Extras {
         overrides,
         stored,
         inherited_answers: answers,
-        parent: Some(Parent { state, forking }),
+        parent: Some(Parent { state, forking, commits }),
         ..Extras::default()
     })
 }
@@ -174,25 +182,28 @@ fn secret_named(name: &str, vars: &Variables, env: &Variables) -> Result<String>
 }
 
 /// Ends the new run's nodes that are not to run, or says why it should not start.
-pub(super) fn apply(prepared: &mut Prepared, Parent { state: old, forking }: Parent) -> Result<()> {
-    let find = |id: &String| {
-        let state: &RunState = prepared.ledger.state();
-        state.node_named(id).ok_or_else(|| {
-            let near = crate::document::nearest(id, state.nodes.iter().map(|node| node.plan.id.as_str()));
-            Error {
-                hint: near.map(|near| format!("did you mean `{near}`?")),
-                ..Error::not_found(format!("Node '{id}' not found in run '{}'", old.id))
-            }
-        })
+pub(super) fn apply(prepared: &mut Prepared, Parent { state: old, forking, mut commits }: Parent) -> Result<()> {
+    let state = prepared.ledger.state();
+    let worker =
+        forking.from.as_deref().and_then(|id| old.nodes[old.node_named(id)?].plan.item.map(|(parent, _)| (id, parent)));
+    let from = match worker {
+        // Its own result is made again, and so the gathered one.
+        Some((_, parent)) => Some(nodes_named(state, &old.nodes[parent + 1].plan.id, &old)?),
+        None => forking.from.as_ref().map(|id| nodes_named(state, id, &old)).transpose()?,
     };
-    let (from, changed) =
-        (forking.from.as_ref().map(find).transpose()?, forking.changed.iter().map(find).collect::<Result<Vec<_>>>()?);
+    let changed =
+        forking.changed.iter().map(|id| Ok(nodes_named(state, id, &old)?.start)).collect::<Result<Vec<_>>>()?;
     let fork = match (forking.kind, from) {
-        (Kind::From { only, allow_drift }, Some(node)) => Fork::From { node, only, allow_drift },
-        (kind, from) => Fork::Rest { from, counts_code: kind == Kind::Changed, carries_spend: kind == Kind::Resume },
+        (Kind::From { only, allow_drift }, Some(nodes)) => Fork::From { nodes, only, allow_drift },
+        (kind, from) => Fork::Rest {
+            from: from.unwrap_or_default(),
+            counts_code: kind == Kind::Changed,
+            carries_spend: kind == Kind::Resume,
+        },
     };
     let name = |&node: &usize| format!("`{}`", prepared.scope.workflow.nodes[node].id);
-    let outcome = prepared.ledger.fork(&prepared.scope.workflow, &old, fork, prepared.info.started_at);
+    let outcome =
+        prepared.ledger.fork(&prepared.scope.workflow, &old, fork, worker.map(|(id, _)| id), prepared.info.started_at);
     let is_left_out = |&&node: &&usize| {
         outcome
             .as_ref()
@@ -211,6 +222,11 @@ pub(super) fn apply(prepared: &mut Prepared, Parent { state: old, forking }: Par
         return Err(Error::conflict(format!("nothing has changed since {}, and nothing is left to run", old.id))
             .with_hint("pass --from NODE"));
     }
+    if prepared.scope.workflow.workspace.is_some() {
+        let reused = commits_of(prepared.ledger.state(), |_| true);
+        commits.retain(|commit| reused.contains(commit));
+        prepared.take_workspace_from(old.id, commits);
+    }
     match forking.kind {
         Kind::Resume => prepared.info.resumed_from = Some(old.id),
         _ => {
@@ -220,4 +236,32 @@ pub(super) fn apply(prepared: &mut Prepared, Parent { state: old, forking }: Par
         }
     }
     Ok(())
+}
+
+/// A node, a `foreach` with the node that gathers for it, or all the steps of a pattern.
+fn nodes_named(state: &RunState, id: &str, old: &RunState) -> Result<std::ops::Range<NodeIndex>> {
+    let is_meant = |node: &NodeState| node.plan.id == id || node.plan.group.as_deref() == Some(id);
+    if let Some((first, last)) = state.nodes.iter().position(is_meant).zip(state.nodes.iter().rposition(is_meant)) {
+        return Ok(first..last + 1 + usize::from(state.nodes[last].plan.worker_agent.is_some()));
+    }
+    if let Some((parent, _)) = old.node_named(id).and_then(|node| old.nodes[node].plan.item) {
+        return Err(Error::invalid(format!("`{id}` is one worker, and cannot be changed alone"))
+            .with_hint(format!("change `{}`", old.nodes[parent].plan.id)));
+    }
+    let near = crate::document::nearest(id, state.nodes.iter().map(|node| node.plan.id.as_str()));
+    Err(Error {
+        hint: near.map(|near| format!("did you mean `{near}`?")),
+        ..Error::not_found(format!("Node '{id}' not found in run '{}'", old.id))
+    })
+}
+
+/// The workspace's commits that some of a run's nodes made, in order.
+fn commits_of(state: &RunState, counts: impl Fn(&NodeState) -> bool) -> Vec<String> {
+    let mut attempts: Vec<_> = state.nodes.iter().filter(|node| counts(node)).flat_map(|node| &node.attempts).collect();
+    attempts.sort_by_key(|attempt| attempt.started_at);
+    attempts
+        .iter()
+        .flat_map(|attempt| &attempt.notes)
+        .filter_map(|note| if let Note::Committed(commit) = note { Some(commit.clone()) } else { None })
+        .collect()
 }

@@ -1,5 +1,7 @@
 //! Reading and steering runs.
 
+use std::collections::HashSet;
+
 use binex_proto::{self as api, Error, Result};
 
 use super::Service;
@@ -13,20 +15,39 @@ const DEFAULT_LIST_LIMIT: usize = 20;
 impl Service {
     pub(crate) async fn list_runs(&self, request: api::ListRunsRequest) -> Result<api::RunList> {
         let status = request.status.as_deref().map(parse_status).transpose()?;
+        let before = request.page_token.as_deref().map_or(Ok(i64::MAX), str::parse);
+        let before = before.map_err(|_| Error::invalid("`page_token` is not one that a list gave"))?;
         let list = move |runtime: &Runtime| {
             let limit = if request.limit == 0 { DEFAULT_LIST_LIMIT } else { request.limit as usize };
-            let mut runs = Vec::new();
-            for id in runtime.store.runs(list_scope(&request.cwd).filter(|_| !request.all).as_deref()) {
-                let (info, progress) = runtime.summary(id?)?;
-                let is_named = request.workflow.as_ref().is_none_or(|name| *name == info.workflow_name);
-                if is_named && status.is_none_or(|status| status == progress.status) {
-                    runs.push(views::run(&info, &progress));
+            let text = request.text.as_deref().map(str::to_lowercase);
+            let live: Option<HashSet<_>> = status
+                .filter(|status| !status.is_final())
+                .map(|_| runtime.live_runs().iter().map(|run| run.info().id).collect());
+            let (mut list, mut last) = (api::RunList::default(), before);
+            for entry in runtime.store.runs_before(list_scope(&request.cwd).filter(|_| !request.all).as_deref(), before)
+            {
+                let (position, id) = entry?;
+                // Only a run from Python Binex is unfinished without being live.
+                if live.as_ref().is_some_and(|live| !live.contains(&id)) && status != Some(RunStatus::Interrupted) {
+                    continue;
                 }
-                if runs.len() == limit {
-                    break;
+                let (info, progress) = runtime.summary(id)?;
+                let is_named = request.workflow.as_ref().is_none_or(|name| *name == info.workflow_name);
+                let has_text =
+                    |text: &String| info.name().contains(text) || info.workflow_name.to_lowercase().contains(text);
+                if is_named
+                    && status.is_none_or(|status| status == progress.status)
+                    && text.as_ref().is_none_or(has_text)
+                {
+                    if list.runs.len() == limit {
+                        list.next_page_token = Some(last.to_string());
+                        break;
+                    }
+                    list.runs.push(views::run(&info, &progress));
+                    last = position;
                 }
             }
-            Ok(api::RunList { runs })
+            Ok(list)
         };
         self.runtime.blocking(list).await
     }
@@ -85,7 +106,9 @@ impl Service {
 
     pub(super) fn unfinished(&self, id: RunId) -> Result<LiveRun> {
         self.runtime.live_run(id).ok_or_else(|| match self.runtime.summary(id) {
-            Ok((info, progress)) => already_ended(&info, progress.status),
+            Ok((info, progress)) if progress.status.is_final() => already_ended(&info, progress.status),
+            Ok(_) => Error::conflict(format!("Run '{id}' is not running here"))
+                .with_hint(format!("`binex resume {id}` finishes it")),
             Err(error) => error,
         })
     }

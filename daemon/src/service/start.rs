@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::project::{Project, Variables};
 use crate::runtime::{Draft, LiveRun, Prepared, Runtime};
-use crate::workflow::Purpose;
+use crate::workflow::{Purpose, WorkspaceSource};
 
 /// What a run may have beyond a plain request.
 #[derive(Default)]
@@ -30,12 +30,18 @@ pub(super) struct Extras {
     /// Whether every human node needs its answer in advance.
     pub(super) is_unattended: bool,
     pub(super) request: Option<KeyedRequest>,
-    pub(super) recordings: Option<BTreeMap<String, Recording>>,
+    pub(super) source: Option<String>,
+    /// Held since the parent was read.
+    pub(super) no_clean_up: Option<tokio::sync::OwnedRwLockReadGuard<()>>,
+    pub(super) recordings: Option<BTreeMap<String, Vec<Recording>>>,
+    pub(super) inheritance: Option<super::children::Inheritance>,
 }
 
 pub(super) struct Parent {
     pub(super) state: RunState,
     pub(super) forking: Forking,
+    /// Those of its workspace, in order.
+    pub(super) commits: Vec<String>,
 }
 
 impl Service {
@@ -70,6 +76,10 @@ impl Service {
 
     /// The key is stored in the run's first commit, so a crash cannot part them.
     async fn launch_once(&self, request: api::StartRunRequest, mut extras: Extras) -> Result<Launched> {
+        let _no_clean_up = match extras.no_clean_up.take() {
+            Some(held) => held,
+            None => self.runtime.upkeep.clone().read_owned().await,
+        };
         let mut turn = None;
         if let Some(key) = &request.idempotency_key {
             let store = &self.runtime.store;
@@ -123,10 +133,20 @@ fn prepare(
         no_fallback,
         hello,
         gateway: external,
+        cache,
+        offline,
+        attended,
+        frozen,
         wait: _,
     } = request;
     let caller = api::Caller { cwd, env };
     let vars: Variables = inputs.clone().into_iter().chain(given).collect();
+    if let Some(lockfile) = frozen {
+        super::freeze::require_no_drift(
+            runtime,
+            &api::FreezeRequest { caller: Some(caller.clone()), path: path.clone(), lockfile, check: true },
+        )?;
+    }
     let is_offline = extras.recordings.is_some();
     let opening = Opening {
         external_gateway: external.is_some() || is_offline,
@@ -149,8 +169,22 @@ fn prepare(
     let (mut answers, answering) = answers::from_inputs(&scope.workflow, &inputs, extras.is_unattended)?;
     answers.extend(given_answers);
     warnings.retain(|warning| !answering.iter().any(|name| warning.message == crate::workflow::unused_var(name)));
-    scope.options = RunOptions {
+    let (parent, callers, max_cost) = match extras.inheritance {
+        Some(super::children::Inheritance { parent, callers, max_cost, secrets }) => {
+            secrets.iter().for_each(|(name, value)| scope.secrets.add(name, value));
+            (Some(parent), callers, max_cost)
+        }
+        None => Default::default(),
+    };
+    scope.set_options(RunOptions {
         stream,
+        cache,
+        offline,
+        is_attended: attended,
+        callers,
+        max_cost,
+        workspace_source: workspace_source(&scope, &caller.cwd)?,
+        workspace_from: None,
         no_fallback: no_fallback || scope.env.setting("BINEX_NO_FALLBACK").is_some(),
         answers: extras.inherited_answers.into_iter().chain(answers::scripted(&scope.workflow, answers)?).collect(),
         started_by: extras
@@ -160,12 +194,29 @@ fn prepare(
         a2a_context: extras.a2a_context,
         recordings: extras.recordings,
         request: extras.request,
-    };
+    });
     let is_same_folder = caller.cwd.is_empty() || scope.project.folder.as_os_str() == caller.cwd.as_str();
     let started_from =
         if is_same_folder { scope.project.root.clone() } else { workflows::project_around(&caller.cwd).root };
     let mut prepared = runtime.prepare(Draft { scope, snapshot, variables, vars, path, started_from })?;
-    prepared.info.eval = extras.eval;
+    (prepared.info.eval, prepared.info.source, prepared.info.parent) = (extras.eval, extras.source, parent);
     extras.parent.into_iter().try_for_each(|parent| replay::apply(&mut prepared, parent))?;
     Ok((prepared, warnings))
+}
+
+/// The workspace's folder: beside the workflow, or else in the caller's. What is neither may be a git address.
+fn workspace_source(scope: &crate::adapters::Scope, cwd: &str) -> Result<Option<std::path::PathBuf>> {
+    let Some(source @ (WorkspaceSource::Copy(path) | WorkspaceSource::Git { path, .. })) = &scope.workflow.workspace
+    else {
+        return Ok(None);
+    };
+    let found = [scope.project.folder.as_path(), cwd.as_ref()]
+        .iter()
+        .map(|base| base.join(path))
+        .find(|folder| folder.is_absolute() && folder.is_dir());
+    if found.is_none() && (matches!(source, WorkspaceSource::Copy(_)) || !path.contains(':')) {
+        return Err(Error::invalid(format!("the workspace's folder `{}` does not exist", scope.quote(path)))
+            .with_hint("a relative path starts at the workflow's folder"));
+    }
+    Ok(found.and_then(|folder| folder.canonicalize().ok()))
 }

@@ -48,7 +48,7 @@ impl Service {
         is_partial: bool,
         caller: &api::Caller,
     ) -> Result<api::ImportedRun> {
-        let _one_at_a_time = self.turns.take("import").await;
+        let _held = (self.turns.take("import").await, self.runtime.upkeep.read().await);
         let trace = spans.first().map(|span| span.trace.clone()).unwrap_or_default();
         let ids: std::collections::BTreeSet<_> = spans.iter().map(|span| &span.id).collect();
         let key = format!("otel\0{}", short_hash(&format!("{trace}{ids:?}")));
@@ -82,6 +82,7 @@ impl Service {
                         at: 0,
                         events: &imported.events,
                         progress: &state.progress,
+                        shelved: None,
                     })
                     .await?;
                 store.remember(&key, &id).await?;

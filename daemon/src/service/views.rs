@@ -3,8 +3,8 @@
 use binex_proto::{self as api, NodeStatus, Result, name_of};
 
 use crate::model::{
-    Artifact, Attempt, AttemptEnd, CostSource, Ending, Failure, FailureKind, Json, Message, NodeIndex, NodeState, Note,
-    Payload, Progress, QuestionKind, RunInfo, RunState, RunStatus, Skip, Try, rounded,
+    Artifact, Attempt, AttemptEnd, CostSource, Ending, Json, Message, NodeIndex, NodeState, Note, Payload, Progress,
+    QuestionKind, RunInfo, RunState, RunStatus, Skip, Try, rounded,
 };
 use crate::runtime::Runtime;
 use crate::store::Blobs;
@@ -25,6 +25,7 @@ pub(super) fn run(info: &RunInfo, progress: &Progress) -> api::Run {
         eval_suite_id: info.eval.as_ref().map(|(suite, _)| suite.clone()),
         eval_case_id: info.eval.as_ref().map(|(_, case)| case.clone()),
         source: info.source.clone(),
+        parent_run_id: info.parent.map(|run| run.to_string()),
         workflow_name: info.workflow_name.clone(),
         workflow_path: info.workflow_path.as_ref().map(|path| path.to_string_lossy().into_owned()),
         status: api::RunStatus::from(progress.status).into(),
@@ -64,6 +65,11 @@ pub(super) fn node_summary(state: &RunState, index: NodeIndex) -> api::NodeSumma
         agent_id: node.plan.agent.clone(),
         status: crate::analysis::node_status(state, node).into(),
         reused: node.reused_from.is_some(),
+        iteration: node.pass + 1,
+        cached: node
+            .attempts
+            .last()
+            .is_some_and(|last| last.notes.iter().any(|note| matches!(note, Note::CachedFrom(_)))),
         attempts: node.attempts.len() as u32,
         latency_ms: node.latency().as_millis() as u64,
         cost: Some(node.spend.known).filter(|&known| known > 0.0),
@@ -71,10 +77,6 @@ pub(super) fn node_summary(state: &RunState, index: NodeIndex) -> api::NodeSumma
         error: node.failure().map(|failure| failure.message.clone()),
         reason,
     }
-}
-
-fn status_after(failure: &Failure) -> NodeStatus {
-    if failure.kind == FailureKind::Timeout { NodeStatus::TimedOut } else { NodeStatus::Failed }
 }
 
 pub(super) fn answered(state: &RunState, question: usize) -> Option<api::Answered> {
@@ -96,7 +98,7 @@ fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
     let status = match attempt.end.as_ref().map(|(_, end)| end) {
         None => NodeStatus::Running,
         Some(AttemptEnd::Completed) => NodeStatus::Completed,
-        Some(AttemptEnd::Failed(failure)) => status_after(failure),
+        Some(AttemptEnd::Failed(failure)) => failure.status(),
         Some(AttemptEnd::Interrupted) => NodeStatus::Interrupted,
         Some(AttemptEnd::Cancelled) => NodeStatus::Cancelled,
     };
@@ -106,6 +108,7 @@ fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
     });
     api::Attempt {
         number: index as u32 + 1,
+        iteration: attempt.pass + 1,
         status: status.into(),
         started_at: Some(attempt.started_at.into()),
         ended_at: attempt.end.as_ref().map(|&(at, _)| at.into()),
@@ -197,11 +200,22 @@ impl<'a> Views<'a> {
             (report.cached_nodes, report.resumed_nodes) = (Some(reused), Some(ran));
         }
         // A replay of one node leaves out the last ones, and it is that node's output that is wanted.
-        let is_replayed =
-            |node: &&NodeState| self.info.forked_from.as_ref().is_some_and(|(_, from)| *from == node.plan.id);
+        let is_replayed = |node: &&NodeState| {
+            self.info
+                .forked_from
+                .as_ref()
+                .is_some_and(|(_, from)| *from == node.plan.id || Some(from) == node.plan.group.as_ref())
+        };
         let is_cut_short =
             self.state.nodes.iter().any(|node| node.ending() == Some(&Ending::Skipped(Skip::NotSelected)));
         let replayed = self.state.nodes.iter().filter(|node| is_cut_short && is_replayed(node));
+        let replayed = replayed.map(|node| {
+            node.workers
+                .clone()
+                .next()
+                .and_then(|worker| self.state.nodes[worker].plan.item)
+                .map_or(node, |(parent, _)| &self.state.nodes[parent + 1])
+        });
         for node in self.state.terminal_nodes().chain(replayed).filter(|_| with_output) {
             if let Some(artifact) = node.outputs().first() {
                 report.output.insert(node.plan.id.clone(), self.content(&artifact.output.content)?);
@@ -241,6 +255,7 @@ impl<'a> Views<'a> {
                 .filter(|_| self.info.is_imported())
                 .map(|&parent| state.nodes[parent].plan.id.clone()),
             reused_from: node.reused_from.map(|run| run.to_string()),
+            iteration: summary.iteration,
             task_id: summary.node_id,
             agent_id: summary.agent_id,
             status: summary.status,
@@ -259,8 +274,17 @@ impl<'a> Views<'a> {
             answers: questions.filter_map(|question| answered(state, question)).collect(),
             ..api::Record::default()
         };
+        for note in node.attempts.iter().flat_map(|attempt| &attempt.notes) {
+            match note {
+                Note::Tool(call) => record.tool_calls.push(self.content(call)?),
+                Note::Child(run, _) => record.child_run_id = Some(run.to_string()),
+                Note::Committed(commit) => record.workspace_commit = Some(commit.clone()),
+                _ => {}
+            }
+        }
         for note in node.attempts.last().into_iter().flat_map(|attempt| &attempt.notes) {
             match note {
+                Note::CachedFrom(run) => record.cached_from = Some(run.to_string()),
                 Note::Prompt(messages) => record.messages = Some(self.content(messages)?),
                 Note::Model { requested, actual } => {
                     record.requested_model = Some(requested.clone());
@@ -281,7 +305,7 @@ impl<'a> Views<'a> {
 
     pub(super) fn artifacts(&self) -> Result<Vec<api::Artifact>> {
         let nodes = self.state.nodes.iter();
-        nodes.flat_map(|node| node.artifacts().iter().map(move |artifact| self.artifact(node, artifact))).collect()
+        nodes.flat_map(|node| node.all_artifacts().map(move |artifact| self.artifact(node, artifact))).collect()
     }
 
     pub(super) fn inputs(&self, node: NodeIndex) -> Result<Vec<api::Artifact>> {
@@ -298,7 +322,10 @@ impl<'a> Views<'a> {
             r#type: output.kind.clone(),
             content: Some(self.content(&output.content)?),
             status: if output.partial { "partial" } else { "complete" }.into(),
-            lineage: Some(api::Lineage { produced_by: node.plan.id.clone(), derived_from: input_ids(node) }),
+            lineage: Some(api::Lineage {
+                produced_by: node.plan.id.clone(),
+                derived_from: node.inputs_of(artifact.id).iter().map(ToString::to_string).collect(),
+            }),
             metadata: output.metadata.as_ref().map(Into::into),
             created_at: node.ended_at.map(Into::into),
         })

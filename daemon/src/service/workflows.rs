@@ -185,6 +185,10 @@ impl Service {
         self.runtime.blocking(list).await
     }
 
+    pub(crate) async fn get_schema(&self, _: api::Empty) -> Result<api::Json> {
+        Ok(api::Json { text: workflow::json_schema().to_string() })
+    }
+
     pub(crate) async fn validate(&self, request: api::ValidateRequest) -> Result<api::Validation> {
         let api::ValidateRequest { caller, path, vars, probe } = request;
         let open = move |runtime: &Runtime| {
@@ -206,8 +210,13 @@ impl Service {
         validation.agents = agents.into_iter().filter(|uri| !uri.is_empty()).map(String::from).collect();
         validation.node_count = workflow.nodes.len() as u32;
         validation.edge_count = workflow.nodes.iter().map(|node| node.after.len() as u32).sum();
+        let mut scope = Scope::new(workflow, project, env, loaded.secrets, config);
+        let prompts = loaded.snapshot.prompts.keys().map(|path| scope.project.folder.join(path));
+        let modules: BTreeSet<_> = scope.workflow.nodes.iter().flat_map(|node| node.python_paths()).collect();
+        let modules = modules.into_iter().filter_map(|path| scope.python_site().ok()?.module_file(path));
+        let sources: BTreeSet<_> = prompts.chain(modules).chain(scope.workflow.children.clone()).collect();
+        validation.sources = sources.iter().map(|path| path.to_string_lossy().into_owned()).collect();
         if probe {
-            let mut scope = Scope::new(workflow, project, env, loaded.secrets, config);
             gateway.iter().try_for_each(|file| self.runtime.attach_gateway(&mut scope, file))?;
             validation.health = self.probe_agents(&scope).await;
         }

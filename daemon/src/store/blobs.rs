@@ -1,8 +1,10 @@
 //! Large content, stored once under its SHA-256.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::fs::{File, Metadata};
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 use super::{Result, StoreError, sync_folder, write_durably};
 use crate::model::{Json, Payload, sha256_hex};
@@ -45,8 +47,9 @@ impl Blobs {
 
     /// Makes durable the bytes that a worker has put in the folder.
     pub(crate) fn adopt(&self, sha256: &str) -> Result<()> {
+        self.touch(sha256);
         self.get(sha256)?;
-        std::fs::File::open(self.path_of(sha256))?.sync_all()?;
+        File::open(self.path_of(sha256))?.sync_all()?;
         Ok(sync_folder(&self.folder)?)
     }
 
@@ -57,7 +60,7 @@ impl Blobs {
     pub(crate) fn put(&self, bytes: &[u8]) -> Result<String> {
         let sha256 = sha256_hex(bytes);
         let path = self.path_of(&sha256);
-        if crate::lock(&self.durable).contains(&sha256) && path.exists() {
+        if self.touch(&sha256) && crate::lock(&self.durable).contains(&sha256) {
             return Ok(sha256);
         }
         if std::fs::read(&path).is_ok_and(|stored| stored == bytes) {
@@ -74,6 +77,39 @@ impl Blobs {
         Ok(sha256)
     }
 
+    /// Marks a blob as about to be named, so that a clean-up spares it. Returns whether it is there.
+    fn touch(&self, sha256: &str) -> bool {
+        let _no_removal = crate::lock(&self.durable);
+        File::open(self.path_of(sha256)).and_then(|file| file.set_modified(SystemTime::now())).is_ok()
+    }
+
+    /// Also the drafts that a crash has left.
+    fn files(&self) -> Result<impl Iterator<Item = (String, Metadata)>> {
+        let entries = std::fs::read_dir(&self.folder)?.flatten();
+        Ok(entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.metadata().ok()?))))
+    }
+
+    pub(super) fn untouched_since(&self, time: SystemTime) -> Result<HashMap<String, u64>> {
+        Ok(self.files()?.filter(|(_, file)| is_older(file, time)).map(|(name, file)| (name, file.len())).collect())
+    }
+
+    pub(super) fn touched_since(&self, time: SystemTime) -> Result<Vec<String>> {
+        Ok(self
+            .files()?
+            .filter(|(name, file)| name.len() == 64 && !is_older(file, time))
+            .map(|(name, _)| name)
+            .collect())
+    }
+
+    pub(crate) fn remove_if_untouched(&self, name: &str, since: SystemTime) -> Result<()> {
+        let (path, mut durable) = (self.path_of(name), crate::lock(&self.durable));
+        if is_older(&path.metadata()?, since) {
+            durable.remove(name);
+            std::fs::remove_file(path)?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn get(&self, sha256: &str) -> Result<Vec<u8>> {
         let path = self.path_of(sha256);
         let problem = match std::fs::read(&path) {
@@ -84,4 +120,8 @@ impl Blobs {
         crate::lock(&self.durable).remove(sha256);
         Err(StoreError(format!("{} {problem}; restore it from a backup, or run its node again", path.display())))
     }
+}
+
+fn is_older(file: &Metadata, time: SystemTime) -> bool {
+    file.modified().is_ok_and(|modified| modified < time)
 }

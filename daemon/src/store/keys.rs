@@ -5,6 +5,7 @@
 //! a <position> <run>                every run, oldest first
 //! p <project> <position> <run>      the runs of a project
 //! n <name>                          small values by name
+//! s <shelf> <hash of a name>        small values that can be listed
 //! l <run>                           the runs that have not ended
 //! ```
 
@@ -64,4 +65,27 @@ pub(super) fn named(name: &str) -> Vec<u8> {
     } else {
         [&b"n#"[..], blake3::hash(name.as_bytes()).as_bytes()].concat()
     }
+}
+
+pub(super) fn shelf(shelf: super::Shelf) -> [u8; 2] {
+    [b's', shelf as u8]
+}
+
+pub(super) fn on_shelf(on: super::Shelf, name: &str) -> Vec<u8> {
+    [&shelf(on), &blake3::hash(name.as_bytes()).as_bytes()[..16]].concat()
+}
+
+/// The run without which an entry means nothing.
+pub(super) fn owner(key: &[u8], value: &[u8]) -> Option<RunId> {
+    match key.first()? {
+        b'r' => Some(run_of_piece(key)),
+        b'a' | b'p' | b'l' => Some(trailing_run(key)),
+        b'n' => serde_json::from_slice(value).ok(),
+        _ => None,
+    }
+}
+
+/// Whether an entry goes on with the text of the one before it.
+pub(super) fn is_later_piece(key: &[u8]) -> bool {
+    key.starts_with(b"r") && !key.ends_with(&[0; 4])
 }

@@ -1,7 +1,11 @@
 //! Runs on disk: sled for records, content-addressed files for large content. Only this module names sled.
 
+mod backup;
 mod blobs;
+mod generation;
 mod keys;
+mod pruning;
+mod shelves;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -11,12 +15,16 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
+pub(crate) use backup::restore;
 pub(crate) use blobs::Blobs;
+use generation::Generation;
 use keys::Part;
+pub(crate) use shelves::{Shelf, Shelved};
 use writer::{Batch, Writer};
 
 use crate::model::{Change, Event, Progress, RunId, RunInfo, RunSetup, RunState, random_hex};
@@ -24,8 +32,6 @@ use crate::model::{Change, Event, Progress, RunId, RunInfo, RunSetup, RunState, 
 const FORMAT: u32 = 1;
 /// sled writes larger pages to files that it never syncs, so no value may be longer than this.
 const MAX_VALUE: usize = 4096;
-/// The process holds about three times this.
-const CACHE_BYTES: u64 = 16 << 20;
 
 pub(crate) type Result<T> = std::result::Result<T, StoreError>;
 
@@ -33,7 +39,9 @@ pub(crate) type Result<T> = std::result::Result<T, StoreError>;
 pub(crate) struct StoreError(String);
 
 pub(crate) struct Store {
-    db: sled::Db,
+    home: PathBuf,
+    /// Only the writer replaces it.
+    generation: Arc<Mutex<Arc<Generation>>>,
     writer: Writer,
     blobs: Blobs,
     hash_key: [u8; 32],
@@ -53,6 +61,8 @@ pub(crate) struct Commit<'a> {
     pub(crate) events: &'a [Event],
     /// The progress after these events.
     pub(crate) progress: &'a Progress,
+    /// What is stored if, and only if, the events are.
+    pub(crate) shelved: Option<Shelved>,
 }
 
 impl Store {
@@ -60,15 +70,19 @@ impl Store {
         let folder = home.join("store");
         std::fs::create_dir_all(&folder)?;
         check_format(&folder.join("format"))?;
-        let hash_key = blake3::hash(read_or_create_secret(&folder.join("key"))?.as_bytes()).into();
-        let data = folder.join("data");
-        let db = sled::Config::new().path(&data).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?;
+        let generation = Generation::current(&folder)?;
+        let hash_key = blake3::hash(read_or_create_secret(&generation.folder.join("key"))?.as_bytes()).into();
         let blobs = Blobs::open(home.join("blobs"))?;
-        [&data, &folder, home].into_iter().try_for_each(sync_folder)?;
-        let writer = Writer::start(db.clone(), File::open(data.join("db"))?)?;
-        let newest = db.scan_prefix(keys::list(None)).keys().next_back().transpose()?;
+        [&generation.folder, &folder, home].into_iter().try_for_each(sync_folder)?;
+        let newest = generation.db.scan_prefix(keys::list(None)).keys().next_back().transpose()?;
         let newest = AtomicI64::new(newest.map_or(0, |key| keys::list_position(&key)));
-        Ok(Self { db, writer, blobs, hash_key, newest })
+        let generation = Arc::new(Mutex::new(Arc::new(generation)));
+        let writer = Writer::start(generation.clone())?;
+        Ok(Self { home: home.to_owned(), generation, writer, blobs, hash_key, newest })
+    }
+
+    fn generation(&self) -> Arc<Generation> {
+        crate::lock(&self.generation).clone()
     }
 
     pub(crate) fn blobs(&self) -> &Blobs {
@@ -87,8 +101,8 @@ impl Store {
 
     /// Returns the log's new end once the commit would survive a power cut.
     pub(crate) async fn commit(&self, commit: Commit<'_>) -> Result<LogPosition> {
-        let Commit { info, setup, at, events, progress } = commit;
-        let (run, mut batch) = (info.id, Batch::new());
+        let Commit { info, setup, at, events, progress, shelved } = commit;
+        let (run, mut batch) = (info.id, Batch::from_iter(shelved.map(|shelved| shelved.0)));
         if let Some(setup) = setup {
             put_in_pieces(&mut batch, run, Part::Setup, 0, &serde_json::to_vec(setup)?);
         }
@@ -98,7 +112,10 @@ impl Store {
                 batch.push((keys::named(&request.key), Some(serde_json::to_vec(&run)?)));
             }
             let after = |newest: i64| info.started_at.0.max(newest + 1);
-            let position = after(self.newest.update(Ordering::Relaxed, Ordering::Relaxed, after));
+            let position = match info.is_from_python_binex() {
+                true => info.started_at.0.max(0),
+                false => after(self.newest.update(Ordering::Relaxed, Ordering::Relaxed, after)),
+            };
             for project in [None, Some(info.project.as_path()), Some(&info.started_from)] {
                 batch.push((keys::list_entry(project, position, run), Some(Vec::new())));
             }
@@ -106,7 +123,8 @@ impl Store {
         // Between changes of status, a live run's progress is kept in memory.
         if at == 0 || events.iter().any(|Event(_, change)| matches!(change, Change::StatusChanged { .. })) {
             put_in_pieces(&mut batch, run, Part::Progress, 0, &serde_json::to_vec(progress)?);
-            batch.push((keys::live(run), (!progress.status.is_final()).then(Vec::new)));
+            let is_live = !progress.status.is_final() && !info.is_from_python_binex();
+            batch.push((keys::live(run), is_live.then(Vec::new)));
         }
         let mut lines = Vec::new();
         for event in events {
@@ -123,7 +141,7 @@ impl Store {
     }
 
     pub(crate) fn lookup<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        Ok(self.db.get(keys::named(name))?.map(|value| serde_json::from_slice(&value)).transpose()?)
+        Ok(self.generation().db.get(keys::named(name))?.map(|value| serde_json::from_slice(&value)).transpose()?)
     }
 
     pub(crate) fn info(&self, run: RunId) -> Result<RunInfo> {
@@ -155,13 +173,29 @@ impl Store {
 
     /// The runs of one project or of all, newest first.
     pub(crate) fn runs(&self, project: Option<&Path>) -> impl Iterator<Item = Result<RunId>> + use<> {
-        self.db.scan_prefix(keys::list(project)).keys().rev().map(|key| Ok(keys::trailing_run(&key?)))
+        self.runs_before(project, i64::MAX).map(|entry| Ok(entry?.1))
+    }
+
+    /// The same from a position in the list on, each with its own position.
+    pub(crate) fn runs_before(
+        &self,
+        project: Option<&Path>,
+        position: i64,
+    ) -> impl Iterator<Item = Result<(i64, RunId)>> + use<> {
+        let (generation, list) = (self.generation(), keys::list(project));
+        let end = [&list[..], &position.max(0).to_be_bytes()].concat();
+        generation.db.range(list..end).keys().rev().map(move |key| {
+            let (key, _still_on_disk) = (key?, &generation);
+            Ok((keys::list_position(&key), keys::trailing_run(&key)))
+        })
     }
 
     /// The root of each project that has a run. It costs one seek a project.
     pub(crate) fn projects(&self) -> Result<Vec<PathBuf>> {
         let (mut projects, mut from) = (Vec::new(), keys::PROJECTS.to_vec());
-        while let Some((key, _)) = self.db.get_gt(&from)?.filter(|(key, _)| key.starts_with(keys::PROJECTS)) {
+        while let Some((key, _)) =
+            self.generation().db.get_gt(&from)?.filter(|(key, _)| key.starts_with(keys::PROJECTS))
+        {
             let RunInfo { project, started_from, .. } = self.info(keys::trailing_run(&key))?;
             let root = if key.starts_with(&keys::list(Some(&project))) { project } else { started_from };
             from = [keys::list(Some(&root)), vec![u8::MAX; key.len()]].concat();
@@ -171,13 +205,13 @@ impl Store {
     }
 
     pub(crate) fn unfinished_runs(&self) -> Result<Vec<RunId>> {
-        self.db.scan_prefix(keys::LIVE).keys().map(|key| Ok(keys::trailing_run(&key?))).collect()
+        self.generation().db.scan_prefix(keys::LIVE).keys().map(|key| Ok(keys::trailing_run(&key?))).collect()
     }
 
     /// The lowest run id in an inclusive range.
     pub(crate) fn first_run_in(&self, (first, last): (RunId, RunId)) -> Result<Option<RunId>> {
         let range = keys::piece(first, Part::Info, 0)..=keys::piece(last, Part::Info, 0);
-        Ok(self.db.range(range).keys().next().transpose()?.map(|key| keys::run_of_piece(&key)))
+        Ok(self.generation().db.range(range).keys().next().transpose()?.map(|key| keys::run_of_piece(&key)))
     }
 
     fn record<T: DeserializeOwned>(&self, run: RunId, part: Part) -> Result<T> {
@@ -188,7 +222,7 @@ impl Store {
 
     fn pieces(&self, run: RunId, part: Part, from: u32, to: u32) -> Result<(Vec<u8>, u32)> {
         let (mut bytes, mut count) = (Vec::new(), 0);
-        for piece in self.db.range(keys::piece(run, part, from)..keys::piece(run, part, to)).values() {
+        for piece in self.generation().db.range(keys::piece(run, part, from)..keys::piece(run, part, to)).values() {
             bytes.extend_from_slice(&piece?);
             count += 1;
         }
@@ -206,15 +240,20 @@ fn put_in_pieces(batch: &mut Batch, run: RunId, part: Part, first: u32, bytes: &
 /// Runs before sled opens anything, so that a store from a newer Binex stays untouched.
 fn check_format(path: &Path) -> Result<()> {
     match std::fs::read_to_string(path) {
-        Ok(found) if found.trim() == FORMAT.to_string() => Ok(()),
-        Ok(found) => Err(StoreError(format!(
-            "it has format {}, and this Binex reads format {FORMAT}; upgrade Binex to open it",
-            found.trim()
-        ))),
+        Ok(found) => require_format(&found),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
             Ok(write_durably(path, format!("{FORMAT}\n").as_bytes())?)
         }
         Err(cause) => Err(cause.into()),
+    }
+}
+
+fn require_format(found: &str) -> Result<()> {
+    match found.trim() {
+        found if found == FORMAT.to_string() => Ok(()),
+        found => Err(StoreError(format!(
+            "it has format {found}, and this Binex reads format {FORMAT}; upgrade Binex to open it"
+        ))),
     }
 }
 
@@ -242,6 +281,12 @@ fn sync_folder(folder: &Path) -> io::Result<()> {
 
 fn damaged(run: RunId, cause: &serde_json::Error) -> StoreError {
     StoreError(format!("the records of {run} cannot be read: {cause}"))
+}
+
+impl StoreError {
+    pub(crate) fn into_cause(self) -> String {
+        self.0
+    }
 }
 
 impl<E: std::error::Error> From<E> for StoreError {

@@ -11,7 +11,7 @@ fn creation(project: &str, started_at: i64) -> (RunInfo, RunSetup) {
 
 fn commit(store: &Store, (info, setup): &(RunInfo, RunSetup), at: u32, events: &[Event], status: RunStatus) -> u32 {
     let progress = &Progress { status, ..Progress::default() };
-    let commit = Commit { info, setup: (at == 0).then_some(setup), at, events, progress };
+    let commit = Commit { info, setup: (at == 0).then_some(setup), at, events, progress, shelved: None };
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(store.commit(commit)).unwrap()
 }
 
@@ -56,6 +56,7 @@ proptest! {
             ("[ab]", 0..100_i64, any::<bool>(), prop::collection::vec(prop::collection::vec(0..6000_usize, 1..3), 1..5)),
             1..6,
         ),
+        compacts in any::<bool>(),
     ) {
         let home = tempfile::tempdir().unwrap();
         let store = Store::open(home.path()).unwrap();
@@ -74,10 +75,13 @@ proptest! {
             }
             written.push((run.0, log, *ends));
         }
-        prop_assert!(store.db.iter().values().all(|value| value.unwrap().len() <= MAX_VALUE));
-        drop(store);
-
-        let store = reopen(home.path());
+        prop_assert!(store.generation().db.iter().values().all(|value| value.unwrap().len() <= MAX_VALUE));
+        if compacts {
+let (gone, ..) = written.remove(0);
+store.compact(&[gone.id].into(), |_| false).unwrap();
+prop_assert!(store.info(gone.id).is_err() && !store.unfinished_runs().unwrap().contains(&gone.id));
+}
+drop(store); let store = reopen(home.path());
         for (info, log, ends) in &written {
             prop_assert_eq!(&store.info(info.id).unwrap(), info);
             prop_assert_eq!(&store.events(info.id, 0, u32::MAX).unwrap().0, log);

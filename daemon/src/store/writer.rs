@@ -1,12 +1,11 @@
 //! The one thread that writes. Commits that arrive during a sync share the next one.
 
-use std::fs::File;
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::JoinHandle;
 
 use tokio::sync::{oneshot, watch};
 
-use super::{Result, StoreError};
+use super::{Generation, Result, StoreError};
 
 /// Keys with their new values; `None` deletes.
 pub(super) type Batch = Vec<(Vec<u8>, Option<Vec<u8>>)>;
@@ -14,30 +13,41 @@ type Request = (Batch, oneshot::Sender<Result<()>>);
 
 pub(super) struct Writer {
     running: Option<(mpsc::Sender<Request>, JoinHandle<()>)>,
-    failure: watch::Receiver<Option<StoreError>>,
+    failure: watch::Sender<Option<StoreError>>,
+    /// Held for each write.
+    pen: Arc<Mutex<()>>,
 }
 
 impl Writer {
-    /// `file` is sled's data file.
-    pub(super) fn start(db: sled::Db, file: File) -> Result<Self> {
+    pub(super) fn start(generation: Arc<Mutex<Arc<Generation>>>) -> Result<Self> {
         let (requests, queue) = mpsc::channel();
-        let (report_failure, failure) = watch::channel(None);
+        let (failure, pen) = (watch::Sender::new(None), Arc::<Mutex<()>>::default());
         let thread = std::thread::Builder::new().name("store".into());
-        let thread = thread.spawn(move || serve(&db, &file, &queue, &report_failure))?;
-        Ok(Self { running: Some((requests, thread)), failure })
+        let shared = (failure.clone(), pen.clone());
+        let thread = thread.spawn(move || serve(&generation, &queue, &shared.0, &shared.1))?;
+        Ok(Self { running: Some((requests, thread)), failure, pen })
     }
 
-    pub(super) async fn write(&self, batch: Batch) -> Result<()> {
+    /// The batch is queued at once, whether or not its outcome is awaited.
+    pub(super) fn write(&self, batch: Batch) -> impl Future<Output = Result<()>> + use<> {
         let (acknowledge, acknowledged) = oneshot::channel();
-        self.running
-            .iter()
-            .zip([(batch, acknowledge)])
-            .try_for_each(|((requests, _), request)| requests.send(request))?;
-        acknowledged.await?
+        self.running.as_ref().map(|(requests, _)| requests.send((batch, acknowledge)));
+        async { acknowledged.await? }
+    }
+
+    /// Holds back every write while `work` runs.
+    pub(super) fn paused<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _pen = crate::lock(&self.pen);
+        let earlier = self.failure.borrow().clone();
+        earlier.map_or_else(work, Err)
+    }
+
+    pub(super) fn give_up(&self, error: &StoreError) {
+        self.failure.send_replace(Some(error.clone()));
     }
 
     pub(super) fn failure(&self) -> watch::Receiver<Option<StoreError>> {
-        self.failure.clone()
+        self.failure.subscribe()
     }
 }
 
@@ -50,13 +60,19 @@ impl Drop for Writer {
     }
 }
 
-fn serve(db: &sled::Db, file: &File, queue: &mpsc::Receiver<Request>, failure: &watch::Sender<Option<StoreError>>) {
+fn serve(
+    generation: &Mutex<Arc<Generation>>,
+    queue: &mpsc::Receiver<Request>,
+    failure: &watch::Sender<Option<StoreError>>,
+    pen: &Mutex<()>,
+) {
     while let Ok(first) = queue.recv() {
+        let _pen = crate::lock(pen);
         let (batches, waiting): (Vec<_>, Vec<_>) = std::iter::once(first).chain(queue.try_iter()).unzip();
-        let combined = batches.into_iter().flatten().collect();
+        let (combined, generation) = (batches.into_iter().flatten().collect(), crate::lock(generation).clone());
         // After one failed write or sync, what is on disk is unknown until the store is opened again.
         let earlier = failure.borrow().clone();
-        let outcome = earlier.map_or_else(|| persist(db, file, combined), Err);
+        let outcome = earlier.map_or_else(|| persist(&generation, combined), Err);
         if let Err(error) = &outcome {
             failure.send_replace(Some(error.clone()));
         }
@@ -64,7 +80,7 @@ fn serve(db: &sled::Db, file: &File, queue: &mpsc::Receiver<Request>, failure: &
     }
 }
 
-fn persist(db: &sled::Db, file: &File, mut batch: Batch) -> Result<()> {
+fn persist(Generation { db, file, .. }: &Generation, mut batch: Batch) -> Result<()> {
     // One insert is atomic by itself, and sled writes it once where it writes a batch twice.
     if let [(key, Some(value))] = &mut batch[..] {
         db.insert(key, std::mem::take(value))?;

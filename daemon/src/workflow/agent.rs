@@ -3,12 +3,12 @@
 use serde_json::{Map, Value};
 
 use super::load::{Loader, Origin};
-use super::{PythonSettings, RemoteSettings};
+use super::{PythonSettings, RemoteSettings, ToolUse};
 use crate::document::{Fields, Item, Read};
 use crate::model::{Model, Provider, QuestionKind};
 
-pub(crate) const BUILT_IN_SCHEMES: &[&str] = &["local", "llm", "human", "a2a"];
-const LATER_SCHEMES: &[&str] = &["workflow", "cao"];
+pub(crate) const BUILT_IN_SCHEMES: &[&str] = &["local", "llm", "human", "a2a", "workflow"];
+
 const HUMAN_STEPS: &[(&str, HumanStep)] = &[
     ("input", HumanStep::Input),
     ("approve", HumanStep::Approve),
@@ -31,11 +31,17 @@ const LLM_CONFIG: &[&str] = &[
     "max_tool_rounds",
 ];
 
+#[derive(Default)]
 pub(crate) enum Agent {
     Llm(Box<LlmSettings>),
     A2a(Box<RemoteSettings>),
     Human(HumanStep),
     Python(Box<PythonSettings>),
+    /// Another workflow, by its file.
+    Child(std::path::PathBuf),
+    /// Gathers the results of the workers of the node before it.
+    Gather,
+    #[default]
     Echo,
     /// The two nodes of `binex hello`.
     Greeter,
@@ -56,6 +62,16 @@ pub(crate) struct LlmSettings {
     pub(crate) api_key: Option<String>,
     /// The sampling settings that the node sets, under OpenAI's names.
     pub(crate) sampling: Map<String, Value>,
+    pub(crate) tools: Vec<ToolUse>,
+    /// 0 turns tools off.
+    pub(crate) max_tool_rounds: u32,
+}
+
+impl LlmSettings {
+    pub(super) fn of(model: Model) -> Self {
+        let (fallbacks, api_base, api_key, sampling, tools) = Default::default();
+        Self { model, fallbacks, api_base, api_key, sampling, tools, max_tool_rounds: 10 }
+    }
 }
 
 impl Agent {
@@ -66,7 +82,8 @@ impl Agent {
             Self::A2a(_) => "a2a",
             Self::Human(_) => "human",
             Self::Python(_) => "python",
-            Self::Echo | Self::Greeter | Self::Responder => "local",
+            Self::Child(_) => "workflow",
+            Self::Echo | Self::Gather | Self::Greeter | Self::Responder => "local",
         }
     }
 
@@ -80,26 +97,16 @@ impl Agent {
         std::iter::once(self.provider()).chain(other)
     }
 
-    /// How many different models or agents one attempt may ask.
-    pub(crate) fn calls_at_most(&self) -> u32 {
-        if let Self::Llm(llm) = self { 1 + llm.fallbacks.len() as u32 } else { 1 }
-    }
-
     pub(crate) fn is_human(&self) -> bool {
         matches!(self, Self::Human(_))
     }
 
-    pub(crate) fn is_python(&self) -> bool {
-        matches!(self, Self::Python(_))
-    }
-
     /// Whether what it is given is likely to cost money. A plugin's is, as a rule.
     pub(crate) fn reaches_a_model(&self) -> bool {
-        self.is_remote() || matches!(self, Self::Python(python) if python.scheme != "local")
-    }
-
-    pub(crate) fn is_remote(&self) -> bool {
-        matches!(self, Self::Llm(_) | Self::A2a(_))
+        match self {
+            Self::Python(python) => python.scheme != "local",
+            _ => matches!(self, Self::Llm(_) | Self::A2a(_) | Self::Child(_)),
+        }
     }
 
     /// The kind of question that it always asks.
@@ -120,9 +127,12 @@ impl Loader<'_> {
             finding.hint(format!("write it as a URI, such as `llm://{example}`"));
             return None;
         };
-        for (key, owner) in [("fallbacks", "llm"), ("routing", "a2a")].into_iter().filter(|&(_, owner)| owner != scheme)
+        for (key, owner) in [("fallbacks", "llm"), ("tools", "llm"), ("routing", "a2a")]
+            .into_iter()
+            .filter(|&(_, owner)| owner != scheme)
         {
-            node.key_span(key).map(|span| self.findings.warning(span, format!("only `{owner}://` uses `{key}`")));
+            let span = node.key_span(key).filter(|_| !self.list(node.get(key)).is_empty());
+            span.map(|span| self.findings.warning(span, format!("only `{owner}://` uses `{key}`")));
         }
         let is_inline = node.get("config").is_some_and(|config| config.get("adapter_class").is_some());
         let python = |loader: &mut Self| Some(Agent::Python(Box::new(loader.python(item, scheme, target, node)?)));
@@ -140,8 +150,13 @@ impl Loader<'_> {
             "internal" if matches!(self.origin, Origin::BuiltIn) && target == "greeter" => Agent::Greeter,
             "internal" if matches!(self.origin, Origin::BuiltIn) => Agent::Responder,
             "loop" if !is_inline => return self.no_loop_containers(&item.span),
-            _ if LATER_SCHEMES.contains(&scheme) && !is_inline => {
-                return self.not_built(&item.span, &format!("`{scheme}://`"));
+            "workflow" if !is_inline => Agent::Child(self.child(item, target)?),
+            "cao" if !is_inline => {
+                let finding = self
+                    .findings
+                    .error(&item.span, "`cao://` is a feature of Python Binex that this Binex does not have");
+                finding.hint("call the program from a `local://` handler; see docs/python-binex.md");
+                return None;
             }
             _ => return python(self),
         };
@@ -169,7 +184,7 @@ impl Loader<'_> {
         for item in self.list(node.get("fallbacks")) {
             fallbacks.extend(self.text(item).and_then(|name| self.model(item, name.trim_start_matches("llm://"))));
         }
-        let (mut api_base, mut api_key, mut sampling) = (None, None, Map::new());
+        let (mut api_base, mut api_key, mut sampling, mut rounds) = (None, None, Map::new(), None);
         for (key, entry) in node.get("config").and_then(|config| self.map(config)).into_iter().flatten() {
             let item = &entry.item;
             let value = match key.as_str() {
@@ -191,7 +206,12 @@ impl Loader<'_> {
                     let efforts = ["none", "minimal", "low", "medium", "high", "xhigh", "max"].map(|name| (name, name));
                     self.choice(item, &efforts).map(Value::from)
                 }
-                "max_tool_rounds" => self.whole_number(item, 0).and(None),
+                "max_tool_rounds" => {
+                    rounds = self.whole_number(item, 0);
+                    None
+                }
+                // The expansions of Python Binex have these.
+                "_pattern_group" | "_pattern_type" => None,
                 _ => {
                     let finding = self.findings.warning(&entry.key_span, format!("`llm://` ignores `config.{key}`"));
                     finding.suggest(key, LLM_CONFIG.to_vec());
@@ -200,10 +220,19 @@ impl Loader<'_> {
             };
             sampling.extend(value.map(|value| (key.clone(), value)));
         }
-        Some(LlmSettings { model: model?, fallbacks, api_base, api_key, sampling })
+        let (tools, usual) = (self.tools(node), LlmSettings::of(model?));
+        Some(LlmSettings {
+            fallbacks,
+            api_base,
+            api_key,
+            sampling,
+            tools,
+            max_tool_rounds: rounds.unwrap_or(usual.max_tool_rounds),
+            ..usual
+        })
     }
 
-    fn model(&mut self, item: &Item, written: &str) -> Option<Model> {
+    pub(super) fn model(&mut self, item: &Item, written: &str) -> Option<Model> {
         let model = Model::parse(written.trim());
         match (&model, written.split_once('/')) {
             (Some(model), _) => self.provider_variables.extend(model.provider.variables()),

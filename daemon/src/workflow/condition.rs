@@ -1,58 +1,256 @@
-//! `when`: `${node.output} == literal`, `!=`, or plain `true` or `false`.
+//! `when`: comparisons of a reference with a literal or another reference, joined by `and`, `or`, `not` and brackets.
+//!
+//! A literal runs to the end of the text, unless another reference follows it. So `== this and that` is one literal.
+
+use std::cmp::Ordering;
+use std::iter::Peekable;
 
 use super::template::{Reference, Segment, Template};
 use crate::model::Json;
 
-#[derive(Debug, Clone, PartialEq)]
+const MAX_DEPTH: usize = 64;
+const OPERATORS: [(&str, Operator); 7] = [
+    ("==", Operator::Equal),
+    ("!=", Operator::Unequal),
+    ("<=", Operator::Order(Ordering::is_le, "<=")),
+    (">=", Operator::Order(Ordering::is_ge, ">=")),
+    ("<", Operator::Order(Ordering::is_lt, "<")),
+    (">", Operator::Order(Ordering::is_gt, ">")),
+    ("contains", Operator::Contains),
+];
+
+#[derive(Debug, Clone)]
 pub(crate) enum Condition {
     Always(bool),
-    Compare { subject: Reference, equal: bool, literal: String },
+    Compare(Reference, Operator, Operand),
+    Not(Box<Condition>),
+    All(Vec<Condition>),
+    Any(Vec<Condition>),
+    /// For patterns: whether there is such a value.
+    Exists(Reference),
+    /// For patterns: whether a reply's first or last line is one of these words.
+    Says(Reference, Vec<String>),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Operator {
+    Equal,
+    Unequal,
+    Order(fn(Ordering) -> bool, &'static str),
+    Contains,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Operand {
+    Literal(String),
+    Reference(Reference),
+}
+
+enum Token<'a> {
+    /// `and`, `or`, `not` or a bracket.
+    Word(&'a str),
+    Operator(Operator),
+    Operand(Operand),
 }
 
 impl Condition {
     pub(super) fn parse(template: &Template) -> Option<Self> {
-        let is_blank = |segment: &&Segment| matches!(segment, Segment::Text(text) if text.trim().is_empty());
-        match template.0.iter().filter(|segment| !is_blank(segment)).collect::<Vec<_>>()[..] {
-            [Segment::Text(text)] => as_flag(text.trim()).map(Self::Always),
-            [Segment::Reference(subject), Segment::Text(rest)] => {
-                let (operator, literal) = rest.trim().split_at_checked(2)?;
-                let equal = [("==", true), ("!=", false)].iter().find(|(name, _)| *name == operator)?.1;
-                let literal = Some(literal.trim()).filter(|literal| !literal.is_empty())?;
-                let unquoted = ['"', '\''].iter().find_map(|&quote| literal.strip_prefix(quote)?.strip_suffix(quote));
-                Some(Self::Compare { subject: subject.clone(), equal, literal: unquoted.unwrap_or(literal).to_owned() })
+        if let [Segment::Text(text)] = &template.0[..] {
+            return as_flag(text.trim()).map(Self::Always);
+        }
+        let mut tokens = tokens(&template.0).into_iter().peekable();
+        Self::parse_any(&mut tokens, 0).filter(|_| tokens.peek().is_none())
+    }
+
+    fn parse_any(tokens: &mut Tokens, depth: usize) -> Option<Self> {
+        let all =
+            |tokens: &mut Tokens| Self::parse_joined(tokens, "and", Self::All, |tokens| Self::parse_one(tokens, depth));
+        Self::parse_joined(tokens, "or", Self::Any, all)
+    }
+
+    fn parse_joined(
+        tokens: &mut Tokens,
+        word: &str,
+        join: fn(Vec<Self>) -> Self,
+        part: impl Fn(&mut Tokens) -> Option<Self>,
+    ) -> Option<Self> {
+        let mut parts = vec![part(tokens)?];
+        while tokens.next_if(|token| matches!(token, Token::Word(found) if *found == word)).is_some() {
+            parts.push(part(tokens)?);
+        }
+        if parts.len() == 1 { parts.pop() } else { Some(join(parts)) }
+    }
+
+    fn parse_one(tokens: &mut Tokens, depth: usize) -> Option<Self> {
+        match tokens.next().filter(|_| depth < MAX_DEPTH)? {
+            Token::Word("not") => Some(Self::Not(Box::new(Self::parse_one(tokens, depth + 1)?))),
+            Token::Word("(") => {
+                Self::parse_any(tokens, depth + 1).filter(|_| matches!(tokens.next(), Some(Token::Word(")"))))
             }
+            Token::Operand(Operand::Reference(subject)) => match (tokens.next()?, tokens.next()?) {
+                (Token::Operator(Operator::Order(..)), Token::Operand(Operand::Literal(text)))
+                    if number(&text).is_none() =>
+                {
+                    None
+                }
+                (Token::Operator(operator), Token::Operand(operand)) => Some(Self::Compare(subject, operator, operand)),
+                _ => None,
+            },
             _ => None,
         }
     }
 
-    pub(super) fn describe(&self, name_of: impl Fn(&Reference) -> String) -> String {
+    pub(super) fn describe(&self, name_of: &impl Fn(&Reference) -> String) -> String {
+        let all = |parts: &[Self]| Vec::from_iter(parts.iter().map(|part| part.describe(name_of)));
         match self {
             Self::Always(holds) => holds.to_string(),
-            Self::Compare { subject, equal, literal } => format!("{} {equal} {literal}", name_of(subject)),
+            Self::Compare(subject, operator, operand) => {
+                let operator = match operator {
+                    Operator::Equal => "==",
+                    Operator::Unequal => "!=",
+                    Operator::Contains => "contains",
+                    Operator::Order(_, name) => name,
+                };
+                match operand {
+                    Operand::Literal(text) => format!("{} {operator} {text:?}", name_of(subject)),
+                    Operand::Reference(other) => format!("{} {operator} {}", name_of(subject), name_of(other)),
+                }
+            }
+            Self::Not(inner) => format!("not {}", inner.describe(name_of)),
+            Self::All(parts) => format!("({})", all(parts).join(" and ")),
+            Self::Any(parts) => format!("({})", all(parts).join(" or ")),
+            Self::Exists(subject) => name_of(subject),
+            Self::Says(subject, words) => format!("{} says {words:?}", name_of(subject)),
         }
     }
 
-    pub(crate) fn subject(&self) -> Option<&Reference> {
+    pub(crate) fn subjects(&self) -> Vec<&Reference> {
         match self {
-            Self::Always(_) => None,
-            Self::Compare { subject, .. } => Some(subject),
+            Self::Always(_) => Vec::new(),
+            Self::Compare(subject, _, Operand::Reference(other)) => vec![subject, other],
+            Self::Compare(subject, ..) | Self::Exists(subject) | Self::Says(subject, _) => vec![subject],
+            Self::Not(inner) => inner.subjects(),
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::subjects).collect(),
         }
     }
 
-    /// With no subject, as after a skipped node, neither operator holds.
-    pub(crate) fn holds(&self, subject: Option<&Json>) -> bool {
+    /// `contents` has the content of each subject's artifact, in order.
+    pub(crate) fn holds(&self, contents: &[Option<Json>]) -> bool {
+        self.value(&mut contents.iter()) == Some(true)
+    }
+
+    /// A comparison with what is not there, as after a skipped node, is neither true nor false, and nor is its opposite.
+    fn value(&self, contents: &mut std::slice::Iter<Option<Json>>) -> Option<bool> {
+        let mut next = |reference: &Reference| reference.reach(contents.next()?.as_ref()?);
         match self {
-            Self::Always(holds) => *holds,
-            Self::Compare { equal, literal, .. } => subject.is_some_and(|subject| matches(subject, literal) == *equal),
+            Self::Always(holds) => Some(*holds),
+            Self::Exists(subject) => Some(next(subject).is_some()),
+            Self::Says(subject, words) => Some(next(subject).is_some_and(|reply| says(&reply.text(), words))),
+            Self::Compare(subject, operator, operand) => {
+                let subject = next(subject);
+                let operand = match operand {
+                    Operand::Literal(text) => text.clone(),
+                    Operand::Reference(other) => next(other)?.text().trim().to_owned(),
+                };
+                compare(&subject?, *operator, &operand)
+            }
+            Self::Not(inner) => inner.value(contents).map(|holds| !holds),
+            Self::All(parts) | Self::Any(parts) => {
+                let (values, decisive) =
+                    (Vec::from_iter(parts.iter().map(|part| part.value(contents))), matches!(self, Self::Any(_)));
+                if values.contains(&Some(decisive)) {
+                    Some(decisive)
+                } else {
+                    (!values.contains(&None)).then_some(!decisive)
+                }
+            }
         }
     }
 }
 
-fn matches(subject: &Json, literal: &str) -> bool {
+type Tokens<'a> = Peekable<std::vec::IntoIter<Token<'a>>>;
+
+fn tokens(segments: &[Segment]) -> Vec<Token<'_>> {
+    let (mut tokens, mut depth) = (Vec::new(), 0);
+    for (index, segment) in segments.iter().enumerate() {
+        let mut text = match segment {
+            Segment::Text(text) => text.trim(),
+            Segment::Reference(reference) => {
+                tokens.push(Token::Operand(Operand::Reference(reference.clone())));
+                continue;
+            }
+        };
+        if let Some((rest, operator)) =
+            OPERATORS.iter().find_map(|&(name, operator)| Some((text.strip_prefix(name)?, operator)))
+        {
+            tokens.push(Token::Operator(operator));
+            text = rest.trim_start();
+        }
+        // What stands between a literal and the next reference is read from the end.
+        let mut words = Vec::new();
+        if segments.get(index + 1).is_some() {
+            words.extend(std::iter::from_fn(|| take_last(&mut text, &["(", "not"])));
+            words.extend(take_last(&mut text, &["and", "or"]));
+        }
+        let opened = words.iter().filter(|&&word| word == "(").count();
+        while depth > 0 && take_last(&mut text, &[")"]).is_some() {
+            words.push(")");
+            depth -= 1;
+        }
+        depth += opened;
+        if !text.is_empty() {
+            let unquoted = ['"', '\''].iter().find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote));
+            tokens.push(Token::Operand(Operand::Literal(unquoted.unwrap_or(text).to_owned())));
+        }
+        tokens.extend(words.into_iter().rev().map(Token::Word));
+    }
+    tokens
+}
+
+fn take_last(text: &mut &str, words: &[&'static str]) -> Option<&'static str> {
+    let stands_alone = |rest: &str, word: &str| {
+        word.len() == 1 || rest.chars().next_back().is_none_or(|c| c.is_whitespace() || "()".contains(c))
+    };
+    let (rest, word) = words
+        .iter()
+        .find_map(|&word| Some((text.strip_suffix(word).filter(|rest| stands_alone(rest, word))?, word)))?;
+    *text = rest.trim_end();
+    Some(word)
+}
+
+fn compare(subject: &Json, operator: Operator, operand: &str) -> Option<bool> {
+    Some(match operator {
+        Operator::Equal => equals(subject, operand),
+        Operator::Unequal => !equals(subject, operand),
+        Operator::Order(holds, _) => holds(number(&subject.text())?.partial_cmp(&number(operand)?)?),
+        Operator::Contains => match serde_json::from_str::<Vec<Json>>(subject.raw()) {
+            Ok(items) => items.iter().any(|item| equals(item, operand)),
+            Err(_) => subject.text().contains(operand),
+        },
+    })
+}
+
+fn equals(subject: &Json, literal: &str) -> bool {
     let text = subject.text();
     text.trim() == literal
         || as_flag(literal).is_some_and(|flag| as_flag(text.trim()) == Some(flag))
         || subject.is_null() && matches!(literal, "null" | "None")
+}
+
+fn says(reply: &str, words: &[String]) -> bool {
+    let mut lines =
+        reply.lines().map(|line| line.trim_matches(|c: char| !c.is_alphanumeric())).filter(|line| !line.is_empty());
+    [lines.next(), lines.next_back()].into_iter().flatten().any(|line| {
+        let named = line.get(..5).filter(|start| start.eq_ignore_ascii_case("next:")).map_or(line, |_| &line[5..]);
+        let named = named.trim_start_matches(|c: char| !c.is_alphanumeric());
+        // `DONE: all is well` counts, and `Done well, but` does not.
+        let opening = named.split(|c: char| !c.is_alphanumeric()).next().filter(|word| *word == "DONE");
+        words.iter().any(|word| word.to_lowercase() == named.to_lowercase() || Some(word.as_str()) == opening)
+    })
+}
+
+fn number(text: &str) -> Option<f64> {
+    text.trim().parse().ok().filter(|number: &f64| number.is_finite())
 }
 
 fn as_flag(text: &str) -> Option<bool> {

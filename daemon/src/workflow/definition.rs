@@ -1,7 +1,5 @@
 //! Fingerprints of a node as it was written, by which a later run tells whether it has changed.
 
-use serde_json::json;
-
 use super::{Agent, Node, Reference, Workflow};
 use crate::model::{Definition, Json, short_hash};
 use crate::project::Secrets;
@@ -10,7 +8,7 @@ impl Workflow {
     /// Secrets are masked first, so that a new key is no change.
     pub(crate) fn definition_of(&self, node: &Node, secrets: &Secrets) -> Definition {
         let hash = |json: Json| short_hash(secrets.mask_json(&json).raw());
-        let name_of = |reference: &Reference| format!("${{{}.{}}}", self.nodes[reference.node].id, reference.output);
+        let name_of = |reference: &Reference| reference.written(&self.nodes[reference.node].id);
         let mut as_written = |reference: &Reference| Json::of(&name_of(reference));
         // What is asked is kept apart from where it is asked, which differs between machines.
         let (agent, address) = match &node.agent {
@@ -22,15 +20,32 @@ impl Workflow {
             Agent::Python(python) => (Json::of(&(&node.uri, &python.config)), None),
             _ => (Json::of(&node.uri), None),
         };
+        let settings = |keys: &[&str]| Vec::from_iter(node.settings.iter().filter(|(key, _)| keys.contains(key)));
+        let agent = match &settings(&["tools", "output_schema", "repair", "workspace"])[..] {
+            [] => agent,
+            more => Json::of(&(agent, more)),
+        };
+        let loops = node
+            .back_edges
+            .iter()
+            .map(|edge| (&self.nodes[edge.targets[0]].id, edge.when.describe(&name_of), edge.max_repeats));
+        let list = node.fan_out.as_ref().map(|fan_out| &self.nodes[fan_out.source].id);
         let mut after: Vec<_> = node.after.iter().map(|&index| &self.nodes[index].id).collect();
         after.sort();
-        let when = node.when.as_ref().map(|when| when.describe(name_of));
+        let when = node.when.as_ref().map(|when| when.describe(&name_of));
         let inputs: Vec<_> = node.inputs.iter().map(|(key, value)| (key, value.render(&mut as_written))).collect();
         Definition {
             agent: hash(agent),
             prompt: node.system_prompt.as_ref().map(|prompt| hash(Json::of(&prompt.render(&mut as_written)))),
             inputs: (!inputs.is_empty()).then(|| hash(Json::of(&inputs))),
-            wiring: hash(Json::of(&json!([after, when, address]))),
+            wiring: hash(Json::of(&(
+                after,
+                when,
+                address,
+                Vec::from_iter(loops),
+                list,
+                settings(&["assertions", "item_key"]),
+            ))),
             code: None,
         }
     }

@@ -46,6 +46,7 @@ fn describe(path: &Path, limits: Limits) -> Option<WorkflowEntry> {
         nodes: root.get("nodes")?.as_map()?.len() as u32,
         name: text_of("name").or_else(|| Some(path.file_stem()?.to_string_lossy().into_owned()))?,
         description: text_of("description").unwrap_or_default(),
+        schedule: root.get("schedule").and_then(|item| item.get("cron").unwrap_or(item).as_written().map(String::from)),
         path: path.to_string_lossy().into_owned(),
     })
 }

@@ -11,19 +11,18 @@ pub(super) fn link(nodes: &mut [Node]) -> Result<(), Vec<NodeIndex>> {
     // By source, the nodes that refer to it without depending on it.
     let mut readers: BTreeMap<NodeIndex, HashSet<NodeIndex>> = BTreeMap::new();
     for (index, node) in nodes.iter_mut().enumerate() {
-        let referenced: Vec<_> = node.references().iter().map(|reference| reference.node).collect();
+        // `${item}` reads the `foreach` node itself.
+        let is_own_item = |source| source == index && node.fan_out.is_some();
+        let referenced =
+            node.references().into_iter().map(|reference| reference.node).filter(|&source| !is_own_item(source));
+        let referenced: Vec<_> = node.also_reads.iter().copied().chain(referenced).collect();
         if !referenced.is_empty() {
             let mut known: HashSet<_> = node.after.iter().copied().collect();
             node.also_reads = referenced.into_iter().filter(|&source| known.insert(source)).collect();
             node.also_reads.iter().for_each(|&source| _ = readers.entry(source).or_default().insert(index));
         }
     }
-    let mut dependents = vec![Vec::new(); nodes.len()];
-    for (index, node) in nodes.iter().enumerate() {
-        node.sources().for_each(|source| dependents[source].push(index));
-    }
-    let depth = depths(nodes, &dependents)?;
-
+    let (depth, dependents) = depths(nodes, Node::sources)?;
     let descendants = main_line_descendants(nodes, &depth);
     for (&source, unreached) in &mut readers {
         let is_further_down = |reader: NodeIndex| {
@@ -38,9 +37,23 @@ pub(super) fn link(nodes: &mut [Node]) -> Result<(), Vec<NodeIndex>> {
     Ok(())
 }
 
-/// Each node's longest distance from an entry node.
-fn depths(nodes: &[Node], dependents: &[Vec<NodeIndex>]) -> Result<Vec<usize>, Vec<NodeIndex>> {
-    let mut unmet: Vec<_> = nodes.iter().map(|node| node.sources().count()).collect();
+/// A cycle that loops have made, by having nodes wait for them.
+pub(super) fn cycle_of_waits(nodes: &[Node]) -> Option<Vec<NodeIndex>> {
+    nodes.iter().any(|node| node.awaited > 0).then(|| depths(nodes, |node| node.after.iter().copied()).err())?
+}
+
+type Dependents = Vec<Vec<NodeIndex>>;
+
+/// Each node's longest distance from an entry node, and its dependents.
+fn depths<'a, I: Iterator<Item = NodeIndex>>(
+    nodes: &'a [Node],
+    sources: impl Fn(&'a Node) -> I,
+) -> Result<(Vec<usize>, Dependents), Vec<NodeIndex>> {
+    let mut dependents = vec![Vec::new(); nodes.len()];
+    for (index, node) in nodes.iter().enumerate() {
+        sources(node).for_each(|source| dependents[source].push(index));
+    }
+    let mut unmet: Vec<_> = nodes.iter().map(|node| sources(node).count()).collect();
     let mut ready: Vec<_> = (0..nodes.len()).filter(|&index| unmet[index] == 0).collect();
     let mut depth = vec![0; nodes.len()];
     while let Some(index) = ready.pop() {
@@ -59,9 +72,9 @@ fn depths(nodes: &[Node], dependents: &[Vec<NodeIndex>]) -> Result<Vec<usize>, V
         if let (start, false) = path.insert_full(index) {
             return Err(path.into_iter().skip(start).collect());
         }
-        next = nodes[index].sources().find(|&source| unmet[source] > 0);
+        next = sources(&nodes[index]).find(|&source| unmet[source] > 0);
     }
-    Ok(depth)
+    Ok((depth, dependents))
 }
 
 /// Numbers the tree in which each node hangs from its deepest source, so that a node's range holds its subtree.

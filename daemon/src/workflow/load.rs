@@ -6,18 +6,26 @@ use std::path::Path;
 use binex_proto::{Diagnostic, Severity};
 use indexmap::IndexMap;
 
+use super::format::keys_of;
+use super::outline::{Group, Part};
 use super::references::Place;
-use super::{Node, Workflow, api_keys, graph};
+use super::{Node, Workflow, api_keys, flow, graph};
 use crate::config::Limits;
 use crate::document::{self, Findings, Format, Item, Map, Read, Value};
-use crate::model::{QuestionKind, Snapshot};
+use crate::model::{NodeIndex, Override, QuestionKind, Snapshot};
 use crate::project::{Environment, Secrets, Variables, is_secret_var};
 
-/// Variables that set a workflow's defaults.
-pub(crate) const SETTINGS: &[&str] =
-    &["BINEX_MAX_CONCURRENCY", "BINEX_DEFAULT_DEADLINE_MS", "BINEX_DEFAULT_MAX_RETRIES", "BINEX_DEFAULT_BACKOFF"];
-const KEYS: &[&str] = &["version", "name", "description", "nodes", "defaults", "budget", "concurrency"];
-const LATER_KEYS: &[&str] = &["webhook", "schedule", "mcp_servers", "workspace"];
+/// Variables that set a workflow's defaults, and what its tools may do.
+pub(crate) const SETTINGS: &[&str] = &[
+    "BINEX_MAX_CONCURRENCY",
+    "BINEX_DEFAULT_DEADLINE_MS",
+    "BINEX_DEFAULT_MAX_RETRIES",
+    "BINEX_DEFAULT_BACKOFF",
+    super::checks::JUDGE_MODEL,
+    "BINEX_ALLOW_PRIVATE_URLS",
+    "BINEX_SHELL_ALLOW",
+    "BINEX_SHELL_ALLOW_ALL",
+];
 
 #[derive(Clone, Copy)]
 pub(crate) enum Origin<'a> {
@@ -67,7 +75,15 @@ pub(super) struct Loader<'a> {
     pub(super) findings: Findings,
     pub(super) prompts: BTreeMap<String, String>,
     /// Each node's declared outputs, by id and in file order.
-    pub(super) outputs: IndexMap<&'a str, Vec<String>>,
+    pub(super) outputs: IndexMap<String, Vec<String>>,
+    pub(super) groups: BTreeMap<String, Group>,
+    /// The node being read, if it has a `foreach`.
+    pub(super) fanning_out: Option<NodeIndex>,
+    pub(super) mcp_servers: Vec<String>,
+    pub(super) has_workspace: bool,
+    /// The files that its `workflow://` nodes lead to.
+    pub(super) children: BTreeSet<std::path::PathBuf>,
+    overrides: &'a BTreeMap<String, Override>,
     /// Whether the text being read will be sent to a model or a remote agent.
     pub(super) reaches_a_model: bool,
     pub(super) unset_count: usize,
@@ -84,8 +100,8 @@ pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpo
         Origin::BuiltIn => Path::new("hello.yaml"),
     };
     let mut findings = Findings::default();
-    let mut root = document::parse(&text, Format::of(path).unwrap_or(Format::Yaml), limits.file_bytes, &mut findings);
-    root.iter_mut().for_each(|root| super::overrides::apply(root, &overrides));
+    let root = document::parse(&text, Format::of(path).unwrap_or(Format::Yaml), limits.file_bytes, &mut findings);
+
     let mut loader = Loader {
         source: &text,
         origin,
@@ -95,6 +111,12 @@ pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpo
         findings,
         prompts,
         outputs: IndexMap::new(),
+        groups: BTreeMap::new(),
+        fanning_out: None,
+        mcp_servers: Vec::new(),
+        has_workspace: false,
+        children: BTreeSet::new(),
+        overrides: &overrides,
         reaches_a_model: false,
         unset_count: 0,
         provider_variables: BTreeSet::new(),
@@ -169,11 +191,15 @@ impl<'a> Loader<'a> {
     }
 
     fn api_keys(&mut self, root: Option<&Item>) -> Vec<(String, String)> {
-        // Whatever is wrong with these values has been reported where they were read.
+        self.quietly(|loader| api_keys::find(loader.source, root, |item| loader.text(item)))
+    }
+
+    /// For a second reading of values, whose problems have been reported.
+    pub(super) fn quietly<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
         let findings = std::mem::take(&mut self.findings);
-        let keys = api_keys::find(self.source, root, |item| self.text(item));
+        let value = read(self);
         self.findings = findings;
-        keys
+        value
     }
 
     fn workflow(&mut self, root: &'a Item) -> Option<Workflow> {
@@ -183,7 +209,7 @@ impl<'a> Loader<'a> {
                 .hint("a workflow is a mapping with `name` and `nodes`");
             return None;
         }
-        let fields = self.fields_built(root, KEYS, LATER_KEYS)?;
+        let fields = self.fields(root, &keys_of("Workflow"))?;
         if let Some(item) = fields.get("version") {
             self.scalar(item, "version 1", |text| matches!(text, "1" | "1.0").then_some(()));
         }
@@ -198,19 +224,16 @@ impl<'a> Loader<'a> {
         let budget = fields.get("budget").and_then(|item| self.run_budget(item));
         let concurrency = self.concurrency(fields.get("concurrency"));
 
-        let nodes_item = self.required(fields, "nodes")?;
-        let entries = self.node_entries(nodes_item)?;
-        for (id, entry) in entries {
-            let declared = self.list(entry.item.get("outputs")).iter().filter_map(|item| self.text(item)).collect();
-            self.outputs.insert(id, declared);
+        let schedule = fields.get("schedule").and_then(|item| self.schedule(item));
+        let webhook = self.webhook(fields.get("webhook"));
+        let workspace = fields.get("workspace").and_then(|item| self.workspace(item));
+        self.has_workspace = fields.get("workspace").is_some();
+        let mut mcp_servers = BTreeMap::new();
+        for (name, entry) in fields.get("mcp_servers").and_then(|item| self.map(item)).into_iter().flatten() {
+            self.mcp_servers.push(name.clone());
+            mcp_servers.extend(self.mcp_server(&entry.item).map(|server| (name.clone(), server)));
         }
-        let mut nodes: Vec<_> = entries.iter().map(|(id, entry)| self.node(id, entry, defaults)).collect();
-        if let Err(cycle) = graph::link(&mut nodes) {
-            let names: Vec<_> = cycle.iter().chain(&cycle[..1]).map(|&index| nodes[index].id.as_str()).collect();
-            let message = format!("these nodes wait for each other in a cycle: {}", names.join(" -> "));
-            self.findings.error(&entries[cycle[0]].key_span, message).hint("remove one dependency or reference");
-        }
-        self.warn_of_unread_approvals(&nodes, entries);
+        let nodes = self.required(fields, "nodes").and_then(|item| self.nodes(item, defaults))?;
         let capped: BTreeSet<_> = nodes.iter().flat_map(|node| node.agent.cap_names()).chain(["default"]).collect();
         for (key, entry) in fields.get("concurrency").and_then(Item::as_map).into_iter().flatten() {
             if !capped.contains(key.as_str()) {
@@ -219,31 +242,72 @@ impl<'a> Loader<'a> {
                     .suggest(key, capped.iter().copied());
             }
         }
-        Some(Workflow { name: name?, description, nodes, budget, concurrency })
+        Some(Workflow {
+            name: name?,
+            description,
+            nodes,
+            max_nodes: self.limits.nodes,
+            budget,
+            concurrency,
+            schedule,
+            webhook,
+            mcp_servers,
+            workspace,
+            children: std::mem::take(&mut self.children),
+        })
     }
 
-    fn node_entries(&mut self, item: &'a Item) -> Option<&'a Map> {
-        let entries = self.map(item)?;
+    fn nodes(&mut self, item: &'a Item, defaults: super::policy::Defaults) -> Option<Vec<Node>> {
+        let entries: &Map = self.map(item)?;
         if entries.is_empty() {
             self.findings
                 .error(&item.span, "there are no nodes")
                 .hint("add one, such as `first: {agent: local://echo}`");
-        } else if entries.len() > self.limits.nodes {
-            let message = format!("{} nodes are over the limit of {}", entries.len(), self.limits.nodes);
-            self.findings.error(&item.span, message).hint("raise `limits.nodes` in config.yaml");
-            return None;
         }
-        Some(entries)
+        let mut parts = self.outline(entries);
+        parts.iter_mut().for_each(|part| super::overrides::apply(part, self.overrides));
+        let mut nodes: Vec<_> =
+            parts.iter().enumerate().map(|(index, part)| self.node(index, part, defaults)).collect();
+        let mut report = |node: NodeIndex, message: String, hint| {
+            _ = self.findings.error(&parts[node].entry.key_span, message).hint(hint)
+        };
+        let path = |cycle: &[NodeIndex]| {
+            Vec::from_iter(cycle.iter().chain(&cycle[..1]).map(|&node| parts[node].id.as_str())).join(" -> ")
+        };
+        if let Err(cycle) = graph::link(&mut nodes) {
+            report(
+                cycle[0],
+                format!("these nodes wait for each other in a cycle: {}", path(&cycle)),
+                "remove one dependency or reference",
+            );
+        } else if let Err(node) = flow::close_loops(&mut nodes) {
+            report(
+                node,
+                "the `target` of its `back_edge` does not come before it".into(),
+                "name the node itself, or one that it depends on",
+            );
+        } else if let Some(cycle) = graph::cycle_of_waits(&nodes) {
+            let message = format!("these nodes wait for each other's loops: {}", path(&cycle));
+            report(
+                cycle[0],
+                message,
+                "put one loop inside the other, and read in its `when` only nodes that come before it",
+            );
+        }
+        self.warn_of_unread_approvals(&nodes, &parts);
+        Some(nodes)
     }
 
     /// A rejection is a completed node, so without a `when` the work behind an approval runs either way.
-    fn warn_of_unread_approvals(&mut self, nodes: &[Node], entries: &Map) {
-        let subjects = nodes.iter().filter_map(|node| node.when.as_ref()?.subject());
+    fn warn_of_unread_approvals(&mut self, nodes: &[Node], parts: &[Part]) {
+        let conditions =
+            nodes.iter().flat_map(|node| node.when.iter().chain(node.back_edges.iter().map(|edge| &edge.when)));
+        let subjects = conditions.flat_map(|condition| condition.subjects());
         let read: BTreeSet<_> = subjects.map(|subject| subject.node).collect();
         for (index, node) in nodes.iter().enumerate() {
             if node.agent.asks() == Some(QuestionKind::Approval) && !read.contains(&index) {
                 self.findings
-                    .warning(&entries[index].key_span, format!("no `when` reads the decision of `{}`", node.id))
+                    .warning(&parts[index].entry.key_span, format!("no `when` reads the decision of `{}`", node.id))
                     .hint(format!("a rejection stops only nodes with `when: ${{{}.decision}} == approved`", node.id));
             }
         }

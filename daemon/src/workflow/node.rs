@@ -1,80 +1,49 @@
 //! Reads one node.
 
+use std::sync::LazyLock;
+
 use indexmap::IndexSet;
 
+use super::format::keys_of;
 use super::load::{Loader, Origin};
+use super::outline::{Part, Role};
 use super::policy::Defaults;
 use super::references::Place;
-use super::{Agent, Condition, Node, Template};
-use crate::document::{self, Entry, Fields, Item, Read, Span, Value};
+use super::{Access, Agent, Condition, Node, Template};
+use crate::document::{self, Fields, Item, Read, Span};
 use crate::model::NodeIndex;
 
 const MAX_ID_CHARS: usize = 200;
-const KEYS: &[&str] = &[
-    "id",
-    "agent",
-    "description",
-    "system_prompt",
-    "inputs",
-    "outputs",
-    "depends_on",
-    "config",
-    "when",
-    "retry_policy",
-    "deadline_ms",
-    "heartbeat_timeout_ms",
-    "budget",
-    "cost",
-    "fallbacks",
-    "routing",
-    "on_interrupt",
-    "type",
-];
-const LATER_KEYS: &[&str] = &[
-    "output_schema",
-    "repair",
-    "assertions",
-    "cache",
-    "back_edge",
-    "foreach",
-    "max_items",
-    "max_parallel",
-    "item_key",
-    "on_item_failure",
-    "pattern",
-    "workspace",
-    "tools",
-    "cao",
-];
+static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| keys_of("Node"));
+/// The keys that are kept as written, for fingerprints.
+const SETTINGS: [&str; 9] =
+    ["config", "tools", "output_schema", "repair", "fallbacks", "routing", "assertions", "workspace", "item_key"];
 
 impl Loader<'_> {
     /// A node with problems still comes back, so that the graph around it can be checked.
-    pub(super) fn node(&mut self, id: &str, entry: &Entry, defaults: Defaults) -> Node {
-        let mut node = Node {
-            id: id.to_owned(),
-            uri: String::new(),
-            agent: Agent::Echo,
-            system_prompt: None,
-            inputs: Vec::new(),
-            after: Vec::new(),
-            declared: 0,
-            also_reads: Vec::new(),
-            when: None,
-            retry: defaults.retry,
-            deadline: None,
-            heartbeat: None,
-            budget: None,
-            hold_on_interrupt: false,
-        };
-        let Some(fields) = self.fields_built(&entry.item, KEYS, LATER_KEYS) else { return node };
+    pub(super) fn node(&mut self, index: NodeIndex, Part { id, entry, role }: &Part, defaults: Defaults) -> Node {
+        let mut node = Node { id: id.clone(), retry: defaults.retry, ..Node::default() };
+        let Some(fields) = self.fields(&entry.item, &KEYS) else { return node };
+        if !matches!(role, Role::Whole if fields.get("foreach").is_some()) {
+            node.back_edges.extend(fields.get("back_edge").and_then(|item| self.back_edge(item)));
+        }
+        if let Role::Gather = role {
+            let uri = "internal://foreach-aggregator".into();
+            return Node { uri, agent: Agent::Gather, after: vec![index - 1], declared: 1, ..node };
+        }
         self.check_id(id, &entry.key_span, fields);
+        for (key, span) in ["model", "steps", "cao"].into_iter().filter_map(|key| Some((key, fields.key_span(key)?))) {
+            self.findings.warning(span, format!("`{key}` is ignored here: `agent` decides what a node is"));
+        }
         if let Some(kind) = fields.get("type") {
             match kind.as_written() {
                 Some("loop") => return self.no_loop_containers(&kind.span).unwrap_or(node),
                 _ => _ = self.findings.warning(&kind.span, "`type` is ignored: `agent` decides what a node is"),
             }
         }
-        if let Some(item) = self.required(fields, "agent")
+        // A pattern that is still here could not be expanded, and that is reported.
+        if fields.get("pattern").is_none()
+            && let Some(item) = self.required(fields, "agent")
             && let Some(uri) = self.text(item)
         {
             node.uri = uri.trim().to_owned();
@@ -82,17 +51,36 @@ impl Loader<'_> {
         }
 
         self.reaches_a_model = node.agent.reaches_a_model();
+        node.fan_out = self.fan_out(fields, index);
+        self.fanning_out = node.fan_out.as_ref().map(|_| index);
         node.system_prompt = fields.get("system_prompt").and_then(|item| self.system_prompt(item));
+        if let Role::Step(wiring) = role
+            && let Some(own) = wiring.prompt.as_ref().and_then(|item| self.system_prompt(item))
+        {
+            node.system_prompt.iter_mut().for_each(|shared| shared.push_text("\n\n"));
+            node.system_prompt.get_or_insert_default().0.extend(own.0);
+        }
         for (key, entry) in fields.get("inputs").and_then(|item| self.map(item)).into_iter().flatten() {
             node.inputs.push((key.clone(), self.input_value(&entry.item, Place::Input)));
         }
-        self.reaches_a_model = false;
+        (self.reaches_a_model, self.fanning_out) = (false, None);
 
         let dependencies = self.list(fields.get("depends_on")).iter().filter_map(|item| self.node_named(item));
-        node.after = dependencies.collect::<IndexSet<_>>().into_iter().collect();
+        let list = node.fan_out.as_ref().map(|fan_out| fan_out.source);
+        node.after = dependencies.chain(list).collect::<IndexSet<_>>().into_iter().collect();
         node.declared = node.after.len();
-        node.when = fields.get("when").and_then(|item| self.condition(item, &node.after));
+        let is_read = list.is_some() && node.references().iter().any(|reference| Some(reference.node) == list);
+        node.fan_out.iter_mut().for_each(|fan_out| fan_out.is_source_read = is_read);
+        node.when = fields.get("when").and_then(|item| self.gate(item, &node.after));
         self.read_policies(&mut node, fields, defaults);
+        node.schema = self.output_schema(fields, matches!(node.agent, Agent::Llm(_)));
+        node.assertions = self.list(fields.get("assertions")).iter().filter_map(|item| self.assertion(item)).collect();
+        let written = SETTINGS.into_iter().filter_map(|key| Some((key, fields.get(key)?)));
+        node.settings = self.quietly(|loader| written.map(|(key, item)| (key, loader.plain_json(item))).collect());
+        node.settings.retain(|(_, value)| !matches!(value.raw(), "{}" | "[]"));
+        if let Role::Step(wiring) = role {
+            wiring.apply(&mut node);
+        }
         node
     }
 
@@ -102,6 +90,15 @@ impl Loader<'_> {
         node.deadline = self.time_limit(fields.get("deadline_ms")).or(default_deadline);
         node.heartbeat = self.time_limit(fields.get("heartbeat_timeout_ms"));
         node.budget = fields.get("budget").and_then(|item| self.node_budget(item));
+        node.cache = fields.get("cache").and_then(|item| self.flag(item)).unwrap_or(false);
+        node.workspace = fields
+            .get("workspace")
+            .and_then(|item| self.choice(item, &[("read", Access::Read), ("write", Access::Write)]));
+        if let Some(span) = fields.key_span("workspace").filter(|_| !self.has_workspace) {
+            self.findings
+                .error(span, "the workflow has no workspace")
+                .hint("add `workspace: {source: empty}` at the top level");
+        }
         let on_interrupt = fields.get("on_interrupt");
         node.hold_on_interrupt =
             on_interrupt.and_then(|item| self.choice(item, &[("retry", false), ("hold", true)])).unwrap_or(false);
@@ -119,19 +116,6 @@ impl Loader<'_> {
         if let Some(item) = fields.get("id").filter(|item| item.as_written() != Some(id)) {
             self.findings.error(&item.span, format!("`id` differs from the node's key `{id}`")).hint("remove `id`");
         }
-    }
-
-    fn node_named(&mut self, item: &Item) -> Option<NodeIndex> {
-        let id = self.text(item)?;
-        let found = self.outputs.get_index_of(id.as_str());
-        if found.is_none() {
-            let finding = self.findings.error(&item.span, format!("there is no node `{id}`"));
-            if id.contains(',') {
-                finding.hint(format!("write a list: [{id}]"));
-            }
-            finding.suggest(&id, self.outputs.keys().copied());
-        }
-        found
     }
 
     fn system_prompt(&mut self, item: &Item) -> Option<Template> {
@@ -155,7 +139,7 @@ impl Loader<'_> {
         self.template(item, &text, Place::Prompt)
     }
 
-    fn condition(&mut self, item: &Item, dependencies: &[NodeIndex]) -> Option<Condition> {
+    pub(super) fn condition(&mut self, item: &Item) -> Option<Condition> {
         let Some(written) = item.as_written() else { return self.expected(item, "a condition") };
         let unset_before = self.unset_count;
         let template = self.template(item, written, Place::Condition)?;
@@ -163,39 +147,21 @@ impl Loader<'_> {
             // Without its variables the condition cannot be judged, and that is reported already.
             if self.unset_count == unset_before || self.purpose == super::Purpose::Run {
                 let finding = self.findings.error(&item.span, "this is not a condition");
-                finding.hint("write `${node.output} == value`, `${node.output} != value`, `true` or `false`");
+                finding.hint("compare `${node.output}` by ==, !=, contains, or with a number by <, <=, >, >=; join by and, or, not");
             }
             return None;
         };
-        if let Some(subject) = condition.subject().filter(|subject| !dependencies.contains(&subject.node)) {
+        Some(condition)
+    }
+
+    fn gate(&mut self, item: &Item, dependencies: &[NodeIndex]) -> Option<Condition> {
+        let condition = self.condition(item)?;
+        for subject in condition.subjects().into_iter().filter(|subject| !dependencies.contains(&subject.node)) {
             let (id, _) = self.outputs.get_index(subject.node)?;
             let finding = self.findings.error(&item.span, format!("`when` reads `{id}`, which is not in `depends_on`"));
             finding.hint(format!("add `{id}` to `depends_on`"));
         }
         Some(condition)
-    }
-
-    /// Checks a mapping's keys, and refuses by name those that are part of the format but not built.
-    pub(super) fn fields_built<'a>(&mut self, item: &'a Item, keys: &[&str], later: &[&str]) -> Option<Fields<'a>> {
-        let fields = self.fields(item, &[keys, later].concat())?;
-        for (key, entry) in item.as_map()?.iter().filter(|(key, _)| later.contains(&key.as_str())) {
-            let asks_for_nothing = match &entry.item.value {
-                Value::Null | Value::Bool(false) => true,
-                Value::List(items) => items.is_empty(),
-                Value::Map(map) => map.is_empty(),
-                _ => false,
-            };
-            if !asks_for_nothing {
-                self.not_built::<()>(&entry.key_span, &format!("`{key}`"));
-            }
-        }
-        Some(fields)
-    }
-
-    pub(super) fn not_built<T>(&mut self, span: &Span, what: &str) -> Option<T> {
-        let finding = self.findings.error(span, format!("{what} is not supported in this version of Binex"));
-        finding.hint("remove it to run the rest of the workflow");
-        None
     }
 
     pub(super) fn no_loop_containers<T>(&mut self, span: &Span) -> Option<T> {

@@ -2,34 +2,37 @@
 
 use std::collections::BTreeMap;
 
-use crate::document::{Entry, Item, Map, Value};
+use super::outline::{Part, Role};
+use crate::document::{Entry, Item, Map, Span, Value};
 use crate::model::{Model, Override};
 
-pub(super) fn apply(root: &mut Item, overrides: &BTreeMap<String, Override>) {
-    for (id, Override { agent, system_prompt }) in overrides {
-        let Some(node) = map_at(root, &["nodes", id]) else { continue };
-        if let Some(agent) = agent {
-            let provider = |uri: &str| Some(Model::parse(uri.strip_prefix("llm://")?)?.provider);
-            let before = node.get("agent").and_then(|entry| entry.item.as_written()).and_then(provider);
-            // A node's key and address are for the provider that it named.
-            if (before.is_none() || before != provider(agent))
-                && let Some(config) = node.get_mut("config").and_then(|entry| map_at(&mut entry.item, &[]))
-            {
-                config.retain(|key, _| key != "api_key" && key != "api_base");
-            }
-        }
-        let span = node.first().map_or(0..0, |(_, entry)| entry.key_span.clone());
-        for (key, text) in [("agent", agent), ("system_prompt", system_prompt)] {
-            let item = text.clone().map(|text| Item { span: span.clone(), value: Value::Text(text) });
-            node.extend(item.map(|item| (key.to_owned(), Entry { key_span: span.clone(), item })));
-        }
+/// An override for a pattern's id reaches all its steps.
+pub(super) fn apply(part: &mut Part, overrides: &BTreeMap<String, Override>) {
+    let group = if let Role::Step(wiring) = &part.role { overrides.get(&wiring.group.0) } else { None };
+    let own = overrides.get(&part.id);
+    if let (Role::Step(wiring), Some(Override { system_prompt: Some(_), .. })) = (&mut part.role, own) {
+        wiring.prompt = None;
+    }
+    for Override { agent, system_prompt } in group.into_iter().chain(own) {
+        let Entry { key_span, item: Item { value: Value::Map(node), .. } } = part.entry.to_mut() else { return };
+        agent.iter().for_each(|agent| set_agent(node, agent, key_span));
+        system_prompt.iter().for_each(|prompt| set(node, "system_prompt", prompt, key_span));
     }
 }
 
-fn map_at<'a>(item: &'a mut Item, path: &[&str]) -> Option<&'a mut Map> {
-    let Value::Map(map) = &mut item.value else { return None };
-    match path {
-        [] => Some(map),
-        [key, rest @ ..] => map_at(&mut map.get_mut(*key)?.item, rest),
+pub(super) fn set_agent(node: &mut Map, agent: &str, span: &Span) {
+    let provider = |uri: &str| Some(Model::parse(uri.strip_prefix("llm://")?)?.provider);
+    // A node's key and address are for the provider that it named.
+    if let Some(before) = node.get("agent").and_then(|entry| entry.item.as_written()).map(provider)
+        && (before.is_none() || before != provider(agent))
+        && let Some(Value::Map(config)) = node.get_mut("config").map(|entry| &mut entry.item.value)
+    {
+        config.retain(|key, _| key != "api_key" && key != "api_base");
     }
+    set(node, "agent", agent, span);
+}
+
+fn set(node: &mut Map, key: &str, text: &str, span: &Span) {
+    let item = Item { span: span.clone(), value: Value::Text(text.to_owned()) };
+    node.insert(key.to_owned(), Entry { key_span: span.clone(), item });
 }

@@ -11,7 +11,7 @@ const DEFAULT_CONCURRENCY: usize = 8;
 const DEFAULT_DEADLINE_MS: u32 = 120_000;
 const BACKOFFS: &[(&str, bool)] = &[("exponential", true), ("fixed", false)];
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct RetryPolicy {
     /// The first try included.
     pub(crate) attempts: u32,

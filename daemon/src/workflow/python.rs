@@ -53,7 +53,7 @@ impl Loader<'_> {
         Some(PythonSettings { scheme: scheme.to_owned(), target: target.to_owned(), entry: entry?, config })
     }
 
-    fn dotted_path(&mut self, item: &Item, path: &str) -> Option<()> {
+    pub(super) fn dotted_path(&mut self, item: &Item, path: &str) -> Option<()> {
         let is_name = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
         if path.contains(['.', ':']) && path.split(['.', ':']).all(is_name) && !path.contains(".py:") {
             return Some(());

@@ -3,7 +3,7 @@
 use binex_proto::Severity;
 
 use super::load::{Loader, Purpose};
-use super::template::{InputValue, Reference, Segment, Template};
+use super::template::{InputValue, Reference, Segment, Step, Template};
 use crate::document::{Item, Piece, Span, Value, nearest, scan};
 use crate::model::Json;
 
@@ -46,6 +46,11 @@ impl Loader<'_> {
                         template.push_text(written);
                     }
                 },
+                _ if matches!(place, Place::Prompt | Place::Input)
+                    && let Some(item) = self.item_reference(inside) =>
+                {
+                    template.0.push(Segment::Reference(item));
+                }
                 Some(_) if !matches!(place, Place::Setting | Place::Label | Place::Config) => {
                     match self.reference(inside, place, at) {
                         Some(reference) => template.0.push(Segment::Reference(reference)),
@@ -64,6 +69,11 @@ impl Loader<'_> {
             return Some(text.to_owned());
         }
         Some(self.template(item, text, place)?.render(&mut |_| Json::null()))
+    }
+
+    /// Any value, with its variables filled in.
+    pub(super) fn plain_json(&mut self, item: &Item) -> Json {
+        self.input_value(item, Place::Config).render(&mut |_| Json::null())
     }
 
     pub(super) fn input_value(&mut self, item: &Item, place: Place) -> InputValue {
@@ -93,34 +103,38 @@ impl Loader<'_> {
         }
     }
 
+    /// `${item}`, in a `foreach` node.
+    fn item_reference(&self, inside: &str) -> Option<Reference> {
+        let rest = inside.strip_prefix("item").filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))?;
+        let node = self.fanning_out.filter(|_| !self.outputs.contains_key("item"))?;
+        Some(Reference { path: path_of(rest), ..Reference::to(node) })
+    }
+
     fn reference(&mut self, inside: &str, place: Place, at: impl Fn(&Self) -> Span) -> Option<Reference> {
         // An id may hold dots, so the longest one that fits is meant.
         let mut splits = inside.rmatch_indices('.').map(|(dot, _)| (&inside[..dot], &inside[dot + 1..]));
-        let Some((node, output)) = splits.find_map(|(id, output)| Some((self.outputs.get_index_of(id)?, output)))
-        else {
+        let Some((id, node, rest)) = splits.find_map(|(id, rest)| Some((id, self.index_of(id)?, rest))) else {
             if place != Place::Prompt {
                 let (id, _) = inside.rsplit_once('.')?;
                 self.findings
                     .error(&at(self), format!("`${{{inside}}}` names no node"))
                     .hint("write `$${` for a literal `${`")
-                    .suggest(id, self.outputs.keys().copied().chain(["user", "env"]));
+                    .suggest(id, self.outputs.keys().map(String::as_str).chain(["user", "env"]));
             }
             return None;
         };
         let declared = &self.outputs[node];
+        let end = rest.find(['.', '[']).filter(|_| !declared.iter().any(|name| name == rest));
+        let (output, path) = rest.split_at(end.unwrap_or(rest.len()));
         let position = declared.iter().position(|name| name == output);
-        if position.is_none() && output.contains(['.', '[']) {
-            let message = format!("`${{{inside}}}` reaches into an output, which this version of Binex cannot do");
-            self.findings.error(&at(self), message).hint("refer to the whole output");
-        } else if position.is_none() && !declared.is_empty() {
+        if position.is_none() && !declared.is_empty() {
             let severity = if place == Place::Input { Severity::Error } else { Severity::Warning };
-            let id = &inside[..inside.len() - output.len() - 1];
             self.findings
                 .add(severity, &at(self), format!("`{id}` declares no output `{output}`"))
                 .hint(format!("its outputs are: {}", declared.join(", ")))
                 .suggest(output, declared.iter().map(String::as_str));
         }
-        Some(Reference { node, output: output.to_owned(), position })
+        Some(Reference { node, output: output.to_owned(), position, path: path_of(path) })
     }
 
     /// Where a placeholder stands within a value, which may be a block below its key.
@@ -130,4 +144,9 @@ impl Loader<'_> {
         let nearby = &self.source[start..self.source.floor_char_boundary(reach)];
         nearby.find(written).map_or(item.span.clone(), |at| start + at..start + at + written.len())
     }
+}
+
+/// Reads `.items[0].name`.
+fn path_of(written: &str) -> Vec<Step> {
+    written.split(['.', '[', ']']).filter(|key| !key.is_empty()).map(|key| Step::Field(key.to_owned())).collect()
 }

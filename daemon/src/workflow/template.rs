@@ -11,9 +11,57 @@ pub(crate) struct Reference {
     pub(crate) output: String,
     /// Where `output` stands in that node's `outputs`.
     pub(crate) position: Option<usize>,
+    /// The way into structured output.
+    pub(crate) path: Vec<Step>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Step {
+    /// A key, or a position in a list.
+    Field(String),
+    /// Of a list's items, or else of a text's lines: those that fall to one of several workers.
+    Share { worker: usize, workers: usize },
 }
 
 impl Reference {
+    /// A node's first artifact, or the one of type `result`.
+    pub(super) fn to(node: NodeIndex) -> Self {
+        Self { node, output: "result".into(), position: None, path: Vec::new() }
+    }
+
+    /// The part of its artifact's content that it names, if that is there.
+    pub(crate) fn reach(&self, content: &Json) -> Option<Json> {
+        self.path.iter().try_fold(content.clone(), |content, step| {
+            let structured = content.structured().map(|(json, _)| json);
+            let list = || serde_json::from_str::<Vec<Json>>(structured.as_ref()?.raw()).ok();
+            match step {
+                Step::Field(key) => match list() {
+                    Some(items) => items.into_iter().nth(key.parse().ok()?),
+                    None => serde_json::from_str::<IndexMap<String, Json>>(structured?.raw()).ok()?.swap_remove(key),
+                },
+                Step::Share { worker, workers } => {
+                    let lines =
+                        || content.text().lines().filter(|line| !line.trim().is_empty()).map(Json::of).collect();
+                    match &Vec::from_iter(list().unwrap_or_else(lines).into_iter().skip(*worker).step_by(*workers))[..]
+                    {
+                        [] => None,
+                        [only] => Some(only.clone()),
+                        several => Some(Json::of(several)),
+                    }
+                }
+            }
+        })
+    }
+
+    /// As it is written, given its node's id.
+    pub(crate) fn written(&self, id: &str) -> String {
+        let fields = self
+            .path
+            .iter()
+            .filter_map(|step| if let Step::Field(key) = step { Some(format!(".{key}")) } else { None });
+        format!("${{{id}.{}{}}}", self.output, String::from_iter(fields))
+    }
+
     /// Of the node's artifacts: the one of that type, else the one at that position, else the first.
     pub(crate) fn pick<'a, T>(&self, artifacts: &'a [T], kind_of: impl Fn(&T) -> &str) -> Option<&'a T> {
         let by_type = artifacts.iter().find(|artifact| kind_of(artifact) == self.output);

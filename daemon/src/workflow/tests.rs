@@ -125,7 +125,7 @@ fn conditions_compare_text() {
         let text = format!(
             "nodes:\n  a: {{agent: local://echo}}\n  b:\n    agent: local://echo\n    depends_on: a\n    when: {when}"
         );
-        workflow(&text).nodes[1].when.as_ref().unwrap().holds(Json::parse(subject.into()).ok().as_ref())
+        workflow(&text).nodes[1].when.as_ref().unwrap().holds(&vec![Json::parse(subject.into()).ok(); 3])
     };
     assert!(holds("${a.x} == 'no'", r#"" no\n""#));
     assert!(holds("${a.x}==two words", r#""two words""#));
@@ -133,6 +133,26 @@ fn conditions_compare_text() {
     assert!(holds("${a.x} == 3", "3") && holds("${a.x} == None", "null") && holds("true", ""));
     assert!(holds("${a.x} != yes", r#""Yes""#) && !holds("${a.x} == yes", r#""yes please""#));
     assert!(!holds("${a.x} == x", "") && !holds("${a.x} != x", ""));
+    assert!(
+        holds("${a.x} == salt and pepper", r#""salt and pepper""#) && holds("${a.x} == not (yet)", r#""not (yet)""#)
+    );
+    let report = r#""Here: ```json\n{\"level\": \"high\", \"score\": 7, \"tags\": [\"ui\", \"db\"],}\n```""#;
+    for when in [
+        "${a.x.level} == high",
+        "${a.x.score} > 6.5 and ${a.x.score} <= 7",
+        "${a.x.tags} contains db",
+        "${a.x.tags[0]} == ui",
+        "${a.x.level} contains ig",
+        "not ${a.x.score} < 7",
+        "${a.x.gone} == 1 or (${a.x.level} == high and not ${a.x.tags} contains u)",
+    ] {
+        assert!(holds(when, report), "{when}");
+    }
+    for when in
+        ["${a.x.score} > 7", "${a.x.level} > 1", "not ${a.x.gone} == 1", "${a.x.score} == 7 and ${a.x.level} == low"]
+    {
+        assert!(!holds(when, report), "{when}");
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ import faulthandler
 import importlib
 import inspect
 import io
+import json
 import os
 import signal
 import sys
@@ -17,6 +18,7 @@ import binex
 from binex._calling import as_result, call_handler, settled
 from binex._worker import channel, sources
 from binex.models import Artifact, TaskNode
+from binex.tools import build_tool_schema
 
 _MACHINERY = (*(os.path.dirname(str(package.__file__)) + os.sep for package in (binex, asyncio, importlib)), "<frozen ")
 
@@ -73,6 +75,14 @@ class Worker:
         # The bundled plugins import the user's object here, so that a missing one is found before any call.
         if hasattr(found, "binex_preload"):
             found.binex_preload(target["uri"])
+
+    def describe_tool(self, path: str) -> Any:
+        return build_tool_schema(sources.load(path))["function"]
+
+    def call_tool(self, path: str, arguments: dict[str, Any]) -> str:
+        self.task = None
+        result = self.finish(sources.load(path)(**arguments))
+        return json.dumps(result, ensure_ascii=False, default=str) if isinstance(result, dict | list) else str(result)
 
     def health(self, target: dict[str, Any], config: dict[str, Any]) -> str:
         async def ask(adapter: Any) -> Any:

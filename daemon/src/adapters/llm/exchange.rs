@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use genai::adapter::AdapterKind;
-use genai::chat::{ChatOptions, ChatRequest, ChatStreamEvent, StopReason, Usage};
+use genai::chat::{ChatMessage, ChatOptions, ChatRequest, ChatStreamEvent, StopReason, ToolCall, Usage};
 use genai::{Client, Error, ServiceTarget, webc};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
@@ -17,6 +17,8 @@ use crate::model::{Failure, FailureKind, Model, Note, Wire};
 
 pub(super) struct Completion {
     pub(super) text: String,
+    /// The whole reply, with its reasoning and signatures, if it calls tools.
+    pub(super) tool_use: Option<ChatMessage>,
     pub(super) stop: Option<StopReason>,
     pub(super) usage: Usage,
     /// The model that the provider says answered. It differs from the one asked for behind an alias or deployment.
@@ -35,7 +37,10 @@ impl Completion {
             Some(stop) if matches!(stop.raw(), "error" | "insufficient_system_resource") => {
                 (FailureKind::BadReply, "the reply broke off")
             }
-            _ if !self.text.trim().is_empty() => return Ok(self),
+            Some(StopReason::MaxTokens(_)) if self.tool_use.is_some() => {
+                (FailureKind::BadReply, "a tool call stopped at the token limit; raise `max_tokens`")
+            }
+            _ if self.tool_use.is_some() || !self.text.trim().is_empty() => return Ok(self),
             Some(StopReason::MaxTokens(_)) => {
                 (FailureKind::BadReply, "the reply is empty: the token limit was spent first; raise `max_tokens`")
             }
@@ -73,20 +78,33 @@ pub(super) async fn send(
     let refused = |error: Error| refusal(&error, &call.scope);
     if !stream {
         options.capture_raw_body = Some(true);
-        let response = client.exec_chat(target.clone(), request, Some(&options)).await.map_err(refused)?;
-        let mut body = response.captured_raw_body.unwrap_or_default();
+        let mut response = match client.exec_chat(target.clone(), request, Some(&options)).await {
+            Ok(response) => response,
+            Err(error) => return with_malformed_arguments(&error).ok_or_else(|| refused(error)),
+        };
+        let mut body = response.captured_raw_body.take().unwrap_or_default();
         if !body["error"].is_null() {
             return Err(refused(Error::ChatResponse { model_iden: response.model_iden, body }));
         }
         // genai trims this wire's text, which a stream leaves as it is.
         let text = match body.pointer_mut("/choices/0/message/content").map(Value::take) {
             Some(Value::String(text)) => text,
-            _ => response.content.into_texts().concat(),
+            _ => response.content.texts().concat(),
         };
         let served_by = body["model"].as_str().map(String::from);
-        return Ok(Completion { text, stop: response.stop_reason, usage: response.usage, served_by });
+        let (stop, usage) = (response.stop_reason.take(), std::mem::take(&mut response.usage));
+        return Ok(Completion {
+            text,
+            stop,
+            usage,
+            served_by,
+            tool_use: response.into_assistant_message_for_tool_use(),
+        });
     }
 
+    if request.tools.is_some() {
+        options = options.with_capture_content(true).with_capture_tool_calls(true).with_capture_reasoning_content(true);
+    }
     let served_by = Arc::new(OnceLock::new());
     if model.provider.wire == Wire::Azure {
         let served_by = served_by.clone();
@@ -118,26 +136,52 @@ pub(super) async fn send(
                 call.host.token(&chunk.content);
                 text.push_str(&chunk.content);
             }
-            Some(Ok(ChatStreamEvent::End(end))) if end.captured_stop_reason.is_some() || !needs_stop_reason => {
+            Some(Ok(ChatStreamEvent::End(mut end))) if end.captured_stop_reason.is_some() || !needs_stop_reason => {
                 unfinished.was_billed = false;
-                let usage = end.captured_usage.unwrap_or_default();
+                let (stop, usage) = (end.captured_stop_reason.take(), end.captured_usage.take().unwrap_or_default());
                 return Ok(Completion {
                     text,
-                    stop: end.captured_stop_reason,
+                    stop,
                     usage,
                     served_by: served_by.get().cloned(),
+                    tool_use: end.into_assistant_message_for_tool_use(),
                 });
             }
             Some(Ok(ChatStreamEvent::End(_))) | None => {
                 break Refusal::of(Failure::new(FailureKind::BadReply, "the reply broke off before its end"));
             }
-            Some(Ok(ChatStreamEvent::ReasoningChunk(_))) => {
+            Some(Ok(ChatStreamEvent::ReasoningChunk(_) | ChatStreamEvent::ToolCallChunk(_))) => {
                 unfinished.was_billed = true;
                 call.host.progress();
             }
             Some(Ok(_)) => {}
             Some(Err(error)) => break refused(error),
         }
+    })
+}
+
+/// genai gives up on a reply whose tool arguments are not JSON. It was paid for, and the model can be told.
+fn with_malformed_arguments(error: &Error) -> Option<Completion> {
+    let Error::ChatResponseGeneration { response_body: body, .. } = error else { return None };
+    let (choice, text) = (&body["choices"][0], |value: &Value| value.as_str().map(String::from));
+    let read = |call: &Value| {
+        let written = &call["function"]["arguments"];
+        let fn_arguments = written.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(written.clone());
+        Some(ToolCall {
+            call_id: text(&call["id"])?,
+            fn_name: text(&call["function"]["name"])?,
+            fn_arguments,
+            thought_signatures: None,
+        })
+    };
+    let calls: Vec<_> = choice["message"]["tool_calls"].as_array()?.iter().map(read).collect::<Option<_>>()?;
+    let reply = ChatMessage::from(calls).with_reasoning_content(text(&choice["message"]["reasoning_content"]));
+    Some(Completion {
+        text: String::new(),
+        tool_use: Some(reply),
+        stop: text(&choice["finish_reason"]).map(StopReason::from),
+        usage: serde_json::from_value(body["usage"].clone()).unwrap_or_default(),
+        served_by: text(&body["model"]),
     })
 }
 

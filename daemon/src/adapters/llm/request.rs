@@ -2,13 +2,14 @@
 
 use genai::ServiceTarget;
 use genai::adapter::AdapterKind;
-use genai::chat::{ChatOptions, ReasoningEffort};
+use genai::chat::{ChatOptions, ChatRequest, ContentPart, ReasoningEffort};
 use serde_json::{Map, Value};
 
 use crate::model::{Failure, FailureKind};
 
-type Sampling = Map<String, Value>;
+pub(super) type Sampling = Map<String, Value>;
 
+pub(super) const RESPONSE_FORMAT: &str = "response_format";
 const PENALTIES: [&str; 2] = ["frequency_penalty", "presence_penalty"];
 
 pub(super) fn options(target: &ServiceTarget, sampling: &Sampling) -> ChatOptions {
@@ -43,7 +44,9 @@ pub(super) fn options(target: &ServiceTarget, sampling: &Sampling) -> ChatOption
     if ReasoningEffort::from_model_name(&target.model.model_name).0.is_some() {
         options.reasoning_effort.get_or_insert(ReasoningEffort::Budget(0));
     }
-    let extra = sampling.iter().filter(|(key, _)| PENALTIES.contains(&key.as_str()) || *key == "max_completion_tokens");
+    let extra = sampling.iter().filter(|(key, _)| {
+        PENALTIES.contains(&key.as_str()) || ["max_completion_tokens", RESPONSE_FORMAT].contains(&key.as_str())
+    });
     options.extra_body = Some(extra.map(|(key, value)| (key.clone(), value.clone())).collect());
     options
 }
@@ -52,6 +55,13 @@ pub(super) fn options(target: &ServiceTarget, sampling: &Sampling) -> ChatOption
 /// unsupported, the call goes again without it. Returns what was changed.
 pub(super) fn drop_refused_setting(sampling: &mut Sampling, failure: &Failure) -> Option<String> {
     let message = failure.message.to_lowercase();
+    // The schema is in the prompt as well.
+    let may_mean_the_format =
+        failure.kind == FailureKind::Rejected && message.contains("schema") || message.contains(RESPONSE_FORMAT);
+    if may_mean_the_format && sampling.remove(RESPONSE_FORMAT).is_some() {
+        return Some(format!("asking again without `{RESPONSE_FORMAT}`"));
+    }
+
     let signs = ["unsupported", "not support", "deprecated", "cannot both", "may only be"];
     if failure.kind != FailureKind::Rejected || !signs.iter().any(|sign| message.contains(sign)) {
         return None;
@@ -66,4 +76,15 @@ pub(super) fn drop_refused_setting(sampling: &mut Sampling, failure: &Failure) -
     let refused = optional.find(|name| message.contains(name) && sampling.contains_key(*name))?;
     sampling.remove(refused);
     Some(format!("asking again without `{refused}`"))
+}
+
+/// No list says which models can see, so images are sent until a model says that it takes none.
+pub(super) fn drop_refused_images(request: &mut ChatRequest, failure: &Failure) -> Option<String> {
+    let message = failure.message.to_lowercase();
+    let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
+    let is_refusal = says(&["image", "vision", "multimodal"])
+        && says(&["not support", "only support", "unknown variant", "not a multimodal", "no endpoints"]);
+    let holder = request.messages.iter_mut().find(|message| is_refusal && message.content.contains_binary())?;
+    holder.content = holder.content.iter().filter(|part| !matches!(part, ContentPart::Binary(_))).cloned().collect();
+    Some("asking again without the images, which the model will not see".into())
 }

@@ -13,6 +13,13 @@ use crate::model::{Cost, CostSource, Json};
 pub(super) enum Request<'a> {
     /// The entry points in the group `binex.plugins`.
     Plugins {},
+    DescribeTool {
+        path: &'a str,
+    },
+    CallTool {
+        path: &'a str,
+        arguments: &'a serde_json::Value,
+    },
     Load {
         target: &'a Target,
     },

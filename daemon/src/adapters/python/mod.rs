@@ -75,7 +75,7 @@ impl Adapter for PythonAdapter {
         lease.serve(Some(Audience { host: call.host.clone(), scope: scope.clone() }));
         let outcome = async {
             let target = while_beating(call, load(lease, site, settings)).await?;
-            lease.ask(&request_for(call, &call.run.to_string(), &target)).await
+            lease.ask(&request_for(call, &call.run.to_string(), &target, &config_for(call))).await
         };
         let outcome = outcome.await;
         // After a failed import or a crash, the worker's state is unknown.
@@ -123,9 +123,54 @@ impl PythonAdapter {
         .await
     }
 
+    /// A function in OpenAI's tool form.
+    pub(super) async fn describe_tool(&self, scope: &Scope, path: &str) -> Result<serde_json::Value, Failure> {
+        let site = scope.python_site()?;
+        let described = patiently(self.ask_tool(scope, None, path, &Request::DescribeTool { path })).await?;
+        read(&described.map_err(|raised| failure_of(&raised, FailureKind::Config, site))?)
+    }
+
+    /// An error is for the model to read.
+    pub(super) async fn call_tool(
+        &self,
+        call: &Call,
+        path: &str,
+        arguments: &serde_json::Value,
+    ) -> Result<String, String> {
+        let audience = Audience { host: call.host.clone(), scope: call.scope.clone() };
+        let outcome = self.ask_tool(&call.scope, Some(audience), path, &Request::CallTool { path, arguments }).await;
+        let returned = outcome.map_err(|failure| failure.message)?.map_err(|raised| raised.summary)?;
+        Ok(returned.text().into_owned())
+    }
+
+    async fn ask_tool(
+        &self,
+        scope: &Scope,
+        audience: Option<Audience>,
+        path: &str,
+        request: &Request<'_>,
+    ) -> Result<Result<Json, Raised>, Failure> {
+        let mut lease =
+            self.pool.lend(scope.python_site()?, |target| target.path == path, scope.config.python_workers).await?;
+        lease.serve(audience);
+        let outcome = lease.ask(request).await?;
+        // After a failed import, the worker's state is unknown.
+        if outcome.is_ok() || matches!(request, Request::CallTool { .. }) {
+            lease.loaded.insert(Target { path: path.to_owned(), uri: None });
+            lease.give_back(scope.config.python_idle);
+        }
+        Ok(outcome)
+    }
+
     /// Imports what a node names, without calling it.
     pub(crate) async fn check(&self, scope: &Scope, node: &Node) -> Result<(), Failure> {
-        self.examine(scope, node, false).await.map(drop)
+        if let Agent::Python(_) = node.agent {
+            return self.examine(scope, node, false).await.map(drop);
+        }
+        for path in node.python_paths() {
+            self.describe_tool(scope, path).await?;
+        }
+        Ok(())
     }
 
     async fn examine(&self, scope: &Scope, node: &Node, ask_health: bool) -> Result<String, Failure> {
@@ -156,7 +201,7 @@ async fn patiently<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<
 }
 
 /// A handler cannot report progress until it has been imported, which may take seconds.
-async fn while_beating<T>(call: &Call, work: impl Future<Output = T>) -> T {
+pub(super) async fn while_beating<T>(call: &Call, work: impl Future<Output = T>) -> T {
     let Some(period) = call.node().heartbeat else { return work.await };
     let mut work = std::pin::pin!(work);
     for _ in 0..2 * IMPORT_PATIENCE.as_micros() / period.as_micros() {
@@ -198,13 +243,21 @@ async fn load(worker: &mut Worker, site: &Site, settings: &PythonSettings) -> Re
     Ok(target)
 }
 
-fn request_for<'a>(call: &'a Call, run_id: &'a str, target: &'a Target) -> Request<'a> {
+fn config_for(call: &Call) -> Json {
+    let own = &settings_of(call.node()).config;
+    let Some(root) = &call.workspace else { return own.clone() };
+    let mut config: indexmap::IndexMap<String, Json> = serde_json::from_str(own.raw()).unwrap_or_default();
+    config.insert("_workspace_root".into(), Json::of(&root.to_string_lossy()));
+    Json::of(&config)
+}
+
+fn request_for<'a>(call: &'a Call, run_id: &'a str, target: &'a Target, config: &'a Json) -> Request<'a> {
     let node = call.node();
     let backoff = if node.retry.exponential { "exponential" } else { "fixed" };
     let task = Task {
         id: call.task_id(),
         run_id,
-        node_id: &node.id,
+        node_id: call.id(),
         agent: &node.uri,
         system_prompt: call.system_prompt.as_deref(),
         inputs: &call.inputs,
@@ -212,7 +265,7 @@ fn request_for<'a>(call: &'a Call, run_id: &'a str, target: &'a Target) -> Reque
         attempt: call.attempt,
         retry_policy: json!({"max_retries": node.retry.attempts, "backoff": backoff}),
         deadline_ms: node.deadline.map(|deadline| deadline.as_millis()),
-        config: &settings_of(node).config,
+        config,
     };
     let artifacts = call.artifacts.iter().map(|artifact| SentArtifact {
         id: artifact.id.to_string(),

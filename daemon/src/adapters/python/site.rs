@@ -43,12 +43,16 @@ impl Site {
 
     /// A hash of the project's own module that holds the object at a dotted path.
     pub(crate) fn module_hash(&self, path: &str) -> Option<String> {
+        Some(crate::model::short_hash(&std::fs::read_to_string(self.module_file(path)?).ok()?))
+    }
+
+    pub(crate) fn module_file(&self, path: &str) -> Option<PathBuf> {
         let module = path.split_once(':').or(path.rsplit_once('.'))?.0.replace('.', "/");
         let mut files = self
             .folders
             .iter()
             .flat_map(|folder| [format!("{module}.py"), format!("{module}/__init__.py")].map(|file| folder.join(file)));
-        files.find_map(|file| std::fs::read_to_string(file).ok()).map(|text| crate::model::short_hash(&text))
+        files.find(|file| file.is_file())
     }
 
     /// The command that installs a package for this interpreter.

@@ -51,7 +51,7 @@ fn skips_pass_down_a_branch_but_not_through_a_join() {
 fn a_condition_on_large_content_waits_for_it() {
     let mut rig = rig("", &[("a", ""), ("b", "depends_on: a, when: '${a.x} == large'")]);
     let blob = Payload::Blob { sha256: String::new(), size: 1 << 20 };
-    rig.send(Input::Produced(rig.attempt("a"), vec![Output::new("x", blob)]));
+    rig.send(Input::Produced(rig.attempt("a"), vec![Output::new("x", blob)], Verdict::Accepted));
     assert_eq!(rig.story(), "a started\na completed\n");
     assert!(rig.fire_timers().story().ends_with("b started\n"));
 }

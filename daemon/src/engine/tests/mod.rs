@@ -1,6 +1,7 @@
 //! A driver without I/O: workflows and scripted replies in, the event log out.
 
 mod cases;
+mod flow;
 mod properties;
 
 use std::sync::Arc;
@@ -56,7 +57,7 @@ impl Rig {
                     self.timers.retain(|timer| !matches!(timer, Input::BackoffOver(waiting) if *waiting == node));
                 }
                 Effect::Recall(_) => {}
-                Effect::Fetch(node, _) => self.timers.push(Input::Fetched(node, Ok(Json::of("large")))),
+                Effect::Fetch(node, _) => self.timers.push(Input::Fetched(node, Ok(vec![Some(Json::of("large"))]))),
                 Effect::Later(_, input) => self.timers.push(input),
             }
         }
@@ -119,10 +120,11 @@ impl Rig {
     }
 
     fn story(&self) -> String {
-        let name = |node: NodeIndex| &self.workflow.nodes[node].id;
+        let name = |node: NodeIndex| &self.state().nodes[node].plan.id;
         let tell = |Event(_, change)| {
             Some(match change {
                 Change::Planned(_) | Change::Noted { .. } | Change::CarriedOver(_) => return None,
+                Change::Repeated { by, .. } => format!("{} goes back", name(by)),
                 Change::Reused { node, .. } => format!("{} reused", name(node)),
                 Change::AttemptStarted { node, .. } => format!("{} started", name(node)),
                 Change::AttemptFailed { node, .. } => format!("{} will retry", name(node)),
@@ -147,7 +149,7 @@ impl Rig {
 }
 
 fn produced(attempt: AttemptId, text: &str) -> Input {
-    Input::Produced(attempt, vec![Output::new("result", Payload::Inline(Json::of(text)))])
+    Input::Produced(attempt, vec![Output::new("result", Payload::Inline(Json::of(text)))], Verdict::Accepted)
 }
 
 fn asked(attempt: AttemptId) -> Input {

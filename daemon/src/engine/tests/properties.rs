@@ -56,7 +56,7 @@ fn text_of(shapes: &[Shape], head: &str) -> String {
 }
 
 /// Runs to the end. Each choice picks what happens next, and whether the daemon dies first.
-fn play(text: &str, shapes: &[Shape], choices: &[(Index, bool)]) -> Rig {
+pub(super) fn play_with(text: &str, choices: &[(Index, bool)], finish: impl Fn(&mut Rig, &Job)) -> Rig {
     let mut rig = Rig::new(text);
     for turn in 0.. {
         assert_eq!(&rig.recovered(), rig.state(), "the log gives back the state");
@@ -78,7 +78,7 @@ fn play(text: &str, shapes: &[Shape], choices: &[(Index, bool)]) -> Rig {
         match choice.map_or(0, |(pick, _)| pick.index(count)) {
             pick if pick < jobs => {
                 let job = rig.jobs.remove(pick);
-                finish(&mut rig, &job, &shapes[shapes.len() - 1 - job.attempt.node]);
+                finish(&mut rig, &job);
             }
             pick if pick < jobs + timers => {
                 let timer = rig.timers.remove(pick - jobs);
@@ -88,6 +88,10 @@ fn play(text: &str, shapes: &[Shape], choices: &[(Index, bool)]) -> Rig {
         }
     }
     rig
+}
+
+fn play(text: &str, shapes: &[Shape], choices: &[(Index, bool)]) -> Rig {
+    play_with(text, choices, |rig, job| finish(rig, job, &shapes[shapes.len() - 1 - job.attempt.node]))
 }
 
 fn finish(rig: &mut Rig, job: &Job, shape: &Shape) {
@@ -111,7 +115,7 @@ fn check_order(rig: &Rig, concurrency: usize) {
         if let Change::AttemptStarted { node, .. } | Change::NodeEnded { node, .. } = event.1 {
             assert!(state.nodes[node].ending().is_none(), "a node ends once, and never starts after that");
         }
-        if let Change::AttemptStarted { node, inputs } = &event.1 {
+        if let Change::AttemptStarted { node, inputs, .. } = &event.1 {
             let sources = || nodes[*node].sources().map(|source| &state.nodes[source]);
             assert!(sources().all(|source| matches!(source.ending(), Some(Ending::Completed(_) | Ending::Skipped(_)))));
             assert_eq!(
@@ -135,7 +139,7 @@ fn outcomes(rig: &Rig) -> (RunStatus, Vec<std::mem::Discriminant<Ending>>) {
     (rig.state().progress.status, endings.collect())
 }
 
-fn choices() -> impl Strategy<Value = Vec<(Index, bool)>> {
+pub(super) fn choices() -> impl Strategy<Value = Vec<(Index, bool)>> {
     prop::collection::vec((any::<Index>(), prop::bool::weighted(0.15)), 0..60)
 }
 
@@ -176,11 +180,11 @@ proptest! {
     ) {
         let old = play(&text_of(&shapes, ""), &shapes, &[]);
         let (node, nodes) = (chosen.index(shapes.len()), &old.workflow.nodes);
-        let rest = Fork::Rest { from: Some(node), counts_code: false, carries_spend: false };
-        let fork = only.map_or(rest, |only| Fork::From { node, only, allow_drift: false });
+        let rest = Fork::Rest { from: node..node + 1, counts_code: false, carries_spend: false };
+        let fork = only.map_or(rest, |only| Fork::From { nodes: node..node + 1, only, allow_drift: false });
         let describe = |node: &crate::workflow::Node| (node.uri.clone(), Default::default());
         let mut ledger = Machine::plan(RunId::from_bytes([9; 6]), &old.workflow, describe, Timestamp(0));
-        prop_assert!(ledger.fork(&old.workflow, old.state(), fork, Timestamp(0)).is_ok(), "nothing was edited");
+        prop_assert!(ledger.fork(&old.workflow, old.state(), fork, None, Timestamp(0)).is_ok(), "nothing was edited");
         let new = &ledger.state.nodes;
         prop_assert!(new[node].ending().is_none());
         for (index, state) in new.iter().enumerate() {

@@ -14,20 +14,32 @@ use crate::model::{BinaryEnvelope, RunId, RunStatus};
 use crate::runtime::Runtime;
 use crate::service::runs::load;
 use crate::service::{Service, lookup};
+use crate::store::Shelf;
 
-pub(super) fn read(suite: &Suite, case: &Case, limits: Limits) -> Result<Option<Digest>> {
-    let path = suite.baseline_path(case);
+pub(super) fn read(suite: &Suite, case: &Case, runtime: &Runtime) -> Result<Option<Digest>> {
+    let (path, limits) = (suite.baseline_path(case), runtime.config.current()?.limits);
     let text = match document::read_text(&path, limits.file_bytes.max(4 * limits.artifact_bytes as u64)) {
-        Err(error) if error.kind() == ErrorKind::FileNotFound => return Ok(None),
+        Err(error) if error.kind() == ErrorKind::FileNotFound => return imported(suite, case, runtime),
         other => other?,
     };
     let mut digest: Digest = serde_json::from_str(&text).map_err(|cause| {
         Error::invalid(format!("{} is not a baseline: {cause}", path.display())).with_hint("bless the case again")
     })?;
     // A formatter may have been over the file.
-    let outputs = digest.nodes.values_mut().flat_map(|node| &mut node.outputs);
+    let outputs = digest.nodes.values_mut().flat_map(|node| node.all_outputs());
     outputs.for_each(|output| output.content = output.content.normalized(|text| text.into()));
     Ok(Some(digest))
+}
+
+/// Python Binex kept its baselines by name, in the folder from which it was run.
+pub(in crate::service) fn imported_key(folder: &Path, suite: &str, case: &str) -> String {
+    format!("{}\0{suite}\0{case}", folder.display())
+}
+
+fn imported(suite: &Suite, case: &Case, runtime: &Runtime) -> Result<Option<Digest>> {
+    let find = |folder| runtime.store.find(Shelf::Baselines, &imported_key(folder, &suite.name, &case.id)).transpose();
+    let Some(id) = suite.path.ancestors().find_map(find).transpose()? else { return Ok(None) };
+    Ok(Some(Digest::of(&runtime.store.info(id)?, &load(runtime, id)?, runtime.store.blobs())?))
 }
 
 /// The store's key for a case's newest run.
@@ -53,7 +65,7 @@ impl Service {
                 let baselines = suite
                     .cases
                     .iter()
-                    .map(|case| Ok(describe(&suite, case, read(&suite, case, limits)?.map(|it| it.run_id))));
+                    .map(|case| Ok(describe(&suite, case, read(&suite, case, runtime)?.map(|it| it.run_id))));
                 Ok(api::Baselines { baselines: baselines.collect::<Result<_>>()?, suite: suite.name })
             })
             .await
@@ -94,6 +106,14 @@ impl Service {
                         ));
                     }
                 }
+                // This keeps the runs from a clean-up.
+                let kept = chosen.iter().filter_map(|(case, digest)| {
+                    Some(
+                        Shelf::Baselines
+                            .put(&suite.baseline_path(case).to_string_lossy(), &RunId::range_of(&digest.run_id)?.0),
+                    )
+                });
+                tokio::runtime::Handle::current().block_on(runtime.store.shelve(kept.collect::<Result<_, _>>()?))?;
                 let store = |(case, digest): (&Case, Digest)| {
                     let text =
                         serde_json::to_string_pretty(&digest).map_err(|cause| Error::internal(cause.to_string()))?;
@@ -192,8 +212,8 @@ fn baseline_of(
     if state.progress.status != RunStatus::Completed {
         return Err(refusal(format!("{id} did not complete"), "bless the other cases one by one, with --case"));
     }
-    let mut digest = Digest::of(&info, &state, runtime.store.blobs())?.with_requests(&state);
-    for output in digest.nodes.values_mut().flat_map(|node| &mut node.outputs) {
+    let mut digest = Digest::of(&info, &state, runtime.store.blobs())?.with_requests(&state, runtime.store.blobs())?;
+    for output in digest.nodes.values_mut().flat_map(|node| node.all_outputs()) {
         if let Some(envelope) = BinaryEnvelope::of(&output.content) {
             output.content = attach(&envelope, &runtime.store.blobs().get(&envelope.sha256)?);
         }

@@ -9,6 +9,7 @@ use binex_proto::{self as api, Error, Result, name_of};
 use futures_util::StreamExt;
 
 use self::asserts::Check;
+pub(super) use self::baselines::imported_key as imported_baseline_key;
 pub(super) use self::sessions::Evaluations;
 use self::sessions::Session;
 use self::suite::{Case, Suite, Thresholds};
@@ -17,7 +18,7 @@ use super::start::Extras;
 use super::workflows::project_around;
 use super::{Service, lookup};
 use crate::analysis::{Digest, diff};
-use crate::model::{Json, Recording, RunId, RunStatus, Timestamp, rounded};
+use crate::model::{Json, RunId, RunStatus, Timestamp, rounded};
 
 /// An evaluation's id is this and its start time. Under its id, the store keeps the hash of its result's blob.
 pub(super) const EVAL_PREFIX: &str = "eval_";
@@ -62,7 +63,7 @@ impl Service {
             cases,
         };
         if !session.is_abandoned() {
-            let json = Json::of(&result);
+            let (json, _no_clean_up) = (Json::of(&result), self.runtime.upkeep.read().await);
             let stored = self.runtime.blocking(move |runtime| runtime.store.blobs().put(json.raw().as_bytes())).await?;
             self.runtime.store.remember(&session.id, &stored).await?;
         }
@@ -104,7 +105,7 @@ impl Service {
         request: &api::EvalRequest,
         result: &mut api::CaseResult,
     ) -> Result<()> {
-        let baseline = baselines::read(suite, case, self.runtime.config.current()?.limits)?;
+        let baseline = baselines::read(suite, case, &self.runtime)?;
         result.baseline_run_id = baseline.as_ref().map(|baseline| baseline.run_id.clone());
         let mut extras =
             Extras { eval: Some((suite.name.clone(), case.id.clone())), is_unattended: true, ..Extras::default() };
@@ -115,10 +116,7 @@ impl Service {
                     Error::conflict("an offline run needs a baseline").with_hint("run the suite online, and bless it")
                 })?
                 .nodes;
-            let recorded = nodes.iter().filter_map(|(id, node)| {
-                Some((id.clone(), Recording { request: node.request.clone()?, outputs: node.outputs.clone() }))
-            });
-            extras.recordings = Some(recorded.collect());
+            extras.recordings = Some(nodes.iter().map(|(id, node)| (id.clone(), node.recordings())).collect());
         }
         let api::Caller { cwd, env } =
             request.suite.as_ref().and_then(|suite| suite.caller.clone()).unwrap_or_default();
@@ -207,8 +205,11 @@ impl Service {
             Some((name, Some((path, id)))) => {
                 let limits = self.runtime.config.current()?.limits;
                 let suite = Suite::read(&baselines::suite_path(&api::SuiteRef { caller, path: path.into() }), limits)?;
-                let blessed =
-                    suite.cases.iter().find(|case| case.id == id).map(|case| baselines::read(&suite, case, limits));
+                let blessed = suite
+                    .cases
+                    .iter()
+                    .find(|case| case.id == id)
+                    .map(|case| baselines::read(&suite, case, &self.runtime));
                 Some(
                     blessed
                         .transpose()?

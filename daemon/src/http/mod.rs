@@ -1,11 +1,15 @@
 //! HTTP clients that follow a run's own proxy and CA settings.
 
+mod public;
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use reqwest::{Certificate, Client, NoProxy, Proxy, Response};
 
+use self::public::PublicOnly;
+pub(crate) use self::public::require_public;
 use crate::model::{Failure, FailureKind};
 use crate::project::Environment;
 
@@ -30,10 +34,16 @@ struct Settings {
     /// Loading the system's certificates takes time and memory, which plain HTTP is spared.
     needs_tls: bool,
     ca_file: Option<String>,
+    is_public_only: bool,
 }
 
 impl Clients {
     pub(crate) fn for_url(&self, url: &str, env: &Environment) -> Result<Client, Failure> {
+        self.guarded(url, env, false)
+    }
+
+    /// With `is_public_only`, the client connects to no name that leads to a private address.
+    pub(crate) fn guarded(&self, url: &str, env: &Environment, is_public_only: bool) -> Result<Client, Failure> {
         let is_https = !url.starts_with("http:");
         let first = |names: [_; 2]| env.first_of(&names).map(|(_, value)| value.to_owned());
         let [https_proxy, http_proxy, all_proxy, no_proxy, ca_file] = NETWORK_VARIABLES;
@@ -41,6 +51,7 @@ impl Clients {
         let needs_tls = is_https || proxy.is_some();
         let settings = Settings {
             proxy: proxy.map(|proxy| (proxy, first(no_proxy).unwrap_or_default())),
+            is_public_only,
             needs_tls,
             ca_file: needs_tls.then(|| first(ca_file)).flatten(),
         };
@@ -76,6 +87,15 @@ impl Settings {
         }
         if let Some(path) = &self.ca_file {
             builder = builder.tls_certs_merge(Certificate::from_pem_bundle(&std::fs::read(path)?)?);
+        }
+        if self.is_public_only {
+            let proxy = self
+                .proxy
+                .as_ref()
+                .map(|(url, _)| if url.contains("://") { url.clone() } else { format!("http://{url}") });
+            builder = builder.dns_resolver(PublicOnly {
+                proxy: proxy.and_then(|url| Some(reqwest::Url::parse(&url).ok()?.host_str()?.to_owned())),
+            });
         }
         if !self.needs_tls {
             builder = builder.tls_certs_only([]);

@@ -1,18 +1,10 @@
-//! `import otel` and `collect`.
-
-use binex_proto::{CollectRequest, ImportRequest, ImportedRun, Result};
+use binex_proto::{CollectRequest, ImportedRun, Result};
 
 use crate::print::{note, out, safe};
 use crate::session::Session;
 
-#[derive(clap::Subcommand)]
-pub(crate) enum Import {
-    /// Store each trace of an OTLP/JSON file as a run
-    Otel { file: String },
-}
-
 #[derive(clap::Args)]
-pub(crate) struct Collect {
+pub(crate) struct Args {
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
     #[arg(long, default_value_t = 4318)]
@@ -25,21 +17,14 @@ pub(crate) struct Collect {
     timeout: f64,
 }
 
-fn describe(run: &ImportedRun) -> String {
+pub(super) fn describe(run: &ImportedRun) -> String {
     let warnings: String =
         run.warnings.iter().take(10).map(|warning| format!("\n  warning: {}", safe(warning))).collect();
     format!("{}: {}, {} nodes{warnings}", run.run_id, safe(&run.workflow_name), run.node_count)
 }
 
-pub(crate) async fn import(session: &Session, Import::Otel { file }: Import) -> Result<u8> {
-    let request = ImportRequest { caller: Some(session.caller.clone()), path: file };
-    let imported = session.daemon().await?.import_traces(request).await?;
-    session.show(&imported.into_inner(), |imported| imported.runs.iter().for_each(|run| out!("{}", describe(run))));
-    Ok(0)
-}
-
 /// The daemon collects for as long as this call stays open.
-pub(crate) async fn collect(session: &Session, Collect { host, port, quiet_period, timeout }: Collect) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, Args { host, port, quiet_period, timeout }: Args) -> Result<u8> {
     let request =
         CollectRequest { caller: Some(session.caller.clone()), host, port: port.into(), quiet_period, timeout };
     let mut events = session.daemon().await?.collect(request).await?.into_inner();

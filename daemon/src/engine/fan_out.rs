@@ -1,0 +1,87 @@
+//! `foreach`: the node splits its list, a worker is added to the run for each item, and the next node gathers.
+
+use super::Machine;
+use crate::model::{Artifact, Change, Ending, Failure, FailureKind, NodeIndex, PlannedNode, RunState, rounded};
+
+/// The workers for the items that a `foreach` node has given. Each item's metadata is its key.
+pub(super) fn workers_of(state: &RunState, parent: NodeIndex) -> Vec<PlannedNode> {
+    let node = &state.nodes[parent];
+    let pass = if node.pass == 0 { String::new() } else { format!("#{}", node.pass + 1) };
+    let plan = |(place, item): (usize, &Artifact)| PlannedNode {
+        id: format!(
+            "{}::{}{pass}",
+            node.plan.id,
+            item.output.metadata.as_ref().map(|key| key.text()).unwrap_or_default()
+        ),
+        agent: node.plan.worker_agent.clone().unwrap_or_default(),
+        after: vec![parent],
+        budget: node.plan.budget,
+        item: Some((parent, place)),
+        ..PlannedNode::default()
+    };
+    node.outputs().iter().enumerate().map(plan).collect()
+}
+
+impl Machine {
+    pub(super) fn splits(&self, node: NodeIndex) -> bool {
+        self.node(node).plan.worker_agent.is_some()
+    }
+
+    /// Refuses a list for which the run has too little money or room.
+    pub(super) fn afford(&self, parent: NodeIndex, items: usize) -> Result<(), Failure> {
+        let state = &self.ledger.state;
+        if state.nodes.len() + items > self.workflow.max_nodes {
+            let message = format!(
+                "{items} items take the run over its limit of {} nodes; raise `limits.nodes` in config.yaml",
+                self.workflow.max_nodes
+            );
+            return Err(Failure::new(FailureKind::Config, message));
+        }
+        let Some((each, budget)) = self.spec(parent).budget.zip(self.workflow.budget) else { return Ok(()) };
+        let needed = rounded(state.progress.spend.known + items as f64 * each);
+        let message = format!(
+            "{items} items at ${each} each could bring the run to ${needed}, over its budget of ${}",
+            budget.max_cost
+        );
+        if needed > budget.max_cost { Err(Failure::new(FailureKind::Budget, message)) } else { Ok(()) }
+    }
+
+    pub(super) fn add_workers(&mut self, parent: NodeIndex) {
+        self.record(Change::Planned(workers_of(&self.ledger.state, parent)));
+        for worker in self.node(parent).workers.clone() {
+            self.dependents.push(vec![parent + 1]);
+            self.unended_dependencies.push(0);
+            self.unended_dependencies[parent + 1] += 1;
+            self.queue.add_like(parent);
+            self.unblocked.push_back(worker);
+        }
+    }
+
+    /// A worker's item takes the place of the list, unless the list is referred to as well.
+    pub(super) fn worker_inputs(&self, parent: NodeIndex, item: usize) -> Vec<(NodeIndex, Artifact)> {
+        let spec = self.spec(parent);
+        let list = spec.fan_out.as_ref().filter(|fan_out| !fan_out.is_source_read).map(|fan_out| fan_out.source);
+        let others = self.outputs_of(spec.sources().filter(|&source| Some(source) != list));
+        [(parent, self.node(parent).outputs()[item].clone())].into_iter().chain(others).collect()
+    }
+
+    /// The first artifact of each worker that completed, and the ids of the others.
+    pub(super) fn results_of(&self, parent: NodeIndex) -> (Vec<(NodeIndex, Artifact)>, Vec<String>) {
+        let workers = || self.node(parent).workers.clone().map(|worker| self.node(worker));
+        let results = workers().filter_map(|worker| Some((parent, worker.outputs().first()?.clone())));
+        let failed = workers().filter(|worker| !matches!(worker.ending(), Some(Ending::Completed(_))));
+        (results.collect(), failed.map(|worker| worker.plan.id.clone()).collect())
+    }
+
+    pub(super) fn cancel_workers(&mut self, parent: NodeIndex) {
+        let workers = self.node(parent).workers.clone();
+        self.queue.retain(|node| !workers.contains(&node));
+        for worker in workers {
+            if self.node(worker).ending().is_none() {
+                self.busy.remove(&worker);
+                self.stop_work(worker);
+                self.record(Change::NodeEnded { node: worker, ending: Ending::Cancelled });
+            }
+        }
+    }
+}

@@ -1,0 +1,16 @@
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A tool call that has finished.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ToolCall {
+    /// Which of the model's replies asked for it, from 1, and its place there.
+    pub(crate) round: usize,
+    pub(crate) position: usize,
+    pub(crate) id: String,
+    pub(crate) name: String,
+    pub(crate) arguments: Value,
+    pub(crate) result: String,
+    pub(crate) is_error: bool,
+    pub(crate) latency_ms: u64,
+}

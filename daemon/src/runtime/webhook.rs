@@ -1,0 +1,143 @@
+//! Tells a URL that a run has ended or waits. A call is stored with its event, and removed once it has been made.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use binex_proto::{Result, name_of};
+use hmac::{Hmac, KeyInit, Mac};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::task::JoinHandle;
+
+use super::Runtime;
+use crate::adapters::Scope;
+use crate::http::transport_failure;
+use crate::model::{Change, Event, RunInfo, RunState, RunStatus, excerpt, hex};
+use crate::project::{Environment, Project, Secrets, Variables};
+use crate::store::{Shelf, Shelved};
+use crate::workflow::WEBHOOK_SECRET;
+
+const WAITS: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(2)];
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Delivery {
+    id: String,
+    /// With its secrets masked.
+    url: String,
+    body: String,
+    /// Made at once, so that the secret is not needed after a restart.
+    signature: Option<String>,
+    folder: PathBuf,
+}
+
+impl Delivery {
+    pub(super) fn of(events: &[Event], info: &RunInfo, state: &RunState, scope: &Scope) -> Option<Self> {
+        let url = scope.workflow.webhook.as_ref().filter(|_| info.eval.is_none() && info.parent.is_none())?;
+        let Event(at, _) = events.iter().rfind(|Event(_, change)| matches!(change, Change::StatusChanged { .. }))?;
+        let progress = &state.progress;
+        let event = match progress.status {
+            RunStatus::Running | RunStatus::Partial => return None,
+            RunStatus::OverBudget => "budget_exceeded".to_owned(),
+            status => name_of(status),
+        };
+        let mut data = json!({
+            "status": progress.status,
+            "total_cost": progress.spend.known,
+            "total_nodes": progress.total,
+            "completed_nodes": progress.completed,
+            "failed_nodes": progress.failed,
+            "skipped_nodes": progress.skipped,
+        });
+        if progress.status == RunStatus::OverBudget {
+            data["max_cost"] = info.budget.into();
+        }
+        if progress.status == RunStatus::Waiting {
+            let open = (0..state.questions.len()).filter(|&question| state.is_open(question));
+            data["question_ids"] = open.take(20).map(|question| state.question_id(question)).collect();
+        }
+        let body = json!({
+            "event": format!("run.{event}"),
+            "timestamp": binex_proto::Timestamp::from(*at),
+            "run_id": info.name(),
+            "workflow_name": excerpt(&info.workflow_name, 200),
+            "data": data,
+        })
+        .to_string();
+        let mac =
+            scope.env.setting(WEBHOOK_SECRET).and_then(|key| Hmac::<sha2::Sha256>::new_from_slice(key.as_bytes()).ok());
+        Some(Self {
+            id: format!("{}-{}", info.id, state.event_count),
+            url: scope.secrets.mask(url).into_owned(),
+            signature: mac.map(|mac| format!("sha256={}", hex(&mac.chain_update(&body).finalize().into_bytes()))),
+            body,
+            folder: scope.project.folder.clone(),
+        })
+    }
+
+    pub(super) fn shelved(&self) -> Option<Shelved> {
+        Shelf::Outbox.put(&self.id, self).ok()
+    }
+}
+
+impl Runtime {
+    /// `earlier` is the run's last delivery, which this one must not overtake.
+    pub(super) fn deliver(
+        self: &Arc<Self>,
+        delivery: Delivery,
+        url: String,
+        env: Environment,
+        earlier: Option<JoinHandle<()>>,
+    ) -> JoinHandle<()> {
+        let runtime = self.clone();
+        self.tasks.spawn(async move {
+            futures_util::future::OptionFuture::from(earlier).await;
+            for wait in WAITS {
+                if !wait.is_zero() && runtime.stopping.run_until_cancelled(tokio::time::sleep(wait)).await.is_none() {
+                    return;
+                }
+                match runtime.post(&delivery, &url, &env).await {
+                    Ok(()) => break,
+                    Err(problem) => tracing::warn!("webhook {} failed: {problem}", delivery.id),
+                }
+            }
+            let _ = runtime.store.shelve(vec![Shelf::Outbox.remove(&delivery.id)]).await;
+        })
+    }
+
+    async fn post(&self, delivery: &Delivery, url: &str, env: &Environment) -> Result<(), String> {
+        let client = self.http.for_url(url, env).map_err(|failure| failure.message)?;
+        let headers = [("content-type", "application/json"), ("x-binex-delivery", &delivery.id)];
+        let headers = headers.into_iter().chain(delivery.signature.as_deref().map(|it| ("x-binex-signature", it)));
+        let request = headers.fold(client.post(url), |request, (name, value)| request.header(name, value));
+        match request.body(delivery.body.clone()).timeout(TIMEOUT).send().await {
+            Ok(response) if response.status().is_success() => Ok(()),
+            Ok(response) => Err(format!("HTTP {}", response.status())),
+            Err(error) => Err(transport_failure(&error).message),
+        }
+    }
+
+    /// A call whose URL needs a secret that no `.env` has stays stored, for a later start.
+    pub(super) fn resume_webhooks(self: &Arc<Self>) -> Result<()> {
+        let mut pending: Vec<Delivery> = self.store.all(Shelf::Outbox)?;
+        pending.sort_by_key(|delivery| (delivery.id.len(), delivery.id.clone()));
+        let mut latest = std::collections::HashMap::new();
+        for delivery in pending {
+            let env =
+                self.environments.assemble(&Project::around(&delivery.folder), &Variables::new()).unwrap_or_default();
+            let url = env
+                .0
+                .iter()
+                .fold(delivery.url.clone(), |url, (name, value)| url.replace(&Secrets::marker(name), value.trim()));
+            if url.contains("<redacted ") {
+                tracing::warn!("webhook {} waits for the secret in its URL to be in a .env file", delivery.id);
+                continue;
+            }
+            let run = delivery.id.split('-').next().unwrap_or_default().to_owned();
+            let sending = self.deliver(delivery, url, env, latest.remove(&run));
+            latest.insert(run, sending);
+        }
+        Ok(())
+    }
+}

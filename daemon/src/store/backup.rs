@@ -1,0 +1,108 @@
+//! A home as one tar file: its records, blobs, workspaces and `config.yaml`, but neither `.env` nor the token.
+
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::{FORMAT, Generation, Result, Store, StoreError, check_format, require_format, sync_folder, write_durably};
+use crate::model::sha256_hex;
+
+/// The last entry, by which a file that was cut short is known. It holds the format.
+const SEAL: &str = "binex-backup";
+const FOLDERS: [&str; 2] = ["blobs", "workspaces"];
+const CONFIG: &str = "config.yaml";
+
+impl Store {
+    /// Writes a file that must not exist yet, and returns its size. This blocks.
+    pub(crate) fn back_up(&self, path: &Path) -> Result<u64> {
+        let draft = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
+        let records = self.writer.paused(|| self.generation().copy(|_, _| true))?;
+        let mut archive = tar::Builder::new(BufWriter::new(draft.as_file()));
+        archive.follow_symlinks(false);
+        archive.append_dir_all("records", &records.folder)?;
+        let others = FOLDERS.iter().flat_map(|folder| WalkDir::new(self.home.join(folder))).flatten();
+        for entry in others {
+            // Runs go on meanwhile, and their drafts come and go.
+            match archive.append_path_with_name(entry.path(), entry.path().strip_prefix(&self.home)?) {
+                Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => return Err(cause.into()),
+                _ => {}
+            }
+        }
+        let config = std::fs::read(self.home.join(CONFIG)).ok().map(|text| (CONFIG, text));
+        for (name, text) in config.into_iter().chain([(SEAL, format!("{FORMAT}\n").into_bytes())]) {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(text.len() as u64);
+            header.set_mode(0o600);
+            archive.append_data(&mut header, name, &text[..])?;
+        }
+        archive.into_inner()?.into_inner().map_err(|cause| cause.into_error())?.sync_all()?;
+        let file = draft.persist_noclobber(path)?;
+        sync_folder(&path.with_file_name(""))?;
+        Ok(file.metadata()?.len())
+    }
+}
+
+/// Puts a backup in place of the home's store, which no daemon may have open. Returns where the old one was saved.
+pub(crate) fn restore(home: &Path, backup: &Path) -> Result<Option<PathBuf>> {
+    let (unpacked, store) = (home.join("restoring"), home.join("store"));
+    let _ = std::fs::remove_dir_all(&unpacked);
+    let outcome = unpack(backup, &unpacked).and_then(|()| {
+        std::fs::create_dir_all(&store)?;
+        check_format(&store.join("format"))?;
+        let saved = save_old_store(home)?;
+        move_in(&unpacked, home)?;
+        let folder = Generation::new_folder(&store);
+        std::fs::rename(unpacked.join("records"), &folder)?;
+        Generation::open(folder)?.made_current().map(|_| saved)
+    });
+    let _ = std::fs::remove_dir_all(&unpacked);
+    outcome
+}
+
+fn unpack(backup: &Path, to: &Path) -> Result<()> {
+    let unusable =
+        |why: &dyn std::fmt::Display| StoreError(format!("{} is not a whole Binex backup: {why}", backup.display()));
+    File::open(backup).and_then(|file| tar::Archive::new(file).unpack(to)).map_err(|cause| unusable(&cause))?;
+    require_format(&std::fs::read_to_string(to.join(SEAL)).map_err(|_| unusable(&"its last entry is missing"))?)?;
+    for blob in std::fs::read_dir(to.join("blobs"))?.flatten().filter(|blob| blob.file_name().len() == 64) {
+        if blob.file_name() != *sha256_hex(&std::fs::read(blob.path())?) {
+            return Err(unusable(&format!("blob {} is damaged", blob.file_name().display())));
+        }
+    }
+    Ok(())
+}
+
+/// A store that cannot be opened, the usual reason to restore, is moved aside as it is.
+fn save_old_store(home: &Path) -> Result<Option<PathBuf>> {
+    let name = home.join(format!("replaced-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f")));
+    let Ok(old) = Store::open(home) else {
+        std::fs::rename(home.join("store"), &name)?;
+        std::fs::create_dir(home.join("store"))?;
+        return check_format(&home.join("store/format")).map(|()| Some(name));
+    };
+    let path = name.with_added_extension("tar");
+    if old.generation().db.is_empty() { Ok(None) } else { old.back_up(&path).map(|_| Some(path)) }
+}
+
+/// Adds to the home all but the records. None of it changes what the old records mean.
+fn move_in(unpacked: &Path, home: &Path) -> Result<()> {
+    for folder in FOLDERS {
+        std::fs::create_dir_all(home.join(folder))?;
+        for entry in std::fs::read_dir(unpacked.join(folder)).into_iter().flatten().flatten() {
+            let place = home.join(folder).join(entry.file_name());
+            if !place.is_dir() {
+                for file in WalkDir::new(entry.path()).into_iter().flatten().filter(|file| !file.path_is_symlink()) {
+                    File::open(file.path())?.sync_all()?;
+                }
+                std::fs::rename(entry.path(), place)?;
+            }
+        }
+        sync_folder(&home.join(folder))?;
+    }
+    match std::fs::read(unpacked.join(CONFIG)) {
+        Ok(text) if !home.join(CONFIG).exists() => Ok(write_durably(&home.join(CONFIG), &text)?),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,101 @@
+//! One copy of the records. sled never gives disk back, so records are dropped by copying the rest to a new one.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use walkdir::WalkDir;
+
+use super::{Result, sync_folder, write_durably};
+use crate::model::random_hex;
+
+const PREFIX: &str = "data";
+/// The file that names the generation in use. Replacing it is the one step of a switch.
+const POINTER: &str = "current";
+/// The process holds about three times this.
+const CACHE_BYTES: u64 = 16 << 20;
+
+pub(super) struct Generation {
+    pub(super) db: sled::Db,
+    /// sled's data file.
+    pub(super) file: File,
+    pub(super) folder: PathBuf,
+    /// Otherwise its folder goes with its last reader.
+    is_current: AtomicBool,
+}
+
+impl Generation {
+    /// Opens the one in use, and removes what an interrupted switch has left.
+    pub(super) fn current(store: &Path) -> Result<Self> {
+        let name = match std::fs::read_to_string(store.join(POINTER)) {
+            Ok(name) if store.join(name.trim()).join("db").is_file() => name,
+            Ok(name) => {
+                return Err(super::StoreError(format!(
+                    "its folder `{}` is gone; `binex restore` a backup",
+                    name.trim()
+                )));
+            }
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
+                return Self::open(store.join(PREFIX))?.made_current();
+            }
+            Err(cause) => return Err(cause.into()),
+        };
+        let current = Self::open(store.join(name.trim()))?;
+        current.is_current.store(true, Ordering::Relaxed);
+        for entry in std::fs::read_dir(store)?.flatten() {
+            if entry.file_name().to_string_lossy().starts_with(PREFIX) && entry.path() != current.folder {
+                std::fs::remove_dir_all(entry.path())?;
+            }
+        }
+        Ok(current)
+    }
+
+    pub(super) fn new_folder(store: &Path) -> PathBuf {
+        store.join(format!("{PREFIX}-{}", &random_hex()[..12]))
+    }
+
+    pub(super) fn open(folder: PathBuf) -> Result<Self> {
+        let db = sled::Config::new().path(&folder).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?;
+        let is_first = folder.ends_with(PREFIX);
+        Ok(Self { db, file: File::open(folder.join("db"))?, folder, is_current: is_first.into() })
+    }
+
+    /// Nothing may write meanwhile.
+    pub(super) fn copy(&self, keep: impl Fn(&[u8], &[u8]) -> bool) -> Result<Self> {
+        let copy = Self::open(Self::new_folder(&self.folder.with_file_name("")))?;
+        std::fs::copy(self.folder.join("key"), copy.folder.join("key"))?;
+        for entry in self.db.iter() {
+            let (key, value) = entry?;
+            if keep(&key, &value) {
+                copy.db.insert(key, value)?;
+            }
+        }
+        copy.db.flush()?;
+        Ok(copy)
+    }
+
+    pub(super) fn made_current(self) -> Result<Self> {
+        self.db.flush()?;
+        for entry in WalkDir::new(&self.folder) {
+            File::open(entry?.path())?.sync_all()?;
+        }
+        let store = self.folder.with_file_name("");
+        sync_folder(&store)?;
+        // If the next step fails halfway, the pointer may name this folder all the same.
+        self.is_current.store(true, Ordering::Relaxed);
+        write_durably(&store.join(POINTER), self.folder.file_name().unwrap_or_default().as_encoded_bytes())?;
+        Ok(self)
+    }
+
+    pub(super) fn retire(&self) {
+        self.is_current.store(false, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Generation {
+    fn drop(&mut self) {
+        if !*self.is_current.get_mut() {
+            let _ = std::fs::remove_dir_all(&self.folder);
+        }
+    }
+}

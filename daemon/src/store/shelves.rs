@@ -1,0 +1,55 @@
+//! Small values by name, in collections that can be listed.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{MAX_VALUE, Result, Store, StoreError, keys};
+
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(crate) enum Shelf {
+    /// The run of each baseline.
+    Baselines = b'b',
+    Cache = b'c',
+    Schedules = b's',
+    /// Webhook calls that are still to be made.
+    Outbox = b'w',
+}
+
+/// A change to a shelf, not yet written.
+pub(crate) struct Shelved(pub(super) (Vec<u8>, Option<Vec<u8>>));
+
+impl Shelf {
+    pub(crate) fn put(self, name: &str, value: &impl Serialize) -> Result<Shelved> {
+        match serde_json::to_vec(value)? {
+            value if value.len() > MAX_VALUE => Err(StoreError(format!("a record is over {MAX_VALUE} bytes"))),
+            value => Ok(Shelved((keys::on_shelf(self, name), Some(value)))),
+        }
+    }
+
+    pub(crate) fn remove(self, name: &str) -> Shelved {
+        Shelved((keys::on_shelf(self, name), None))
+    }
+}
+
+impl Store {
+    /// The changes take their place in the order of writes at once, awaited or not.
+    pub(crate) fn shelve(&self, changes: Vec<Shelved>) -> impl Future<Output = Result<()>> + use<> {
+        self.writer.write(changes.into_iter().map(|change| change.0).collect())
+    }
+
+    pub(crate) fn find<T: DeserializeOwned>(&self, shelf: Shelf, name: &str) -> Result<Option<T>> {
+        let found = self.generation().db.get(keys::on_shelf(shelf, name))?;
+        Ok(found.map(|value| serde_json::from_slice(&value)).transpose()?)
+    }
+
+    pub(crate) fn all<T: DeserializeOwned>(&self, shelf: Shelf) -> Result<Vec<T>> {
+        let generation = self.generation();
+        generation
+            .db
+            .scan_prefix(keys::shelf(shelf))
+            .values()
+            .map(|value| Ok(serde_json::from_slice(&value?)?))
+            .collect()
+    }
+}

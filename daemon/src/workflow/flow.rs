@@ -1,0 +1,128 @@
+//! `back_edge` and `foreach`.
+
+use std::collections::BTreeSet;
+
+use super::format::keys_of;
+use super::load::Loader;
+use super::template::Step;
+use super::{Condition, Node, Reference};
+use crate::document::{Fields, Item, Read};
+use crate::model::NodeIndex;
+
+#[derive(Debug, Clone)]
+pub(crate) struct BackEdge {
+    pub(crate) targets: Vec<NodeIndex>,
+    pub(crate) when: Condition,
+    /// Passes after the first.
+    pub(crate) max_repeats: u32,
+    /// Whether reaching the limit is the usual way to end, as in a pattern.
+    pub(crate) is_counted: bool,
+    /// Every node on a path from a target to the edge's own node.
+    pub(crate) body: Vec<NodeIndex>,
+}
+
+pub(crate) struct FanOut {
+    /// The node whose first artifact is the list.
+    pub(crate) source: NodeIndex,
+    /// Whether the prompt or the inputs refer to that node.
+    pub(crate) is_source_read: bool,
+    pub(crate) max_items: usize,
+    pub(crate) max_parallel: Option<usize>,
+    /// Its path leads into an item.
+    pub(crate) item_key: Option<Reference>,
+    pub(crate) fails_fast: bool,
+}
+
+impl Loader<'_> {
+    pub(super) fn back_edge(&mut self, item: &Item) -> Option<BackEdge> {
+        let fields = self.fields(item, &keys_of("BackEdge"))?;
+        let max_repeats = fields.get("max_iterations").and_then(|item| self.whole_number(item, 1)).unwrap_or(5);
+        let targets = self.required(fields, "target").and_then(|item| self.entries_of(item));
+        let when = self.required(fields, "when").and_then(|item| self.condition(item))?;
+        Some(BackEdge { targets: targets?.collect(), when, max_repeats, is_counted: false, body: Vec::new() })
+    }
+
+    pub(super) fn fan_out(&mut self, node: Fields, own: NodeIndex) -> Option<Box<FanOut>> {
+        let mut number = |key| self.whole_number(node.get(key)?, 1).map(|number| number as usize);
+        let (max_items, max_parallel) = (number("max_items").unwrap_or(100), number("max_parallel"));
+        let fails_fast =
+            node.get("on_item_failure").and_then(|item| self.choice(item, &[("continue", false), ("fail_fast", true)]));
+        let path = |text: &str| {
+            Some(
+                text.trim_start_matches('$')
+                    .split('.')
+                    .filter(|key| !key.is_empty())
+                    .map(|key| Step::Field(key.into()))
+                    .collect(),
+            )
+        };
+        let item_key = node.get("item_key").and_then(|item| self.scalar(item, "a path, such as `$.id`", path));
+        let item = node.get("foreach")?;
+        let source = self.node_named(item)?;
+        if source == own + 1 {
+            self.findings.error(&item.span, "a node cannot run for each item of its own output");
+            return None;
+        }
+        let item_key = item_key.map(|path| Reference { path, ..Reference::to(own) });
+        Some(Box::new(FanOut {
+            source,
+            is_source_read: false,
+            max_items,
+            max_parallel,
+            item_key,
+            fails_fast: fails_fast.unwrap_or(false),
+        }))
+    }
+}
+
+/// Finds each loop's nodes, and has all that depends on one of them wait for the last pass. An error is a node whose
+/// target is not before it.
+pub(super) fn close_loops(nodes: &mut [Node]) -> Result<(), NodeIndex> {
+    let closers: Vec<_> = (0..nodes.len()).filter(|&node| !nodes[node].back_edges.is_empty()).collect();
+    let mut dependents = vec![Vec::new(); if closers.is_empty() { 0 } else { nodes.len() }];
+    for (index, node) in nodes.iter().enumerate().filter(|_| !closers.is_empty()) {
+        node.sources().for_each(|source| dependents[source].push(index));
+    }
+    let mut waits = BTreeSet::new();
+    for closer in closers {
+        for edge in 0..nodes[closer].back_edges.len() {
+            let BackEdge { targets, when, .. } = &nodes[closer].back_edges[edge];
+            let body = between(targets, closer, nodes, &dependents);
+            if !targets.iter().all(|target| body.contains(target)) {
+                return Err(closer);
+            }
+            let outside = body.iter().flat_map(|&node| &dependents[node]).filter(|node| !body.contains(node));
+            waits.extend(outside.map(|&node| (node, closer)));
+            waits.extend(
+                when.subjects().into_iter().filter(|it| !body.contains(&it.node)).map(|subject| (closer, subject.node)),
+            );
+            nodes[closer].back_edges[edge].body = body.into_iter().collect();
+        }
+    }
+    for (node, awaited) in waits {
+        if !nodes[node].after.contains(&awaited) {
+            nodes[node].after.push(awaited);
+            nodes[node].awaited += 1;
+        }
+    }
+    Ok(())
+}
+
+fn between(
+    targets: &[NodeIndex],
+    closer: NodeIndex,
+    nodes: &[Node],
+    dependents: &[Vec<NodeIndex>],
+) -> BTreeSet<NodeIndex> {
+    let reach = |from: &[NodeIndex], next: &dyn Fn(NodeIndex) -> Vec<NodeIndex>| {
+        let (mut reached, mut to_visit) = (BTreeSet::new(), from.to_vec());
+        while let Some(node) = to_visit.pop() {
+            to_visit.extend(reached.insert(node).then(|| next(node)).into_iter().flatten());
+        }
+        reached
+    };
+    let later = reach(targets, &|node| if node == closer { Vec::new() } else { dependents[node].clone() });
+    let mut body = reach(&[closer], &|node| nodes[node].sources().filter(|source| later.contains(source)).collect());
+    body.retain(|node| later.contains(node));
+    body
+}
