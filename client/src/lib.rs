@@ -116,7 +116,7 @@ enum Command {
     Clean(clean::Args),
     /// Write all runs, baselines and schedules to one file, while the daemon runs
     Backup {
-        /// [default: binex-DATE-TIME.tar.gz]
+        /// [default: binex-DATE-TIME.tar]
         file: Option<String>,
     },
     /// Put a backup in place of the store, which is itself backed up first

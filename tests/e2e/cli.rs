@@ -57,7 +57,7 @@ fn a_failed_run_says_where_and_what_it_blocked() {
 #[test]
 fn an_invalid_workflow_shows_snippets_and_starts_nothing() {
     let _masked = masked();
-    let world = World::with("nodes:\n  a:\n    agent: local://echo\n    dependson: [b]\n    cache: true\n");
+    let world = World::with("nodes:\n  a:\n    agent: local://echo\n    dependson: [b]\n    cache: maybe\n");
     assert_snapshot!(world.binex("run w.yaml").shown(), @r#"
     exit 2
     --- stderr
@@ -69,13 +69,11 @@ fn an_invalid_workflow_shows_snippets_and_starts_nothing() {
       |
       = hint: did you mean `depends_on`?
 
-    error: `cache` is not supported in this version of Binex
-     --> w.yaml:6:5
+    error: expected true or false, found `maybe`
+     --> w.yaml:6:12
       |
-    6 |     cache: true
-      |     ^^^^^
-      |
-      = hint: remove it to run the rest of the workflow
+    6 |     cache: maybe
+      |            ^^^^^
 
     Error: w.yaml has 2 errors
     --- stdout
@@ -168,7 +166,7 @@ fn control_characters_never_reach_the_terminal() {
 fn limits_are_named_and_can_be_raised() {
     let world = World::with(ECHO);
     world.write("../home/config.yaml", "limits: {nodes: 1, file_mb: 1}");
-    world.binex("run w.yaml").exits(2).says("2 nodes are over the limit of 1");
+    world.binex("run w.yaml").exits(2).says("more nodes than the limit of 1");
     world.write("big.yaml", &"#".repeat(2 << 20));
     world.binex("validate big.yaml").exits(2).says("limits.file_mb");
     world.write("../home/config.yaml", "limits: {nodse: 2}");

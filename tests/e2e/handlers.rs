@@ -73,7 +73,7 @@ fn binary_artifacts_pass_by_hash() {
     ));
     assert_eq!(world.json("run w.yaml")["output"]["measure"], json!([true, 32_640]));
     assert_has(
-        &model.seen()[0].body["messages"][0]["content"],
+        &model.seen()[0].body["messages"][0]["content"][0]["text"],
         "[image/png, 256 bytes, sha256 40aff2e9d2d8, from draw]",
     );
 }

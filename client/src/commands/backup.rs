@@ -9,7 +9,7 @@ use crate::print::{self, out, safe};
 use crate::session::Session;
 
 pub(crate) async fn back_up(session: &Session, file: Option<String>) -> Result<u8> {
-    let path = file.unwrap_or_else(|| jiff::Timestamp::now().strftime("binex-%Y%m%d-%H%M%S.tar.gz").to_string());
+    let path = file.unwrap_or_else(|| jiff::Timestamp::now().strftime("binex-%Y%m%d-%H%M%S.tar").to_string());
     let backup = session.daemon().await?.back_up(BackupRequest { caller: Some(session.caller.clone()), path }).await?;
     session.show(&backup.into_inner(), |backup| out!("Wrote {} ({}).", safe(&backup.path), print::size(backup.bytes)));
     Ok(0)

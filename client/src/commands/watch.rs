@@ -4,6 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use binex_proto::{Error, ReplayRequest, Result, StartRunRequest, ValidateRequest};
 
+use tokio::signal::unix::{SignalKind, signal};
+
 use super::run::Starting;
 use crate::follow::{DETACHED, Follower};
 use crate::print::{self, note};
@@ -15,6 +17,7 @@ pub(super) async fn execute(session: &Session, file: &str, starting: &Starting) 
     if session.json {
         return Err(Error::invalid("--watch makes many runs, and --json prints one"));
     }
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(|cause| Error::internal(cause.to_string()))?;
     let (mut last_run, mut sources) = (None::<String>, vec![file.to_owned()]);
     loop {
         let (mut daemon, start) =
@@ -55,7 +58,7 @@ pub(super) async fn execute(session: &Session, file: &str, starting: &Starting) 
         }
         note!("\nWatching {} files. Ctrl-C stops.", sources.len());
         tokio::select! {
-            _ = tokio::signal::ctrl_c() => return Ok(0),
+            _ = interrupt.recv() => return Ok(0),
             () = edited(&sources, before) => {}
         }
     }

@@ -44,21 +44,20 @@ nodes:
     assert_snapshot!(problems(text, Purpose::Run), @r#"
     error 2:1 expected version 1, found `2`
     warning 3:1 unknown key `colour` is ignored [the nearest valid key is `concurrency`]
-    error 4:1 `schedule` is not supported in this version of Binex [remove it to run the rest of the workflow]
     error 7:12 unknown provider `opnai` [did you mean `openai`?]
     error 8:5 unknown key `dependson` [did you mean `depends_on`?]
     error 9:33 expected a whole number, 0 or more, found `many`
     error 9:48 expected `exponential` or `fixed`, found `linear`
     error 11:12 no adapter for `lmm://` [did you mean `llm`?]
     error 13:18 there is no node `plann` [did you mean `plan`?]
-    error 14:5 `tools` is not supported in this version of Binex [remove it to run the rest of the workflow]
+    warning 14:5 only `llm://` uses `tools`
     error 16:12 unknown human step `aprove` [did you mean `approve`?]
     error 20:9 `draft` declares no output `txt` [did you mean `text`?]
     error 20:26 `${drafts.text}` names no node [did you mean `draft`?]
     error 21:11 `when` reads `plan`, which is not in `depends_on` [add `plan` to `depends_on`]
     error 23:9 `id` differs from the node's key `send` [remove `id`]
     error 24:12 `local://sender` names no handler [use `local://echo`, or `local://package.module.function` for a Python function]
-    error 25:11 this is not a condition [write `${node.output} == value`, `${node.output} != value`, `true` or `false`]
+    error 25:11 this is not a condition [compare `${node.output}` by ==, !=, contains, or with a number by <, <=, >, >=; join by and, or, not]
     "#);
 }
 

@@ -23,6 +23,15 @@ impl Seen {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
 
+    /// The text of each message with a role, joined.
+    pub(crate) fn said(&self, role: &str) -> String {
+        let messages = self.body["messages"].as_array().into_iter().flatten().filter(|message| message["role"] == role);
+        Vec::from_iter(
+            messages.map(|message| message["content"].as_str().map_or(message["content"].to_string(), String::from)),
+        )
+        .join("\n")
+    }
+
     pub(crate) fn skill(&self) -> &str {
         self.body["skill"].as_str().unwrap_or("")
     }
@@ -43,9 +52,7 @@ impl Reply {
     }
 
     pub(crate) fn error(status: u16, message: &str) -> Self {
-        let mut reply = Self::json(json!({"error": {"message": message}}));
-        *reply.response.status_mut() = status.try_into().unwrap();
-        reply
+        Self::json(json!({"error": {"message": message}})).status(status)
     }
 
     pub(crate) fn artifact(content: impl Into<Value>) -> Self {
@@ -73,6 +80,44 @@ impl Reply {
         let end = with("chat.completion.chunk", json!([{"index": 0, "delta": {}, "finish_reason": finish_reason}]));
         let events: String = words.chain([end]).map(|event| format!("data: {event}\n\n")).collect();
         Self::body("text/event-stream", events + "data: [DONE]\n\n")
+    }
+
+    pub(crate) fn text(request: &Seen, text: &str) -> Self {
+        Self::chat(request, text, "stop")
+    }
+
+    /// OpenAI's reply with tool calls. A stream has each one's arguments in two pieces.
+    pub(crate) fn calls(request: &Seen, calls: &[(&str, &str)]) -> Self {
+        let usage = json!({"prompt_tokens": 1000, "completion_tokens": 100});
+        let call = |index: usize, name: &str, arguments: &str| json!({"index": index, "id": format!("call{index}"), "type": "function", "function": {"name": name, "arguments": arguments}});
+        if request.body["stream"] != true {
+            let calls =
+                Vec::from_iter(calls.iter().enumerate().map(|(index, (name, arguments))| call(index, name, arguments)));
+            let message =
+                json!({"role": "assistant", "content": null, "reasoning_content": "thinking", "tool_calls": calls});
+            return Self::json(
+                json!({"choices": [{"message": message, "finish_reason": "tool_calls"}], "usage": usage}),
+            );
+        }
+        let pieces = calls.iter().enumerate().flat_map(|(index, (name, arguments))| {
+            let (start, rest) = arguments.split_at(arguments.len() / 2);
+            [call(index, name, start), json!({"index": index, "function": {"arguments": rest}})]
+        });
+        let deltas = [json!({"reasoning_content": "thinking"})]
+            .into_iter()
+            .chain(pieces.map(|piece| json!({"tool_calls": [piece]})));
+        let end = json!({"choices": [{"delta": {}, "finish_reason": "tool_calls"}], "usage": usage});
+        let events: String = deltas
+            .map(|delta| json!({"choices": [{"delta": delta}]}))
+            .chain([end])
+            .map(|event| format!("data: {event}\n\n"))
+            .collect();
+        Self::body("text/event-stream", events + "data: [DONE]\n\n")
+    }
+
+    pub(crate) fn status(mut self, status: u16) -> Self {
+        *self.response.status_mut() = status.try_into().unwrap();
+        self
     }
 
     pub(crate) fn header(mut self, name: &'static str, value: &str) -> Self {
@@ -151,6 +196,21 @@ impl Mock {
 
     pub(crate) fn model(text: &'static str) -> Self {
         Self::new(move |request| Reply::chat(request, text, "stop"))
+    }
+
+    /// A model that makes these calls in one round, and then replies with their results.
+    pub(crate) fn caller(calls: &[(&'static str, Value)]) -> Self {
+        let calls: Vec<_> = calls
+            .iter()
+            .map(|(name, arguments)| (*name, arguments.as_str().map_or(arguments.to_string(), String::from)))
+            .collect();
+        Self::new(move |request| match request.body["messages"].to_string().contains("tool_call_id") {
+            false => Reply::calls(
+                request,
+                &Vec::from_iter(calls.iter().map(|(name, arguments)| (*name, arguments.as_str()))),
+            ),
+            true => Reply::text(request, &format!("results: {}", request.said("tool"))),
+        })
     }
 
     pub(crate) fn release(&self) {

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 pub(crate) use self::mcp::{Chat, Lines, Sdk};
 pub(crate) use self::mock::{Mock, Reply, Seen};
-pub(crate) use self::python::{NO_TELEMETRY, is_alive, node_modules, venv};
+pub(crate) use self::python::{NO_TELEMETRY, grpcurl, is_alive, node_modules, venv};
 pub(crate) use self::server::{Server, free_port};
 pub(crate) use self::terminal::Terminal;
 
@@ -47,6 +47,33 @@ impl World {
         let world = Self::new();
         world.write("w.yaml", &format!("name: test\n{workflow}"));
         world
+    }
+
+    /// The same, with `MODEL` in it standing for a model that the mock serves.
+    pub(crate) fn with_model(model: &Mock, workflow: &str) -> Self {
+        let world = Self::with(&workflow.replace("MODEL", "llm://openai/gpt-4o-mini"));
+        world.write(".env", &format!("OPENAI_BASE_URL={}\nOPENAI_API_KEY=sk-test-0123456789\n", model.url));
+        world
+    }
+
+    /// Changes a file of the project.
+    #[track_caller]
+    pub(crate) fn edit(&self, path: &str, old: &str, new: &str) {
+        let text = self.read(path);
+        assert!(text.contains(old), "no {old:?} in {text}");
+        self.write(path, &text.replace(old, new));
+    }
+
+    pub(crate) fn read(&self, path: &str) -> String {
+        std::fs::read_to_string(self.project.join(path)).unwrap()
+    }
+
+    /// The results of a node's tool calls, in the order in which the model made them.
+    #[track_caller]
+    pub(crate) fn tool_results(&self, node: &str) -> Vec<String> {
+        let mut calls = self.node(node)["tool_calls"].as_array().unwrap().clone();
+        calls.sort_by_key(|call| (call["round"].as_u64(), call["position"].as_u64()));
+        calls.iter().map(|call| call["result"].as_str().unwrap().to_owned()).collect()
     }
 
     /// The path is relative to the project; `../home/` is the home.

@@ -25,6 +25,10 @@ pub(crate) fn node_modules() -> PathBuf {
     installed("test-node", "")
 }
 
+pub(crate) fn grpcurl() -> PathBuf {
+    installed("test-grpcurl", "")
+}
+
 fn installed(script: &str, name: &str) -> PathBuf {
     let turn = std::fs::File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("venvs.lock")).unwrap();
     turn.lock().unwrap();
@@ -34,6 +38,15 @@ fn installed(script: &str, name: &str) -> PathBuf {
 }
 
 impl World {
+    /// The real Python Binex, in the project.
+    pub(crate) fn python_binex(&self, arguments: &str) -> Command {
+        let mut command = self.program(venv("python-binex").join("bin/binex"));
+        command
+            .args(arguments.split_whitespace())
+            .envs(NO_TELEMETRY.split_whitespace().filter_map(|pair| pair.split_once('=')));
+        command
+    }
+
     /// Copies a folder of the repository into the project.
     pub(crate) fn copy(&self, from: &str, to: &str) {
         let from = Path::new(REPOSITORY).join(from);

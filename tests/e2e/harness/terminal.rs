@@ -45,6 +45,11 @@ impl Terminal {
         self
     }
 
+    pub(crate) fn interrupt(&mut self) {
+        super::signal(self.child.id(), rustix::process::Signal::INT);
+        self.exit_code();
+    }
+
     pub(crate) fn exit_code(&mut self) -> Option<i32> {
         self.child.wait().unwrap().code()
     }

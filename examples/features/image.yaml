@@ -1,0 +1,10 @@
+name: image
+description: A picture made in Python goes to a model that can see.
+
+nodes:
+  paint:
+    agent: local://shop.swatch
+  describe:
+    agent: llm://openai/gpt-4o-mini
+    depends_on: [paint]
+    system_prompt: Name the colour.

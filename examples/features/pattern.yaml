@@ -1,0 +1,10 @@
+name: pattern
+description: Three debaters and a judge, for two rounds.
+
+nodes:
+  decide:
+    pattern: debate
+    agent: llm://openai/gpt-4o-mini
+    inputs:
+      question: Should a small team keep one repository?
+    config: {agents: 3, rounds: 2}

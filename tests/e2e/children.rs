@@ -1,0 +1,55 @@
+//! `workflow://`.
+
+use serde_json::json;
+
+use crate::harness::{Mock, Runnable, World, assert_has, eventually};
+
+#[test]
+fn inputs_go_down_and_questions_results_and_costs_come_up() {
+    let model = Mock::model("a draft");
+    let world = World::with_model(
+        &model,
+        "nodes: {sub: {agent: workflow://child.yaml, inputs: {topic: '${env.OPENAI_API_KEY} otters'}}}",
+    );
+    world.write("child.yaml", "name: child\nnodes:\n a: {agent: llm://gpt-4o-mini, system_prompt: '${user.topic}'}\n b: {agent: human://input, depends_on: a}");
+    world.binex("run w.yaml").exits(3).says("`sub` asks");
+    let child = world.node("sub")["child_run_id"].as_str().unwrap().to_owned();
+    world.binex(&format!("answer {child} b x")).exits(1).says("which asks its questions");
+    world.kill_daemon();
+    let run = world.command("attach latest --json").fed("fine\n").exits(0).json();
+    assert_eq!((&run["output"], &run["total_cost"], model.seen().len()), (&json!({"sub": "fine"}), &json!(0.00021), 1));
+    assert_eq!(world.json(&format!("status {child}"))["parent_run_id"], run["run_id"]);
+    assert!(model.seen()[0].said("system").ends_with("89 otters") && world.files_holding("sk-test").is_empty());
+}
+
+#[test]
+fn the_parents_cancel_stop_and_budget_reach_down() {
+    let (agent, model) = (Mock::agent(), Mock::model("text"));
+    let world = World::with_model(
+        &model,
+        "budget: {max_cost: 0.0003, policy: stop}\nnodes: {sub: {agent: workflow://child.yaml}}",
+    );
+    world.write("child.yaml", &format!("name: child\nnodes: {{held: {{agent: 'a2a://{}'}}}}", agent.url));
+    world.write("../home/config.yaml", "drain_seconds: 0");
+    world.detach();
+    agent.await_call("held");
+    world.binex("daemon restart").exits(0);
+    eventually("it is called again", || agent.skills().len() == 2);
+    world.binex("cancel latest").exits(0);
+    eventually("both runs are cancelled", || world.json("runs --status cancelled").as_array().unwrap().len() == 2);
+    world.write(
+        "child.yaml",
+        "name: child\nnodes: {a: {agent: llm://gpt-4o-mini, back_edge: {target: a, when: true, max_iterations: 50}}}",
+    );
+    assert_has(&world.binex("run w.yaml --json").exits(1).json()["status"], "over_budget");
+    assert_eq!(model.seen().len(), 2);
+}
+
+#[test]
+fn a_cycle_is_refused() {
+    let world = World::with("nodes: {sub: {agent: workflow://child.yaml}}");
+    world.write("child.yaml", "name: child\nnodes: {up: {agent: workflow://w.yaml}}");
+    world.binex("run w.yaml").exits(2).says("w.yaml -> child.yaml -> w.yaml");
+    world.write("child.yaml", "name: child\nnodes: {up: {agent: 'workflow://${env.NEXT}'}}");
+    world.command("run w.yaml").env("NEXT", "w.yaml").outcome().exits(1).says("cycle");
+}

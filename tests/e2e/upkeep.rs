@@ -1,0 +1,133 @@
+//! Clean-ups, backups, and the stored format.
+
+use std::path::Path;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::harness::{Mock, Outcome, REPOSITORY, Reply, World, files_under, signal};
+
+fn size(folder: &Path) -> u64 {
+    files_under(folder).iter().map(|file| file.metadata().unwrap().len()).sum()
+}
+
+/// Each run has an output of its own, large enough for a blob.
+fn world_of_runs(count: usize) -> (World, Mock) {
+    let agent = Mock::new(|request| Reply::artifact(format!("{} ", request.number).repeat(50_000)));
+    let world = World::with(&format!(
+        "nodes: {{a: {{agent: 'a2a://{}'}}, b: {{agent: local://echo, depends_on: a}}}}",
+        agent.url
+    ));
+    (0..count).for_each(|_| _ = world.json("run w.yaml"));
+    (world, agent)
+}
+
+/// Every run with all its content.
+fn everything(world: &World) -> Vec<(Value, Value)> {
+    let runs = world.json("runs --all -n 1000").as_array().unwrap().clone();
+    runs.into_iter()
+        .map(|run| (world.json(&format!("artifacts list {}", run["run_id"].as_str().unwrap())), run))
+        .collect()
+}
+
+#[test]
+fn a_clean_up_frees_disk_and_spares_what_is_needed() {
+    let (world, _agent) = world_of_runs(8);
+    world.write("suite.yaml", "name: s\nworkflow: w.yaml\ncases: [{id: one}]");
+    world.write("asks.yaml", "name: asks\nnodes: {a: {agent: human://input}}");
+    world.binex("run asks.yaml").exits(3);
+    world.binex("eval run suite.yaml");
+    world.binex("eval bless suite.yaml").exits(0);
+    world.json("run w.yaml");
+    world.json("replay latest --from b");
+    let (before, bytes) = (everything(&world), size(&world.home));
+    world.binex("clean runs").exits(2);
+    assert_eq!(world.json("clean runs --older-than 1")["removed"], 0);
+    assert_eq!(
+        (&world.json("clean runs --keep 1 --dry-run")["removed"], everything(&world) == before),
+        (&json!(8), true)
+    );
+    let cleaned = world.json("clean runs --keep 1");
+    assert_eq!((&cleaned["removed"], &cleaned["spared"]), (&json!(8), &json!(3)));
+    assert!(everything(&world) == before[..4] && size(&world.home) < bytes - 1_500_000, "{cleaned}");
+}
+
+#[test]
+fn a_backup_taken_in_use_restores_elsewhere_and_a_cut_one_changes_nothing() {
+    let ((world, _agent), other) = (world_of_runs(2), World::new());
+    let (saved, file) = (everything(&world), world.project.join("b.tar"));
+    world.binex("backup b.tar").exits(0);
+    world.binex("backup b.tar").exits(2).says("exists already");
+    other.json("hello");
+    let (own, bytes) = (everything(&other), std::fs::read(&file).unwrap());
+    std::fs::write(other.project.join("cut.tar"), &bytes[..bytes.len() / 1024 * 512]).unwrap();
+    other.binex("restore cut.tar").exits(2).says("not a whole Binex backup");
+    assert!(everything(&other) == own);
+    let replaced = other.json(&format!("restore {}", file.display()))["replaced"].clone();
+    assert!(everything(&other) == saved);
+    other.json(&format!("restore {}", replaced.as_str().unwrap()));
+    assert!(everything(&other) == own);
+}
+
+/// Kills a process as soon as a folder has had so many changes, or when `client` has ended.
+fn kill_amid(pid: u32, folder: &Path, changes: usize, client: &mut std::process::Child) {
+    let (mut last, mut seen) = (files_under(folder), 0);
+    while seen < changes && client.try_wait().unwrap().is_none() {
+        let now = files_under(folder);
+        seen += usize::from(now != last);
+        last = now;
+    }
+    if pid != client.id() || client.try_wait().unwrap().is_none() {
+        signal(pid, Signal::KILL);
+    }
+}
+
+#[test]
+fn a_kill_during_a_clean_up_or_a_restore_loses_nothing() {
+    let (world, _agent) = world_of_runs(6);
+    let all = everything(&world);
+    world.binex("backup b.tar").exits(0);
+    for changes in [1, 2, 3, 5, 8, 13] {
+        let (daemon, mut client) = (world.daemon_pid().unwrap(), world.command("clean runs --keep 2").spawn().unwrap());
+        kill_amid(daemon, &world.home, changes, &mut client);
+        Outcome::of(client);
+        let cleaned = everything(&world);
+        assert!(cleaned == all || cleaned == all[..2]);
+        world.binex("daemon stop").exits(0);
+        let mut restore = world.program(env!("CARGO_BIN_EXE_binexd")).arg("--restore=b.tar").spawn().unwrap();
+        kill_amid(restore.id(), &world.home, 2 * changes, &mut restore);
+        Outcome::of(restore);
+        assert!([&all, &cleaned].contains(&&everything(&world)));
+        world.binex("restore b.tar").exits(0);
+    }
+}
+
+/// Every key that was shown when the store was made still has its value.
+fn assert_covers(now: &Value, then: &Value) {
+    match then {
+        Value::Object(map) => map.iter().for_each(|(key, value)| assert_covers(&now[key], value)),
+        Value::Array(items) if now.as_array().map(Vec::len) == Some(items.len()) => {
+            items.iter().enumerate().for_each(|(index, item)| assert_covers(&now[index], item))
+        }
+        other => assert_eq!(now, other),
+    }
+}
+
+/// tests/stores/make wrote these files.
+#[test]
+fn a_store_of_format_1_opens_whole() {
+    let world = World::new();
+    std::fs::create_dir(&world.home).unwrap();
+    let unpack = world
+        .program("tar")
+        .args(["-xzf", &format!("{REPOSITORY}/tests/stores/format-1.tar.gz")])
+        .current_dir(&world.home)
+        .spawn();
+    Outcome::of(unpack.unwrap()).exits(0);
+    let shown: Value = serde_json::from_str(&world.read("../home/shown.json")).unwrap();
+    assert!(shown.as_object().unwrap().len() > 20);
+    shown.as_object().unwrap().iter().for_each(|(command, then)| assert_covers(&world.json(command), then));
+    let waiting = world.json("runs --all --status waiting")[0]["run_id"].as_str().unwrap().to_owned();
+    world.binex(&format!("answer {waiting} ask yes")).exits(0);
+    world.binex(&format!("wait {waiting}")).exits(0);
+}
