@@ -20,6 +20,7 @@ const OMITTED_WHEN_ABSENT: &[&str] = &[
     "Collected.run",
     "WorkflowEntry.schedule",
     "Run.parent_run_id",
+    "GraphNode.group",
     "RunList.next_page_token",
 ];
 const OMITTED_WHEN_EMPTY: &[&str] = &[

@@ -47,6 +47,8 @@ enum Command {
     Run(run::Args),
     /// List recent runs
     Runs(runs::Args),
+    /// Open the runs in a browser
+    Ui(ui::Args),
     /// Show a run and its nodes
     Status(status::Args),
     /// Follow a run, and answer its questions
@@ -179,6 +181,7 @@ async fn dispatch(command: Command, json: bool) -> Result<u8> {
             print::write_out(String::from_utf8_lossy(&script));
             Ok(0)
         }
+        Command::Ui(args) => ui::execute(session, args).await,
         Command::List => list::execute(session).await,
         Command::Validate(args) => validate::execute(session, args).await,
         Command::Run(args) => run::execute(session, args).await,

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 
+pub(crate) use binex_proto::figures::{cost, dollars, duration, local_time};
 use binex_proto::{
     Diagnostic, Error, NodeStatus, NodeSummary, Question, QuestionKind, Run, RunStatus, Severity, name_of,
 };
@@ -86,18 +87,6 @@ pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>
     out!("{}", table.trim_fmt());
 }
 
-pub(crate) fn duration(milliseconds: u64) -> String {
-    match milliseconds {
-        0..1000 => format!("{milliseconds} ms"),
-        1000..120_000 => format!("{:.1} s", milliseconds as f64 / 1000.0),
-        _ => format!("{} min", milliseconds / 60_000),
-    }
-}
-
-pub(crate) fn local_time(at: binex_proto::Timestamp) -> String {
-    at.instant().to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
-}
-
 pub(crate) fn size(bytes: u64) -> String {
     indicatif::HumanBytes(bytes).to_string()
 }
@@ -106,20 +95,6 @@ pub(crate) fn tool_call(call: &binex_proto::Json, limit: usize) -> String {
     let call: serde_json::Value = serde_json::from_str(&call.text).unwrap_or_default();
     let text = |key: &str| console::truncate_str(call[key].as_str().unwrap_or_default(), limit, "…").into_owned();
     format!("{} {}\n→ {}", text("name"), call["arguments"], text("result"))
-}
-
-pub(crate) fn dollars(amount: f64) -> String {
-    let decimals = if amount > 0.0 && amount < 0.001 { 6 } else { 4 };
-    format!("${amount:.decimals$}")
-}
-
-/// An unknown price is never shown as zero.
-pub(crate) fn cost(known: f64, unpriced_calls: u32) -> String {
-    match (known > 0.0, unpriced_calls) {
-        (_, 0) => dollars(known),
-        (false, _) => "unknown".to_owned(),
-        (true, _) => format!("{} + unknown", dollars(known)),
-    }
 }
 
 pub(crate) fn node_cost(node: &NodeSummary) -> Option<String> {

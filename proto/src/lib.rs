@@ -3,6 +3,7 @@
 mod connect;
 mod decision;
 mod error;
+pub mod figures;
 mod home;
 mod json;
 mod service;

@@ -83,8 +83,9 @@ fn every_route_but_health_checks_the_token_the_host_and_the_origin() {
     let described = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
         methods.as_object().unwrap().keys().map(move |method| (method.as_str(), path.as_str()))
     });
-    let routes: Vec<_> =
-        described.chain(["/metrics", "/openapi.json", "/absent", "/healthz/x"].map(|path| ("get", path))).collect();
+    let routes: Vec<_> = described
+        .chain(["/metrics", "/openapi.json", "/absent", "/healthz/x", "/ui/x"].map(|path| ("get", path)))
+        .collect();
     assert!(routes.len() > 50);
     for (method, path) in routes {
         let request = || client.request(method.to_uppercase().parse().unwrap(), format!("{url}{path}"));

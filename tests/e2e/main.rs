@@ -35,6 +35,7 @@ mod secrets;
 mod service;
 mod standard_a2a;
 mod tools;
+mod ui;
 mod upkeep;
 mod workers;
 mod workspace;

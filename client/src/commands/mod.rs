@@ -31,6 +31,7 @@ pub(crate) mod scaffold;
 pub(crate) mod scheduler;
 pub(crate) mod status;
 pub(crate) mod trace;
+pub(crate) mod ui;
 pub(crate) mod validate;
 pub(crate) mod wait;
 pub(crate) mod workflow;

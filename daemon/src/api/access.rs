@@ -12,14 +12,13 @@ use subtle::ConstantTimeEq;
 
 use super::http::HttpError;
 
-struct Access {
+pub(super) struct Access {
     token: String,
     hosts: [String; 2],
 }
 
-pub(super) fn guard(router: Router, token: String, port: u16) -> Router {
-    let access = Access { token, hosts: [format!("127.0.0.1:{port}"), format!("localhost:{port}")] };
-    router.layer(middleware::from_fn_with_state(Arc::new(access), check))
+pub(super) fn guard(router: Router, access: Arc<Access>) -> Router {
+    router.layer(middleware::from_fn_with_state(access, check))
 }
 
 async fn check(State(access): State<Arc<Access>>, request: Request, next: Next) -> Result<Response, HttpError> {
@@ -29,8 +28,21 @@ async fn check(State(access): State<Arc<Access>>, request: Request, next: Next) 
     Ok(next.run(request).await)
 }
 
+pub(super) fn is_same_secret(offered: &str, real: &str) -> bool {
+    offered.as_bytes().ct_eq(real.as_bytes()).into()
+}
+
 impl Access {
-    fn admit(&self, request: &Request) -> Result<(), Error> {
+    pub(super) fn new(token: String, port: u16) -> Self {
+        Self { token, hosts: [format!("127.0.0.1:{port}"), format!("localhost:{port}")] }
+    }
+
+    /// A secret that lasts as long as the token, and does not reveal it.
+    pub(super) fn derive(&self, purpose: &str) -> String {
+        blake3::Hash::from(blake3::derive_key(purpose, self.token.as_bytes())).to_hex()[..32].to_owned()
+    }
+
+    pub(super) fn require_own_origin(&self, request: &Request) -> Result<(), Error> {
         let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or(""));
         let is_ours = |host: &str| self.hosts.iter().any(|ours| ours.eq_ignore_ascii_case(host));
         // A foreign Host means DNS rebinding; a foreign Origin means another site's page.
@@ -39,10 +51,15 @@ impl Access {
         if !host.is_some_and(is_ours) || !origin_is_ours {
             return Err(Error::new(ErrorKind::Forbidden, "the request's Host or Origin is not this daemon"));
         }
-        let offered = header(AUTHORIZATION).and_then(|value| value.split_once(' '));
+        Ok(())
+    }
+
+    fn admit(&self, request: &Request) -> Result<(), Error> {
+        self.require_own_origin(request)?;
+        let offered = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let offered =
             offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token);
-        if bool::from(offered.trim().as_bytes().ct_eq(self.token.as_bytes())) {
+        if is_same_secret(offered.trim(), &self.token) {
             return Ok(());
         }
         Err(Error::new(ErrorKind::Unauthorized, "the token is missing or wrong")

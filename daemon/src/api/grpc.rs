@@ -85,6 +85,11 @@ serve! {
     validate(ValidateRequest) -> Validation;
     get_schema(Empty) -> Json;
     freeze(FreezeRequest) -> Frozen;
+    create_ui_link(Caller) -> UiLink;
+    list_projects(Empty) -> ProjectList;
+    get_workflow(ValidateRequest) -> WorkflowFile;
+    get_spending(SpendingRequest) -> Spending;
+    list_evals(Caller) -> EvalList;
     list_plugins(Caller) -> PluginList;
     check_plugins(ValidateRequest) -> PluginCheck;
     get_gateway(GatewayRequest) -> GatewayStatus;

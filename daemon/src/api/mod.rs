@@ -7,6 +7,7 @@ mod grpc;
 mod http;
 mod openapi;
 mod routes;
+mod ui;
 
 use std::sync::Arc;
 
@@ -21,5 +22,7 @@ pub(crate) fn socket_router(service: Arc<Service>) -> Router {
 
 /// HTTP, for the loopback port, which every user and web page on the machine can reach.
 pub(crate) fn tcp_router(service: Arc<Service>, token: String, port: u16) -> Router {
-    access::guard(http::router(service).fallback(http::no_such_route), token, port)
+    let access = Arc::new(access::Access::new(token, port));
+    access::guard(http::router(service.clone()).fallback(http::no_such_route), access.clone())
+        .merge(ui::router(service, access))
 }

@@ -28,6 +28,10 @@ pub(super) fn operations() -> Vec<Operation> {
         POST "/v1/workflows/validate" waits validate, "Check a workflow";
         GET "/v1/workflows/schema" replies get_schema, "Give the JSON Schema of a workflow file";
         POST "/v1/workflows/freeze" replies freeze, "Write a lockfile, or check a workflow against one";
+        GET "/v1/workflows/file" waits get_workflow, "Show a workflow's source, problems and graph";
+        GET "/v1/projects" replies list_projects, "List the projects that have runs";
+        GET "/v1/spending" waits get_spending, "Add up costs by day, workflow and model";
+        POST "/v1/ui/links" replies create_ui_link, "Make a link that signs one browser in";
         GET "/v1/plugins" waits list_plugins, "List the Python plugins";
         POST "/v1/plugins/check" waits check_plugins, "Load what a workflow's nodes name";
         GET "/v1/gateway" replies get_gateway, "Show a gateway's agents";
@@ -66,6 +70,7 @@ pub(super) fn operations() -> Vec<Operation> {
         POST "/v1/workflows/compare" replies compare_workflows, "Compare the workflow files of two runs";
 
         POST "/v1/evals" streams run_eval, "Evaluate a suite";
+        GET "/v1/evals" replies list_evals, "List a project's evaluations";
         GET "/v1/evals/{id}" replies get_eval, "Show an evaluation's result";
         POST "/v1/evals/golden" waits golden, "Run a workflow, and hold it against an earlier run";
         POST "/v1/evals/cases" replies add_case, "Add a run to a suite, as a case";

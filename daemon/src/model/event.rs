@@ -179,6 +179,11 @@ pub(crate) enum Skip {
     NotSelected,
 }
 
+impl Message {
+    /// What stands between a system prompt and the schema that is added to it.
+    pub(crate) const SCHEMA_LEAD: &str = "Answer with JSON only, which fits this JSON Schema:";
+}
+
 /// One message of a prompt.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Message {

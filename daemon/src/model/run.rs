@@ -65,6 +65,11 @@ impl RunInfo {
         self.source.as_deref() == Some(Self::FROM_PYTHON_BINEX)
     }
 
+    /// `None` stands for every project.
+    pub(crate) fn is_in(&self, project: Option<&std::path::Path>) -> bool {
+        project.is_none_or(|root| self.project == root || self.started_from == root)
+    }
+
     /// Whether `latest` may mean it.
     pub(crate) fn is_started_by_hand(&self) -> bool {
         self.eval.is_none() && self.parent.is_none() && self.source.as_deref() != Some(Self::FROM_SCHEDULE)

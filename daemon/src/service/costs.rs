@@ -1,12 +1,19 @@
 //! What a run cost, and what it would have cost with another model.
 
-use binex_proto::{self as api, Error, Result};
+use std::collections::BTreeMap;
 
-use super::runs::find_node;
+use binex_proto::{self as api, Error, Result};
+use jiff::tz::TimeZone;
+
+use super::lookup::list_scope;
+use super::runs::{find_node, load};
 use super::{Service, views};
 use crate::adapters::estimate_cost;
 use crate::analysis::graph;
-use crate::model::{NodeState, dependency_order, rounded};
+use crate::model::{NodeState, Spend, Timestamp, dependency_order, rounded};
+use crate::runtime::Runtime;
+
+const MAX_DAYS: u32 = 3660;
 
 /// Another model counts tokens differently, and writes more or less.
 const SWAPPED_MARGIN: f64 = 0.1;
@@ -30,6 +37,49 @@ impl Service {
             })
         })
         .await
+    }
+
+    pub(crate) async fn get_spending(&self, request: api::SpendingRequest) -> Result<api::Spending> {
+        let add_up = move |runtime: &Runtime| {
+            let zone = TimeZone::system();
+            let day_of = |at: Timestamp| zone.to_datetime(api::Timestamp::from(at).instant()).date();
+            let count = if request.days == 0 { 30 } else { request.days.min(MAX_DAYS) };
+            let mut days = Vec::from_iter(
+                std::iter::successors(Some(day_of(Timestamp::now())), |day| day.yesterday().ok()).take(count as usize),
+            );
+            days.reverse();
+            let mut sums = BTreeMap::<_, (Spend, u32)>::new();
+            for id in runtime.store.runs(list_scope(&request.cwd).as_deref()) {
+                let id = id?;
+                let progress = runtime.committed(id)?.progress;
+                if progress.spend == Spend::default() || progress.ended_at.is_some_and(|at| day_of(at) < days[0]) {
+                    continue;
+                }
+                let (info, state) = (runtime.store.info(id)?, load(runtime, id)?);
+                // A nested run's costs are also its parent's.
+                for (node, at, cost) in state
+                    .costs
+                    .iter()
+                    .filter(|(_, at, cost)| info.parent.is_none() && day_of(*at) >= days[0] && cost.amount != Some(0.0))
+                {
+                    let model = cost.model.as_ref().unwrap_or(&state.nodes[*node].plan.agent);
+                    let (spend, calls) =
+                        sums.entry((day_of(*at), info.workflow_name.clone(), model.clone())).or_default();
+                    spend.add(cost);
+                    *calls += 1;
+                }
+            }
+            let entries = sums.into_iter().map(|((day, workflow, model), (spend, calls))| api::SpendingEntry {
+                day: day.to_string(),
+                workflow,
+                model,
+                cost: spend.known,
+                calls,
+                unpriced_calls: spend.unpriced_calls,
+            });
+            Ok(api::Spending { entries: entries.collect(), days: days.iter().map(ToString::to_string).collect() })
+        };
+        self.runtime.blocking(add_up).await
     }
 
     pub(crate) async fn simulate_cost(&self, request: api::SimulateRequest) -> Result<api::Simulation> {

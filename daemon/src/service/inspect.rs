@@ -70,6 +70,14 @@ impl Service {
                     error: summary.error,
                     started_at: node.attempts.first().map(|attempt| attempt.started_at.into()),
                     critical: critical.contains(&index),
+                    ready_at: node
+                        .plan
+                        .after
+                        .iter()
+                        .map(|&before| state.nodes[before].ended_at)
+                        .try_fold(info.started_at, |last, at| Some(last.max(at?)))
+                        .map(Into::into),
+                    attempts: node.attempts.iter().map(views::span).collect(),
                 }
             };
             let mut entries: Vec<_> = dependency_order(state).into_iter().map(entry).collect();
@@ -82,9 +90,15 @@ impl Service {
     pub(crate) async fn get_graph(&self, wanted: api::RunRef) -> Result<api::Graph> {
         self.query(Some(wanted), |_, _, state| {
             let mut graph = api::Graph::default();
-            for node in dependency_order(state).into_iter().map(|index| &state.nodes[index]) {
+            for index in dependency_order(state) {
+                let node = &state.nodes[index];
                 let (id, status) = (&node.plan.id, crate::analysis::node_status(state, node).into());
-                graph.nodes.push(api::GraphNode { id: id.clone(), agent: node.plan.agent.clone(), status });
+                graph.nodes.push(api::GraphNode {
+                    id: id.clone(),
+                    agent: node.plan.agent.clone(),
+                    status,
+                    group: group_of(state, index),
+                });
                 graph.edges.extend(
                     node.plan
                         .after
@@ -194,6 +208,18 @@ impl Service {
             })
             .await
     }
+}
+
+fn group_of(state: &RunState, index: NodeIndex) -> Option<String> {
+    let plan = &state.nodes[index].plan;
+    let mut splitters = plan
+        .item
+        .map(|(parent, _)| parent)
+        .into_iter()
+        .chain([index])
+        .chain(index.checked_sub(1))
+        .map(|node| &state.nodes[node].plan);
+    splitters.find(|plan| plan.worker_agent.is_some()).map(|plan| plan.id.clone()).or(plan.group.clone())
 }
 
 /// For each blocked node, the failed nodes that it would have needed.

@@ -45,9 +45,7 @@ pub(super) fn find_sole_run(runtime: &Runtime, wanted: &api::RunRef, fits: fn(&P
         let scope = list_scope(cwd_of(wanted));
         let mut candidates = runtime.live_runs();
         candidates.retain(|run| {
-            let is_in_scope =
-                scope.as_ref().is_none_or(|root| [&run.info().project, &run.info().started_from].contains(&root));
-            is_in_scope && run.info().is_started_by_hand() && fits(&run.committed().progress)
+            run.info().is_in(scope.as_deref()) && run.info().is_started_by_hand() && fits(&run.committed().progress)
         });
         if candidates.len() > 1 {
             let ids: Vec<_> = candidates.iter().take(5).map(|run| run.info().id.to_string()).collect();

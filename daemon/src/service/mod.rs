@@ -17,6 +17,7 @@ mod published;
 mod replay;
 mod runs;
 mod schedules;
+mod sign_in;
 mod start;
 mod traces;
 mod turns;
@@ -43,6 +44,7 @@ pub(crate) struct Service {
     schedules_changed: tokio::sync::Notify,
     evaluations: eval::Evaluations,
     messages: published::Messages,
+    links: sign_in::Links,
     daemon: api::Daemon,
     stop_requested: CancellationToken,
 }
@@ -69,6 +71,7 @@ impl Service {
             schedules_changed: Default::default(),
             evaluations: Default::default(),
             messages: Default::default(),
+            links: Default::default(),
             daemon,
             stop_requested,
         });

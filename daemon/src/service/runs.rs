@@ -20,15 +20,22 @@ impl Service {
         let list = move |runtime: &Runtime| {
             let limit = if request.limit == 0 { DEFAULT_LIST_LIMIT } else { request.limit as usize };
             let text = request.text.as_deref().map(str::to_lowercase);
-            let live: Option<HashSet<_>> = status
-                .filter(|status| !status.is_final())
-                .map(|_| runtime.live_runs().iter().map(|run| run.info().id).collect());
+            let project = list_scope(&request.cwd).filter(|_| !request.all);
+            // Only live runs have these statuses, so the search ends with the last of them.
+            let mut live =
+                status.filter(|status| matches!(status, RunStatus::Running | RunStatus::Waiting)).map(|status| {
+                    let fitting = runtime.live_runs().into_iter().filter(|run| {
+                        run.committed().progress.status == status && run.info().is_in(project.as_deref())
+                    });
+                    HashSet::<_>::from_iter(fitting.map(|run| run.info().id))
+                });
             let (mut list, mut last) = (api::RunList::default(), before);
-            for entry in runtime.store.runs_before(list_scope(&request.cwd).filter(|_| !request.all).as_deref(), before)
-            {
+            for entry in runtime.store.runs_before(project.as_deref(), before) {
                 let (position, id) = entry?;
-                // Only a run from Python Binex is unfinished without being live.
-                if live.as_ref().is_some_and(|live| !live.contains(&id)) && status != Some(RunStatus::Interrupted) {
+                if live.as_ref().is_some_and(HashSet::is_empty) {
+                    break;
+                }
+                if live.as_mut().is_some_and(|unseen| !unseen.remove(&id)) {
                     continue;
                 }
                 let (info, progress) = runtime.summary(id)?;
@@ -50,6 +57,18 @@ impl Service {
             Ok(list)
         };
         self.runtime.blocking(list).await
+    }
+
+    pub(crate) async fn list_projects(&self, _: api::Empty) -> Result<api::ProjectList> {
+        let mut projects =
+            Vec::from_iter(self.runtime.store.projects()?.iter().map(|root| root.to_string_lossy().into_owned()));
+        projects.sort();
+        Ok(api::ProjectList { projects })
+    }
+
+    /// Ticks whenever a run starts or changes its status.
+    pub(crate) fn changes(&self) -> tokio::sync::watch::Receiver<()> {
+        self.runtime.changes.subscribe()
     }
 
     pub(crate) async fn get_run(&self, wanted: api::RunRef) -> Result<api::Run> {

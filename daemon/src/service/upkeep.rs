@@ -128,10 +128,9 @@ impl Sweep<'_> {
     }
 
     fn covers(&self, run: RunId, made_at: Timestamp) -> bool {
-        let is_in = |root: &PathBuf| {
-            self.runtime.store.info(run).is_ok_and(|info| [&info.project, &info.started_from].contains(&root))
-        };
-        made_at < self.before && self.project.as_ref().is_none_or(is_in)
+        made_at < self.before
+            && (self.project.is_none()
+                || self.runtime.store.info(run).is_ok_and(|info| info.is_in(self.project.as_deref())))
     }
 
     fn cache(&self) -> Result<api::Cleaned> {

@@ -94,7 +94,7 @@ pub(super) fn answered(state: &RunState, question: usize) -> Option<api::Answere
     })
 }
 
-fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
+pub(super) fn span(attempt: &Attempt) -> api::Span {
     let status = match attempt.end.as_ref().map(|(_, end)| end) {
         None => NodeStatus::Running,
         Some(AttemptEnd::Completed) => NodeStatus::Completed,
@@ -102,6 +102,15 @@ fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
         Some(AttemptEnd::Interrupted) => NodeStatus::Interrupted,
         Some(AttemptEnd::Cancelled) => NodeStatus::Cancelled,
     };
+    api::Span {
+        status: status.into(),
+        started_at: Some(attempt.started_at.into()),
+        ended_at: attempt.end.as_ref().map(|&(at, _)| at.into()),
+    }
+}
+
+fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
+    let api::Span { status, started_at, ended_at } = span(attempt);
     let log = attempt.notes.iter().filter_map(|note| match note {
         Note::Log(line) | Note::Notice(line) => Some(line.clone()),
         _ => None,
@@ -109,9 +118,9 @@ fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
     api::Attempt {
         number: index as u32 + 1,
         iteration: attempt.pass + 1,
-        status: status.into(),
-        started_at: Some(attempt.started_at.into()),
-        ended_at: attempt.end.as_ref().map(|&(at, _)| at.into()),
+        status,
+        started_at,
+        ended_at,
         latency_ms: attempt.latency().as_millis() as u64,
         error: attempt.failure().map(|failure| failure.message.clone()),
         log: log.collect(),

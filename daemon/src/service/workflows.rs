@@ -190,11 +190,56 @@ impl Service {
     }
 
     pub(crate) async fn validate(&self, request: api::ValidateRequest) -> Result<api::Validation> {
-        let api::ValidateRequest { caller, path, vars, probe } = request;
-        let open = move |runtime: &Runtime| {
-            open(runtime, Some(&path), &caller.unwrap_or_default(), &vars, Opening::new(Purpose::Check))
-        };
-        let Opened { loaded, project, env, config, gateway, .. } = self.runtime.blocking(open).await?;
+        let probe = request.probe;
+        self.validation_of(self.open_to_check(request).await?, probe).await
+    }
+
+    pub(crate) async fn get_workflow(&self, request: api::ValidateRequest) -> Result<api::WorkflowFile> {
+        let opened = self.open_to_check(request).await?;
+        let Loaded { workflow, snapshot, secrets, user_vars, .. } = &opened.loaded;
+        let (mask, mut graph) = (|text| secrets.mask(text).into_owned(), api::Graph::default());
+        let nodes = workflow.as_ref().map_or(&[][..], |workflow| &workflow.nodes);
+        for (index, node) in nodes.iter().enumerate() {
+            let splitter = nodes[index.saturating_sub(1)..=index].iter().find(|node| node.fan_out.is_some());
+            let group = splitter.map(|node| &node.id).or(node.pattern.as_ref().map(|(id, _)| id)).cloned();
+            graph.nodes.push(api::GraphNode {
+                id: node.id.clone(),
+                agent: mask(&node.uri),
+                group,
+                ..Default::default()
+            });
+            graph.edges.extend(
+                node.after.iter().map(|&from| api::GraphEdge { from: nodes[from].id.clone(), to: node.id.clone() }),
+            );
+        }
+        let (source, description) =
+            (mask(&snapshot.text), mask(workflow.as_ref().map_or("", |workflow| &workflow.description)));
+        let vars = user_vars.iter().cloned().collect();
+        Ok(api::WorkflowFile {
+            source,
+            description,
+            vars,
+            graph: Some(graph),
+            validation: Some(self.validation_of(opened, false).await?),
+        })
+    }
+
+    async fn open_to_check(
+        &self,
+        api::ValidateRequest { caller, path, vars, .. }: api::ValidateRequest,
+    ) -> Result<Opened> {
+        self.runtime
+            .blocking(move |runtime| {
+                open(runtime, Some(&path), &caller.unwrap_or_default(), &vars, Opening::new(Purpose::Check))
+            })
+            .await
+    }
+
+    async fn validation_of(
+        &self,
+        Opened { loaded, project, env, config, gateway, .. }: Opened,
+        probe: bool,
+    ) -> Result<api::Validation> {
         let lines = |severity| {
             let found = loaded.diagnostics.iter().filter(move |found| found.severity() == severity);
             found.map(|found| format!("{}:{}: {}", found.file, found.line, found.message)).collect()

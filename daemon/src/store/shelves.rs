@@ -11,6 +11,7 @@ pub(crate) enum Shelf {
     /// The run of each baseline.
     Baselines = b'b',
     Cache = b'c',
+    Evals = b'e',
     Schedules = b's',
     /// Webhook calls that are still to be made.
     Outbox = b'w',

@@ -30,11 +30,7 @@ pub(super) fn messages(call: &Call) -> Vec<Message> {
     parts.extend(fed.iter().map(|artifact| describe(artifact, true)));
     let user = if parts.is_empty() { "There is no further input.".to_owned() } else { parts.join("\n") };
     // Not every provider takes a schema beside the prompt, and a fallback may be one that does not.
-    let format = call
-        .node()
-        .schema
-        .as_ref()
-        .map(|it| format!("Answer with JSON only, which fits this JSON Schema:\n{}", it.schema));
+    let format = call.node().schema.as_ref().map(|it| format!("{}\n{}", Message::SCHEMA_LEAD, it.schema));
     let system = call.system_prompt.clone().filter(|prompt| !prompt.is_empty()).into_iter().chain(format);
     let system = system
         .reduce(|prompt, format| format!("{prompt}\n\n{format}"))

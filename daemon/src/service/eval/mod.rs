@@ -19,6 +19,7 @@ use super::workflows::project_around;
 use super::{Service, lookup};
 use crate::analysis::{Digest, diff};
 use crate::model::{Json, RunId, RunStatus, Timestamp, rounded};
+use crate::store::Shelf;
 
 /// An evaluation's id is this and its start time. Under its id, the store keeps the hash of its result's blob.
 pub(super) const EVAL_PREFIX: &str = "eval_";
@@ -66,8 +67,27 @@ impl Service {
             let (json, _no_clean_up) = (Json::of(&result), self.runtime.upkeep.read().await);
             let stored = self.runtime.blocking(move |runtime| runtime.store.blobs().put(json.raw().as_bytes())).await?;
             self.runtime.store.remember(&session.id, &stored).await?;
+            let listed = api::EvalResult {
+                cases: Vec::new(),
+                suite_name: crate::model::excerpt(&result.suite_name, 200),
+                ..result.clone()
+            };
+            self.runtime.store.shelve(vec![Shelf::Evals.put(&session.id, &listed)?]).await?;
+            self.runtime.changes.send_replace(());
         }
         Ok(result)
+    }
+
+    pub(crate) async fn list_evals(&self, caller: api::Caller) -> Result<api::EvalList> {
+        let (mut evals, project) = (
+            self.runtime.blocking(|runtime| runtime.store.all::<api::EvalResult>(Shelf::Evals)).await?,
+            lookup::list_scope(&caller.cwd),
+        );
+        evals.retain(|eval| {
+            project.as_ref().is_none_or(|root| std::path::Path::new(&eval.suite_path).starts_with(root))
+        });
+        evals.sort_by(|a, b| b.eval_id.cmp(&a.eval_id));
+        Ok(api::EvalList { evals })
     }
 
     pub(crate) async fn get_eval(&self, api::EvalRef { id }: api::EvalRef) -> Result<api::EvalResult> {

@@ -1,0 +1,30 @@
+use std::process::{Command, Stdio};
+
+use binex_proto::Result;
+
+use crate::print::{note, out};
+use crate::session::Session;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Only print the link
+    #[arg(long)]
+    no_browser: bool,
+}
+
+pub(crate) async fn execute(session: &Session, Args { no_browser }: Args) -> Result<u8> {
+    let link = session.daemon().await?.create_ui_link(session.caller.clone()).await?.into_inner();
+    session.show(&link, |link| out!("{}", link.url));
+    if no_browser || session.json || open(session, &link.url).is_err() {
+        note!("Open it within ten minutes. It signs one browser in.");
+    }
+    Ok(0)
+}
+
+/// Other users can read a command line, so the browser is given a private file that leads to the link.
+fn open(session: &Session, url: &str) -> std::io::Result<()> {
+    let page = session.home.path().join("open-ui.html");
+    std::fs::write(&page, format!("<!doctype html><meta http-equiv=refresh content='0;url={url}'>"))?;
+    let mut opener = Command::new(if cfg!(target_os = "macos") { "open" } else { "xdg-open" });
+    opener.arg(page).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
+}

@@ -1,0 +1,132 @@
+//! All that is known of the chosen node, and the form that replays it.
+
+use binex_proto::{self as api, NodeStatus, Result, figures};
+use maud::{Markup, html};
+
+use super::frame::{action, badge, facts, run_link, with_code};
+use super::{Visit, content, run_ref};
+use crate::model::{Message, ToolCall};
+
+const SHOWN: usize = 20;
+const LINEAGE_DEPTH: usize = 4;
+
+pub(super) async fn card(visit: &Visit, run: &api::Run, node: &str) -> Result<Markup> {
+    let record = visit
+        .service
+        .get_record(api::NodeRef { run: Some(run_ref(&run.run_id)), node: node.into(), with_inputs: true })
+        .await?;
+    let lineage = match record.outputs.first().filter(|_| !record.inputs.is_empty()) {
+        Some(output) => visit.service.get_lineage(api::ArtifactRef { id: output.id.clone() }).await.ok(),
+        None => None,
+    };
+    let messages: Vec<Message> =
+        record.messages.as_ref().and_then(|json| serde_json::from_str(&json.text).ok()).unwrap_or_default();
+    let calls = record.tool_calls.iter().filter_map(|call| serde_json::from_str::<ToolCall>(&call.text).ok());
+    let tokens = |count: fn(&api::Cost) -> Option<u64>| record.costs.iter().filter_map(count).sum::<u64>();
+    let (read, written) = (tokens(|cost| cost.prompt_tokens), tokens(|cost| cost.completion_tokens));
+    let unpriced = record.costs.iter().filter(|cost| cost.cost.is_none()).count() as u32;
+    let other_run = |id: &Option<String>| html! { @if let Some(id) = id { (run_link(visit, id)) } };
+    let has_log = record.attempts.len() > 1
+        || record.attempts.iter().any(|attempt| !attempt.log.is_empty() || !attempt.tries.is_empty());
+    Ok(html! {
+        section.card.node id=(record.id) aria-label="The chosen node" {
+            header { h2 { (record.task_id) } (badge(record.status())) }
+            (facts(&[
+                ("Agent", html! { (record.agent_id) }),
+                ("Answered by", html! { (record.actual_model.as_ref().filter(|_| record.actual_model != record.requested_model).or(record.routed_to.as_ref()).or(record.answers.last().map(|it| &it.by)).map_or("", String::as_str)) }),
+                ("Took", html! { @if record.status().is_final() && !record.attempts.is_empty() { (figures::duration(record.latency_ms)) } }),
+                ("Cost", html! { @if !record.costs.is_empty() { (figures::cost(record.cost.unwrap_or(0.0), unpriced)) } }),
+                ("Tokens", html! { @if read > 0 { (read) " in, " (written) " out" } }),
+                ("Pass", html! { @if record.iteration > 1 { (record.iteration) } }),
+                ("Reused from", other_run(&record.reused_from)),
+                ("Cached from", other_run(&record.cached_from)),
+                ("Its run", other_run(&record.child_run_id)),
+                ("Reason", with_code(record.reason.as_deref().unwrap_or(""))),
+            ]))
+            @if let Some(error) = &record.error { (part("Error", true, html! { div.wrong { (content::plain(error)) } })) }
+            @if record.status() == NodeStatus::Running {
+                (part("Output so far", true, html! { pre #stream data-node=(record.task_id) data-kept {} }))
+            }
+            @if !record.outputs.is_empty() { (part("Output", true, artifacts(&record.outputs, false))) }
+            @if let Some(prompt) = &record.prompt {
+                (part("Prompt", true, html! {
+                    @for message in &messages { h3 { (message.role) } (content::plain(&message.content)) }
+                    @if messages.is_empty() { (content::plain(prompt)) }
+                }))
+            }
+            @if !record.tool_calls.is_empty() {
+                (part("Tool calls", true, html! { @for call in calls {
+                    h3 { (call.name) span.muted { " round " (call.round) ", " (figures::duration(call.latency_ms)) } }
+                    (content::plain(&call.arguments.to_string()))
+                    div.wrong[call.is_error] { (content::plain(&call.result)) }
+                } }))
+            }
+            @if !record.inputs.is_empty() { (part("Inputs", record.prompt.is_none(), artifacts(&record.inputs, true))) }
+            @if has_log { (part("Log", record.error.is_some(), log(&record))) }
+            @if let Some(tree) = &lineage { (part("Lineage", false, ancestors(visit, tree, LINEAGE_DEPTH))) }
+            @if run.status().is_final() { (part("Replay", false, replay_form(visit, &record, &messages))) }
+        }
+    })
+}
+
+fn part(title: &str, is_open: bool, body: Markup) -> Markup {
+    html! { details id=(title.replace(' ', "-")) open[is_open] { summary { (title) } (body) } }
+}
+
+fn artifacts(all: &[api::Artifact], names_producer: bool) -> Markup {
+    html! {
+        @for artifact in all.iter().take(SHOWN) {
+            h3 {
+                @if let Some(lineage) = artifact.lineage.as_ref().filter(|_| names_producer) { (lineage.produced_by) " · " }
+                (artifact.r#type) @if artifact.status == "partial" { " " (badge("partial")) }
+                a.id href={ "content?id=" (artifact.id) } download { (artifact.id) }
+            }
+            (content::of(artifact))
+        }
+        @if all.len() > SHOWN { p.muted { "And " (all.len() - SHOWN) " more, which " code { "binex artifacts list" } " shows." } }
+    }
+}
+
+fn log(record: &api::Record) -> Markup {
+    html! { @for attempt in &record.attempts[record.attempts.len().saturating_sub(SHOWN)..] {
+        h3 { "Attempt " (attempt.number) @if record.iteration > 1 { ", pass " (attempt.iteration) } " " (badge(attempt.status())) }
+        @let tries = attempt.tries.iter().map(|tried| format!("{}: {}", tried.agent, tried.error.as_deref().unwrap_or("served it")));
+        @let lines = Vec::from_iter(tries.chain(attempt.log.iter().chain(&attempt.error).cloned()));
+        @if !lines.is_empty() { (content::plain(&lines.join("\n"))) }
+    } }
+}
+
+fn ancestors(visit: &Visit, tree: &api::LineageTree, depth: usize) -> Markup {
+    html! { ul.tree {
+        @for parent in tree.parents.iter().take(2 * depth) {
+            li { a href=(visit.with(&[("node", &parent.produced_by)])) { (parent.produced_by) } " " span.muted { (parent.r#type) } (ancestors(visit, parent, depth - 1)) }
+        }
+        @if tree.parents.len() > 2 * depth { li.muted { (tree.parents.len() - 2 * depth) " more" } }
+    } }
+}
+
+fn replay_form(visit: &Visit, record: &api::Record, messages: &[Message]) -> Markup {
+    let system = messages.iter().find(|message| message.role == "system").map_or("", |message| &message.content);
+    let prompt = system.split(Message::SCHEMA_LEAD).next().unwrap_or_default().trim_end().replace("${", "$${");
+    // A worker shares its prompt and model with the others.
+    let model = record.agent_id.strip_prefix("llm://").filter(|_| !record.task_id.contains("::"));
+    let fixed = [
+        ("run", record.run_id.as_str()),
+        ("node", &record.task_id),
+        ("old_prompt", &prompt),
+        ("old_model", model.unwrap_or("")),
+    ];
+    action(
+        visit,
+        "replay",
+        &fixed,
+        html! {
+            @if let Some(model) = model {
+                label { "Model" input name="model" value=(model) required; }
+                label { "System prompt" textarea name="prompt" rows="6" { "\n" (prompt) } }
+            }
+            label.choice { input type="checkbox" name="onward"; "Also run the nodes after it" }
+            div.buttons { button.primary { "Replay and compare" } }
+        },
+    )
+}
