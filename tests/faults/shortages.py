@@ -1,0 +1,109 @@
+"""Scenarios: a full disk, and too few file descriptors."""
+
+from contextlib import ExitStack, closing
+
+from api import Refused
+from checks import expect, wait_for
+from disk import Disk
+from load import Load
+from peer import result_of
+from workloads import QUESTION
+
+NO_SPACE = "No space left on device"
+NO_DESCRIPTORS = "Too many open files"
+DESCRIPTORS = 64
+WIDTH = 150
+
+
+def full_disk(box):
+    disk = Disk(box, 64 if box.short else 256)
+    daemon = box.daemon("disk/home")
+    daemon.start()
+    load = Load(box, daemon, excuses=[NO_SPACE, "stopping"])
+    # With nothing spare the store's own write fails first, and with more, a large artifact's.
+    spares = [0, 512 << 10] + [box.random.randrange(2 << 20) for _ in range(0 if box.short else 10)]
+    for spare in spares:
+        load.advance(30)
+        disk.fill(spare)
+        load.wait_for("the daemon to stop on a full disk", lambda: not daemon.is_alive())
+        daemon.expect_clean_exit(NO_SPACE)
+        # A service manager starts it again while the disk is still full.
+        disk.fill(0)
+        daemon.spawn()
+        load.wait_for("the daemon to stop again", lambda: not daemon.is_alive())
+        daemon.expect_clean_exit(NO_SPACE)
+        disk.ballast.unlink()
+        daemon.start()
+    figures = f"{len(spares)} fills, {2 * len(spares)} clean stops, {load.finish()}"
+    # The documented promise is that the daemon stops, and its runs carry on at the next start.
+    expect(not load.failed, f"{len(load.failed)} runs failed for lack of space and had to be resumed; {figures}")
+    return figures
+
+
+def descriptors(box):
+    daemon = box.daemon()
+    daemon.command = ["sh", "-c", f'ulimit -n {DESCRIPTORS} && exec "$0"', *daemon.command]
+    daemon.start()
+    return f"limit {DESCRIPTORS}; {wide_fan_out(box, daemon)}; {crowd_of_clients(box, daemon)}"
+
+
+def is_exhausted(daemon):
+    return len(list(daemon.proc("fd").iterdir())) >= DESCRIPTORS
+
+
+def wide_fan_out(box, daemon):
+    api, leaves = daemon.api, [f"leaf{number}" for number in range(WIDTH)]
+    nodes = {**{leaf: box.agent(hold=True) for leaf in leaves}, "last": box.agent(*leaves)}
+    path = box.workflow("wide", nodes, concurrency=WIDTH)
+    # This connection stays open, since closing it would give a descriptor back.
+    with closing(api.connect()) as connection:
+        connection.ask("/v1/runs", {"path": str(path), "vars": {"tag": "wide"}}).read()
+        wait_for("the descriptors to run out", lambda: is_exhausted(daemon))
+        box.mock.released.set()
+    run, resumes = api.wait("latest"), 0
+    failed = run["failed_nodes"]
+    while run["status"] != "completed":
+        errors = api.errors(run["run_id"])
+        expect(errors and all(NO_DESCRIPTORS in error for error in errors), f"unclear errors: {set(errors)}")
+        expect(resumes < 10, "resuming does not finish the fan-out")
+        run, resumes = api.resume(run["run_id"]), resumes + 1
+    wanted = result_of("wide", "last", [result_of("wide", leaf) for leaf in leaves])
+    expect(api.report(run["run_id"])["output"] == {"last": wanted}, "the fan-out gave the wrong output")
+    expect(len(box.mock.calls_of("wide")) == WIDTH + 1, "a finished node was called again")
+    return f"{failed} of {WIDTH} calls failed with the reason, done after {resumes} resumes"
+
+
+def crowd_of_clients(box, daemon):
+    """Idle connections take every descriptor, and then an output needs a file of its own."""
+    api, text = daemon.api, "long " * 4000
+    path = box.workflow("ask", {"ask": QUESTION})
+    run = api.start(path, wait=True)["run_id"]
+    is_acknowledged, told = False, ""
+    with ExitStack() as crowd:
+        first, *_ = [crowd.enter_context(closing(api.connect())) for _ in range(DESCRIPTORS + 40)]
+        wait_for("the descriptors to run out", lambda: is_exhausted(daemon))
+        try:
+            first.ask(f"/v1/runs/{run}/answers", {"target": "ask", "text": text}).read()
+            is_acknowledged = True
+            first.ask(f"/v1/runs/{run}/wait").read()
+        except Refused as refusal:
+            told = refusal.body
+    wait_for("the daemon to serve or stop", lambda: not daemon.is_alive() or daemon.is_serving())
+    has_stopped = not daemon.is_alive()
+    if has_stopped:
+        daemon.expect_clean_exit(NO_DESCRIPTORS)
+        told += daemon.last_words()
+        daemon.start()
+    state = api.wait(run)
+    if state["status"] == "failed":
+        told += str(api.errors(run))
+        state = api.resume(run)
+    run = state["run_id"]
+    expect(not told or NO_DESCRIPTORS in told, f"unclear message: {told}")
+    if not is_acknowledged and state["status"] == "waiting":
+        api.answer(run, "ask", text)
+        state = api.wait(run)
+    expect(state["status"] == "completed", f"an acknowledged answer was lost, and the run is {state['status']}: {told}")
+    expect(api.report(run)["output"] == {"ask": text}, "the answer was changed")
+    expect("disk space" not in told, f"the advice for too few descriptors is about disk space: {told}")
+    return f"{DESCRIPTORS + 40} clients: the daemon {'stopped cleanly' if has_stopped else 'carried on'}"
