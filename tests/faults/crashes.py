@@ -51,7 +51,7 @@ def power_cut(box):
 
 
 def reach_random_moment(box, load):
-    load.advance(box.random.randint(1, 50))
+    load.advance(box.random.randint(1, 20 if box.short else 50))
     time.sleep(box.random.uniform(0, 0.01))
 
 

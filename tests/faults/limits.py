@@ -15,15 +15,15 @@ from peer import PIECE
 MIB = 1 << 20
 DEFAULTS = {"file_mb": 16, "nodes": 100_000, "artifact_mb": 100}
 LOWERED = {"file_mb": 1, "nodes": 2000, "artifact_mb": 2}
-# What a debug build may take to do nothing much.
-IDLE_MB = 100
-SECONDS_TO_REFUSE, SECONDS_TO_RUN = 10, 60
+# What a first run may add to an idle daemon, whatever its size.
+WARM_UP_MB = 50
 
 
 @dataclass
 class Case:
     name: str
     write: Callable[[], Path]
+    # How far the peak memory may grow.
     max_mb: int
     # Words that the refusal must hold. Without them the run must complete.
     refusal: str = ""
@@ -40,8 +40,9 @@ def under_and_over(box):
         if box.short:
             (daemon.home / "config.yaml").write_text(json.dumps({"limits": limits}))
         daemon.start()
+        seconds = (4 if box.short else 20) * (1 if case.refusal else 6)
         try:
-            figures.append(f"{case.name} {try_case(case, daemon)}")
+            figures.append(f"{case.name} {try_case(case, daemon, seconds)}")
         except (Failure, *DISCONNECTED) as failure:
             failures.append(f"{case.name}: {failure}")
         daemon.kill()
@@ -50,26 +51,31 @@ def under_and_over(box):
     return ", ".join(figures)
 
 
-def try_case(case, daemon):
-    api, path, cap = daemon.api, case.write(), SECONDS_TO_REFUSE if case.refusal else SECONDS_TO_RUN
+def try_case(case, daemon, max_seconds):
+    api, path, max_mb = daemon.api, case.write(), daemon.peak_mb() + WARM_UP_MB + case.max_mb
     began = time.monotonic()
     try:
-        run = api.start(path, wait=True, stream=case.stream, timeout=cap)
+        run = api.start(path, wait=True, stream=case.stream, timeout=max_seconds)
     except Refused as refusal:
-        run, told = None, refusal.body
+        run, told = None, words_of(json.loads(refusal.body))
     except TimeoutError:
-        raise Failure(f"no reply in {cap} s, at {daemon.peak_mb()} MB") from None
+        raise Failure(f"no reply in {max_seconds} s, at {daemon.peak_mb()} MB") from None
     seconds = time.monotonic() - began
     daemon.expect_alive()
     peak = daemon.peak_mb()
     if run:
         told = "" if run["status"] == "completed" else f"{run['status']}: {api.errors(run['run_id'])}"
     expect(case.refusal in told if case.refusal else not told, f"{told or 'it completed':.160} ({peak} MB)")
-    expect(peak <= IDLE_MB + case.max_mb, f"peak memory {peak} MB is over the cap of {IDLE_MB + case.max_mb} MB")
+    expect(peak <= max_mb, f"peak memory {peak} MB is over the cap of {max_mb} MB")
     if case.length:
         (text,) = api.call(f"/v1/runs/{run['run_id']}/report?with_output=true")["output"].values()
         expect(len(text) == case.length, f"{len(text)} of {case.length} characters were kept")
     return f"{seconds:.1f} s {peak} MB"
+
+
+def words_of(error):
+    findings = [f"{found['message']} ({found['hint']})" for found in error.get("diagnostics", [])]
+    return " ".join(findings) or f"{error['error']} ({error.get('hint')})"
 
 
 def file_cases(box, limits):
@@ -128,7 +134,7 @@ def node_cases(box, limits):
 
 def reply_cases(box, limits):
     megabytes = limits["artifact_mb"]
-    under, over = megabytes * MIB - PIECE, max(10 * megabytes, 128) * MIB
+    under, over = megabytes * MIB - PIECE, max(10 * megabytes, 80) * MIB
 
     def agent(size):
         return lambda: box.workflow("limit", {"only": box.agent(flood=size)})

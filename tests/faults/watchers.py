@@ -12,11 +12,11 @@ MAX_MB_EACH = 20
 
 
 def stalled(box):
-    daemon, width = box.daemon(), 2000 if box.short else 10_000
+    daemon, width = box.daemon(), 1000 if box.short else 10_000
     daemon.start()
     api = daemon.api
     # Long names make the events far more than a socket's buffers hold.
-    leaves = {f"{'leaf' * 25}{number}": {"agent": "local://echo", "depends_on": ["ask"]} for number in range(width)}
+    leaves = {f"{'leaf' * 45}{number}": {"agent": "local://echo", "depends_on": ["ask"]} for number in range(width)}
     path = box.workflow("wide", {"ask": QUESTION, **leaves})
 
     def run_with(watchers):
