@@ -144,6 +144,9 @@ pub(crate) fn next_steps(run: &Run) {
     }
     match run.status() {
         RunStatus::Failed | RunStatus::OverBudget => note!("`binex diagnose {id}` says why, and what to do."),
+        RunStatus::Interrupted if run.source() == "python-binex" => {
+            note!("`binex resume {id}` finishes it, as a new run.")
+        }
         RunStatus::Interrupted => note!("Carry on with `binex resume {id}`, or stop with `binex cancel {id}`."),
         status if !status.is_final() => {
             note!("Follow it with `binex attach {id}`, or stop it with `binex cancel {id}`.")

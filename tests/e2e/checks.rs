@@ -38,7 +38,9 @@ fn any_agent_is_tried_again_with_the_errors() {
         "nodes: {{a: {{agent: 'a2a://{}', {SCHEMA}, retry_policy: {{max_retries: 2}}}}}}",
         agent.url
     ));
-    assert_eq!(world.json("run w.yaml")["output"]["a"], json!({"n": 2}));
+    for flag in ["--cache", "--offline"] {
+        assert_eq!(world.json(&format!("run w.yaml {flag}"))["output"]["a"], json!({"n": 2}));
+    }
     let second = agent.seen_at("/execute").pop().unwrap();
     assert_has(&second.body["artifacts"][1]["content"], "\"n\" is a required property");
 }

@@ -53,3 +53,60 @@ fn a_cycle_is_refused() {
     world.write("child.yaml", "name: child\nnodes: {up: {agent: 'workflow://${env.NEXT}'}}");
     world.command("run w.yaml").env("NEXT", "w.yaml").outcome().exits(1).says("cycle");
 }
+
+#[test]
+fn runs_side_by_side_share_one_budget() {
+    let model = Mock::model("[1, 2, 3, 4, 5, 6, 7, 8]");
+    let world = World::with_model(
+        &model,
+        "budget: {max_cost: 0.001, policy: stop}\nnodes: {list: {agent: MODEL}, each: {agent: workflow://child.yaml, foreach: list}}",
+    );
+    world.write("../home/config.yaml", "provider_caps: {openai: 1}");
+    world
+        .write("child.yaml", "name: child\nnodes: {a: {agent: llm://gpt-4o-mini, back_edge: {target: a, when: true}}}");
+    assert_eq!(
+        (&world.binex("run w.yaml --json").exits(1).json()["total_cost"], model.seen().len()),
+        (&json!(0.00105), 5)
+    );
+}
+
+#[test]
+fn what_it_finished_is_not_paid_for_again_and_an_edit_to_it_counts() {
+    let model = Mock::model("text");
+    let world =
+        World::with_model(&model, "nodes: {sub: {agent: workflow://child.yaml, retry_policy: {max_retries: 2}}}");
+    world.write(
+        "child.yaml",
+        "name: child\nnodes: {a: {agent: llm://gpt-4o-mini}, b: {agent: local://steps.step, depends_on: a}}",
+    );
+    world.write("steps.py", "def step(task, artifacts): return 1 / 0");
+    world.binex("run w.yaml").exits(1).says("ZeroDivisionError");
+    world.edit("steps.py", "1 / 0", "1");
+    assert_eq!((&world.json("resume latest")["output"]["sub"], model.seen().len()), (&json!(1), 1));
+    world.write("suite.yaml", "name: s\nworkflow: w.yaml\ncases: [{id: one}]");
+    ["eval run suite.yaml", "eval bless suite.yaml", "eval run suite.yaml --offline"]
+        .iter()
+        .for_each(|command| _ = world.json(command));
+    world.edit("child.yaml", "gpt-4o-mini", "gpt-4o");
+    world.binex("eval run suite.yaml --offline").exits(1).says("has changed");
+}
+
+#[test]
+fn after_a_crash_a_hold_is_asked_about_and_a_cancel_leaves_no_orphan() {
+    let agent = Mock::agent();
+    let world = World::with("nodes: {sub: {agent: workflow://child.yaml, inputs: {x: '${env.MY_TOKEN}'}}}");
+    world.write(
+        "child.yaml",
+        &format!("name: child\nnodes: {{held: {{agent: 'a2a://{}', on_interrupt: hold}}}}", agent.url),
+    );
+    let with_token = |command| world.command(command).env("MY_TOKEN", "t0ken-value").outcome();
+    with_token("run w.yaml -d").exits(0);
+    agent.await_call("held");
+    world.kill_daemon();
+    with_token("wait latest").exits(3).says("on_interrupt: hold");
+    with_token("answer latest sub yes").exits(0);
+    eventually("it is called again", || agent.skills().len() == 2);
+    world.kill_daemon();
+    world.binex("cancel latest").exits(0);
+    eventually("no run is left", || world.json("daemon status")["live_runs"] == 0);
+}

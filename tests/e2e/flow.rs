@@ -113,3 +113,31 @@ fn loops_and_workers_play_back_offline() {
     assert_has(&world.json("eval run suite.yaml --offline")["cases"][0]["verdict"], "pass");
     assert_eq!(model.seen().len(), 5);
 }
+
+#[test]
+fn a_resumed_loop_goes_on_from_its_last_pass() {
+    let model = Mock::new(|request| {
+        if request.number == 2 {
+            Reply::error(400, "no")
+        } else {
+            Reply::text(request, &format!("reply {}", request.number))
+        }
+    });
+    let world =
+        World::with_model(&model, "nodes: {a: {agent: MODEL, back_edge: {target: a, when: true, max_iterations: 3}}}");
+    world.binex("run w.yaml").exits(1);
+    assert_eq!(world.json("resume latest")["output"]["a"], "reply 4");
+    assert!(model.seen()[3].said("user").contains("reply 1"));
+    assert_eq!(world.json("replay latest --only a")["output"]["a"], "reply 5");
+    assert_eq!(world.json("replay latest --from a")["output"]["a"], "reply 9");
+}
+
+#[test]
+fn an_overspend_in_the_last_workers_still_gives_their_results() {
+    let model = Mock::model("[1]");
+    let world = World::with_model(
+        &model,
+        "budget: {max_cost: 0.0003, policy: stop}\nnodes: {list: {agent: MODEL}, each: {agent: MODEL, foreach: list}}",
+    );
+    assert_eq!(world.json("run w.yaml")["output"]["each::aggregate"]["succeeded"], 1);
+}

@@ -75,3 +75,17 @@ fn webhooks_are_signed_and_survive_a_kill() {
         .stdout;
     assert_eq!(ends[1].header("x-binex-signature"), format!("sha256={}", &digest[..64]));
 }
+
+#[test]
+fn a_question_beside_a_slow_node_and_an_interruption_are_told() {
+    let (receiver, agent) = (Mock::new(|_| Reply::json(json!({}))), Mock::agent());
+    let nodes =
+        format!("a: {{agent: human://input}}, held: {{agent: 'a2a://{}', inputs: {{x: '${{env.MINE}}'}}}}", agent.url);
+    let world = World::with(&format!("webhook: {{url: '{}'}}\nnodes: {{{nodes}}}", receiver.url));
+    let is_told = |event: &str| eventually(event, || receiver.seen().iter().any(|call| call.body["event"] == event));
+    world.command("run w.yaml -d").env("MINE", "1").outcome().exits(0);
+    is_told("run.waiting");
+    world.kill_daemon();
+    world.binex("cancel latest").exits(0);
+    ["run.interrupted", "run.cancelled"].into_iter().for_each(is_told);
+}

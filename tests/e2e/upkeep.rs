@@ -62,6 +62,9 @@ fn a_backup_taken_in_use_restores_elsewhere_and_a_cut_one_changes_nothing() {
     let (own, bytes) = (everything(&other), std::fs::read(&file).unwrap());
     std::fs::write(other.project.join("cut.tar"), &bytes[..bytes.len() / 1024 * 512]).unwrap();
     other.binex("restore cut.tar").exits(2).says("not a whole Binex backup");
+    let flipped = bytes.iter().enumerate().map(|(at, byte)| byte ^ u8::from(at == bytes.len() / 2));
+    std::fs::write(other.project.join("flipped.tar"), Vec::from_iter(flipped)).unwrap();
+    other.binex("restore flipped.tar").exits(2).says("damaged");
     assert!(everything(&other) == own);
     let replaced = other.json(&format!("restore {}", file.display()))["replaced"].clone();
     assert!(everything(&other) == saved);

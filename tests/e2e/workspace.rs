@@ -56,3 +56,18 @@ fn a_reader_of_a_clone_cannot_write() {
         ["src/one", "Error: there is no tool `write_file`", "Error: `.git/HEAD` is off limits"]
     );
 }
+
+#[test]
+fn an_approval_keeps_the_changes_before_it_and_the_order_after_it() {
+    let model = Mock::caller(&[
+        ("shell_command", json!({"command": "touch made"})),
+        ("write_file", json!({"path": "f", "content": ""})),
+        ("list_files", json!({})),
+    ]);
+    let world = World::with_model(
+        &model,
+        "workspace: {}\nnodes: {a: {agent: MODEL, workspace: write, tools: [builtin://shell_command, {tool: builtin://write_file, approve: true}]}}",
+    );
+    world.command("run w.yaml").env("BINEX_SHELL_ALLOW", "touch").fed("y\n").exits(0);
+    assert_eq!(world.tool_results("a")[2], "f\nmade");
+}

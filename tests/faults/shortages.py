@@ -85,7 +85,7 @@ def crowd_of_clients(box, daemon):
         try:
             first.ask(f"/v1/runs/{run}/answers", {"target": "ask", "text": text}).read()
             is_acknowledged = True
-            first.ask(f"/v1/runs/{run}/wait").read()
+            wait_for("the daemon to say what it lacks", lambda: NO_DESCRIPTORS in daemon.last_words())
         except Refused as refusal:
             told = refusal.body
     wait_for("the daemon to serve or stop", lambda: not daemon.is_alive() or daemon.is_serving())

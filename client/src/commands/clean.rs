@@ -33,7 +33,8 @@ pub(crate) async fn execute(session: &Session, Args { what, older_than, keep, dr
     };
     session.show(&session.daemon().await?.clean(request).await?.into_inner(), |cleaned| {
         let (verb, things) = (if dry_run { "Would remove" } else { "Removed" }, what.replace("cache", "cache entries"));
-        out!("{verb} {} {things}, {}.", cleaned.removed, print::size(cleaned.freed_bytes));
+        let records = if dry_run && matches!(what.as_str(), "runs" | "cache") { " and their records" } else { "" };
+        out!("{verb} {} {things}: {}{records}.", cleaned.removed, print::size(cleaned.freed_bytes));
         if cleaned.spared > 0 {
             out!("Spared {}: they are live, are baselines, or are needed by a run that stays.", cleaned.spared);
         }

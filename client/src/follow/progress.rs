@@ -44,6 +44,7 @@ impl Progress {
             (NodeStatus::Running, None) => {
                 self.running.insert(id.clone(), String::new());
                 let again = (node.attempts > 1).then(|| format!("attempt {}", node.attempts));
+                let again = (node.iteration > 1).then(|| format!("pass {}", node.iteration)).or(again);
                 again.or((!self.is_terminal).then(|| "started".to_owned()))
             }
             (NodeStatus::Running, Some(error)) => Some(format!("will be tried again: {error}")),

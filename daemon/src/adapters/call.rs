@@ -10,9 +10,12 @@ use indexmap::IndexMap;
 use super::{Site, tools::McpConnections};
 use crate::config::Config;
 use crate::gateway::Gateway;
-use crate::model::{Answer, ArtifactId, Context, Failure, Json, NodeIndex, Note, Payload, RunId, RunOptions, excerpt};
+use crate::model::{
+    Answer, ArtifactId, Context, Definition, Failure, Json, NodeIndex, Note, Payload, RunId, RunOptions, excerpt,
+    short_hash,
+};
 use crate::project::{Environment, Project, Secrets};
-use crate::workflow::{Budget, Node, Reference, Workflow};
+use crate::workflow::{Agent, Budget, Node, Reference, Workflow};
 
 /// What all the nodes of a run share. It holds the run's secrets, and lives in memory only.
 pub(crate) struct Scope {
@@ -59,6 +62,20 @@ impl Scope {
             workflow.budget = Some(Budget { max_cost: left.min(own), stops: true });
         }
         self.options = options;
+    }
+
+    /// For a `workflow://` node, it covers that file and those that only such files name.
+    pub(crate) fn definition_of(&self, node: &Node) -> Definition {
+        let mut definition = self.workflow.definition_of(node, &self.secrets);
+        if let Agent::Child(file) = &node.agent {
+            let is_named = |file: &PathBuf| {
+                self.workflow.nodes.iter().any(|node| matches!(&node.agent, Agent::Child(named) if named == file))
+            };
+            let files = self.workflow.children.iter().filter(|&other| other == file || !is_named(other));
+            let texts = files.flat_map(|file| crate::document::read_text(file, self.config.limits.file_bytes));
+            definition.agent = short_hash(&texts.fold(definition.agent, |all, text| all + &text));
+        }
+        definition
     }
 
     /// A hash of the project's Python modules that a node names.

@@ -5,6 +5,8 @@ use async_trait::async_trait;
 use super::{Adapter, Call, Reply, a2a};
 use crate::model::{Failure, FailureKind, Request};
 
+use crate::workflow::{Access, Node};
+
 pub(super) struct RecordedAdapter;
 
 #[async_trait]
@@ -13,12 +15,21 @@ impl Adapter for RecordedAdapter {
         let (scope, node) = (&call.scope, call.node());
         let stale =
             |why: String| Failure::new(FailureKind::Config, format!("{why}; run the suite online, and bless it"));
+        let reads_files = |other: &&Node| other.workspace.is_some() && !other.agent.reaches_a_model();
+        if let Some(reader) =
+            scope.workflow.nodes.iter().find(reads_files).filter(|_| node.workspace == Some(Access::Write))
+        {
+            let message = format!(
+                "a baseline does not hold the files that it wrote, which `{}` may read; run the suite online",
+                reader.id
+            );
+            return Err(Failure::new(FailureKind::Config, message));
+        }
         let passes = scope.options.recordings.as_ref().and_then(|recordings| recordings.get(call.id()));
         let recording = passes.and_then(|passes| passes.iter().find(|recording| recording.pass == call.context.pass));
         let recording = recording.ok_or_else(|| stale(format!("the baseline has no reply for `{}`", call.id())))?;
         let received = call.regular_and_fed().0.iter().map(|artifact| (artifact.kind.as_str(), &artifact.content));
-        let changed = Request::new(&scope.workflow.definition_of(node, &scope.secrets), received)
-            .changes_from(&recording.request);
+        let changed = Request::new(&scope.definition_of(node), received).changes_from(&recording.request);
         if !changed.is_empty() {
             return Err(stale(format!(
                 "the request of `{}` has changed, in its {}",

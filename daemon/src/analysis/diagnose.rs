@@ -35,12 +35,22 @@ pub(crate) fn diagnose(info: &RunInfo, state: &RunState) -> api::Diagnosis {
         .filter_map(|&node| Some((node, root_cause(state, node)?, state.nodes[node].failure()?.kind)))
         .collect();
     failed.sort_by_key(|&(node, ..)| state.nodes[node].ended_at);
+    // Workers that fail alike are one cause.
+    let mut told = std::collections::HashSet::new();
+    failed.retain(|(node, cause, _)| {
+        state.nodes[*node].plan.item.is_none_or(|(list, _)| told.insert((list, cause.error_message.clone())))
+    });
     let mut recommendations = Vec::new();
     for (node, cause, kind) in failed.iter_mut().take(MAX_EXPLAINED) {
         cause.blocked = graph::descendants(state, &order, *node).into_iter().filter(is_held_up).map(name).collect();
         let (id, quoted) = (&cause.node_id, shlex::try_quote(&cause.node_id).unwrap_or_default());
-        let command =
-            if info.is_imported() { format!("binex trace node {run} {quoted}") } else { format!("binex resume {run}") };
+        let command = if info.is_imported() {
+            format!("binex trace node {run} {quoted}")
+        } else if state.is_tolerated(&state.nodes[*node]) {
+            format!("binex replay {run} --from {quoted}")
+        } else {
+            format!("binex resume {run}")
+        };
         recommendations.push(format!(
             "`{id}` {}: {command}",
             if info.is_imported() { "failed. See its span" } else { advice(*kind) }

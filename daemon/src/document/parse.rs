@@ -38,6 +38,13 @@ fn parse_yaml(source: &str, builder: Builder) -> Result<Item, (usize, String)> {
             _ => {}
         }
     }
+    // Each `- ` or `? ` at the start of a line opens a level, which the scanner holds in memory.
+    let opens = |line: &str| {
+        line.split_whitespace().take(MAX_OPEN_BRACKETS).take_while(|word| matches!(*word, "-" | "?" | ":")).count()
+    };
+    if let Some(line) = source.lines().find(|line| opens(line) == MAX_OPEN_BRACKETS) {
+        return Err((source.find(line).unwrap_or(0), "recursion limit exceeded".into()));
+    }
     builder
         .deserialize(serde_yaml::Deserializer::from_str(source))
         .map_err(|error| (error.location().map_or(0, |place| place.index()), error.to_string()))
@@ -59,10 +66,18 @@ fn report_syntax(source: &str, offset: usize, message: &str, findings: &mut Find
         findings.error(&span, "the file is nested deeper than the limit of 128 levels").hint("flatten it");
         return;
     }
+    if message.ends_with("repetition limit exceeded") {
+        findings.error(&span, "the file's aliases expand past the limit").hint("use fewer aliases within anchors");
+        return;
+    }
     let line = source[source[..offset].rfind('\n').map_or(0, |end| end + 1)..].lines().next().unwrap_or("");
     let finding = findings.error(&span, format!("the file is not well formed: {message}"));
     if line.trim_start_matches(' ').starts_with('\t') {
         finding.hint("indent with spaces, not tabs");
+    } else if source.lines().any(|line| line.starts_with("```")) {
+        finding.hint("remove the ``` lines around it");
+    } else if let Some(at) = source.find(":\u{a0}").or(source.find("\n\u{a0}").map(|at| at + 1)) {
+        finding.hint(format!("line {} has a no-break space; type a plain one", source[..at].matches('\n').count() + 1));
     } else if line.contains("${") || line.matches(": ").count() > 1 {
         finding.hint("put quotes around a value that holds `: `, or that holds `${…}` inside `{ }` or `[ ]`");
     }

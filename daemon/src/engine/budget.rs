@@ -17,8 +17,14 @@ impl Machine {
     pub(super) fn turn_away_queue(&mut self) -> bool {
         let is_unstarted = |phase: &Phase| matches!(phase, Phase::Pending | Phase::Backoff);
         let nodes = &self.ledger.state.nodes;
-        let unstarted: Vec<_> = (0..nodes.len()).filter(|&node| is_unstarted(&nodes[node].phase)).collect();
-        self.queue.retain(|node| !is_unstarted(&nodes[node].phase));
+        // Gathering costs nothing, and gives what has been paid for.
+        let only_gathers = |node: NodeIndex| {
+            let has_started = |&before: &NodeIndex| !is_unstarted(&nodes[before].phase);
+            node > 0 && nodes[node - 1].plan.worker_agent.is_some() && nodes[node].plan.after.iter().all(has_started)
+        };
+        let is_refused = |node: NodeIndex| is_unstarted(&nodes[node].phase) && !only_gathers(node);
+        let unstarted: Vec<_> = (0..nodes.len()).filter(|&node| is_refused(node)).collect();
+        self.queue.retain(|node| !is_refused(node));
         let (retrying, pending): (Vec<_>, Vec<_>) =
             unstarted.iter().partition(|&&node| nodes[node].failure().is_some());
         pending.into_iter().for_each(|node| self.end(node, Ending::Skipped(Skip::OverBudget)));

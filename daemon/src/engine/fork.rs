@@ -1,13 +1,14 @@
 //! The starting state of a replay or a resume: which nodes of an earlier run stand, and which run again.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use super::Ledger;
 use crate::model::{
-    Change, Ending, NodeIndex, NodeState, Note, QuestionKind, RunState, Skip, Timestamp, dependency_order,
+    Artifact, Change, Context, Ending, NodeIndex, NodeState, Note, QuestionKind, RunState, Skip, Timestamp,
+    dependency_order,
 };
-use crate::workflow::Workflow;
+use crate::workflow::{BackEdge, Workflow};
 
 #[derive(Clone)]
 pub(crate) enum Fork {
@@ -85,6 +86,12 @@ impl Ledger {
             return Err(drifted);
         }
 
+        let (Fork::From { nodes: chosen, .. } | Fork::Rest { from: chosen, .. }) = &fork;
+        let only = matches!(fork, Fork::From { only: true, .. });
+        let is_wanted_anew =
+            |node| stands(node) || is_edited(node) || chosen.contains(&node) || after(node).iter().any(|&it| runs[it]);
+        let resumed = resumed_loops(workflow, old, &before, only, |node| runs[node] && !only && is_wanted_anew(node));
+        resumed.into_iter().for_each(|change| self.record(now, change));
         if let Fork::Rest { carries_spend: true, .. } = fork {
             self.record(now, Change::CarriedOver(old.progress.spend));
         }
@@ -127,6 +134,30 @@ impl Ledger {
             self.record(now, reuse(node, old, earlier, earlier.ending().unwrap_or(&Ending::Cancelled)));
         }
     }
+}
+
+/// A loop goes on from its last pass, unless one of its targets starts over.
+fn resumed_loops(
+    workflow: &Workflow,
+    old: &RunState,
+    before: &[Option<&NodeState>],
+    only: bool,
+    starts_over: impl Fn(NodeIndex) -> bool,
+) -> Vec<Change> {
+    let goes_on = |edge: &&BackEdge| !edge.targets.iter().any(|&target| starts_over(target));
+    let edges = |node: NodeIndex| workflow.nodes[node].back_edges.iter().filter(goes_on);
+    let members: BTreeSet<_> = (0..before.len()).flat_map(edges).flat_map(|edge| edge.body.iter().copied()).collect();
+    let renumbered = |(producer, artifact): &(NodeIndex, Artifact)| {
+        Some((workflow.nodes.iter().position(|node| node.id == old.nodes[*producer].plan.id)?, artifact.clone()))
+    };
+    let resume = |node: NodeIndex| {
+        let earlier = before[node]?;
+        let repeats = if only { Context::NO_LOOPS } else { edges(node).next().map_or(0, |_| earlier.repeats) };
+        let feedback =
+            earlier.feedback.iter().filter(|_| earlier.pass > 0 && !starts_over(node)).filter_map(renumbered).collect();
+        Some(Change::LoopResumed { node, pass: earlier.pass, repeats, feedback })
+    };
+    members.into_iter().filter_map(resume).collect()
 }
 
 /// Whether running it again on the same input would be of no use.

@@ -20,3 +20,8 @@ pub(crate) struct Context {
     pub(crate) cost_count: usize,
     pub(crate) spent: f64,
 }
+
+impl Context {
+    /// The `repeats` of a node that is replayed alone.
+    pub(crate) const NO_LOOPS: u32 = u32::MAX;
+}

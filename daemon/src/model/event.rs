@@ -70,6 +70,13 @@ pub(crate) enum Change {
         nodes: Vec<NodeIndex>,
         targets: Vec<NodeIndex>,
     },
+    /// A loop goes on from where an earlier run had brought it.
+    LoopResumed {
+        node: NodeIndex,
+        pass: u32,
+        repeats: u32,
+        feedback: Vec<(NodeIndex, Artifact)>,
+    },
     /// What the run that this one resumes had spent.
     CarriedOver(super::Spend),
     Warned(String),

@@ -150,12 +150,15 @@ pub(crate) struct RunSetup {
     /// The settings, such as `BINEX_PYTHON`, in force at the start.
     pub(crate) settings: BTreeMap<String, String>,
     pub(crate) options: RunOptions,
+    /// With its secrets masked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) webhook: Option<String>,
 }
 
 impl RunSetup {
     pub(crate) fn new(snapshot: Payload, folder: PathBuf) -> Self {
         let (vars, variables, python_variables, masked, settings, options) = Default::default();
-        Self { snapshot, vars, folder, variables, python_variables, masked, settings, options }
+        Self { snapshot, vars, folder, variables, python_variables, masked, settings, options, webhook: None }
     }
 }
 

@@ -165,6 +165,10 @@ impl RunState {
                 self.nodes[node].start_attempt(at, inputs, 0, notes);
                 self.end_node(node, at, ending);
             }
+            Change::LoopResumed { node, pass, repeats, feedback } => {
+                let node = &mut self.nodes[node];
+                (node.pass, node.repeats, node.feedback) = (pass, repeats, feedback);
+            }
             Change::CarriedOver(spend) => self.progress.spend = spend,
             Change::Warned(warning) => self.warnings.push(warning),
             Change::StatusChanged { status, reason } => {

@@ -13,4 +13,7 @@ pub(crate) struct ToolCall {
     pub(crate) result: String,
     pub(crate) is_error: bool,
     pub(crate) latency_ms: u64,
+    /// For a writer, its changes so far, as a commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) workspace: Option<String>,
 }

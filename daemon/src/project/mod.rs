@@ -15,7 +15,7 @@ pub(crate) use git::GitProbe;
 pub(crate) use interpreter::find_interpreter;
 pub(crate) use process::ProcessGroup;
 pub(crate) use secrets::{PRIVATE_FILES, Secrets, StreamMask, has_secret_name, is_private_file, is_secret_var};
-pub(crate) use workspace::{Seed, Workspace};
+pub(crate) use workspace::{Seed, Workspace, unusable_workspace};
 
 /// A folder, and the project that it is in.
 #[derive(Debug, Clone)]

@@ -8,8 +8,13 @@ use tokio::sync::Mutex;
 use walkdir::WalkDir;
 
 use super::{Environment, is_private_file};
+use crate::model::{Failure, FailureKind};
 
-type Result<T = ()> = std::result::Result<T, String>;
+type Result<T = ()> = std::result::Result<T, Failure>;
+
+pub(crate) fn unusable_workspace(problem: impl std::fmt::Display) -> Failure {
+    Failure::new(FailureKind::Config, format!("the workspace cannot be used: {problem}"))
+}
 
 /// The files are a model's or a handler's, so nothing in them may make git run a program.
 const SETTINGS: [&str; 8] = [
@@ -62,11 +67,24 @@ impl Workspace {
         if Some(state.last_message.as_str()) == message {
             git.roll_back("HEAD~1").await?;
             state.last_message.clear();
-        } else if state.may_be_dirty {
+        } else if state.may_be_dirty || message.is_some() {
             git.roll_back("HEAD").await?;
         }
         state.may_be_dirty = message.is_some();
         Ok(())
+    }
+
+    /// A commit on no branch, of what a writer has done so far.
+    pub(crate) async fn save(&self, root: &Path, env: &Environment) -> Result<String> {
+        let (_turn, git) = (self.0.lock().await, Git { root, env });
+        git.run(&["add", "--all", "--force"]).await?;
+        git.run(&["commit-tree", "-p", "HEAD", "-m", "unfinished", &git.run(&["write-tree"]).await?]).await
+    }
+
+    /// Makes those changes again, on top of what other writers have committed since.
+    pub(crate) async fn restore(&self, root: &Path, saved: &str, env: &Environment) -> Result {
+        let (_turn, git) = (self.0.lock().await, Git { root, env });
+        git.run(&["cherry-pick", "--no-commit", "-Xtheirs", saved]).await.map(drop)
     }
 
     /// Commits a writer's changes and gives the commit, if there are any; or without a message, rolls them back.
@@ -88,7 +106,7 @@ impl Workspace {
 async fn create(root: &Path, seed: Seed<'_>, env: &Environment) -> Result {
     let draft = root.with_extension("draft");
     let _ = tokio::fs::remove_dir_all(&draft).await;
-    std::fs::create_dir_all(&draft).map_err(|cause| cause.to_string())?;
+    std::fs::create_dir_all(&draft).map_err(unusable_workspace)?;
     let git = Git { root: &draft, env };
     match &seed {
         Seed::Replay(earlier, commits) => {
@@ -108,9 +126,8 @@ async fn create(root: &Path, seed: Seed<'_>, env: &Environment) -> Result {
         }
         Seed::Copy(source) => {
             let (from, to) = (source.to_path_buf(), draft.clone());
-            let copied =
-                tokio::task::spawn_blocking(move || copy(&from, &to)).await.map_err(|cause| cause.to_string())?;
-            copied.map_err(|cause| format!("cannot copy {}: {cause}", source.display()))?;
+            let copied = tokio::task::spawn_blocking(move || copy(&from, &to)).await.map_err(unusable_workspace)?;
+            copied.map_err(|cause| unusable_workspace(format!("cannot copy {}: {cause}", source.display())))?;
         }
         Seed::Empty => {}
     }
@@ -120,7 +137,7 @@ async fn create(root: &Path, seed: Seed<'_>, env: &Environment) -> Result {
         git.run(&["commit", "--quiet", "--allow-empty", "--message", "workspace: baseline"]).await?;
         git.run(&["tag", "--force", "--no-sign", BASELINE]).await?;
     }
-    std::fs::rename(draft, root).map_err(|cause| cause.to_string())
+    std::fs::rename(draft, root).map_err(unusable_workspace)
 }
 
 fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
@@ -167,12 +184,12 @@ impl Git<'_> {
             .kill_on_drop(true)
             .output()
             .await
-            .map_err(|cause| format!("cannot run git: {cause}; install it"))?;
+            .map_err(|cause| unusable_workspace(format!("cannot run git: {cause}; install it")))?;
         let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
         if output.status.success() {
             Ok(text(&output.stdout))
         } else {
-            Err(format!("git {} failed: {}", arguments[0], text(&output.stderr)))
+            Err(unusable_workspace(format!("git {} failed: {}", arguments[0], text(&output.stderr))))
         }
     }
 }

@@ -22,6 +22,7 @@ use crate::workflow::Agent;
 
 /// How long a retry is held back so that it does not overtake the cancel of the attempt before it.
 const CANCEL_HEAD_START: Duration = Duration::from_millis(250);
+const WRITE_RETRY: Duration = Duration::from_millis(250);
 const MAX_LOG_BYTES: usize = 1 << 20;
 const MAX_ERROR_CHARS: usize = 16_000;
 
@@ -194,6 +195,29 @@ impl Attempt {
         self.run.send(Message::Input(Input::Failed(self.id, self.presentable(failure))));
     }
 
+    /// What is written has been paid for, or typed by a person. So it waits in memory until there is disk or a descriptor.
+    async fn write_patiently<T: Send + 'static>(
+        &self,
+        write: impl Fn(&Blobs) -> Result<T, StoreError> + Send + Sync + 'static,
+    ) -> T {
+        let (write, mut is_told) = (Arc::new(write), false);
+        loop {
+            let write = write.clone();
+            match self.runtime.blocking(move |runtime| write(runtime.store.blobs())).await {
+                Ok(written) => return written,
+                Err(error) if !std::mem::replace(&mut is_told, true) => {
+                    tracing::error!("{} waits to store an output: {error}", self.run.info().id);
+                    self.note(Note::Notice(format!("{error}; its output is stored as soon as that is mended")));
+                }
+                Err(_) => tokio::time::sleep(WRITE_RETRY).await,
+            }
+        }
+    }
+
+    fn run_and_callers(&self) -> impl Iterator<Item = LiveRun> {
+        std::iter::successors(Some(self.run.clone()), |run| self.runtime.live_run(run.info().parent?))
+    }
+
     fn mask(&self, text: &str) -> String {
         self.scope.secrets.mask(text).into_owned()
     }
@@ -227,7 +251,10 @@ impl Host for Attempt {
             Note::Cost(mut cost) => {
                 crate::lock(&self.allowance).iter_mut().for_each(|left| *left -= cost.amount.unwrap_or(0.0));
                 *crate::lock(&self.spent) += cost.amount.unwrap_or(0.0);
-                self.run.spend().add(&cost);
+                // A nested run's costs were counted here when they arose.
+                if !matches!(self.scope.workflow.nodes[self.spec].agent, Agent::Child(_)) {
+                    self.run_and_callers().for_each(|run| run.spend().add(&cost));
+                }
                 [&mut cost.model, &mut cost.unit, &mut cost.currency]
                     .into_iter()
                     .flatten()
@@ -265,9 +292,14 @@ impl Host for Attempt {
         if content.raw().len() > max_bytes {
             return Err(too_large(max_bytes));
         }
-        let (scope, is_small) = (self.scope.clone(), Blobs::is_small(&content));
-        let keep = move |runtime: &Runtime| runtime.store.blobs().keep(scope.secrets.mask_json(&content));
-        Ok(if is_small { keep(&self.runtime) } else { self.runtime.blocking(keep).await }?)
+        let scope = self.scope.clone();
+        if Blobs::is_small(&content)
+            && let masked = scope.secrets.mask_json(&content)
+            && Blobs::is_small(&masked)
+        {
+            return Ok(Payload::Inline(masked));
+        }
+        Ok(self.write_patiently(move |blobs| blobs.keep(scope.secrets.mask_json(&content))).await)
     }
 
     async fn fetch(&self, payload: Payload) -> Result<Json, Failure> {
@@ -283,12 +315,7 @@ impl Host for Attempt {
     }
 
     fn budget_left(&self) -> Option<(f64, &'static str)> {
-        let run = self
-            .scope
-            .workflow
-            .budget
-            .filter(|budget| budget.stops)
-            .map(|budget| (budget.max_cost - self.run.spend().known, "run"));
+        let run = self.run_and_callers().filter_map(|run| Some((run.budget_left()?, "run")));
         let node = crate::lock(&self.allowance).map(|left| (left, "node"));
         node.into_iter()
             .chain(run)
@@ -305,7 +332,7 @@ impl Host for Attempt {
     }
 
     async fn write_blob(&self, bytes: Vec<u8>) -> Result<(String, String), Failure> {
-        let sha256 = self.runtime.blocking(move |runtime| runtime.store.blobs().put(&bytes)).await?;
+        let sha256 = self.write_patiently(move |blobs| blobs.put(&bytes)).await;
         let path = self.runtime.store.blobs().path_of(&sha256).to_string_lossy().into_owned();
         Ok((sha256, path))
     }

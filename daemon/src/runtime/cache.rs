@@ -45,8 +45,12 @@ pub(super) fn key_of(call: &Call) -> Result<Option<String>, Failure> {
     let mut config = node.public_config();
     config.sort_keys();
     let settings = ["tools", "output_schema", "repair", "fallbacks", "routing"].map(|key| node.setting(key));
-    let asked =
-        (&call.system_prompt, &call.inputs, Vec::from_iter(call.artifacts.iter().map(describe)), call.context.pass);
+    // What a refused attempt fed back is no part of the request, which the next run makes without it.
+    let (regular, fed) = call.regular_and_fed();
+    let received = regular
+        .iter()
+        .chain(fed.iter().filter(|artifact| call.earlier_failures == 0 || artifact.producer != call.node));
+    let asked = (&call.system_prompt, &call.inputs, Vec::from_iter(received.map(describe)), call.context.pass);
     let all = Json::of(&(
         FORMAT,
         scope.project.root.to_string_lossy(),

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::attempt::{self, Attempt};
 use super::handle::{Command, Message, Port};
 use super::slots::RunSlots;
-use super::webhook::Delivery;
+use super::webhook::{Delivery, Webhook};
 use super::{Brought, Committed, LiveRun, Runtime};
 use crate::adapters::Scope;
 use crate::engine::{Effect, Input, Ledger, Machine};
@@ -34,6 +34,7 @@ pub(super) struct Driver {
     setup: Option<RunSetup>,
     /// Replies that wait for the next commit.
     acknowledgements: Vec<Acknowledgement>,
+    webhook: Option<Box<Webhook>>,
     last_webhook: Option<tokio::task::JoinHandle<()>>,
 }
 
@@ -58,6 +59,7 @@ impl Driver {
             port,
             setup,
             acknowledgements: Vec::new(),
+            webhook: None,
             last_webhook: None,
         }
     }
@@ -70,7 +72,11 @@ impl Driver {
     pub(super) async fn recover(mut self, mut ledger: Ledger) {
         let outcome = match self.await_scope(&mut ledger).await {
             Ok(Some(scope)) => self.drive(ledger, scope).await,
-            other => other.map(drop),
+            other => {
+                let runtime = self.runtime.clone();
+                self.finish(other.map(drop));
+                return runtime.cancel_orphans();
+            }
         };
         self.finish(outcome);
     }
@@ -93,9 +99,10 @@ impl Driver {
             Ok(scope) => return Ok(Some(scope)),
             Err(obstacle) => obstacle,
         };
+        self.webhook = self.runtime.stored_webhook(self.run.info().id).map(Box::new);
         ledger.set_status(Timestamp::now(), RunStatus::Interrupted, Some(obstacle.message.clone()));
         loop {
-            self.commit(ledger, None).await?;
+            self.commit(ledger).await?;
             if ledger.state().progress.status.is_final() {
                 return Ok(None);
             }
@@ -144,6 +151,13 @@ impl Driver {
     }
 
     async fn drive(&mut self, ledger: Ledger, scope: Scope) -> Result<()> {
+        scope
+            .workflow
+            .budget
+            .iter()
+            .filter(|budget| budget.stops)
+            .for_each(|budget| self.run.set_limit(budget.max_cost));
+        self.webhook = Webhook::of(&scope).map(Box::new);
         let scripted = (scope.options.answers.clone(), scope.options.started_by.clone());
         let mut active = Active {
             machine: Machine::new(scope.workflow.clone(), ledger, scripted, Timestamp::now()),
@@ -162,7 +176,7 @@ impl Driver {
             let ledger = active.machine.ledger();
             let is_due = active.draining || notes_due.is_some_and(|due| due <= Instant::now());
             if ledger.is_urgent() || is_due || !self.acknowledgements.is_empty() {
-                self.commit(ledger, Some(&active.scope)).await?;
+                self.commit(ledger).await?;
             }
             notes_due = ledger.has_unstored().then(|| notes_due.unwrap_or_else(|| Instant::now() + NOTE_DELAY));
             let is_over = ledger.state().progress.status.is_final();
@@ -200,23 +214,25 @@ impl Driver {
         });
     }
 
-    async fn commit(&mut self, ledger: &mut Ledger, scope: Option<&Scope>) -> Result<()> {
+    async fn commit(&mut self, ledger: &mut Ledger) -> Result<()> {
         if ledger.has_unstored() {
             let (events, setup, info) = (ledger.take_unstored(), self.setup.take(), self.run.info());
             let (state, started) = (ledger.state(), Instant::now());
-            let delivery = scope.and_then(|scope| Delivery::of(&events, info, state, scope));
+            let delivery = self.webhook.as_ref().and_then(|webhook| Delivery::of(&events, info, state, webhook));
             let (progress, shelved) = (&state.progress, delivery.as_ref().and_then(Delivery::shelved));
             let commit = Commit { info, setup: setup.as_ref(), at: self.position, events: &events, progress, shelved };
             self.position = self.runtime.store.commit(commit).await?;
             self.runtime.metrics.count(&events, state, started.elapsed());
             let before =
                 self.port.publish.send_replace(Committed { progress: progress.clone(), position: self.position });
-            if before.position == 0 || before.progress.status != progress.status {
+            if before.position == 0
+                || (before.progress.status, before.progress.open_questions)
+                    != (progress.status, progress.open_questions)
+            {
                 self.runtime.changes.send_replace(());
             }
-            if let Some((delivery, scope)) = delivery.zip(scope) {
-                let (url, earlier) = (scope.workflow.webhook.clone().unwrap_or_default(), self.last_webhook.take());
-                self.last_webhook = Some(self.runtime.deliver(delivery, url, scope.env.clone(), earlier));
+            if let Some((delivery, webhook)) = delivery.zip(self.webhook.as_deref()) {
+                self.last_webhook = Some(self.runtime.deliver(delivery, webhook.clone(), self.last_webhook.take()));
             }
         }
         self.acknowledgements.drain(..).for_each(|(reply, outcome)| _ = reply.send(outcome));

@@ -62,6 +62,8 @@ struct Shared {
     committed: watch::Receiver<Committed>,
     /// Ahead of what is committed, so that a call can be refused the moment the budget is spent.
     spend: Mutex<Spend>,
+    /// Its budget, if that stops it.
+    limit: OnceLock<f64>,
     /// Made when first needed, since most runs stream nothing.
     tokens: OnceLock<broadcast::Sender<Token>>,
     /// Keeps the first tokens for the client that started the run, which watches a moment later.
@@ -73,7 +75,15 @@ impl LiveRun {
         let (inbox, receiver) = mpsc::unbounded_channel();
         let spend = Mutex::new(committed.progress.spend);
         let (publish, committed) = watch::channel(committed);
-        let shared = Shared { info, inbox, committed, spend, tokens: OnceLock::new(), first_watcher: Mutex::default() };
+        let shared = Shared {
+            info,
+            inbox,
+            committed,
+            spend,
+            limit: OnceLock::new(),
+            tokens: OnceLock::new(),
+            first_watcher: Mutex::default(),
+        };
         let run = Self(Arc::new(shared));
         if streams {
             let receiver = run.tokens();
@@ -106,6 +116,15 @@ impl LiveRun {
 
     pub(super) fn spend(&self) -> MutexGuard<'_, Spend> {
         crate::lock(&self.0.spend)
+    }
+
+    pub(super) fn set_limit(&self, limit: f64) {
+        self.0.limit.get_or_init(|| limit);
+    }
+
+    pub(super) fn budget_left(&self) -> Option<f64> {
+        let limit = self.0.limit.get()?;
+        Some(limit - self.0.committed.borrow().progress.spend.known.max(self.spend().known))
     }
 
     pub(super) fn show_token(&self, node: NodeIndex, text: String) {

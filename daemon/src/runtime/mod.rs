@@ -102,6 +102,7 @@ impl Runtime {
 
     /// Takes up every run that had not ended when the last daemon stopped.
     pub(crate) fn recover(self: &Arc<Self>) -> Result<()> {
+        let mut drivers = Vec::new();
         for id in self.store.unfinished_runs()? {
             let stored = self.store.info(id).and_then(|info| Ok((info, self.store.state(id, LogPosition::MAX)?)));
             let (info, (state, position)) = match stored {
@@ -113,9 +114,22 @@ impl Runtime {
             };
             let (run, port) = LiveRun::new(info, Committed { progress: state.progress.clone(), position }, false);
             crate::lock(&self.live).insert(id, run.clone());
-            self.tasks.spawn(Driver::new(self.clone(), run, port, None).recover(Ledger::new(state)));
+            drivers.push((Driver::new(self.clone(), run, port, None), Ledger::new(state)));
         }
+        // A run must find its nested runs live from its first step.
+        drivers.into_iter().for_each(|(driver, ledger)| _ = self.tasks.spawn(driver.recover(ledger)));
+        self.cancel_orphans();
         self.resume_webhooks()
+    }
+
+    /// Cancels the nested runs whose parent ended without doing so, as at a crash.
+    fn cancel_orphans(&self) {
+        let runs = if self.stopping.is_cancelled() { Vec::new() } else { self.live_runs() };
+        for run in
+            runs.into_iter().filter(|run| run.info().parent.is_some_and(|parent| self.live_run(parent).is_none()))
+        {
+            self.tasks.spawn(async move { run.cancel().await });
+        }
     }
 
     /// A run that has not ended.

@@ -8,8 +8,8 @@ use super::attempt::{Attempt, fetch_all};
 use super::{cache, checks};
 use crate::adapters::{Adapter, Call, Reply};
 use crate::engine::{Input, Verdict};
-use crate::model::{Answer, Failure, FailureKind, Json, Note, Output, Payload, Question, QuestionKind};
-use crate::project::Seed;
+use crate::model::{Answer, Context, Failure, FailureKind, Json, Note, Output, Payload, Question, QuestionKind};
+use crate::project::{Seed, unusable_workspace};
 use crate::workflow::{Access, OutputSchema, WorkspaceSource};
 
 /// The continuation of the question that a loop asks at its limit.
@@ -55,7 +55,7 @@ impl Attempt {
         if let Some((root, message)) = call.workspace.as_ref().zip(commit) {
             let stands = matches!(reply, Ok(Reply::Outputs(_))) && misfit.is_none();
             let made = call.scope.workspace.leave(root, stands.then_some(&message), &call.scope.env).await;
-            made.map_err(unusable_workspace)?.into_iter().for_each(|commit| call.host.note(Note::Committed(commit)));
+            made?.into_iter().for_each(|commit| call.host.note(Note::Committed(commit)));
         }
         let mut outputs = match reply? {
             Reply::Outputs(outputs) => outputs,
@@ -101,7 +101,7 @@ impl Attempt {
         };
         let message =
             (access == Access::Write).then(|| format!("node: {}\n\npass {}", call.id().trim(), call.context.pass + 1));
-        scope.workspace.enter(&root, seed, message.as_deref(), &scope.env).await.map_err(unusable_workspace)?;
+        scope.workspace.enter(&root, seed, message.as_deref(), &scope.env).await?;
         call.workspace = Some(root);
         Ok(message)
     }
@@ -113,7 +113,9 @@ impl Attempt {
                     true => subject.pick(&outputs, |output| &output.kind).map(|output| output.content.clone()),
                     false => stored.clone(),
                 });
-            if !edge.when.holds(&fetch_all(&self.runtime, subjects.collect()).await?) {
+            if call.context.repeats == Context::NO_LOOPS
+                || !edge.when.holds(&fetch_all(&self.runtime, subjects.collect()).await?)
+            {
                 continue;
             }
             if call.context.repeats < edge.max_repeats {
@@ -133,8 +135,4 @@ impl Attempt {
         }
         Ok(Input::Produced(self.id, outputs, Verdict::Accepted))
     }
-}
-
-fn unusable_workspace(problem: String) -> Failure {
-    Failure::new(FailureKind::Config, format!("the workspace cannot be used: {problem}"))
 }

@@ -12,9 +12,9 @@ use crate::adapters::Scope;
 use crate::engine::{Ledger, Machine};
 use crate::gateway::GatewayFile;
 use crate::http::NETWORK_VARIABLES;
-use crate::model::{Json, Provider, RunId, RunInfo, RunSetup, Snapshot, Timestamp, sha256_hex, short_hash};
+use crate::model::{Json, Provider, RunId, RunInfo, RunSetup, Snapshot, Timestamp, sha256_hex};
 use crate::project::{Secrets, Variables};
-use crate::workflow::{Agent, Node, SETTINGS, WEBHOOK_URL};
+use crate::workflow::{Node, SETTINGS, WEBHOOK_URL};
 
 /// A run that is ready to start.
 pub(crate) struct Prepared {
@@ -128,6 +128,12 @@ impl Runtime {
             masked,
             settings,
             options: scope.options.clone(),
+            webhook: scope
+                .workflow
+                .webhook
+                .as_ref()
+                .map(|url| scope.secrets.mask(url).into_owned())
+                .filter(|url| !url.contains('@')),
         };
         Ok(Prepared { ledger: plan(&info, &scope), info, setup, scope })
     }
@@ -141,20 +147,12 @@ impl Runtime {
 fn plan(info: &RunInfo, scope: &Scope) -> Ledger {
     let mut modules = BTreeMap::new();
     let describe = |node: &Node| {
-        let mut definition = scope.workflow.definition_of(node, &scope.secrets);
-        if let Agent::Child(file) = &node.agent {
-            let read = |file| std::fs::read_to_string(file).unwrap_or_default();
-            let is_named = |file: &PathBuf| {
-                scope.workflow.nodes.iter().any(|node| matches!(&node.agent, Agent::Child(named) if named == file))
-            };
-            let files = || scope.workflow.children.iter().filter(|&other| other == file || !is_named(other));
+        let mut definition = scope.definition_of(node);
+        if node.uses_python() {
             definition.code = modules
-                .entry(vec![node.uri.clone()])
-                .or_insert_with(|| Some(short_hash(&String::from_iter(files().map(read)))))
+                .entry(Vec::from_iter(node.python_paths().cloned()))
+                .or_insert_with(|| scope.code_of(node))
                 .clone();
-        } else if node.uses_python() {
-            definition.code =
-                modules.entry(node.python_paths().cloned().collect()).or_insert_with(|| scope.code_of(node)).clone();
         }
         (scope.secrets.mask(&node.uri).into_owned(), definition)
     };

@@ -1,6 +1,6 @@
 //! Tells a URL that a run has ended or waits. A call is stored with its event, and removed once it has been made.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use tokio::task::JoinHandle;
 use super::Runtime;
 use crate::adapters::Scope;
 use crate::http::transport_failure;
-use crate::model::{Change, Event, RunInfo, RunState, RunStatus, excerpt, hex};
+use crate::model::{Change, Event, Phase, RunId, RunInfo, RunState, RunStatus, excerpt, hex};
 use crate::project::{Environment, Project, Secrets, Variables};
 use crate::store::{Shelf, Shelved};
 use crate::workflow::WEBHOOK_SECRET;
@@ -32,16 +32,43 @@ pub(super) struct Delivery {
     folder: PathBuf,
 }
 
+/// Where a run reports to.
+#[derive(Clone)]
+pub(super) struct Webhook {
+    url: String,
+    masked_url: String,
+    env: Environment,
+    folder: PathBuf,
+}
+
+impl Webhook {
+    pub(super) fn of(scope: &Scope) -> Option<Self> {
+        let url = scope.workflow.webhook.clone()?;
+        Some(Self {
+            masked_url: scope.secrets.mask(&url).into_owned(),
+            url,
+            env: scope.env.clone(),
+            folder: scope.project.folder.clone(),
+        })
+    }
+}
+
 impl Delivery {
-    pub(super) fn of(events: &[Event], info: &RunInfo, state: &RunState, scope: &Scope) -> Option<Self> {
-        let url = scope.workflow.webhook.as_ref().filter(|_| info.eval.is_none() && info.parent.is_none())?;
-        let Event(at, _) = events.iter().rfind(|Event(_, change)| matches!(change, Change::StatusChanged { .. }))?;
+    pub(super) fn of(events: &[Event], info: &RunInfo, state: &RunState, webhook: &Webhook) -> Option<Self> {
         let progress = &state.progress;
-        let event = match progress.status {
-            RunStatus::Running | RunStatus::Partial => return None,
-            RunStatus::OverBudget => "budget_exceeded".to_owned(),
-            status => name_of(status),
+        let name_for = |Event(at, change): &Event| match change {
+            _ if info.eval.is_some() || info.parent.is_some() => None,
+            // Other branches may run on for hours, so a question is told of at once.
+            Change::Asked { node, .. } if state.nodes[*node].phase == Phase::Asking => {
+                Some((*at, "waiting".to_owned()))
+            }
+            Change::StatusChanged { status: RunStatus::Running | RunStatus::Waiting, .. } => None,
+            Change::StatusChanged { status, .. } => {
+                Some((*at, name_of(status).replace("over_budget", "budget_exceeded")))
+            }
+            _ => None,
         };
+        let (at, event) = events.iter().rev().find_map(name_for)?;
         let mut data = json!({
             "status": progress.status,
             "total_cost": progress.spend.known,
@@ -53,26 +80,28 @@ impl Delivery {
         if progress.status == RunStatus::OverBudget {
             data["max_cost"] = info.budget.into();
         }
-        if progress.status == RunStatus::Waiting {
-            let open = (0..state.questions.len()).filter(|&question| state.is_open(question));
+        if event == "waiting" {
+            let open = (0..state.questions.len()).rev().filter(|&question| state.is_open(question));
             data["question_ids"] = open.take(20).map(|question| state.question_id(question)).collect();
         }
         let body = json!({
             "event": format!("run.{event}"),
-            "timestamp": binex_proto::Timestamp::from(*at),
+            "timestamp": binex_proto::Timestamp::from(at),
             "run_id": info.name(),
             "workflow_name": excerpt(&info.workflow_name, 200),
             "data": data,
         })
         .to_string();
-        let mac =
-            scope.env.setting(WEBHOOK_SECRET).and_then(|key| Hmac::<sha2::Sha256>::new_from_slice(key.as_bytes()).ok());
+        let mac = webhook
+            .env
+            .setting(WEBHOOK_SECRET)
+            .and_then(|key| Hmac::<sha2::Sha256>::new_from_slice(key.as_bytes()).ok());
         Some(Self {
             id: format!("{}-{}", info.id, state.event_count),
-            url: scope.secrets.mask(url).into_owned(),
+            url: webhook.masked_url.clone(),
             signature: mac.map(|mac| format!("sha256={}", hex(&mac.chain_update(&body).finalize().into_bytes()))),
             body,
-            folder: scope.project.folder.clone(),
+            folder: webhook.folder.clone(),
         })
     }
 
@@ -86,8 +115,7 @@ impl Runtime {
     pub(super) fn deliver(
         self: &Arc<Self>,
         delivery: Delivery,
-        url: String,
-        env: Environment,
+        Webhook { url, env, .. }: Webhook,
         earlier: Option<JoinHandle<()>>,
     ) -> JoinHandle<()> {
         let runtime = self.clone();
@@ -118,24 +146,39 @@ impl Runtime {
         }
     }
 
+    /// `None` if the URL holds a secret that no `.env` has.
+    fn webhook_from_files(&self, masked_url: &str, folder: &Path) -> Option<Webhook> {
+        let env = self.environments.assemble(&Project::around(folder), &Variables::new()).unwrap_or_default();
+        let url = env
+            .0
+            .iter()
+            .fold(masked_url.to_owned(), |url, (name, value)| url.replace(&Secrets::marker(name), value.trim()));
+        (!url.contains("<redacted ")).then(|| Webhook {
+            url,
+            masked_url: masked_url.to_owned(),
+            env,
+            folder: folder.to_owned(),
+        })
+    }
+
+    /// For a run whose workflow cannot be loaded.
+    pub(super) fn stored_webhook(&self, run: RunId) -> Option<Webhook> {
+        let setup = self.store.setup(run).ok()?;
+        self.webhook_from_files(setup.webhook.as_ref()?, &setup.folder)
+    }
+
     /// A call whose URL needs a secret that no `.env` has stays stored, for a later start.
     pub(super) fn resume_webhooks(self: &Arc<Self>) -> Result<()> {
         let mut pending: Vec<Delivery> = self.store.all(Shelf::Outbox)?;
         pending.sort_by_key(|delivery| (delivery.id.len(), delivery.id.clone()));
         let mut latest = std::collections::HashMap::new();
         for delivery in pending {
-            let env =
-                self.environments.assemble(&Project::around(&delivery.folder), &Variables::new()).unwrap_or_default();
-            let url = env
-                .0
-                .iter()
-                .fold(delivery.url.clone(), |url, (name, value)| url.replace(&Secrets::marker(name), value.trim()));
-            if url.contains("<redacted ") {
+            let Some(webhook) = self.webhook_from_files(&delivery.url, &delivery.folder) else {
                 tracing::warn!("webhook {} waits for the secret in its URL to be in a .env file", delivery.id);
                 continue;
-            }
+            };
             let run = delivery.id.split('-').next().unwrap_or_default().to_owned();
-            let sending = self.deliver(delivery, url, env, latest.remove(&run));
+            let sending = self.deliver(delivery, webhook, latest.remove(&run));
             latest.insert(run, sending);
         }
         Ok(())

@@ -12,11 +12,15 @@ use super::runs::load;
 use super::start::Extras;
 use crate::adapters::{Adapter, Call, Reply};
 use crate::model::{
-    Answerer, Cost, Failure, FailureKind, Json, KeyedRequest, Note, Output, Question, RunId, RunState, RunStatus,
+    Answer, Answerer, Cost, Failure, FailureKind, Json, KeyedRequest, Note, Output, Question, QuestionKind, RunId,
+    RunState, RunStatus,
 };
 use crate::project::Secrets;
 use crate::runtime::{Brought, LiveRun};
 use crate::workflow::Agent;
+
+/// The continuation of the question about a run that is interrupted.
+const HELD: &str = "held";
 
 pub(super) struct ChildAdapter(pub(super) Arc<Service>);
 
@@ -83,6 +87,24 @@ impl ChildAdapter {
         result_of(call, &state).await.map(Reply::Outputs)
     }
 
+    /// The run that the node's last attempt left unfinished, here or in the run that this one resumes.
+    async fn unfinished_before(&self, call: &Call) -> Result<Option<RunId>, Error> {
+        fn last_child<'a>(notes: impl DoubleEndedIterator<Item = &'a Note>) -> Option<RunId> {
+            notes.rev().find_map(|note| if let Note::Child(run, _) = note { Some(*run) } else { None })
+        }
+        let mut earlier = last_child(call.context.saved.iter());
+        if let Some(old) = self.0.runtime.store.info(call.run)?.resumed_from.filter(|_| earlier.is_none()) {
+            let (id, pass) = (call.id().to_owned(), call.context.pass);
+            let find = move |state: &RunState| {
+                let node = Some(&state.nodes[state.node_named(&id)?]).filter(|node| node.pass == pass)?;
+                last_child(node.current_attempts().iter().flat_map(|attempt| &attempt.notes))
+            };
+            earlier = self.0.read_state(old, find).await?;
+        }
+        Ok(earlier
+            .filter(|&id| self.0.runtime.committed(id).is_ok_and(|it| it.progress.status != RunStatus::Completed)))
+    }
+
     async fn launch(&self, call: &Call) -> Result<RunId, Failure> {
         let (scope, Agent::Child(path)) = (&call.scope, &call.node().agent) else {
             unreachable!("only workflow:// nodes are given to this adapter")
@@ -111,6 +133,10 @@ impl ChildAdapter {
             started_by: Some(scope.options.started_by.clone()),
             ..Extras::default()
         };
+        let (request, extras) = match self.unfinished_before(call).await.map_err(failure_of)? {
+            Some(earlier) => self.0.continuing(earlier, request, extras).await.map_err(failure_of)?,
+            None => (request, extras),
+        };
         let (service, turn) = (self.0.clone(), self.0.turns.take(&self.key_of(call)).await);
         let launched = tokio::spawn(async move { (service.launch(request, extras).await, turn).0 }).await;
         Ok(launched.map_err(|cause| Error::internal(cause.to_string())).flatten().map_err(failure_of)?.info().id)
@@ -131,6 +157,13 @@ async fn follow(call: &Call, run: &LiveRun, relayed: &mut usize) -> Result<Optio
         // If it has ended meanwhile, its end says what became of it.
         let _ = run.answer(number, answer, Answerer { user: call.run.to_string(), client: "workflow".into() }).await;
     }
+    if call.continuation == Some(Json::of(HELD)) {
+        let _ = if matches!(call.answer, Some(Answer::Decision { approved: true, .. })) {
+            run.release().await
+        } else {
+            run.cancel().await
+        };
+    }
     let mut seen = 0;
     loop {
         let committed =
@@ -148,17 +181,21 @@ async fn follow(call: &Call, run: &LiveRun, relayed: &mut usize) -> Result<Optio
         *relayed += costs.len();
         costs.into_iter().for_each(|cost| call.host.note(Note::Cost(cost)));
         call.host.progress();
-        // The run stops by itself when it passes what was left at its start. This is for what others have spent since.
-        if let Err(failure) = call.host.may_spend()
-            && run.cancel().await.is_ok()
-        {
-            return Err(failure);
-        }
         if question.is_some() {
             return Ok(question);
         }
         if progress.status == RunStatus::Interrupted {
-            call.notice(format!("{}; see `binex status {}`", progress.reason.unwrap_or_default(), run.info().id));
+            let text = format!(
+                "In {}, {}. Run it again? If not, this node fails.",
+                run.info().id,
+                progress.reason.unwrap_or_default()
+            );
+            return Ok(Some(Question {
+                kind: QuestionKind::Approval,
+                text,
+                context: Vec::new(),
+                continuation: Some(Json::of(HELD)),
+            }));
         }
     }
 }

@@ -68,7 +68,10 @@ fn freeze(runtime: &Runtime, request: &api::FreezeRequest) -> Result<api::Frozen
     let unusable = |problem: String| Error::conflict(problem).with_hint("`binex freeze FILE` writes a lockfile");
     let text = crate::document::read_text(&path, 4 * scope.config.limits.file_bytes)
         .map_err(|error| unusable(error.message))?;
-    let locked = serde_json::from_str::<Value>(&text).ok().filter(|lock| lock["version"] == 1);
+    let broken = |cause| {
+        Error::conflict(format!("{} is not JSON: {cause}", path.display())).with_hint("restore it from version control")
+    };
+    let locked = Some(serde_json::from_str::<Value>(&text).map_err(broken)?).filter(|lock| lock["version"] == 1);
     let locked = locked
         .as_ref()
         .and_then(|lock| lock["nodes"].as_object())

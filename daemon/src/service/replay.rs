@@ -93,11 +93,41 @@ impl Service {
         if let Some(api::Caller { cwd, env }) = wanted.caller {
             (start.cwd, start.env) = (cwd, env);
         }
-        let no_clean_up = Some(self.runtime.upkeep.clone().read_owned().await);
-        let inherit =
-            move |runtime: &Runtime| inherit(runtime, id, &mut start, forking, overrides).map(|extras| (start, extras));
-        let (start, extras) = self.runtime.blocking(inherit).await?;
-        self.start_with(start, Extras { no_clean_up, ..extras }).await
+        let (start, extras) = self.inherit_from(id, start, forking, overrides, Extras::default()).await?;
+        self.start_with(start, extras).await
+    }
+
+    /// A start that reuses what an earlier run finished, unless that has been edited.
+    pub(super) async fn continuing(
+        &self,
+        id: RunId,
+        start: api::StartRunRequest,
+        extras: Extras,
+    ) -> Result<(api::StartRunRequest, Extras)> {
+        self.inherit_from(
+            id,
+            start,
+            Forking { from: None, kind: Kind::Changed, changed: Vec::new() },
+            BTreeMap::new(),
+            extras,
+        )
+        .await
+    }
+
+    async fn inherit_from(
+        &self,
+        id: RunId,
+        mut start: api::StartRunRequest,
+        forking: Forking,
+        overrides: BTreeMap<String, Override>,
+        base: Extras,
+    ) -> Result<(api::StartRunRequest, Extras)> {
+        let base = Extras { no_clean_up: Some(self.runtime.upkeep.clone().read_owned().await), ..base };
+        self.runtime
+            .blocking(move |runtime| {
+                inherit(runtime, id, &mut start, forking, overrides, base).map(|extras| (start, extras))
+            })
+            .await
     }
 }
 
@@ -108,6 +138,7 @@ fn inherit(
     start: &mut api::StartRunRequest,
     forking: Forking,
     new: BTreeMap<String, Override>,
+    base: Extras,
 ) -> Result<Extras> {
     let (info, setup, state) = (runtime.store.info(id)?, runtime.store.setup(id)?, load(runtime, id)?);
     if info.is_imported() || info.is_from_python_binex() && info.workflow_path.is_none() {
@@ -164,7 +195,7 @@ fn inherit(
         stored,
         inherited_answers: answers,
         parent: Some(Parent { state, forking, commits }),
-        ..Extras::default()
+        ..base
     })
 }
 
@@ -222,7 +253,8 @@ pub(super) fn apply(prepared: &mut Prepared, Parent { state: old, forking, mut c
         return Err(Error::conflict(format!("nothing has changed since {}, and nothing is left to run", old.id))
             .with_hint("pass --from NODE"));
     }
-    if prepared.scope.workflow.workspace.is_some() {
+    let mut nodes = prepared.scope.workflow.nodes.iter().zip(&prepared.ledger.state().nodes);
+    if nodes.any(|(spec, node)| spec.workspace.is_some() && node.reused_from.is_some()) {
         let reused = commits_of(prepared.ledger.state(), |_| true);
         commits.retain(|commit| reused.contains(commit));
         prepared.take_workspace_from(old.id, commits);
@@ -244,9 +276,9 @@ fn nodes_named(state: &RunState, id: &str, old: &RunState) -> Result<std::ops::R
     if let Some((first, last)) = state.nodes.iter().position(is_meant).zip(state.nodes.iter().rposition(is_meant)) {
         return Ok(first..last + 1 + usize::from(state.nodes[last].plan.worker_agent.is_some()));
     }
-    if let Some((parent, _)) = old.node_named(id).and_then(|node| old.nodes[node].plan.item) {
-        return Err(Error::invalid(format!("`{id}` is one worker, and cannot be changed alone"))
-            .with_hint(format!("change `{}`", old.nodes[parent].plan.id)));
+    if let Some((list, _)) = id.split_once("::").filter(|_| old.node_named(id).is_some()) {
+        return Err(Error::invalid(format!("`{id}` is one worker, and cannot run alone in this replay"))
+            .with_hint(format!("name `{list}`")));
     }
     let near = crate::document::nearest(id, state.nodes.iter().map(|node| node.plan.id.as_str()));
     Err(Error {

@@ -44,6 +44,11 @@ type Files = BTreeMap<PathBuf, Option<String>>;
 impl Service {
     pub(crate) async fn add_schedule(&self, request: api::ScheduleRequest) -> Result<api::ScheduleList> {
         let (path, asked) = (path_of(&request), request.clone());
+        if path.parent().is_none() {
+            return Err(
+                Error::invalid("`path` must name a workflow or a folder of them").with_hint("give an absolute path")
+            );
+        }
         let check = move |runtime: &Runtime| {
             let zone = asked.timezone.as_deref().map(zone_named).transpose()?.and(asked.timezone);
             if !path.is_dir() {

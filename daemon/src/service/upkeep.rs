@@ -56,7 +56,7 @@ impl Service {
     pub(crate) async fn back_up(&self, request: api::BackupRequest) -> Result<api::Backup> {
         let path = Path::new(&request.caller.unwrap_or_default().cwd).join(request.path);
         if path.is_relative() || path.exists() {
-            return Err(Error::invalid(format!("{} exists already, or is not absolute", path.display()))
+            return Err(Error::invalid(format!("`{}` exists already, or is not an absolute path", path.display()))
                 .with_hint("name a new file"));
         }
         let no_clean_up = self.runtime.upkeep.clone().read_owned().await;

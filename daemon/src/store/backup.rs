@@ -1,15 +1,14 @@
 //! A home as one tar file: its records, blobs, workspaces and `config.yaml`, but neither `.env` nor the token.
 
 use std::fs::File;
-use std::io::BufWriter;
+use std::io::{BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
 use super::{FORMAT, Generation, Result, Store, StoreError, check_format, require_format, sync_folder, write_durably};
-use crate::model::sha256_hex;
 
-/// The last entry, by which a file that was cut short is known. It holds the format.
+/// The last entry. It holds the format, and a hash of all before it.
 const SEAL: &str = "binex-backup";
 const FOLDERS: [&str; 2] = ["blobs", "workspaces"];
 const CONFIG: &str = "config.yaml";
@@ -30,13 +29,14 @@ impl Store {
                 _ => {}
             }
         }
-        let config = std::fs::read(self.home.join(CONFIG)).ok().map(|text| (CONFIG, text));
-        for (name, text) in config.into_iter().chain([(SEAL, format!("{FORMAT}\n").into_bytes())]) {
-            let mut header = tar::Header::new_gnu();
-            header.set_size(text.len() as u64);
-            header.set_mode(0o600);
-            archive.append_data(&mut header, name, &text[..])?;
+        if self.home.join(CONFIG).exists() {
+            archive.append_file(CONFIG, &mut File::open(self.home.join(CONFIG))?)?;
         }
+        archive.get_mut().flush()?;
+        let (seal, mut header) = (format!("{FORMAT} {}\n", hash_of(draft.path(), u64::MAX)?), tar::Header::new_gnu());
+        header.set_size(seal.len() as u64);
+        header.set_mode(0o600);
+        archive.append_data(&mut header, SEAL, seal.as_bytes())?;
         archive.into_inner()?.into_inner().map_err(|cause| cause.into_error())?.sync_all()?;
         let file = draft.persist_noclobber(path)?;
         sync_folder(&path.with_file_name(""))?;
@@ -64,14 +64,23 @@ pub(crate) fn restore(home: &Path, backup: &Path) -> Result<Option<PathBuf>> {
 fn unpack(backup: &Path, to: &Path) -> Result<()> {
     let unusable =
         |why: &dyn std::fmt::Display| StoreError(format!("{} is not a whole Binex backup: {why}", backup.display()));
-    File::open(backup).and_then(|file| tar::Archive::new(file).unpack(to)).map_err(|cause| unusable(&cause))?;
-    require_format(&std::fs::read_to_string(to.join(SEAL)).map_err(|_| unusable(&"its last entry is missing"))?)?;
-    for blob in std::fs::read_dir(to.join("blobs"))?.flatten().filter(|blob| blob.file_name().len() == 64) {
-        if blob.file_name() != *sha256_hex(&std::fs::read(blob.path())?) {
-            return Err(unusable(&format!("blob {} is damaged", blob.file_name().display())));
-        }
+    let find_seal = || {
+        let mut archive = tar::Archive::new(File::open(backup)?);
+        let last = archive.entries_with_seek()?.flatten().find(|entry| &*entry.path_bytes() == SEAL.as_bytes());
+        let last = last.ok_or(std::io::Error::other("its last entry is missing"))?;
+        std::io::Result::Ok((last.raw_header_position(), std::io::read_to_string(last.take(100))?))
+    };
+    let (length, seal) = find_seal().map_err(|cause| unusable(&cause))?;
+    let (format, hash) = seal.trim().split_once(' ').unwrap_or((&seal, ""));
+    require_format(format)?;
+    if hash != hash_of(backup, length)? {
+        return Err(unusable(&"it is damaged"));
     }
-    Ok(())
+    Ok(tar::Archive::new(File::open(backup)?).unpack(to)?)
+}
+
+fn hash_of(path: &Path, length: u64) -> std::io::Result<String> {
+    Ok(blake3::Hasher::new().update_reader(File::open(path)?.take(length))?.finalize().to_string())
 }
 
 /// A store that cannot be opened, the usual reason to restore, is moved aside as it is.

@@ -55,6 +55,11 @@ impl Generation {
     }
 
     pub(super) fn open(folder: PathBuf) -> Result<Self> {
+        // sled would take a snapshot that a crash has cut short for a whole one.
+        let files = std::fs::read_dir(&folder).into_iter().flatten().flatten().map(|file| file.path());
+        files
+            .filter(|path| path.extension().is_some_and(|it| it == "generating"))
+            .try_for_each(std::fs::remove_file)?;
         let db = sled::Config::new().path(&folder).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()?;
         let is_first = folder.ends_with(PREFIX);
         Ok(Self { db, file: File::open(folder.join("db"))?, folder, is_current: is_first.into() })

@@ -29,7 +29,8 @@ impl Workflow {
             .back_edges
             .iter()
             .map(|edge| (&self.nodes[edge.targets[0]].id, edge.when.describe(&name_of), edge.max_repeats));
-        let list = node.fan_out.as_ref().map(|fan_out| &self.nodes[fan_out.source].id);
+        let list = node.fan_out.as_ref().map(|fan_out| (&self.nodes[fan_out.source].id, fan_out.fails_fast));
+        let files = self.workspace.as_ref().filter(|_| node.workspace.is_some());
         let mut after: Vec<_> = node.after.iter().map(|&index| &self.nodes[index].id).collect();
         after.sort();
         let when = node.when.as_ref().map(|when| when.describe(&name_of));
@@ -44,6 +45,7 @@ impl Workflow {
                 address,
                 Vec::from_iter(loops),
                 list,
+                files,
                 settings(&["assertions", "item_key"]),
             ))),
             code: None,

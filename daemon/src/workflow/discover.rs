@@ -40,7 +40,18 @@ fn is_searched(entry: &DirEntry) -> bool {
 fn describe(path: &Path, limits: Limits) -> Option<WorkflowEntry> {
     let format = Format::of(path)?;
     let text = document::read_text(path, limits.file_bytes).ok().filter(|text| text.contains("nodes"))?;
-    let root = document::parse(&text, format, limits.file_bytes, &mut Findings::default())?;
+    let Some(root) = document::parse(&text, format, limits.file_bytes, &mut Findings::default()) else {
+        // A scheduled workflow that has been broken must not drop out of sight.
+        let schedule = Some(text.lines().find_map(|line| line.strip_prefix("schedule:"))?.trim().to_owned());
+        let (name, path) = (path.file_stem()?.to_string_lossy().into_owned(), path.to_string_lossy().into_owned());
+        return Some(WorkflowEntry {
+            name,
+            path,
+            schedule,
+            description: "This file is not well formed.".into(),
+            nodes: 0,
+        });
+    };
     let text_of = |key| root.get(key)?.as_written().map(String::from);
     Some(WorkflowEntry {
         nodes: root.get("nodes")?.as_map()?.len() as u32,

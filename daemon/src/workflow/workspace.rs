@@ -10,6 +10,7 @@ pub(crate) enum Access {
     Write,
 }
 
+#[derive(serde::Serialize)]
 pub(crate) enum WorkspaceSource {
     Empty,
     Copy(String),

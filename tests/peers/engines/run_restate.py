@@ -38,11 +38,11 @@ async def main():
                 async with http.post(url, json=body) as reply:
                     await reply.read()
 
-            def prepare(layers):
-                return lambda: post(f"http://127.0.0.1:{ingress}/bench/layered", layers)
+            def prepare(layers, callee):
+                return lambda: post(f"http://127.0.0.1:{ingress}/bench/layered", [layers, callee])
 
             await until(lambda: post(f"http://127.0.0.1:{admin}/deployments", {"uri": f"http://127.0.0.1:{service}"}))
-            await until(prepare([1]))
+            await until(prepare([1], ""))
             await measure(prepare)
 
 

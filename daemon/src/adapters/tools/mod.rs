@@ -86,19 +86,18 @@ impl Tools {
                 access == Access::Write || !matches!(offer.handler, Handler::BuiltIn(BuiltIn::WriteFile))
             });
         }
+        let mut changes = None;
         for note in &call.context.saved {
             if let Note::Tool(stored) = note
                 && let Ok(done) = serde_json::from_str::<ToolCall>(call.host.fetch(stored.clone()).await?.raw())
             {
-                // A workspace is rolled back whenever its writer stops short.
-                if call.workspace.is_some() && done.name == "write_file" && !done.is_error {
-                    toolbox
-                        .invoke(&done.name, &done.arguments)
-                        .await
-                        .map_err(|problem| Failure::new(FailureKind::Internal, problem))?;
-                }
+                changes = done.workspace.clone();
                 toolbox.finished.insert((done.round, done.position), done);
             }
+        }
+        // A workspace is rolled back whenever its writer stops short.
+        if let Some((root, saved)) = call.workspace.as_ref().zip(changes) {
+            call.scope.workspace.restore(root, &saved, &call.scope.env).await?;
         }
         Ok(toolbox)
     }
@@ -164,39 +163,37 @@ impl<'a> Toolbox<'a> {
         (!self.offers.is_empty()).then(|| self.offers.iter().map(describe).collect())
     }
 
-    /// Makes the calls that it may, side by side. The person is asked about the others, one at a time.
+    /// Makes the calls side by side, up to the first about which the person must be asked.
     pub(super) async fn run_round(&self, round: usize, wishes: &[&Wish]) -> Result<Round, Failure> {
-        let settling: Vec<_> =
-            wishes.iter().enumerate().map(|(position, wish)| self.settle(round, position, wish)).collect();
-        let results: Vec<_> = futures_util::stream::iter(settling).buffered(CALLS_AT_ONCE).try_collect().await?;
-        let mut responses = Vec::new();
-        for (position, (wish, result)) in wishes.iter().zip(results).enumerate() {
-            let Some(result) = result else {
-                return Ok(Round::Asks(Question {
-                    kind: QuestionKind::Approval,
-                    text: format!("May the model call `{}`?", wish.fn_name),
-                    context: vec![("arguments".into(), self.call.host.keep(Json::of(&wish.fn_arguments)).await?)],
-                    continuation: Some(Json::of(&(round, position))),
-                }));
-            };
-            responses.push(ToolResponse::from_tool_call(wish, result));
-        }
-        Ok(Round::Done(responses))
+        let must_ask = |&position: &usize| {
+            let is_guarded = self.offers.get(&wishes[position].fn_name).is_some_and(|offer| offer.needs_approval);
+            is_guarded && !self.finished.contains_key(&(round, position)) && self.answer_for(round, position).is_none()
+        };
+        let next = (0..wishes.len()).find(must_ask).unwrap_or(wishes.len());
+        let settling: Vec<_> = (0..next).map(|position| self.settle(round, position, wishes[position])).collect();
+        let responses = futures_util::stream::iter(settling).buffered(CALLS_AT_ONCE).try_collect().await?;
+        let Some(wish) = wishes.get(next) else { return Ok(Round::Done(responses)) };
+        Ok(Round::Asks(Question {
+            kind: QuestionKind::Approval,
+            text: format!("May the model call `{}`?", wish.fn_name),
+            context: vec![("arguments".into(), self.call.host.keep(Json::of(&wish.fn_arguments)).await?)],
+            continuation: Some(Json::of(&(round, next))),
+        }))
     }
 
-    /// `None` if the call waits for an approval.
-    async fn settle(&self, round: usize, position: usize, wish: &Wish) -> Result<Option<String>, Failure> {
+    fn answer_for(&self, round: usize, position: usize) -> Option<&Answer> {
+        self.call.answer.as_ref().filter(|_| self.call.continuation == Some(Json::of(&(round, position))))
+    }
+
+    async fn settle(&self, round: usize, position: usize, wish: &Wish) -> Result<ToolResponse, Failure> {
         if let Some(done) = self.finished.get(&(round, position)) {
-            return Ok(Some(done.result.clone()));
+            return Ok(ToolResponse::from_tool_call(wish, &done.result));
         }
         let (call, name, started) = (self.call, &wish.fn_name, Instant::now());
         let arguments =
             if wish.fn_arguments.is_null() || wish.fn_arguments == "" { json!({}) } else { wish.fn_arguments.clone() };
-        let is_guarded = self.offers.get(name).is_some_and(|offer| offer.needs_approval);
-        let answer = call.answer.as_ref().filter(|_| call.continuation == Some(Json::of(&(round, position))));
-        let outcome = match answer {
+        let outcome = match self.answer_for(round, position) {
             _ if !arguments.is_object() => Err(format!("the arguments are not a JSON object: {arguments}")),
-            None if is_guarded => return Ok(None),
             None | Some(Answer::Decision { approved: true, .. }) => {
                 let late = |_| Err(format!("no result within {} s", call.time_limit().as_secs()));
                 tokio::time::timeout(call.time_limit(), self.invoke(name, &arguments)).await.unwrap_or_else(late)
@@ -216,6 +213,15 @@ impl<'a> Toolbox<'a> {
         let (is_error, latency_ms) = (outcome.is_err(), started.elapsed().as_millis() as u64);
         let result =
             call.scope.secrets.mask(&outcome.unwrap_or_else(|problem| format!("Error: {problem}"))).into_owned();
+        // The turn keeps a writer's saves in the order of their records.
+        let (workspace, _turn) = match call.workspace.as_ref().filter(|_| call.node().workspace == Some(Access::Write))
+        {
+            Some(root) => {
+                let turn = self.files.lock().await;
+                (Some(call.scope.workspace.save(root, &call.scope.env).await?), Some(turn))
+            }
+            None => (None, None),
+        };
         let done = ToolCall {
             round,
             position,
@@ -225,9 +231,10 @@ impl<'a> Toolbox<'a> {
             result,
             is_error,
             latency_ms,
+            workspace,
         };
         call.host.commit(Note::Tool(call.host.keep(Json::of(&done)).await?)).await;
-        Ok(Some(done.result))
+        Ok(ToolResponse::from_tool_call(wish, done.result))
     }
 
     async fn invoke(&self, name: &str, arguments: &Value) -> Outcome {

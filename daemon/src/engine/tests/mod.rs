@@ -123,7 +123,9 @@ impl Rig {
         let name = |node: NodeIndex| &self.state().nodes[node].plan.id;
         let tell = |Event(_, change)| {
             Some(match change {
-                Change::Planned(_) | Change::Noted { .. } | Change::CarriedOver(_) => return None,
+                Change::Planned(_) | Change::Noted { .. } | Change::CarriedOver(_) | Change::LoopResumed { .. } => {
+                    return None;
+                }
                 Change::Repeated { by, .. } => format!("{} goes back", name(by)),
                 Change::Reused { node, .. } => format!("{} reused", name(node)),
                 Change::AttemptStarted { node, .. } => format!("{} started", name(node)),
