@@ -9,9 +9,17 @@ use crate::model::Snapshot;
 use crate::project::Environment;
 use crate::workflow::{Bindings, Loaded, Origin, Purpose, Workflow, load};
 
-/// The same cases on every run, so that a failure can be repeated.
+/// The same cases on every run, so that a failure can be repeated. `scripts/fuzz` asks for new ones, without end.
 pub(crate) fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() }
+    let (cases, rng_seed) =
+        if std::env::var_os("FUZZ").is_some() { (u32::MAX, RngSeed::Random) } else { (cases, RngSeed::Fixed(7)) };
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
+
+/// Text made of a language's own pieces, with some noise.
+pub(crate) fn soup(pieces: &'static [&'static str]) -> impl Strategy<Value = String> {
+    let piece = prop_oneof![9 => prop::sample::select(pieces).prop_map(String::from), 1 => any::<char>().prop_map(String::from)];
+    prop::collection::vec(piece, 0..24).prop_map(|pieces| pieces.concat())
 }
 
 pub(crate) fn any_json() -> impl Strategy<Value = Value> {

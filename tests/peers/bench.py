@@ -117,13 +117,14 @@ def run_sections(*sections):
     os.environ |= dict.fromkeys(
         ["LITELLM_LOCAL_MODEL_COST_MAP", "CREWAI_DISABLE_TELEMETRY", "OTEL_SDK_DISABLED"], "true"
     )
-    stub = subprocess.Popen([sys.executable, HERE / "stub.py", str(port)])
+    stub = subprocess.Popen([sys.executable, HERE / "stub.py", str(port)], stdout=subprocess.PIPE)
+    stub.stdout.readline()
     try:
         for section in (it for it in sections if it.__name__ in sys.argv[2:] or not sys.argv[2:]):
             with tempfile.TemporaryDirectory() as scratch:
                 os.chdir(scratch)
                 os.environ |= {"BINEX_HOME": f"{scratch}/.home", "PYTHONPATH": scratch}
-                Path(".env").write_text(f"OPENAI_BASE_URL={os.environ['OPENAI_BASE_URL']}")
+                Path(".env").write_text(f"OPENAI_API_KEY=none\nOPENAI_BASE_URL={os.environ['OPENAI_BASE_URL']}")
                 try:
                     binex("daemon", "start")
                     section()

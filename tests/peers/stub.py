@@ -76,6 +76,7 @@ class Stub(asyncio.Protocol):
 
 async def main():
     server = await asyncio.get_running_loop().create_server(Stub, "127.0.0.1", int(sys.argv[1]), backlog=4096)
+    print("The stub listens.", flush=True)
     await server.serve_forever()
 
 

@@ -113,11 +113,13 @@ fn parse<'a>(lines: impl Iterator<Item = &'a str>) -> Result<Graph> {
             before = names;
         }
     }
-    let mut placed = IndexSet::new();
-    while let Some((id, _)) =
-        graph.iter().find(|(id, after)| !placed.contains(id) && after.iter().all(|it| placed.contains(&it)))
-    {
-        placed.insert(id);
+    let (mut placed, mut before) = (IndexSet::new(), None);
+    while before.replace(placed.len()) != Some(placed.len()) {
+        for (id, after) in &graph {
+            if after.iter().all(|it| placed.contains(&it)) {
+                placed.insert(id);
+            }
+        }
     }
     match graph.keys().find(|id| !placed.contains(id)) {
         Some(id) => Err(refusal(format!("the arrows before `{id}` go round in a cycle"))),
@@ -171,10 +173,16 @@ fn workflow(name: &str, graph: &Graph, agents: &IndexMap<&str, String>) -> Strin
 }
 
 #[cfg(test)]
+use proptest::test_runner::{Config, RngSeed};
+
+#[cfg(test)]
 proptest::proptest! {
-    #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(match std::env::var_os("FUZZ") {
+        Some(_) => Config { cases: u32::MAX, failure_persistence: None, ..Config::default() },
+        None => Config { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() },
+    })]
     #[test]
-    fn any_text_is_refused_or_a_graph(text in "([a-cé ,>-]|->|→){0,16}") {
+    fn fuzz_arrows(text in "([a-cé ,>-]|->|→){0,16}") {
         for (id, after) in parse([text.as_str()].into_iter()).unwrap_or_default() {
             proptest::prop_assert!(text.contains(&id) && !after.contains(&id));
         }

@@ -45,6 +45,12 @@ impl RunId {
         (Self(self.0 & !serials), Self(self.0 | serials))
     }
 
+    /// The same id in the slot after another's.
+    pub(crate) fn beside(self, other: Self) -> Self {
+        let serials = (1 << SERIAL_BITS) - 1;
+        Self((other.slot_range().1.0 + 1) & ((1 << 48) - 1) | self.0 & serials)
+    }
+
     pub(crate) fn successor(self) -> Self {
         Self(self.0 + 1)
     }

@@ -78,6 +78,16 @@ mod tests {
         #![proptest_config(seeded(300))]
 
         #[test]
+        fn fuzz_repair(text in crate::testing::soup(&["{", "}", "[", "]", ",", ":", "\"", "\"k\"", "\\", "1", "null", " ", "\n", "```", "json", "é"])) {
+            let found = Json::of(&text).structured();
+            prop_assert!(found.iter().all(|(json, _)| serde_json::from_str::<serde::de::IgnoredAny>(json.raw()).is_ok()));
+            // JSON that is sound is never changed.
+            if Json::parse(text.clone()).is_ok() {
+                prop_assert_eq!(found.map(|(json, repaired)| (json.raw().to_owned(), repaired)), Some((text.trim().to_owned(), false)));
+            }
+        }
+
+        #[test]
         fn json_is_found_in_prose(value in any_json(), before in "[a-z .\n]{1,20}", is_fenced in any::<bool>()) {
             let (value, fence) = (serde_json::json!([value]), if is_fenced { "\n```json\n" } else { "" });
             let found = repaired(&format!("{before}{fence}{value:#}{fence} Anything else?")).unwrap();

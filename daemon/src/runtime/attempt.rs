@@ -108,7 +108,7 @@ impl Attempt {
                 self.fail(Failure::new(FailureKind::Internal, "a fault in Binex; see binexd.log"));
                 adapter.cancel(&call).await;
             }
-            Some(Ok(Ok(Ok(Some(input))))) => self.run.send(Message::Input(input)),
+            Some(Ok(Ok(Ok(Some(input))))) => self.run.tell(input),
             Some(Ok(Ok(Ok(None)))) => self.run.send(Message::Suspended(self.id.node)),
             Some(Ok(Ok(Err(failure)))) => self.fail(failure),
         }
@@ -192,7 +192,7 @@ impl Attempt {
     }
 
     fn fail(&self, failure: Failure) {
-        self.run.send(Message::Input(Input::Failed(self.id, self.presentable(failure))));
+        self.run.tell(Input::Failed(self.id, self.presentable(failure)));
     }
 
     /// What is written has been paid for, or typed by a person. So it waits in memory until there is disk or a descriptor.
@@ -275,7 +275,7 @@ impl Host for Attempt {
             | Note::CachedFrom(_)
             | Note::Committed(_) => Some(note),
         };
-        note.into_iter().for_each(|note| self.run.send(Message::Input(Input::Noted(self.id, note))));
+        note.into_iter().for_each(|note| self.run.tell(Input::Noted(self.id, note)));
     }
 
     fn token(&self, text: &str) {

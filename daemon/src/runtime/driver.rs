@@ -144,6 +144,7 @@ impl Driver {
             .enumerate()
             .map(|(index, node)| is_open(index) || node.workers.clone().any(is_open))
             .collect();
+        let _turn = self.runtime.restores.acquire().await;
         let (scope, renewed) =
             self.runtime.blocking(move |runtime| runtime.restore(run.info(), &unended, &brought)).await?;
         self.setup = renewed;
@@ -241,7 +242,7 @@ impl Driver {
 
     fn receive(&mut self, message: Message, active: &mut Active) {
         let input = match message {
-            Message::Input(input) => Some(input),
+            Message::Input(input) => Some(*input),
             Message::SlotGranted => None,
             Message::Suspended(node) => {
                 active.in_flight.remove(&node);
@@ -298,13 +299,13 @@ impl Driver {
             }
             Effect::Fetch(node, payload) => {
                 active.errands.spawn(async move {
-                    run.send(Message::Input(Input::Fetched(node, attempt::fetch_all(&runtime, payload).await)));
+                    run.tell(Input::Fetched(node, attempt::fetch_all(&runtime, payload).await));
                 });
             }
             Effect::Later(wait, input) => {
                 active.errands.spawn(async move {
                     tokio::time::sleep(wait).await;
-                    run.send(Message::Input(input));
+                    run.tell(input);
                 });
             }
         }

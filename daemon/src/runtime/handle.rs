@@ -25,7 +25,8 @@ pub(crate) struct Token {
 }
 
 pub(super) enum Message {
-    Input(Input),
+    /// Boxed, since every run's channel holds room for 32 messages.
+    Input(Box<Input>),
     /// A slot that the run was waiting for is now its own.
     SlotGranted,
     /// The node's attempt has stopped for a drain, and is taken up at the next start.
@@ -131,6 +132,10 @@ impl LiveRun {
         if let Some(tokens) = self.0.tokens.get().filter(|_| !text.is_empty()) {
             let _ = tokens.send(Token { node, text });
         }
+    }
+
+    pub(super) fn tell(&self, input: Input) {
+        self.send(Message::Input(Box::new(input)));
     }
 
     /// A message for a run that has ended is of no use to anyone.

@@ -26,9 +26,13 @@ pub(crate) use self::setup::{Draft, Prepared};
 use crate::adapters::Adapters;
 use crate::config::ConfigFile;
 use crate::engine::Ledger;
-use crate::model::{Progress, RunId, RunInfo};
+use crate::model::{Progress, RunId, RunInfo, Timestamp};
 use crate::project::Environments;
 use crate::store::{LogPosition, Store, StoreError};
+
+/// Runs that start this close together get neighbouring ids, and so share the store's pages. Others get ids that a
+/// short prefix tells apart.
+const BURST: std::time::Duration = std::time::Duration::from_millis(10);
 
 pub(crate) struct Runtime {
     pub(crate) store: Store,
@@ -42,8 +46,11 @@ pub(crate) struct Runtime {
     pub(crate) changes: tokio::sync::watch::Sender<()>,
     pub(crate) home: std::path::PathBuf,
     http: crate::http::Clients,
+    /// Without it, thousands of recovered runs would each take a thread.
+    restores: tokio::sync::Semaphore,
     slots: slots::ProviderSlots,
     live: Mutex<BTreeMap<RunId, LiveRun>>,
+    latest: Mutex<Option<(RunId, Timestamp)>>,
     pub(crate) stopping: CancellationToken,
     drained: CancellationToken,
     tasks: TaskTracker,
@@ -62,8 +69,10 @@ impl Runtime {
             changes: Default::default(),
             home: home.to_owned(),
             http,
+            restores: tokio::sync::Semaphore::new(4),
             slots: slots::ProviderSlots::default(),
             live: Mutex::default(),
+            latest: Mutex::default(),
             stopping: CancellationToken::new(),
             drained: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -78,7 +87,11 @@ impl Runtime {
         let Prepared { mut info, setup, scope, mut ledger } = prepared;
         let (run, port) = {
             let mut live = crate::lock(&self.live);
-            info.id = self.id_free_of(info.id, &live)?;
+            let mut latest = crate::lock(&self.latest);
+            let neighbour =
+                latest.filter(|(_, at)| info.started_at.since(*at) < BURST).map(|(id, _)| info.id.beside(id));
+            info.id = self.id_free_of(neighbour.unwrap_or(info.id), &live)?;
+            *latest = Some((info.id, info.started_at));
             ledger.rename(info.id);
             let (run, port) = LiveRun::new(info, Committed::default(), scope.options.stream);
             live.insert(run.info().id, run.clone());

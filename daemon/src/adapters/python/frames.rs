@@ -136,6 +136,18 @@ mod tests {
         #![proptest_config(seeded(256))]
 
         #[test]
+        fn fuzz_frames(
+            kind in prop::sample::select(&["cost", "usage", "sources", "returned", "raised"][..]),
+            body in crate::testing::soup(&["{", "}", "[", "]", ",", "\"cost\":", "\"currency\":\"\",\"unit\":\"\"", "\"tokens\":", "-1", "1e999", "null", "\"\\ud800\""]),
+        ) {
+            let line = format!("{{\"{kind}\":{body}}}");
+            if let Ok(frame) = serde_json::from_str::<Frame>(&line) {
+                prop_assert!(serde_json::from_str::<serde::de::IgnoredAny>(&line).is_ok());
+                prop_assert!(if let Frame::Cost(cost) = frame { Cost::from(cost).amount.is_none_or(|amount| amount >= 0.0) } else { kind != "cost" });
+            }
+        }
+
+        #[test]
         fn a_result_comes_through_whole_and_half_of_one_never(value in any_json(), cut in any::<prop::sample::Index>()) {
             let line = serde_json::json!({"returned": value}).to_string();
             let whole = serde_json::from_str(&line);

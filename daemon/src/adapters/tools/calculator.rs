@@ -209,7 +209,7 @@ mod tests {
     proptest! {
         #![proptest_config(crate::testing::seeded(2000))]
         #[test]
-        fn no_text_panics(text in r"([-+*/%<>(),\[\] .eé]|\*\*|//|[0-9]{1,5}|if|else|and|not|inf|nan|(round|comb|perm|ldexp|log|isqrt|floor|lcm|dist|max)\(){0,14}") {
+        fn fuzz_calculator(text in r"([-+*/%<>(),\[\] .eé]|\*\*|//|[0-9]{1,5}|if|else|and|not|inf|nan|(round|comb|perm|ldexp|log|isqrt|floor|lcm|dist|max)\(){0,14}") {
             prop_assert!(evaluate(&text).map_or_else(|problem| !problem.is_empty(), |result| !result.is_empty()));
         }
     }
