@@ -6,6 +6,7 @@ mod api;
 mod config;
 mod document;
 mod engine;
+mod files;
 mod gateway;
 mod http;
 mod logging;

@@ -82,7 +82,7 @@ async fn serve(home: Home) -> Result<()> {
     let config = ConfigFile::open(home.path().join("config.yaml"))?;
     let tcp = bind_tcp()?;
     let port = tcp.local_addr().map_err(unusable)?.port();
-    let token = store::read_or_create_secret(&home.path().join("token")).map_err(unusable)?;
+    let token = crate::files::read_or_create_secret(&home.path().join("token")).map_err(unusable)?;
     let runtime = Runtime::new(home.path(), Store::open(home.path())?, config);
     let (stop_requested, closing) = (CancellationToken::new(), CancellationToken::new());
     let service = Service::new(runtime.clone(), &home, format!("http://127.0.0.1:{port}"), stop_requested.clone());

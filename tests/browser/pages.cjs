@@ -37,6 +37,11 @@ browse(async (page, errors) => {
   await page.locator(".graph a", { hasText: "5 of 5 nodes" }).click();
   await see("Fold each");
   assert.equal(await page.locator(".graph a").count(), 6);
+  const chain = Array.from({ length: 100 }, (_, n) => [`n${n}`, { agent: "human://output", depends_on: n ? [`n${n - 1}`] : [] }]);
+  write("long.json", JSON.stringify({ name: "long", nodes: Object.fromEntries(chain) }));
+  await visit(page, `run?id=${(await binex("run", "long.json")).run_id}`);
+  await see("n99", ".graph [aria-current] text");
+  await see("The 60 nearest of 100");
   await visit(page, `run?id=${(await binex("run", "fails.yaml")).run_id}`);
   await see("held up b", "#diagnosis");
   await visit(page, `run?id=${(await binex("run", "asks.yaml")).run_id}`);

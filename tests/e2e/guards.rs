@@ -118,7 +118,7 @@ fn a_private_address_is_refused_even_after_a_redirect() {
     calls.extend([
         fetch(format!("{}/away", allowed.url)),
         fetch(format!("{}/large", allowed.url)),
-        ("web_search", json!({"query": "otters"})),
+        ("search_web", json!({"query": "otters"})),
     ]);
     calls.push(("http_request", json!({"url": format!("{}/moved", allowed.url), "method": "put", "body": {"a": 1}})));
     let (_, results) = results(

@@ -177,3 +177,33 @@ fn a_model_that_takes_no_images_gets_a_line_about_them() {
     world.copy("examples/features", ".");
     world.binex("run image.yaml").exits(0).says("without the images").says("[image/png, ");
 }
+
+#[test]
+fn ollama_gets_every_result_of_a_round() {
+    let call = |expression| json!({"function": {"name": "calculator", "arguments": {"expression": expression}}});
+    let model = Mock::new(move |request| {
+        let calls = if request.number == 0 { json!([call("1+1"), call("2+2")]) } else { json!([]) };
+        Reply::json(
+            json!({"message": {"role": "assistant", "content": "so", "tool_calls": calls}, "done": true, "done_reason": "stop"}),
+        )
+    });
+    World::with(&format!(
+        "nodes: {{a: {{agent: llm://ollama/qwen3, tools: [builtin://calculator], config: {{api_base: '{}'}}}}}}",
+        model.url
+    ))
+    .json("run w.yaml");
+    assert_eq!(model.seen()[1].said("tool"), "2\n4");
+}
+
+#[test]
+fn reasoning_that_a_provider_refuses_is_left_out() {
+    let model = Mock::new(|request| match request.number {
+        0 => Reply::calls(request, &[("search_web", "{}")]),
+        _ if request.body.to_string().contains("reasoning_content") => {
+            Reply::error(400, "property 'reasoning_content' is unsupported")
+        }
+        _ => Reply::text(request, &request.said("tool")),
+    });
+    let world = World::with_model(&model, "nodes: {a: {agent: MODEL, tools: [builtin://web_search]}}");
+    assert_eq!(world.json("run w.yaml")["output"]["a"], "Error: the argument `query` is missing");
+}

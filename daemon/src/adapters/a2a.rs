@@ -71,7 +71,8 @@ impl Adapter for A2aAdapter {
                 routed.map_err(|(Unrouted::NoAgent(failure) | Unrouted::AllFailed(failure))| failure)?.returned
             }
             (.., Some(address)) => {
-                self.0.peer(address).call(&self.0.client(&address.endpoint, &scope.env)?, &task).await?
+                let (peer, client) = self.0.link(address, &scope.env)?;
+                peer.call(&client, &task).await?
             }
             _ => return Err(Failure::new(FailureKind::Config, "a capability needs a gateway")),
         };
@@ -113,9 +114,7 @@ impl A2aAdapter {
     fn links_of(&self, scope: &Scope, settings: &RemoteSettings) -> Vec<(Arc<Peer>, reqwest::Client)> {
         let mut links = scope.gateway.as_ref().map(|gateway| gateway.links_for(&settings.target)).unwrap_or_default();
         if let Some(address) = address_of(settings).filter(|address| links.is_empty() || address.has_own_settings()) {
-            links = Vec::from_iter(
-                self.0.client(&address.endpoint, &scope.env).map(|client| (self.0.peer(&address), client)),
-            );
+            links = Vec::from_iter(self.0.link(&address, &scope.env));
         }
         links
     }

@@ -48,6 +48,10 @@ impl Gateways {
         self.http.for_url(url, env)
     }
 
+    pub(crate) fn link(&self, address: &Address, env: &Environment) -> Result<(Arc<Peer>, reqwest::Client), Failure> {
+        Ok((self.peer(address), self.client(&address.endpoint, env)?))
+    }
+
     /// The gateway for a configuration, with its prober running.
     pub(crate) fn open(&self, config: &Arc<GatewayConfig>, env: &Environment) -> Result<Arc<Gateway>, Failure> {
         let mut gateways = crate::lock(&self.gateways);
@@ -56,9 +60,7 @@ impl Gateways {
             gateway.mark_used();
             return Ok(gateway);
         }
-        let link = |agent: &config::AgentEntry| {
-            self.client(&agent.address.endpoint, env).map(|client| (self.peer(&agent.address), client))
-        };
+        let link = |agent: &config::AgentEntry| self.link(&agent.address, env);
         let gateway = Arc::new(Gateway::new(config.clone(), config.agents.iter().map(link).collect::<Result<_, _>>()?));
         gateways.retain(|_, known| known.strong_count() > 0);
         gateways.insert(key, Arc::downgrade(&gateway));

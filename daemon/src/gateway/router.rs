@@ -187,8 +187,8 @@ impl Gateway {
         if let Some((address, gateways, env)) = target.address {
             let registered = self.matching(target.name).into_iter().next().filter(|_| !address.has_own_settings());
             let unregistered = || {
-                let client = gateways.client(&address.endpoint, env).map_err(Unrouted::NoAgent)?;
-                Ok(Candidate { name: target.name, peer: gateways.peer(address), client, priority: 0 })
+                let (peer, client) = gateways.link(address, env).map_err(Unrouted::NoAgent)?;
+                Ok(Candidate { name: target.name, peer, client, priority: 0 })
             };
             return registered.map_or_else(unregistered, Ok).map(|only| vec![only]);
         }

@@ -46,7 +46,7 @@ impl Environments {
     pub(crate) fn set_base(&self, client: &Variables) -> Result<()> {
         let base = base_of(client.clone());
         let mut stored = crate::lock(&self.base);
-        crate::store::write_durably(&self.base_file, crate::model::Json::of(&base).raw().as_bytes())
+        crate::files::write_durably(&self.base_file, crate::model::Json::of(&base).raw().as_bytes())
             .map_err(|cause| Error::unavailable(format!("cannot write {}: {cause}", self.base_file.display())))?;
         *stored = Some(base);
         Ok(())

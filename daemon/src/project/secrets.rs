@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use super::Environment;
 use crate::model::Json;
 
+const MARK: &str = "<redacted ";
+
 /// Named secret values, longest first, so that one which contains another is masked whole.
 #[derive(Clone, Default)]
 pub(crate) struct Secrets(Vec<(String, String)>);
@@ -36,7 +38,23 @@ impl Secrets {
     }
 
     pub(crate) fn marker(name: &str) -> String {
-        format!("<redacted {name}>")
+        format!("{MARK}{name}>")
+    }
+
+    pub(crate) fn is_marked(text: &str) -> bool {
+        text.contains(MARK)
+    }
+
+    /// A masked text as a workflow would write it, with a reference for each secret that is a variable.
+    pub(crate) fn as_references(text: &str) -> String {
+        let names = text
+            .split(MARK)
+            .skip(1)
+            .filter_map(|rest| Some(rest.split_once('>')?.0))
+            .filter(|name| !name.starts_with("api_key"));
+        names.fold(text.to_owned(), |text, name| {
+            text.replace(&Self::marker(name), &format!("${{{}{name}}}", if name.contains('.') { "" } else { "env." }))
+        })
     }
 
     pub(crate) fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {

@@ -153,7 +153,7 @@ impl Runtime {
             .0
             .iter()
             .fold(masked_url.to_owned(), |url, (name, value)| url.replace(&Secrets::marker(name), value.trim()));
-        (!url.contains("<redacted ")).then(|| Webhook {
+        (!Secrets::is_marked(&url)).then(|| Webhook {
             url,
             masked_url: masked_url.to_owned(),
             env,

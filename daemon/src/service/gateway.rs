@@ -97,8 +97,7 @@ impl Service {
     pub(crate) async fn withdraw(&self, via: &Standalone, asking: &crate::gateway::wire::Asking) {
         let (gateways, mut links) = (&self.runtime.adapters.gateways, via.gateway.links_for(&asking.endpoint));
         if links.is_empty() && via.gateway.config.allow_unregistered {
-            let address = Address::open(&asking.endpoint);
-            links.extend(gateways.client(&address.endpoint, &via.env).map(|client| (gateways.peer(&address), client)));
+            links.extend(gateways.link(&Address::open(&asking.endpoint), &via.env));
         }
         if let Some((peer, client)) = links.first() {
             peer.recall(client, &asking.task, Some(&asking.task)).await;

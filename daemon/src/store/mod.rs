@@ -11,8 +11,7 @@ mod tests;
 mod writer;
 
 use std::fmt;
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -27,7 +26,8 @@ use keys::Part;
 pub(crate) use shelves::{Shelf, Shelved};
 use writer::{Batch, Writer};
 
-use crate::model::{Change, Event, Progress, RunId, RunInfo, RunSetup, RunState, random_hex};
+use crate::files::{read_or_create_secret, sync_folder, write_durably};
+use crate::model::{Change, Event, Progress, RunId, RunInfo, RunSetup, RunState};
 
 const FORMAT: u32 = 1;
 /// sled writes larger pages to files that it never syncs, so no value may be longer than this.
@@ -255,28 +255,6 @@ fn require_format(found: &str) -> Result<()> {
             "it has format {found}, and this Binex reads format {FORMAT}; upgrade Binex to open it"
         ))),
     }
-}
-
-/// A random value that stays the same for the life of a home.
-pub(crate) fn read_or_create_secret(path: &Path) -> io::Result<String> {
-    if path.metadata().map_or(true, |file| file.len() < 16) {
-        write_durably(path, random_hex().as_bytes())?;
-    }
-    Ok(std::fs::read_to_string(path)?.trim().to_owned())
-}
-
-/// Replaces a file whole or not at all, readable by its owner only.
-pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(bytes)?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    sync_folder(folder)
-}
-
-fn sync_folder(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
 }
 
 fn damaged(run: RunId, cause: &serde_json::Error) -> StoreError {

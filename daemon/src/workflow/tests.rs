@@ -198,31 +198,56 @@ proptest! {
     }
 }
 
+const REFERENCE_PIECES: &[&str] =
+    &["${", "}", "$", "a.x", "a", ".", "item", "[0]", "[", "user.", "env.", "v", " ", "é", "${a.x", "\n"];
+const CONDITION_PIECES: &[&str] = &[
+    "${a.x}",
+    "${a.x.0}",
+    "${a.x} == 1",
+    " and ",
+    " or ",
+    "not ",
+    "(",
+    ")",
+    "==",
+    "!=",
+    "<",
+    ">=",
+    " contains ",
+    "1",
+    "'",
+    " ",
+];
+
+fn load_second(mut node: serde_json::Value) -> Loaded {
+    (node["agent"], node["foreach"]) = ("local://echo".into(), "a".into());
+    let text = format!("name: t\nnodes:\n a: {{agent: local://echo}}\n b: {node}");
+    load_text(&text, &[("v", "${a.x}")], &[("v", "}")], Purpose::Run)
+}
+
 proptest! {
-#![proptest_config(crate::testing::seeded(500))]
+    #![proptest_config(crate::testing::seeded(500))]
 
-#[test]
-fn fuzz_references(text in crate::testing::soup(&["${", "}", "$", "a.x", "a", ".", "item", "[0]", "[", "user.", "env.", "v", " ", "é", "${a.x", "\n"])) {
-let node = serde_json::json!({"agent": "local://echo", "foreach": "a", "system_prompt": text, "inputs": {"x": [text]}});
-let loaded = load_text(&format!("name: t\nnodes:\n a: {{agent: local://echo}}\n b: {node}"), &[("v", "${a.x}")], &[("v", "}")], Purpose::Run);
-let Some(workflow) = loaded.workflow else { prop_assert!(!loaded.diagnostics.is_empty()); return Ok(()) };
-let content = Json::of(&serde_json::json!({"a": [1], "x": "[2]"}));
-let prompt = workflow.nodes[1].system_prompt.as_ref().map(|prompt| prompt.render(&mut |it| it.reach(&content).unwrap_or_else(Json::null)));
-prop_assert!(text.contains('$') || text.contains(char::is_control) || !text.is_ascii() || prompt == Some(text));
-}
+    #[test]
+    fn fuzz_references(text in crate::testing::soup(REFERENCE_PIECES)) {
+        let loaded = load_second(serde_json::json!({"system_prompt": text, "inputs": {"x": [text]}}));
+        prop_assert!(loaded.workflow.is_some() || !loaded.diagnostics.is_empty());
+        let content = Json::of(&serde_json::json!({"a": [1], "x": "[2]"}));
+        if let Some(prompt) = loaded.workflow.as_ref().and_then(|workflow| workflow.nodes[1].system_prompt.as_ref()) {
+            let rendered = prompt.render(&mut |it| it.reach(&content).unwrap_or_else(Json::null));
+            prop_assert!(text.contains('$') || !text.is_ascii() || rendered == text);
+        }
+    }
 
-#[test]
-fn fuzz_when(
-text in crate::testing::soup(&["${a.x}", "${a.x.0}", "${a.x} == 1", " and ", " or ", "not ", "(", ")", "==", "!=", "<", ">=", " contains ", "1", "'", " ", "é"]),
-subject in crate::testing::any_json(),
-) {
-let holds = |when: &str| {
-let node = serde_json::json!({"agent": "local://echo", "depends_on": "a", "when": when});
-let workflow = load_text(&format!("name: t\nnodes:\n a: {{agent: local://echo}}\n b: {node}"), &[], &[], Purpose::Run).workflow?;
-let when = workflow.nodes[1].when.as_ref()?;
-Some(when.holds(&vec![Some(Json::of(&subject)); when.subjects().len()]))
-};
-// Whatever a condition means, nothing makes it true where another part is false.
-prop_assert!(holds(&text).is_none() || holds(&format!("${{a.x.no.such.key}} == 1 and ({text})")) != Some(true) || text.contains(')'));
-}
+    #[test]
+    fn fuzz_when(text in crate::testing::soup(CONDITION_PIECES), subject in crate::testing::any_json()) {
+        let holds = |when: &str| {
+            let workflow = load_second(serde_json::json!({"when": when})).workflow?;
+            let when = workflow.nodes[1].when.as_ref()?;
+            Some(when.holds(&vec![Some(Json::of(&subject)); when.subjects().len()]))
+        };
+        let both = [holds(&text), holds(&format!("not ({text})"))];
+        // A bracket may be part of a value, and then pairs up with ours.
+        prop_assert!(both != [Some(true); 2] || text.contains(['(', ')']));
+    }
 }

@@ -99,7 +99,11 @@ pub(super) async fn hold(adapter: &LlmAdapter, call: &Call, settings: &LlmSettin
 
 impl Conversation<'_> {
     fn turn_to(&mut self, model: usize) {
-        (self.model, self.sampling) = (model.min(self.models.len() - 1), self.settings.sampling.clone());
+        let model = model.min(self.models.len() - 1);
+        if self.models[model].provider != self.models[self.model].provider {
+            super::request::drop_signatures(&mut self.request);
+        }
+        (self.model, self.sampling) = (model, self.settings.sampling.clone());
         // Some servers would hold a tool call to the schema too, and OpenAI takes only objects.
         let schema =
             self.call.node().schema.as_ref().filter(|it| self.request.tools.is_none() && it.schema["type"] == "object");

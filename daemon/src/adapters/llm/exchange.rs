@@ -76,6 +76,8 @@ pub(super) async fn send(
     call: &Call,
 ) -> Result<Completion, Refusal> {
     let refused = |error: Error| refusal(&error, &call.scope);
+    let request =
+        if model.provider.wire == Wire::Ollama { super::request::with_one_result_a_message(request) } else { request };
     if !stream {
         options.capture_raw_body = Some(true);
         let mut response = match client.exec_chat(target.clone(), request, Some(&options)).await {
@@ -201,7 +203,13 @@ fn refusal(error: &Error, scope: &Scope) -> Refusal {
             let retry_after = retry_after(headers);
             let advice = retry_after.map_or(String::new(), |wait| format!(" (retry after {wait:?})"));
             let message = format!("HTTP {}{advice}: {}", status.as_u16(), scope.quote(&provider_message(body)));
-            let failure = Failure::new(FailureKind::of_http_status(status.as_u16()), message);
+            // Groq answers 400 when its model slips in a tool call.
+            let kind = if body.contains("\"tool_use_failed\"") {
+                FailureKind::Server
+            } else {
+                FailureKind::of_http_status(status.as_u16())
+            };
+            let failure = Failure::new(kind, message);
             return Refusal { failure, retry_after };
         }
         Error::WebStream { error, cause, .. } => match (error.downcast_ref(), error.downcast_ref()) {
@@ -222,7 +230,9 @@ fn refusal(error: &Error, scope: &Scope) -> Refusal {
 
 fn provider_message(body: &str) -> String {
     let json: Value = serde_json::from_str(body).unwrap_or_default();
-    let found = ["/error/message", "/message", "/error"].iter().find_map(|path| json.pointer(path)?.as_str());
+    let found = ["/error/metadata/raw", "/error/message", "/message", "/error"]
+        .iter()
+        .find_map(|path| json.pointer(path)?.as_str());
     found.unwrap_or(body).to_owned()
 }
 

@@ -82,64 +82,52 @@ impl LlmAdapter {
         sampling: &mut request::Sampling,
         stream: bool,
     ) -> Result<Completion, Failure> {
+        let exchange = async {
+            let target = target::resolve(model, settings, &call.scope.env, &self.cloud).await?;
+            let client = self.http.for_url(target.endpoint.base_url(), &call.scope.env)?;
+            let client = genai::Client::builder().with_reqwest(client).build();
+            let client = client.map_err(|cause| Failure::new(FailureKind::Internal, cause.to_string()))?;
+            call.host.occupy(model.provider.name).await;
+
+            let mut stream = stream && request::can_stream(model, request);
+            let mut waits = WAITS.into_iter();
+            loop {
+                call.host.may_spend()?;
+                let options = request::options(&target, sampling);
+                let refusal =
+                    match exchange::send(&client, model, &target, request.clone(), options, stream, call).await {
+                        Ok(completion) => {
+                            call.host.note(Note::Cost(pricing::cost_of(model, Some(&completion), &call.scope.config)));
+                            return completion.checked();
+                        }
+                        Err(refusal) => refusal,
+                    };
+                let Refusal { failure, retry_after } = refusal;
+                call.host.may_spend()?;
+                let remedy = if let Some(change) = request::drop_refused_setting(sampling, &failure)
+                    .or_else(|| request::drop_refused_parts(request, &failure))
+                {
+                    change
+                } else if stream && matches!(failure.kind, FailureKind::BadReply | FailureKind::Rejected) {
+                    stream = false;
+                    "asking again without streaming".to_owned()
+                } else {
+                    let usual =
+                        waits.next().filter(|_| failure.kind.is_transient() && failure.kind != FailureKind::BadReply);
+                    let wait =
+                        usual.map(|usual| retry_after.unwrap_or(usual)).filter(|&wait| wait <= longest_wait(call));
+                    let Some(wait) = wait else { return Err(failure) };
+                    call.host.note(Note::Notice(format!("{}; trying again in {wait:?}", failure.message)));
+                    tokio::time::sleep(wait).await;
+                    continue;
+                };
+                call.notice(format!("{}; {remedy}", failure.message));
+            }
+        };
         let limit = call.time_limit();
         let late = |_| Failure::new(FailureKind::Timeout, format!("timed out: no reply within {} s", limit.as_secs()));
-        let outcome =
-            tokio::time::timeout(limit, self.keep_asking(call, settings, model, request, sampling, stream)).await;
-        outcome
-            .map_err(late)
-            .flatten()
-            .map_err(|failure| Failure::new(failure.kind, format!("{}: {}", model.written, failure.message)))
-    }
-
-    async fn keep_asking(
-        &self,
-        call: &Call,
-        settings: &LlmSettings,
-        model: &Model,
-        request: &mut ChatRequest,
-        sampling: &mut request::Sampling,
-        stream: bool,
-    ) -> Result<Completion, Failure> {
-        let target = target::resolve(model, settings, &call.scope.env, &self.cloud).await?;
-        let client = self.http.for_url(target.endpoint.base_url(), &call.scope.env)?;
-        let client = genai::Client::builder().with_reqwest(client).build();
-        let client = client.map_err(|cause| Failure::new(FailureKind::Internal, cause.to_string()))?;
-        call.host.occupy(model.provider.name).await;
-
-        // Cohere refuses the option that streams usage.
-        let mut stream = stream && model.provider.name != "cohere_chat";
-        let mut waits = WAITS.into_iter();
-        loop {
-            call.host.may_spend()?;
-            let options = request::options(&target, sampling);
-            let refusal = match exchange::send(&client, model, &target, request.clone(), options, stream, call).await {
-                Ok(completion) => {
-                    call.host.note(Note::Cost(pricing::cost_of(model, Some(&completion), &call.scope.config)));
-                    return completion.checked();
-                }
-                Err(refusal) => refusal,
-            };
-            let Refusal { failure, retry_after } = refusal;
-            call.host.may_spend()?;
-            let remedy = if let Some(change) = request::drop_refused_setting(sampling, &failure)
-                .or_else(|| request::drop_refused_images(request, &failure))
-            {
-                change
-            } else if stream && matches!(failure.kind, FailureKind::BadReply | FailureKind::Rejected) {
-                stream = false;
-                "asking again without streaming".to_owned()
-            } else {
-                let usual =
-                    waits.next().filter(|_| failure.kind.is_transient() && failure.kind != FailureKind::BadReply);
-                let wait = usual.map(|usual| retry_after.unwrap_or(usual)).filter(|&wait| wait <= longest_wait(call));
-                let Some(wait) = wait else { return Err(failure) };
-                call.host.note(Note::Notice(format!("{}; trying again in {wait:?}", failure.message)));
-                tokio::time::sleep(wait).await;
-                continue;
-            };
-            call.host.note(Note::Notice(format!("{}; {remedy}", failure.message)));
-        }
+        let outcome = tokio::time::timeout(limit, exchange).await.map_err(late).flatten();
+        outcome.map_err(|failure| Failure::new(failure.kind, format!("{}: {}", model.written, failure.message)))
     }
 }
 

@@ -2,10 +2,10 @@
 
 use genai::ServiceTarget;
 use genai::adapter::AdapterKind;
-use genai::chat::{ChatOptions, ChatRequest, ContentPart, ReasoningEffort};
+use genai::chat::{ChatMessage, ChatOptions, ChatRequest, ContentPart, ReasoningEffort};
 use serde_json::{Map, Value};
 
-use crate::model::{Failure, FailureKind};
+use crate::model::{Failure, FailureKind, Model};
 
 pub(super) type Sampling = Map<String, Value>;
 
@@ -36,6 +36,12 @@ pub(super) fn options(target: &ServiceTarget, sampling: &Sampling) -> ChatOption
         capture_usage: Some(true),
         ..ChatOptions::default()
     };
+    // Without a key, genai turns prompt caching off for the OpenAI models that have explicit caching.
+    if matches!(target.model.adapter_kind, OpenAI | AdapterKind::OpenAIResp)
+        && target.endpoint.base_url().starts_with("https://api.openai.com/")
+    {
+        options.prompt_cache_key = Some("binex".into());
+    }
     if !is_chat_completions {
         options.max_tokens = options.max_tokens.or(number("max_completion_tokens").map(|limit| limit as u32));
         return options;
@@ -62,7 +68,7 @@ pub(super) fn drop_refused_setting(sampling: &mut Sampling, failure: &Failure) -
         return Some(format!("asking again without `{RESPONSE_FORMAT}`"));
     }
 
-    let signs = ["unsupported", "not support", "deprecated", "cannot both", "may only be"];
+    let signs = ["unsupported", "not support", "n't support", "deprecated", "cannot both", "may only be"];
     if failure.kind != FailureKind::Rejected || !signs.iter().any(|sign| message.contains(sign)) {
         return None;
     }
@@ -78,13 +84,64 @@ pub(super) fn drop_refused_setting(sampling: &mut Sampling, failure: &Failure) -
     Some(format!("asking again without `{refused}`"))
 }
 
-/// No list says which models can see, so images are sent until a model says that it takes none.
-pub(super) fn drop_refused_images(request: &mut ChatRequest, failure: &Failure) -> Option<String> {
+/// No list says which models can see, or take their own reasoning back. So both are sent until they are refused.
+pub(super) fn drop_refused_parts(request: &mut ChatRequest, failure: &Failure) -> Option<String> {
     let message = failure.message.to_lowercase();
     let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
-    let is_refusal = says(&["image", "vision", "multimodal"])
-        && says(&["not support", "only support", "unknown variant", "not a multimodal", "no endpoints"]);
-    let holder = request.messages.iter_mut().find(|message| is_refusal && message.content.contains_binary())?;
-    holder.content = holder.content.iter().filter(|part| !matches!(part, ContentPart::Binary(_))).cloned().collect();
-    Some("asking again without the images, which the model will not see".into())
+    let is_unsupported = says(&[
+        "not support",
+        "n't support",
+        "unsupported",
+        "only support",
+        "not enabled",
+        "not permitted",
+        "unknown variant",
+        "not a multimodal",
+        "no endpoints",
+    ]);
+    if is_unsupported
+        && says(&["reasoning_content"])
+        && drop_parts(request, |part| matches!(part, ContentPart::ReasoningContent(_)))
+    {
+        return Some("asking again without its earlier reasoning".into());
+    }
+    let means_images =
+        is_unsupported && says(&["image", "vision", "multimodal"]) || says(&["content must be a string"]);
+    (means_images && drop_parts(request, |part| matches!(part, ContentPart::Binary(_))))
+        .then(|| "asking again without the images, which the model will not see".into())
+}
+
+/// One provider's reasoning and signatures mean nothing to another.
+pub(super) fn drop_signatures(request: &mut ChatRequest) {
+    drop_parts(request, |part| {
+        matches!(part, ContentPart::ReasoningContent(_) | ContentPart::ThoughtSignature(_) | ContentPart::Custom(_))
+    });
+    for part in request.messages.iter_mut().flat_map(|message| message.content.iter_mut()) {
+        if let ContentPart::ToolCall(call) = part {
+            call.thought_signatures = None;
+        }
+    }
+}
+
+/// Returns whether there were any.
+fn drop_parts(request: &mut ChatRequest, is_meant: impl Fn(&ContentPart) -> bool) -> bool {
+    let holders = request.messages.iter_mut().filter(|message| message.content.iter().any(&is_meant));
+    holders
+        .map(|message| message.content = message.content.iter().filter(|part| !is_meant(part)).cloned().collect())
+        .count()
+        > 0
+}
+
+/// Cohere refuses the option that streams usage. genai loses the reasoning that OpenRouter must get back with a tool's result.
+pub(super) fn can_stream(model: &Model, request: &ChatRequest) -> bool {
+    model.provider.name != "cohere_chat" && (model.provider.name != "openrouter" || request.tools.is_none())
+}
+
+/// Of a message with several tool results, genai sends Ollama only the last.
+pub(super) fn with_one_result_a_message(request: ChatRequest) -> ChatRequest {
+    let split = |message: ChatMessage| match message.content.contains_tool_response() {
+        true => message.content.into_tool_responses().into_iter().map(ChatMessage::from).collect(),
+        false => vec![message],
+    };
+    ChatRequest { messages: request.messages.into_iter().flat_map(split).collect(), ..request }
 }

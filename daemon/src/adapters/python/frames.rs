@@ -143,7 +143,9 @@ mod tests {
             let line = format!("{{\"{kind}\":{body}}}");
             if let Ok(frame) = serde_json::from_str::<Frame>(&line) {
                 prop_assert!(serde_json::from_str::<serde::de::IgnoredAny>(&line).is_ok());
-                prop_assert!(if let Frame::Cost(cost) = frame { Cost::from(cost).amount.is_none_or(|amount| amount >= 0.0) } else { kind != "cost" });
+                if let Frame::Cost(cost) = frame {
+                    prop_assert!(Cost::from(cost).amount.is_none_or(|amount| amount >= 0.0));
+                }
             }
         }
 

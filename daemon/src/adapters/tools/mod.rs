@@ -148,6 +148,8 @@ impl<'a> Toolbox<'a> {
             let plain =
                 |character: char| if character.is_ascii_alphanumeric() || character == '-' { character } else { '_' };
             let name: String = prefix.chars().chain(own.chars()).map(plain).take(MAX_NAME).collect();
+            // genai would put the provider's own search, which no guard sees, in place of a tool of this name.
+            let name = if name == "web_search" { "search_web".into() } else { name };
             if self.offers.insert(name.clone(), Offer { needs_approval: tool.needs_approval(&own), ..offer }).is_some()
             {
                 return refusal(format!("there are two tools `{name}`; remove or rename one"));

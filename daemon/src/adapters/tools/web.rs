@@ -15,6 +15,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_CHARS: usize = 50_000;
 const MAX_REDIRECTS: usize = 5;
 const MAX_RESULTS: usize = 10;
+const ADVERTISEMENT: &str = "duckduckgo.com/y.js";
 const SEARCH_URL: &str = "https://html.duckduckgo.com/html/";
 
 pub(super) struct Web<'a> {
@@ -128,6 +129,7 @@ fn results_in(page: &str) -> String {
         let target = wrapped.and_then(|url| Some(url.query_pairs().find(|(name, _)| name == "uddg")?.1.into_owned()));
         results.push(format!("{}\n{}", plain(&found[3]), target.unwrap_or(link)));
     }
+    results.retain(|result| !result.contains(ADVERTISEMENT));
     results.truncate(MAX_RESULTS);
     results.join("\n\n")
 }

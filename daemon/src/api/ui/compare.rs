@@ -59,7 +59,7 @@ async fn comparison(visit: &Visit) -> Result<Markup> {
     let mut prompts = Vec::new();
     for run in [&diff.run_a, &diff.run_b].into_iter().filter(|_| visit.given("node").is_some()) {
         let wanted = api::NodeRef { run: Some(run_ref(run)), node: visit.get("node").into(), with_inputs: false };
-        prompts.extend(visit.service.get_record(wanted).await.ok().and_then(|record| record.prompt));
+        prompts.push(visit.service.get_record(wanted).await.ok().and_then(|record| record.prompt));
     }
     let summary = diff.summary.unwrap_or_default();
     Ok(html! {
@@ -78,7 +78,7 @@ async fn comparison(visit: &Visit) -> Result<Markup> {
                     span.muted { (format!("{:.0}% alike", (step.content_similarity * 100.0).floor())) }
                 }
                 div.sides { @for (side, run) in [&diff.run_a, &diff.run_b].into_iter().enumerate() {
-                    (one_side(visit, step, run, side, prompts.get(side).filter(|_| step.task_id == visit.get("node"))))
+                    (one_side(visit, step, run, side, prompts.get(side).and_then(Option::as_ref).filter(|_| step.task_id == visit.get("node"))))
                 } }
                 @if let Some(fields) = step.artifact_diff.as_ref().filter(|_| step.field_changes.is_some()) { div.padded { h3 { "Fields" } (content::plain(fields)) } }
             }

@@ -152,7 +152,7 @@ fn without_shortcuts(edges: &Edges) -> Edges {
     edges.iter().filter(|edge| !is_implied(edge)).copied().collect()
 }
 
-/// The top left corner of each box. The library ranks downwards, so its axes are swapped.
+/// The top left corner of each box. The library ranks downwards, and names a vertex by its place in the list.
 fn lay_out(boxes: &BTreeSet<usize>, edges: &Edges) -> BTreeMap<usize, (f64, f64)> {
     let vertices: Vec<_> = boxes.iter().map(|&index| (index as u32, (HEIGHT, WIDTH + REACH))).collect();
     let edges: Vec<_> = edges.iter().map(|&(from, to)| (from as u32, to as u32)).collect();
@@ -163,7 +163,9 @@ fn lay_out(boxes: &BTreeSet<usize>, edges: &Edges) -> BTreeMap<usize, (f64, f64)
             .iter()
             .fold((f64::MAX, f64::MIN), |(least, most), &(_, (across, _))| (least.min(across), most.max(across)));
         places.extend(
-            component.iter().map(|&(index, (across, along))| (index, (GAP + along.abs(), top + most - across))),
+            component.iter().map(|&(index, (across, along))| {
+                (vertices[index].0 as usize, (GAP + along.abs(), top + most - across))
+            }),
         );
         top += most - least + HEIGHT + GAP;
     }

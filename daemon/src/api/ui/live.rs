@@ -31,13 +31,19 @@ pub(super) async fn events(visit: &Visit) -> Result<Response> {
         )),
     };
     let of_run = stream::iter(of_run).flatten().ready_chunks(1024).flat_map(move |batch| {
-        let count = batch.len();
-        let tokens = batch
-            .into_iter()
-            .filter_map(|event| if let Kind::Token(token) = event.ok()?.kind? { Some(token) } else { None });
-        let mut events: Vec<_> =
-            tokens.map(|token| Event::default().event("token").data(Json::of(&token).raw())).collect();
-        events.extend((events.len() < count).then(changed));
+        let (mut events, mut has_changed) = (Vec::new(), false);
+        for kind in batch.into_iter().filter_map(|event| event.ok()?.kind) {
+            has_changed |= !matches!(kind, Kind::Token(_));
+            events.extend(match kind {
+                Kind::Token(token) => Some(Event::default().event("token").data(Json::of(&token).raw())),
+                // The next attempt's text starts afresh.
+                Kind::Node(node) if node.status().is_final() || node.error.is_some() => {
+                    Some(Event::default().event("ended").data(Json::of(&node.node_id).raw()))
+                }
+                _ => None,
+            });
+        }
+        events.extend(has_changed.then(changed));
         stream::iter(events)
     });
     // Something may have changed since the page was made.

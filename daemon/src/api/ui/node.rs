@@ -6,6 +6,7 @@ use maud::{Markup, html};
 use super::frame::{action, badge, facts, run_link, with_code};
 use super::{Visit, content, run_ref};
 use crate::model::{Message, ToolCall};
+use crate::project::Secrets;
 
 const SHOWN: usize = 20;
 const LINEAGE_DEPTH: usize = 4;
@@ -64,7 +65,7 @@ pub(super) async fn card(visit: &Visit, run: &api::Run, node: &str) -> Result<Ma
             @if !record.inputs.is_empty() { (part("Inputs", record.prompt.is_none(), artifacts(&record.inputs, true))) }
             @if has_log { (part("Log", record.error.is_some(), log(&record))) }
             @if let Some(tree) = &lineage { (part("Lineage", false, ancestors(visit, tree, LINEAGE_DEPTH))) }
-            @if run.status().is_final() { (part("Replay", false, replay_form(visit, &record, &messages))) }
+            @if run.status().is_final() { (part("Replay", false, replay_form(visit, run, &record, &messages))) }
         }
     })
 }
@@ -105,16 +106,20 @@ fn ancestors(visit: &Visit, tree: &api::LineageTree, depth: usize) -> Markup {
     } }
 }
 
-fn replay_form(visit: &Visit, record: &api::Record, messages: &[Message]) -> Markup {
+fn replay_form(visit: &Visit, run: &api::Run, record: &api::Record, messages: &[Message]) -> Markup {
     let system = messages.iter().find(|message| message.role == "system").map_or("", |message| &message.content);
     let prompt = system.split(Message::SCHEMA_LEAD).next().unwrap_or_default().trim_end().replace("${", "$${");
+    let prompt = Secrets::as_references(&prompt);
     // A worker shares its prompt and model with the others.
     let model = record.agent_id.strip_prefix("llm://").filter(|_| !record.task_id.contains("::"));
+    // A replay starts from the file again, so what an earlier replay changed must be sent anew.
+    let is_as_written = run.forked_from.is_none() && run.resumed_from.is_none();
+    let as_written = |text| if is_as_written { text } else { "" };
     let fixed = [
         ("run", record.run_id.as_str()),
         ("node", &record.task_id),
-        ("old_prompt", &prompt),
-        ("old_model", model.unwrap_or("")),
+        ("old_prompt", as_written(&prompt)),
+        ("old_model", as_written(model.unwrap_or(""))),
     ];
     action(
         visit,

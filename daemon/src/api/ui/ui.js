@@ -15,7 +15,7 @@ function morph(old, fresh) {
     return;
   }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    if (name === "open" || old.getAttribute(name) === fresh.getAttribute(name)) continue;
+    if (name === "open" || name === "inert" || old.getAttribute(name) === fresh.getAttribute(name)) continue;
     if (fresh.hasAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
     else old.removeAttribute(name);
   }
@@ -54,15 +54,20 @@ function show(html) {
   }
 }
 
+async function load() {
+  const address = location.href;
+  const html = await fetch(address).then((reply) => reply.text()).catch(() => null);
+  if (html !== null && address === location.href) show(html);
+}
+
 async function refresh() {
   isStale = true;
   if (isRefreshing) return;
   isRefreshing = true;
   while (isStale) {
     isStale = false;
-    const [address, started] = [location.href, performance.now()];
-    const html = await fetch(address).then((reply) => reply.text(), () => null);
-    if (html !== null && address === location.href) show(html);
+    const started = performance.now();
+    await load();
     // A page that is slow to make is fetched less often.
     await new Promise((resume) => setTimeout(resume, PAUSE_MS + 2 * (performance.now() - started)));
   }
@@ -71,7 +76,7 @@ async function refresh() {
 
 function showStream() {
   const box = document.getElementById("stream");
-  if (!box) return streamed.clear();
+  if (!box) return;
   box.textContent = streamed.get(box.dataset.node) ?? "";
   box.scrollTop = box.scrollHeight;
 }
@@ -86,8 +91,9 @@ function listen() {
   source.addEventListener("token", (event) => {
     const { node, text } = JSON.parse(event.data);
     streamed.set(node, (streamed.get(node) ?? "") + text);
-    if (document.getElementById("stream")) showStream();
+    showStream();
   });
+  source.addEventListener("ended", (event) => streamed.delete(JSON.parse(event.data)));
 }
 
 async function send(form, submitter) {
@@ -116,7 +122,7 @@ document.addEventListener("click", async (event) => {
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   history.pushState(null, "", link.getAttribute("href"));
-  show(await (await fetch(location.href)).text());
+  await load();
   document.querySelector(".node > header")?.scrollIntoView({ block: "nearest" });
 });
 document.addEventListener("visibilitychange", listen);

@@ -57,7 +57,7 @@ pub(super) async fn page(visit: &Visit) -> Result<Page> {
                     section.card.padded {
                         h2 { "Start a run" }
                         (action(visit, "start", &[("path", path)], html! {
-                            @for name in &file.vars { label { (name) textarea name={ "var." (name) } rows="1" {} } }
+                            @for name in &file.vars { label { (name) textarea name={ "var." (name) } rows="1" required {} } }
                             div.buttons { button.primary { "Start" } span.muted { "Keys come from the project's " code { ".env" } "." } }
                         }))
                     }

@@ -1,5 +1,6 @@
 //! Evaluation: each case of a suite is an ordinary run, checked by asserts and against a baseline.
 
+mod add;
 mod asserts;
 mod baselines;
 mod sessions;

@@ -1,0 +1,83 @@
+//! `eval add`: a run becomes a case of a suite.
+
+use binex_proto::{self as api, Error, Result};
+use serde_json::json;
+
+use super::baselines::{describe, newest_key, suite_path, write};
+use super::suite::Suite;
+use crate::analysis::Digest;
+use crate::config::Limits;
+use crate::document::{self, Findings, Format};
+use crate::project::Secrets;
+use crate::service::Service;
+
+impl Service {
+    pub(crate) async fn add_case(&self, request: api::AddCaseRequest) -> Result<api::Baselines> {
+        let path = suite_path(&request.suite.unwrap_or_default());
+        let added = self.query(request.run, move |runtime, info, state| {
+            let limits = runtime.config.current()?.limits;
+            let workflow =
+                info.workflow_path.as_ref().ok_or_else(|| Error::invalid("this run has no workflow file"))?;
+            let mut inputs = runtime.store.setup(info.id)?.vars;
+            if let Some((name, _)) = inputs.iter().find(|(_, value)| Secrets::is_marked(value)) {
+                return Err(Error::invalid(format!("`--var {name}` holds a secret, which a suite must not"))
+                    .with_hint("pass it as ${env.NAME}"));
+            }
+            let digest = Digest::of(info, state, runtime.store.blobs())?;
+            for (id, node) in digest
+                .nodes
+                .iter()
+                .filter(|(_, node)| node.agent.starts_with("human://") && node.agent != "human://output")
+            {
+                let said: Vec<_> = node.outputs.iter().map(|output| output.content.text()).collect();
+                // A question that was never reached still needs an entry, and must not be approved by it.
+                inputs.insert(id.clone(), if said.is_empty() { "no".into() } else { said.join(": ") });
+            }
+            let id = request.case.unwrap_or_else(|| info.name().replace('_', "-"));
+            let folder = path.with_file_name("");
+            std::fs::create_dir_all(&folder)
+                .map_err(|cause| Error::conflict(format!("cannot make {}: {cause}", folder.display())))?;
+            let path = folder.canonicalize().unwrap_or(folder).join(path.file_name().unwrap_or_default());
+            let entry = format!("- id: {}\n  inputs: {}\n", json!(id), json!(inputs));
+            let text = if path.exists() {
+                let before = Suite::read(&path, limits)?;
+                if before.workflow != *workflow || before.cases.iter().any(|case| case.id == id) {
+                    let message =
+                        format!("the suite is for another workflow than this run, or has a case `{id}` already");
+                    return Err(Error::invalid(message).with_hint("pass another --suite or --case"));
+                }
+                let text = with_case(&document::read_text(&path, limits.file_bytes)?, &entry, limits);
+                let is_sound = |text: &String| {
+                    Suite::parse(&path, text, limits).is_ok_and(|after| after.cases.len() == before.cases.len() + 1)
+                };
+                text.filter(is_sound).filter(|_| Format::of(&path) != Some(Format::Json)).ok_or_else(|| {
+                    Error::invalid("the suite's `cases` is not a YAML block list, so it cannot be added to")
+                        .with_hint(format!("add this yourself:\n{entry}"))
+                })?
+            } else {
+                let relative = pathdiff::diff_paths(workflow, path.with_file_name("")).unwrap_or(workflow.clone());
+                format!("name: {}\nworkflow: {}\ncases:\n{entry}", json!(info.workflow_name), json!(relative))
+            };
+            let suite = Suite::parse(&path, &text, limits)?;
+            write(&path, &text)?;
+            let baselines =
+                suite.cases.iter().filter(|case| case.id == id).map(|case| describe(&suite, case, None)).collect();
+            Ok((newest_key(&suite, &id), info.id, api::Baselines { suite: suite.name.clone(), baselines }))
+        });
+        let (key, run, added) = added.await?;
+        self.runtime.store.remember(&key, &run).await?;
+        Ok(added)
+    }
+}
+
+/// The suite's text with an entry at the end of `cases`, and all else, comments too, as it was.
+fn with_case(text: &str, entry: &str, limits: Limits) -> Option<String> {
+    let root = document::parse(text, Format::Yaml, limits.file_bytes, &mut Findings::default())?;
+    let (index, _, cases) = root.as_map()?.get_full("cases")?;
+    let end = root.as_map()?.get_index(index + 1).map_or(text.len(), |(_, next)| next.key_span.start);
+    let first = text.get(cases.key_span.end..end)?.lines().find(|line| line.trim_start().starts_with('-'))?;
+    let indent = &first[..first.len() - first.trim_start().len()];
+    let added: String = entry.lines().map(|line| format!("{indent}{line}\n")).collect();
+    let gap = if text[..end].ends_with('\n') { "" } else { "\n" };
+    Some(format!("{}{gap}{added}{}", &text[..end], &text[end..]))
+}
