@@ -33,8 +33,16 @@ class Case:
 
 
 def under_and_over(box):
+    return try_cases(box, file_cases, node_cases, reply_cases)
+
+
+def whole_replies(box):
+    return try_cases(box, whole_reply_cases)
+
+
+def try_cases(box, *kinds):
     limits, figures, failures = LOWERED if box.short else DEFAULTS, [], []
-    for case in [*file_cases(box, limits), *node_cases(box, limits), *reply_cases(box, limits)]:
+    for case in [case for kind in kinds for case in kind(box, limits)]:
         daemon = box.daemon()
         daemon.home.mkdir()
         if box.short:
@@ -132,19 +140,35 @@ def node_cases(box, limits):
     ]
 
 
+def model(box, size, shape="pieces"):
+    node = {"agent": "llm://openai/gpt-4o-mini", "system_prompt": f"flood {size} {shape}", "inputs": {"go": "on"}}
+    return lambda: box.workflow("limit", {"only": node})
+
+
+def far_over(megabytes):
+    return max(10 * megabytes, 80) * MIB
+
+
 def reply_cases(box, limits):
     megabytes = limits["artifact_mb"]
-    under, over = megabytes * MIB - PIECE, max(10 * megabytes, 80) * MIB
+    under, over = megabytes * MIB - PIECE, far_over(megabytes)
 
     def agent(size):
         return lambda: box.workflow("limit", {"only": box.agent(flood=size)})
 
-    def model(size, shape="pieces"):
-        node = {"agent": "llm://openai/gpt-4o-mini", "system_prompt": f"flood {size} {shape}", "inputs": {"go": "on"}}
-        return lambda: box.workflow("limit", {"only": node})
+    return [
+        Case("agent under", agent(under), 8 * megabytes, length=under),
+        Case("agent over", agent(over), 3 * megabytes, "limits.artifact_mb"),
+        Case("model under", model(box, under), 8 * megabytes, length=under),
+        Case("streamed model under", model(box, under), 8 * megabytes, stream=True, length=under),
+        Case("streamed model over", model(box, over), 3 * megabytes, "limits.artifact_mb", stream=True),
+    ]
 
-    cases = []
-    for name, write, stream in [("agent", agent, False), ("model", model, False), ("streamed model", model, True)]:
-        cases.append(Case(f"{name} under", write(under), 8 * megabytes, stream=stream, length=under))
-        cases.append(Case(f"{name} over", write(over), 3 * megabytes, "limits.artifact_mb", stream))
-    return [*cases, Case("one streamed event over", model(over, "whole"), 3 * megabytes, "limits.artifact_mb", True)]
+
+def whole_reply_cases(box, limits):
+    """The model library reads these whole before Binex can measure them, so they miss the memory cap."""
+    over, max_mb = far_over(limits["artifact_mb"]), 3 * limits["artifact_mb"]
+    return [
+        Case("model over", model(box, over), max_mb, "limits.artifact_mb"),
+        Case("one streamed event over", model(box, over, "whole"), max_mb, "limits.artifact_mb", stream=True),
+    ]
