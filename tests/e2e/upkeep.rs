@@ -94,6 +94,7 @@ fn a_kill_during_a_clean_up_or_a_restore_loses_nothing() {
         let (daemon, mut client) = (world.daemon_pid().unwrap(), world.command("clean runs --keep 2").spawn().unwrap());
         kill_amid(daemon, &world.home, changes, &mut client);
         Outcome::of(client);
+        world.wait_for_no_daemon();
         let cleaned = everything(&world);
         assert!(cleaned == all || cleaned == all[..2]);
         world.binex("daemon stop").exits(0);
