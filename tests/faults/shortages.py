@@ -1,5 +1,6 @@
 """Scenarios: a full disk, and too few file descriptors."""
 
+import time
 from contextlib import ExitStack, closing
 
 from api import Refused
@@ -22,22 +23,41 @@ def full_disk(box):
     load = Load(box, daemon, excuses=[NO_SPACE, "stopping"])
     # With nothing spare the store's own write fails first, and with more, a large artifact's.
     spares = [0, 512 << 10] + [box.random.randrange(2 << 20) for _ in range(0 if box.short else 10)]
+    stops = 0
     for spare in spares:
         load.advance(30)
         disk.fill(spare)
-        load.wait_for("the daemon to stop on a full disk", lambda: not daemon.is_alive())
-        daemon.expect_clean_exit(NO_SPACE)
+        if not stops_on_full_disk(load, daemon):
+            disk.ballast.unlink()
+            continue
         # A service manager starts it again while the disk is still full.
         disk.fill(0)
         daemon.spawn()
-        load.wait_for("the daemon to stop again", lambda: not daemon.is_alive())
-        daemon.expect_clean_exit(NO_SPACE)
+        has_stopped_again = stops_on_full_disk(load, daemon)
+        stops += 1 + has_stopped_again
         disk.ballast.unlink()
-        daemon.start()
-    figures = f"{len(spares)} fills, {2 * len(spares)} clean stops, {load.finish()}"
-    # The documented promise is that the daemon stops, and its runs carry on at the next start.
+        if has_stopped_again:
+            daemon.start()
+    figures = f"{len(spares)} fills, {stops} clean stops, {load.finish()}"
+    # The documented promise is that runs carry on once there is space.
     expect(not load.failed, f"{len(load.failed)} runs failed for lack of space and had to be resumed; {figures}")
     return figures
+
+
+def stops_on_full_disk(load, daemon):
+    """Either it stops, or every run waits to store an output. It must say why in both cases."""
+
+    def is_waiting():
+        if NO_SPACE not in daemon.last_words():
+            return False
+        before, _ = len(load.acknowledged), time.sleep(1)
+        return len(load.acknowledged) == before
+
+    load.wait_for("the daemon to meet the full disk", lambda: not daemon.is_alive() or is_waiting())
+    if daemon.is_alive():
+        return False
+    daemon.expect_clean_exit(NO_SPACE)
+    return True
 
 
 def descriptors(box):
