@@ -116,7 +116,8 @@ fn latest_and_lists_keep_to_the_project_while_an_id_works_anywhere() {
     elsewhere("status latest").exits(1).says("no runs yet");
     elsewhere("run w.yaml").exits(0);
     assert_eq!(world.json("status latest")["run_id"], id);
-    assert_eq!(elsewhere(&format!("wait {} --json", &id[..10])).exits(0).json()["run_id"], id);
+    // Runs that start in one burst share their first digits.
+    assert_eq!(elsewhere(&format!("wait {} --json", &id[..14])).exits(0).json()["run_id"], id);
     let count = |arguments| world.json(arguments).as_array().unwrap().len();
     assert_eq!(
         [count("runs"), count("runs --all"), count("runs --all --workflow other"), count("runs --status failed")],
