@@ -195,6 +195,8 @@ pub(crate) struct RunOptions {
     /// Whether every node uses the cache, and whether a miss then fails it.
     pub(crate) cache: bool,
     pub(crate) offline: bool,
+    /// Whether no node uses the cache, whatever it says.
+    pub(crate) skips_cache: bool,
     /// Whether a person at a terminal decides when a loop reaches its limit.
     pub(crate) is_attended: bool,
     /// For a `workflow://` node's run: the files of the runs above it, and what they have left to spend.

@@ -4,6 +4,7 @@ mod dotenv;
 mod environment;
 mod git;
 mod interpreter;
+mod private_files;
 mod process;
 mod secrets;
 mod workspace;
@@ -13,8 +14,9 @@ use std::path::{Path, PathBuf};
 pub(crate) use environment::{Environment, Environments, Variables};
 pub(crate) use git::GitProbe;
 pub(crate) use interpreter::find_interpreter;
+pub(crate) use private_files::{PRIVATE_FILES, is_private_file};
 pub(crate) use process::ProcessGroup;
-pub(crate) use secrets::{PRIVATE_FILES, Secrets, StreamMask, has_secret_name, is_private_file, is_secret_var};
+pub(crate) use secrets::{Secrets, StreamMask, has_secret_name, is_secret_var};
 pub(crate) use workspace::{Seed, Workspace, unusable_workspace};
 
 /// A folder, and the project that it is in.

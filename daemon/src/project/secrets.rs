@@ -63,17 +63,15 @@ impl Secrets {
         })
     }
 
+    /// The name of a secret that these bytes hold.
+    pub(crate) fn found_in(&self, bytes: &[u8]) -> Option<String> {
+        let text = String::from_utf8_lossy(bytes);
+        self.iter().find(|(_, value)| text.contains(value)).map(|(name, _)| name.to_owned())
+    }
+
     pub(crate) fn mask_json(&self, json: &Json) -> Json {
         json.normalized(|text| self.mask(text))
     }
-}
-
-/// Files and folders that no model may use, and that are not copied into a workspace.
-pub(crate) const PRIVATE_FILES: &[&str] = &[".env", ".envrc", ".git", ".binex", ".ssh", ".aws", ".gnupg", ".netrc"];
-
-pub(crate) fn is_private_file(name: &std::ffi::OsStr) -> bool {
-    let name = name.to_string_lossy().to_lowercase();
-    PRIVATE_FILES.contains(&name.as_str()) || name.starts_with(".env.") && name != ".env.example"
 }
 
 pub(crate) fn has_secret_name(name: &str) -> bool {

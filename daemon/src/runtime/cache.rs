@@ -20,6 +20,7 @@ pub(super) fn key_of(call: &Call) -> Result<Option<String>, Failure> {
     let (scope, node) = (&call.scope, call.node());
     let is_wanted = node.cache || scope.options.cache || scope.options.offline;
     if !is_wanted
+        || scope.options.skips_cache
         || scope.options.recordings.is_some()
         || matches!(node.agent, Agent::Human(_) | Agent::Gather | Agent::Child(_))
     {

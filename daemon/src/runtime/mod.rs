@@ -11,6 +11,7 @@ mod restore;
 mod setup;
 mod slots;
 mod webhook;
+mod workspace;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

@@ -1,16 +1,14 @@
 //! The stages of an attempt: the cache, the workspace, the agent, the schema, the assertions, and the back edges.
 
-use std::path::Path;
-
 use serde::{Deserialize, Serialize};
 
 use super::attempt::{Attempt, fetch_all};
+use super::workspace::Leaving;
 use super::{cache, checks};
 use crate::adapters::{Adapter, Call, Reply};
 use crate::engine::{Input, Verdict};
-use crate::model::{Answer, Context, Failure, FailureKind, Json, Note, Output, Payload, Question, QuestionKind};
-use crate::project::{Seed, unusable_workspace};
-use crate::workflow::{Access, OutputSchema, WorkspaceSource};
+use crate::model::{Answer, Context, Failure, FailureKind, Json, Output, Payload, Question, QuestionKind};
+use crate::workflow::OutputSchema;
 
 /// The continuation of the question that a loop asks at its limit.
 #[derive(Serialize, Deserialize)]
@@ -52,10 +50,13 @@ impl Attempt {
             (Ok(Reply::Outputs(outputs)), Some(schema)) if !is_plain => checks::fit_schema(schema, outputs).err(),
             _ => None,
         };
-        if let Some((root, message)) = call.workspace.as_ref().zip(commit) {
-            let stands = matches!(reply, Ok(Reply::Outputs(_))) && misfit.is_none();
-            let made = call.scope.workspace.leave(root, stands.then_some(&message), &call.scope.env).await;
-            made?.into_iter().for_each(|commit| call.host.note(Note::Committed(commit)));
+        if let Some(message) = commit {
+            let ending = match &reply {
+                Ok(Reply::Outputs(_)) if misfit.is_none() => Leaving::Finished,
+                Ok(Reply::Ask(_) | Reply::Suspended) => Leaving::Paused,
+                _ => Leaving::Failed,
+            };
+            self.leave_workspace(call, &message, ending).await?;
         }
         let mut outputs = match reply? {
             Reply::Outputs(outputs) => outputs,
@@ -81,29 +82,6 @@ impl Attempt {
             cache::keep(&self.runtime, call, &key, &outputs).await?;
         }
         self.follow_back_edges(call, outputs).await.map(Some)
-    }
-
-    /// For a writer, gives the message of its commit.
-    async fn enter_workspace(&self, call: &mut Call) -> Result<Option<String>, Failure> {
-        let (Some(access), scope) = (call.node().workspace, &call.scope) else { return Ok(None) };
-        let root_of = |run: crate::model::RunId| self.runtime.home.join("workspaces").join(run.to_string());
-        let (root, folder) = (root_of(call.run), scope.options.workspace_source.as_deref());
-        let seed = match (&scope.options.workspace_from, &scope.workflow.workspace) {
-            (Some((run, commits)), _) if root_of(*run).exists() => Seed::Replay(root_of(*run), commits),
-            (Some((run, commits)), _) if !commits.is_empty() && !root.exists() => {
-                return Err(unusable_workspace(format!("that of {run} has been cleaned away; start a new run")));
-            }
-            (_, Some(WorkspaceSource::Copy(path))) => Seed::Copy(folder.unwrap_or(Path::new(path))),
-            (_, Some(WorkspaceSource::Git { path, reference })) => {
-                Seed::Clone(folder.and_then(Path::to_str).unwrap_or(path), reference.as_deref())
-            }
-            _ => Seed::Empty,
-        };
-        let message =
-            (access == Access::Write).then(|| format!("node: {}\n\npass {}", call.id().trim(), call.context.pass + 1));
-        scope.workspace.enter(&root, seed, message.as_deref(), &scope.env).await?;
-        call.workspace = Some(root);
-        Ok(message)
     }
 
     async fn follow_back_edges(&self, call: &Call, outputs: Vec<Output<Payload>>) -> Result<Input, Failure> {

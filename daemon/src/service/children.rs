@@ -131,6 +131,7 @@ impl ChildAdapter {
             inheritance: Some(Inheritance { parent: call.run, callers, max_cost, secrets: scope.secrets.clone() }),
             request: Some(KeyedRequest { key: self.key_of(call), content: String::new() }),
             started_by: Some(scope.options.started_by.clone()),
+            skips_cache: scope.options.skips_cache,
             ..Extras::default()
         };
         let (request, extras) = match self.unfinished_before(call).await.map_err(failure_of)? {

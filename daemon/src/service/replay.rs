@@ -58,6 +58,14 @@ impl Service {
         let (wanted, start) = (request.run.unwrap_or_default(), request.start.unwrap_or_default());
         let id = lookup::find_run(&self.runtime, &wanted)?;
         let Some(run) = self.runtime.live_run(id) else {
+            // A second successor would repeat the first one's calls.
+            let _turn = self.turns.take(&id.to_string()).await;
+            if request.from.is_none()
+                && let Some(successor) = self.runtime.store.successor(id)?
+            {
+                return Err(Error::conflict(format!("Run '{id}' has already been resumed, as {successor}"))
+                    .with_hint(format!("go on from there, or `binex replay {id} --changed` to run its rest again")));
+            }
             return self
                 .fork(
                     id,

@@ -79,7 +79,8 @@ impl Service {
     pub(super) async fn describe(&self, id: RunId) -> Result<api::Run> {
         let (info, progress) = self.runtime.summary(id)?;
         if progress.open_questions == 0 {
-            return Ok(views::run(&info, &progress));
+            let resumed_by = self.runtime.store.successor(id)?.map(|run| run.to_string());
+            return Ok(api::Run { resumed_by, ..views::run(&info, &progress) });
         }
         self.runtime.blocking(move |runtime| Views::of(runtime, &info, &load(runtime, id)?).run()).await
     }

@@ -105,6 +105,7 @@ impl Service {
                     last_run_id: history.last_run.map(|run| run.to_string()),
                     last_tick: history.last_tick.map(Into::into),
                     skipped_ticks: history.skipped,
+                    blocked_by: None,
                     problem: found.err().map(|error| error.message).or(history.problem),
                 })
             };

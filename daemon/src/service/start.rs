@@ -29,6 +29,8 @@ pub(super) struct Extras {
     pub(super) eval: Option<(String, String)>,
     /// Whether every human node needs its answer in advance.
     pub(super) is_unattended: bool,
+    /// Whether every call is made anew, even for a node with `cache: true`.
+    pub(super) skips_cache: bool,
     pub(super) request: Option<KeyedRequest>,
     pub(super) source: Option<String>,
     /// Held since the parent was read.
@@ -180,6 +182,7 @@ fn prepare(
         stream,
         cache,
         offline,
+        skips_cache: extras.skips_cache,
         is_attended: attended,
         callers,
         max_cost,

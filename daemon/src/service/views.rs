@@ -7,11 +7,11 @@ use crate::model::{
     QuestionKind, RunInfo, RunState, RunStatus, Skip, Try, rounded,
 };
 use crate::runtime::Runtime;
-use crate::store::Blobs;
+use crate::store::Store;
 
 /// The views that need content.
 pub(super) struct Views<'a> {
-    blobs: &'a Blobs,
+    store: &'a Store,
     info: &'a RunInfo,
     state: &'a RunState,
 }
@@ -162,17 +162,18 @@ pub(super) fn cost(info: &RunInfo, state: &RunState, serial: usize) -> api::Cost
 
 impl<'a> Views<'a> {
     pub(super) fn of(runtime: &'a Runtime, info: &'a RunInfo, state: &'a RunState) -> Self {
-        Self { blobs: runtime.store.blobs(), info, state }
+        Self { store: &runtime.store, info, state }
     }
 
     fn content(&self, payload: &Payload) -> Result<api::Json> {
-        Ok((&self.blobs.fetch(payload)?).into())
+        Ok((&self.store.blobs().fetch(payload)?).into())
     }
 
     pub(super) fn run(&self) -> Result<api::Run> {
         let open = (0..self.state.questions.len()).filter(|&question| self.state.is_open(question));
         let questions = open.map(|question| self.question(question)).collect::<Result<_>>()?;
-        Ok(api::Run { questions, ..run(self.info, &self.state.progress) })
+        let resumed_by = self.store.successor(self.info.id)?.map(|run| run.to_string());
+        Ok(api::Run { questions, resumed_by, ..run(self.info, &self.state.progress) })
     }
 
     pub(super) fn display(&self, title: &str, content: &Payload) -> Result<api::Display> {

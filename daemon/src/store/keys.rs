@@ -67,6 +67,10 @@ pub(super) fn named(name: &str) -> Vec<u8> {
     }
 }
 
+pub(super) fn successor(run: RunId) -> Vec<u8> {
+    named(&format!("successor\0{run}"))
+}
+
 pub(super) fn shelf(shelf: super::Shelf) -> [u8; 2] {
     [b's', shelf as u8]
 }

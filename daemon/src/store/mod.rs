@@ -111,6 +111,9 @@ impl Store {
             if let Some(request) = setup.and_then(|setup| setup.options.request.as_ref()) {
                 batch.push((keys::named(&request.key), Some(serde_json::to_vec(&run)?)));
             }
+            if let Some(earlier) = info.resumed_from {
+                batch.push((keys::successor(earlier), Some(serde_json::to_vec(&run)?)));
+            }
             let after = |newest: i64| info.started_at.0.max(newest + 1);
             let position = match info.is_from_python_binex() {
                 true => info.started_at.0.max(0),
@@ -142,6 +145,12 @@ impl Store {
 
     pub(crate) fn lookup<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         Ok(self.generation().db.get(keys::named(name))?.map(|value| serde_json::from_slice(&value)).transpose()?)
+    }
+
+    /// The run that resumed this one.
+    pub(crate) fn successor(&self, run: RunId) -> Result<Option<RunId>> {
+        let found = self.generation().db.get(keys::successor(run))?;
+        Ok(found.map(|value| serde_json::from_slice(&value)).transpose()?)
     }
 
     pub(crate) fn info(&self, run: RunId) -> Result<RunInfo> {

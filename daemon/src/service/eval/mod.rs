@@ -62,6 +62,8 @@ impl Service {
             no_baseline: count("no_baseline"),
             flaky: cases.iter().filter(|case| case.flaky).count() as u32,
             total_cost: rounded(cases.iter().map(|case| case.cost).sum()),
+            offline: request.offline,
+            unpriced_calls: 0,
             cases,
         };
         if !session.is_abandoned() {
