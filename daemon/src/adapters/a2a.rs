@@ -51,11 +51,13 @@ fn asked_by(call: &Call) -> Option<Asking> {
 impl Adapter for A2aAdapter {
     async fn execute(&self, call: &Call) -> Result<Reply, Failure> {
         let (scope, settings) = (&call.scope, settings_of(call.node()));
+        // After a restart the task may have had its answer already, so the first message is sent again.
+        let answer = call.answer.as_ref().filter(|_| !call.context.is_answer_carried);
         let task = Task {
             work: &work_of(call).await?,
             placed: &call.artifacts.iter().map(|artifact| artifact.is_placed).collect::<Vec<_>>(),
             idempotency_key: &header_safe(&call.work_key()),
-            resume: asked_by(call).zip(call.answer.as_ref().map(|answer| answer.text().to_owned())),
+            resume: asked_by(call).zip(answer.map(|answer| answer.text().to_owned())),
             timeout: call.time_limit(),
             max_bytes: scope.config.limits.artifact_bytes,
             secrets: &scope.secrets,
@@ -159,7 +161,7 @@ impl A2aAdapter {
                 format!("the gateway's reply has no `artifacts` list: {}", task.quote(&response.1)),
             ));
         }
-        Ok(Returned { artifacts: reply.artifacts, cost: reply.cost.into(), stderr: reply.stderr, asking: reply.asking })
+        Ok(Returned { artifacts: reply.artifacts, cost: reply.cost, stderr: reply.stderr, asking: reply.asking })
     }
 }
 
@@ -198,17 +200,26 @@ pub(crate) fn attach(envelope: &BinaryEnvelope, bytes: &[u8]) -> Json {
 async fn reply_of(call: &Call, returned: Returned) -> Result<Reply, Failure> {
     let texts = returned.stderr.as_array().map_or(std::slice::from_ref(&returned.stderr), Vec::as_slice);
     texts.iter().filter_map(Value::as_str).flat_map(str::lines).for_each(|line| log::note_line(&*call.host, line));
+    if returned.asking.is_none() || !returned.cost.is_null() {
+        call.host.note(Note::Cost(cost_of(&returned.cost)));
+    }
     if let Some(asking) = returned.asking {
         let (text, continuation) = (asking.question.clone(), Some(Json::of(&asking)));
         return Ok(Reply::Ask(Question { kind: QuestionKind::Input, text, context: Vec::new(), continuation }));
     }
-    let reported = returned.cost.as_f64().filter(|&amount| amount >= 0.0);
-    let source = if reported.is_some() { CostSource::AgentReport } else { CostSource::Unknown };
-    call.host.note(Note::Cost(Cost { amount: reported.or(Some(0.0)), source, ..Cost::default() }));
-
     Ok(Reply::Outputs(
         store_attachments(call, returned.artifacts.into_iter().flatten().map(Output::from).collect()).await?,
     ))
+}
+
+/// An agent that reports no cost bills nothing. One that reports something other than an amount bills an unknown one.
+fn cost_of(reported: &Value) -> Cost {
+    if reported.is_null() {
+        return Cost { amount: Some(0.0), source: CostSource::Unknown, ..Cost::default() };
+    }
+    let written = || reported.as_str()?.trim().trim_start_matches('$').parse().ok();
+    let amount = reported.as_f64().or_else(written).filter(|amount: &f64| amount.is_finite() && *amount >= 0.0);
+    Cost { amount, source: CostSource::AgentReport, ..Cost::default() }
 }
 
 /// Moves the bytes of binary outputs into the store.

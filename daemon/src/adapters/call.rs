@@ -2,98 +2,14 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use indexmap::IndexMap;
 
-use super::{Site, tools::McpConnections};
-use crate::config::Config;
-use crate::gateway::Gateway;
-use crate::model::{
-    Answer, ArtifactId, Context, Definition, Failure, Json, NodeIndex, Note, Payload, RunId, RunOptions, excerpt,
-    short_hash,
-};
-use crate::project::{Environment, Project, Secrets};
-use crate::workflow::{Agent, Budget, Node, Reference, Workflow};
-
-/// What all the nodes of a run share. It holds the run's secrets, and lives in memory only.
-pub(crate) struct Scope {
-    pub(crate) workflow: Arc<Workflow>,
-    pub(crate) env: Environment,
-    pub(crate) secrets: Secrets,
-    pub(crate) config: Arc<Config>,
-    pub(crate) options: RunOptions,
-    pub(crate) project: Project,
-    /// The project's own, if the workflow has remote agents.
-    pub(crate) gateway: Option<Arc<Gateway>>,
-    pub(crate) workspace: crate::project::Workspace,
-    pub(super) mcp: McpConnections,
-    python_site: OnceLock<Result<Site, Failure>>,
-}
-
-impl Scope {
-    pub(crate) fn new(
-        workflow: Workflow,
-        project: Project,
-        env: Environment,
-        secrets: Secrets,
-        config: Arc<Config>,
-    ) -> Self {
-        let (options, gateway, workspace, mcp, python_site) = Default::default();
-        Self {
-            workflow: Arc::new(workflow),
-            env,
-            secrets,
-            config,
-            options,
-            project,
-            gateway,
-            workspace,
-            mcp,
-            python_site,
-        }
-    }
-
-    /// A `workflow://` node's run stops where the run above it would.
-    pub(crate) fn set_options(&mut self, options: RunOptions) {
-        if let Some((left, workflow)) = options.max_cost.zip(Arc::get_mut(&mut self.workflow)) {
-            let own = workflow.budget.filter(|budget| budget.stops).map_or(left, |budget| budget.max_cost);
-            workflow.budget = Some(Budget { max_cost: left.min(own), stops: true });
-        }
-        self.options = options;
-    }
-
-    /// For a `workflow://` node, it covers that file and those that only such files name.
-    pub(crate) fn definition_of(&self, node: &Node) -> Definition {
-        let mut definition = self.workflow.definition_of(node, &self.secrets);
-        if let Agent::Child(file) = &node.agent {
-            let is_named = |file: &PathBuf| {
-                self.workflow.nodes.iter().any(|node| matches!(&node.agent, Agent::Child(named) if named == file))
-            };
-            let files = self.workflow.children.iter().filter(|&other| other == file || !is_named(other));
-            let texts = files.flat_map(|file| crate::document::read_text(file, self.config.limits.file_bytes));
-            definition.agent = short_hash(&texts.fold(definition.agent, |all, text| all + &text));
-        }
-        definition
-    }
-
-    /// A hash of the project's Python modules that a node names.
-    pub(crate) fn code_of(&self, node: &Node) -> Option<String> {
-        node.python_paths()
-            .filter_map(|path| self.python_site().ok()?.module_hash(path))
-            .reduce(|all, next| all + &next)
-    }
-
-    pub(crate) fn python_site(&self) -> Result<&Site, Failure> {
-        self.python_site.get_or_init(|| Site::of(&self.project, &self.env)).as_ref().map_err(Failure::clone)
-    }
-
-    /// The start of another program's text, fit for an error message.
-    pub(crate) fn quote(&self, text: &str) -> String {
-        excerpt(self.secrets.mask(text).trim(), 500)
-    }
-}
+use super::Scope;
+use crate::model::{Answer, ArtifactId, Context, Failure, FailureKind, Json, NodeIndex, Note, Payload, RunId, Subject};
+use crate::workflow::{Node, Reference};
 
 /// The runtime, as an adapter sees it. Whatever passes through it has its secrets masked.
 #[async_trait]
@@ -114,16 +30,20 @@ pub(crate) trait Host: Send + Sync {
     /// Returns once the note is on disk.
     async fn commit(&self, note: Note);
 
-    /// What is left of the tightest budget that stops, and whose that is.
-    fn budget_left(&self) -> Option<(f64, &'static str)>;
+    /// Tells the run's reader of something that may have spoiled its result.
+    fn warn(&self, warning: &str);
 
-    fn may_spend(&self) -> Result<(), Failure> {
-        let Some((_, whose)) = self.budget_left().filter(|&(left, _)| left < 0.0) else { return Ok(()) };
-        Err(Failure::new(
-            crate::model::FailureKind::Budget,
-            format!("the {whose}'s budget is spent, so no further call is made"),
-        ))
-    }
+    /// Returns once all that was noted before is on disk.
+    async fn flush(&self);
+
+    /// Fails if a budget that stops is spent: the node's, the run's, or one of the runs above it.
+    fn may_spend(&self) -> Result<(), Failure>;
+
+    /// Whether there is such a budget.
+    fn is_under_budget(&self) -> bool;
+
+    /// The workflows, prompts and modules of the run, and of the runs above it. This blocks.
+    fn trusted_files(&self) -> Vec<PathBuf>;
 
     /// Makes durable a blob that user code has written.
     async fn adopt_blob(&self, sha256: String) -> Result<(), Failure>;
@@ -239,28 +159,41 @@ impl Call {
     }
 
     /// Fills in the node's prompt and inputs from its artifacts.
-    pub(crate) fn resolve_references(&mut self) {
+    pub(crate) fn resolve_references(&mut self) -> Result<(), Failure> {
         let node = &self.scope.workflow.nodes[self.node];
         if node.system_prompt.is_none() && node.inputs.is_empty() || self.splits() {
-            return;
+            return Ok(());
         }
         let regular = self.artifacts.len() - self.context.fed;
         let groups = self.artifacts[..regular].chunk_by_mut(|a, b| a.producer == b.producer);
         let mut by_producer: HashMap<_, _> = groups.map(|group| (group[0].producer, group)).collect();
+        let mut problem = None;
         let mut resolve = |reference: &Reference| {
-            let Some(group) = by_producer.get_mut(&reference.node) else { return Json::null() };
-            let picked = reference.pick(group, |artifact| artifact.kind.as_str()).map(|artifact| artifact.id);
-            let Some(artifact) = group.iter_mut().find(|artifact| Some(artifact.id) == picked) else {
-                return Json::null();
+            let subject = match by_producer.get_mut(&reference.node) {
+                Some(group) => place(reference, group),
+                None if self.context.empty_sources.contains(&reference.node) => Subject::NoOutput,
+                None => Subject::Absent,
             };
-            artifact.is_placed = true;
-            reference.reach(&artifact.content).unwrap_or_else(|| {
-                let written = reference.written(&self.scope.workflow.nodes[reference.node].id);
-                self.host.note(Note::Notice(format!("`{written}` is not in that output, so it is null")));
-                Json::null()
-            })
+            let value = reference.value_in(&subject).unwrap_or_else(|found| {
+                problem.get_or_insert(found);
+                None
+            });
+            value.unwrap_or_else(Json::null)
         };
         self.system_prompt = node.system_prompt.as_ref().map(|prompt| prompt.render(&mut resolve));
         self.inputs = node.inputs.iter().map(|(key, value)| (key.clone(), value.render(&mut resolve))).collect();
+        problem.map_or(Ok(()), |problem| Err(Failure::new(FailureKind::Input, problem)))
     }
+}
+
+/// The content that a reference picks from one producer's artifacts, which then counts as placed.
+fn place(reference: &Reference, artifacts: &mut [InputArtifact]) -> Subject<Json> {
+    let picked = reference.pick(artifacts, |artifact| artifact.kind.as_str());
+    let picked = picked.map(|artifact| (artifact.id, artifact.content.clone()));
+    picked.map(|(id, content)| {
+        for artifact in artifacts.iter_mut().filter(|artifact| artifact.id == id) {
+            artifact.is_placed = true;
+        }
+        content
+    })
 }

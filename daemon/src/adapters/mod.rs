@@ -7,8 +7,10 @@ mod human;
 mod llm;
 mod local;
 mod log;
+mod nested;
 mod python;
 mod recorded;
+mod scope;
 mod tools;
 
 use std::sync::{Arc, OnceLock};
@@ -16,9 +18,10 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 
 pub(crate) use a2a::{GATEWAY_KEY, attach, header_safe};
-pub(crate) use call::{Call, Host, InputArtifact, Scope};
+pub(crate) use call::{Call, Host, InputArtifact};
 pub(crate) use llm::{cost_of_tokens, estimate_cost};
 pub(crate) use python::{Site, plugin_for};
+pub(crate) use scope::Scope;
 
 use crate::gateway::Gateways;
 use crate::model::{Failure, Json, Output, Question};
@@ -26,6 +29,12 @@ use crate::workflow::{Agent, Node};
 
 pub(crate) enum Reply {
     Outputs(Vec<Output<Json>>),
+    /// The node fails, and this output is kept for debugging.
+    Refused(Vec<Output<Json>>, Failure),
+    /// The node's nested run skipped all its last nodes.
+    Skipped,
+    /// The node's nested run is interrupted, for this reason.
+    Held(String),
     /// The node needs a person. It is executed again with the answer.
     Ask(Question),
     /// The daemon is stopping, and the work goes on at its next start.
@@ -49,6 +58,11 @@ pub(crate) trait Adapter: Send + Sync {
     /// Stops work that an attempt left with its agent, at a crash or a question.
     async fn recall(&self, _call: &Call) {}
 
+    /// Completes if the attempt's open question comes to need no answer.
+    async fn question_lapses(&self, _call: &Call) {
+        std::future::pending().await
+    }
+
     /// Whether the node's agent could take a call now. It must cost nothing.
     async fn health(&self, _scope: &Scope, _node: &Node) -> Health {
         Health::Alive
@@ -62,6 +76,9 @@ pub(crate) struct Adapters {
     a2a: a2a::A2aAdapter,
     pub(crate) gateways: Arc<Gateways>,
     pub(crate) python: Arc<python::PythonAdapter>,
+    /// Takes the place of remote agents.
+    #[cfg(test)]
+    pub(crate) fake: OnceLock<Arc<dyn Adapter>>,
 }
 
 impl Adapters {
@@ -79,6 +96,8 @@ impl Adapters {
             a2a: a2a::A2aAdapter(gateways.clone()),
             gateways,
             python,
+            #[cfg(test)]
+            fake: OnceLock::new(),
         }
     }
 
@@ -96,6 +115,8 @@ impl Adapters {
     pub(crate) fn of(&self, agent: &Agent) -> &dyn Adapter {
         match agent {
             Agent::Llm(_) => &self.llm,
+            #[cfg(test)]
+            Agent::A2a(_) if let Some(fake) = self.fake.get() => fake.as_ref(),
             Agent::A2a(_) => &self.a2a,
             Agent::Python(_) => &*self.python,
             Agent::Child(_) => self.children.get().expect("the service has set it").as_ref(),

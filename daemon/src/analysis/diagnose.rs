@@ -35,15 +35,22 @@ pub(crate) fn diagnose(info: &RunInfo, state: &RunState) -> api::Diagnosis {
         .filter_map(|&node| Some((node, root_cause(state, node)?, state.nodes[node].failure()?.kind)))
         .collect();
     failed.sort_by_key(|&(node, ..)| state.nodes[node].ended_at);
-    // Workers that fail alike are one cause.
+    // A `foreach` fails because its workers did, and workers that fail alike are one cause.
+    failed
+        .retain(|&(node, _, kind)| kind != FailureKind::Items || state.nodes[node].plan.agent.starts_with("workflow"));
     let mut told = std::collections::HashSet::new();
     failed.retain(|(node, cause, _)| {
         state.nodes[*node].plan.item.is_none_or(|(list, _)| told.insert((list, cause.error_message.clone())))
     });
-    let mut recommendations = Vec::new();
+    let (mut recommendations, mut advised) = (Vec::new(), std::collections::HashSet::new());
     for (node, cause, kind) in failed.iter_mut().take(MAX_EXPLAINED) {
         cause.blocked = graph::descendants(state, &order, *node).into_iter().filter(is_held_up).map(name).collect();
         let (id, quoted) = (&cause.node_id, shlex::try_quote(&cause.node_id).unwrap_or_default());
+        let list = state.nodes[*node].plan.item.map(|(list, _)| list);
+        // One command runs all the failed workers of a `foreach` again.
+        if list.is_some_and(|list| !advised.insert(list)) {
+            continue;
+        }
         let command = if info.is_imported() {
             format!("binex trace node {run} {quoted}")
         } else if state.is_tolerated(&state.nodes[*node]) {
@@ -65,8 +72,17 @@ pub(crate) fn diagnose(info: &RunInfo, state: &RunState) -> api::Diagnosis {
         RunStatus::Waiting => Some(format!("The run waits for a person. To answer: binex attach {run}")),
         _ => None,
     });
+    if state.progress.status == RunStatus::Failed && failed.is_empty() {
+        recommendations
+            .extend(state.progress.reason.iter().map(|reason| format!("{reason}. To go on: binex resume {run}")));
+    }
+    recommendations.extend(state.warnings.iter().cloned());
     let is_clean = failed.is_empty()
-        && !matches!(state.progress.status, RunStatus::OverBudget | RunStatus::Cancelled | RunStatus::Interrupted);
+        && state.warnings.is_empty()
+        && !matches!(
+            state.progress.status,
+            RunStatus::Failed | RunStatus::OverBudget | RunStatus::Cancelled | RunStatus::Interrupted
+        );
 
     let latency_anomalies = outliers(state);
     recommendations.extend(latency_anomalies.iter().take(MAX_EXPLAINED).map(|slow| {
@@ -100,6 +116,10 @@ fn advice(kind: FailureKind) -> &'static str {
         FailureKind::Schema => "gave output that does not fit its schema. Add `repair`, or change its prompt, then",
         FailureKind::Assertion => "failed an assertion. Change its prompt or the assertion, then",
         FailureKind::Exception | FailureKind::Crashed => "failed in its own code. Mend that, then",
+        FailureKind::Input => "needs something that an earlier node did not give. Do as its error says, then",
+        FailureKind::LoopLimit => "gave up its loop. Raise `max_iterations` or change the prompts, then",
+        FailureKind::Items => "has items that failed. Do as their errors say, then",
+        FailureKind::TokenLimit => "was cut off at a token limit. Ask for less or set `config.max_tokens`, then",
         FailureKind::Config | FailureKind::Internal => "could not be run. Do as its error says, then",
     }
 }

@@ -2,7 +2,8 @@
 
 use super::{AttemptId, Context, Effect, Input, Job, Machine, Verdict};
 use crate::model::{
-    Answer, Answerer, Artifact, Change, Ending, Failure, FailureKind, NodeIndex, Note, Output, Payload, Phase, Question,
+    Answer, Answerer, Artifact, Asked, Attempt, AttemptEnd, Change, Ending, Failure, FailureKind, NodeIndex, Note,
+    Output, Payload, Phase, Question, Spend,
 };
 use crate::workflow::Agent;
 
@@ -12,9 +13,15 @@ impl Machine {
         node.phase == Phase::Running && node.attempts.len() == attempt.number
     }
 
+    /// Whether it is a `workflow://` node whose attempt a restart cut off.
+    pub(super) fn continues_nested_run(&self, node: NodeIndex) -> bool {
+        matches!(self.spec(node).agent, Agent::Child(_))
+            && self.node(node).current_attempts().last().is_some_and(Attempt::was_interrupted)
+    }
+
     /// Starts an attempt, or carries on with one whose question has been answered.
     pub(super) fn execute(&mut self, node: NodeIndex) {
-        let (mut inputs, failed_workers) = match (self.node(node).plan.item, self.spec(node)) {
+        let (mut inputs, workers) = match (self.node(node).plan.item, self.spec(node)) {
             (Some((parent, item)), _) => (self.worker_inputs(parent, item), Vec::new()),
             (None, spec) if matches!(spec.agent, Agent::Gather) => self.results_of(node - 1),
             (None, spec) => (self.outputs_of(spec.sources()).collect(), Vec::new()),
@@ -25,8 +32,11 @@ impl Machine {
         inputs.extend(from_loop.iter().chain(&self.node(node).feedback).cloned());
         let fed = inputs.len() - regular;
         if self.node(node).phase != Phase::Running {
-            if let Err(failure) = self.grant_allowance(node) {
-                return self.end(node, Ending::Failed { failure, discarded: Vec::new() });
+            if let Err(failure) = self.check_budget_before(node) {
+                if self.continues_nested_run(node) {
+                    self.effects.push(Effect::Recall(self.job(node)));
+                }
+                return self.fail(node, failure);
             }
             self.record(Change::AttemptStarted {
                 node,
@@ -34,12 +44,11 @@ impl Machine {
                 fed,
             });
         }
+        let is_empty = |&source: &NodeIndex| self.node(source).ending() == Some(&Ending::Completed(Vec::new()));
+        let empty_sources = self.spec(node).sources().filter(is_empty).collect();
         let job = self.job(node);
-        self.effects.push(Effect::Execute(Job {
-            inputs,
-            context: Context { fed, failed_workers, ..job.context },
-            ..job
-        }));
+        let context = Context { fed, workers, empty_sources, ..job.context };
+        self.effects.push(Effect::Execute(Job { inputs, context, ..job }));
     }
 
     pub(super) fn outputs_of(
@@ -52,36 +61,37 @@ impl Machine {
     /// The node's latest attempt, without its inputs.
     pub(super) fn job(&self, node: NodeIndex) -> Job {
         let state = self.node(node);
-        let asked = state.question.map(|number| &self.ledger.state.questions[number]);
-        let asked = asked.filter(|asked| asked.attempt == state.attempts.len());
-        let continued = state.continued_attempts();
-        let is_continued = |at| continued.first().is_some_and(|first| at >= first.started_at);
-        let costs = state
-            .costs
-            .iter()
-            .rev()
-            .map(|&serial| &self.ledger.state.costs[serial])
-            .take_while(|(_, at, _)| is_continued(*at));
+        let number = state.attempts.len();
+        // An answer outlasts the restarts that cut off the attempts after it.
+        let still_applies =
+            |asked: &&Asked| state.attempts[asked.attempt - 1..number - 1].iter().all(Attempt::was_interrupted);
+        let asked = state.question.map(|question| &self.ledger.state.questions[question]).filter(still_applies);
+        let mut spent = Spend::default();
+        let since = state.continued_attempts().first().map(|first| first.started_at);
+        for (_, at, cost) in state.costs.iter().rev().map(|&serial| &self.ledger.state.costs[serial]) {
+            if since.is_none_or(|since| *at < since) {
+                break;
+            }
+            spent.add(cost);
+        }
+        let earlier_end = state.attempts.iter().nth_back(1).and_then(|earlier| earlier.end.as_ref());
         let context = Context {
             worker: state.plan.item.map(|(parent, _)| (state.plan.id.clone(), parent)),
             pass: state.pass,
             repeats: state.repeats,
             subjects: self.spec(node).back_edges.iter().map(|edge| self.subjects_of(&edge.when)).collect(),
-            saved: continued
-                .iter()
-                .flat_map(|attempt| &attempt.notes)
-                .filter(|note| note.is_checkpoint())
-                .cloned()
-                .collect(),
-            cost_count: state.costs.len(),
-            spent: costs.filter_map(|(_, _, cost)| cost.amount).sum(),
+            saved: state.checkpoints().cloned().collect(),
+            spent,
+            is_answer_carried: asked.is_some_and(|asked| asked.attempt < number),
+            was_released: asked.is_none_or(|asked| asked.attempt < number)
+                && matches!(earlier_end, Some((_, AttemptEnd::Interrupted { was_released: true }))),
             ..Context::default()
         };
         Job {
             context,
-            attempt: AttemptId { node, number: state.attempts.len() },
+            attempt: AttemptId { node, number },
             earlier_failures: state.failed_attempts(),
-            allowance: self.allowance_left(node),
+            budget: self.budget_of(node),
             inputs: Vec::new(),
             answer: asked.and_then(|asked| Some(asked.answer.as_ref()?.1.clone())),
             continuation: asked.and_then(|asked| asked.question.continuation.clone()),
@@ -93,7 +103,7 @@ impl Machine {
         // A call was billed even if its attempt has since been given up.
         if matches!(note, Note::Cost(_)) || self.node(attempt.node).attempts.len() == attempt.number {
             self.record(Change::Noted { node: attempt.node, note });
-            self.warn_of_spending(attempt.node, spent_before);
+            self.warn_of_spending(spent_before);
         }
     }
 
@@ -103,7 +113,7 @@ impl Machine {
         let artifacts: Vec<_> =
             numbered.map(|(serial, output)| Artifact { id: state.id.artifact(serial), output }).collect();
         let affordable =
-            if self.splits(node) { self.afford(node, artifacts.len()) } else { self.check_allowance(node) };
+            if self.splits(node) { self.afford(node, artifacts.len()) } else { self.check_budget_after(node) };
         match (affordable, verdict) {
             (Err(failure), _) | (_, Verdict::Refused(failure)) => self.on_failure(node, failure, artifacts),
             (_, Verdict::Accepted) => self.end(node, Ending::Completed(artifacts)),
@@ -129,7 +139,7 @@ impl Machine {
     /// The node has kept its slot through the wait.
     pub(super) fn retry(&mut self, node: NodeIndex) {
         match self.refuse_retry(node) {
-            Some(failure) => self.end(node, Ending::Failed { failure, discarded: Vec::new() }),
+            Some(failure) => self.fail(node, failure),
             None if self.draining => {}
             None => self.execute(node),
         }
@@ -146,13 +156,17 @@ impl Machine {
         self.record(Change::Asked { node, question });
         match scripted {
             Some((answer, by)) => self.on_answer(node, answer, by),
-            None => self.watch_answer_deadline(node),
+            None => self.watch_question(node),
         }
     }
 
-    pub(super) fn watch_answer_deadline(&mut self, node: NodeIndex) {
+    /// Looks out for what ends an open question other than its answer.
+    pub(super) fn watch_question(&mut self, node: NodeIndex) {
         let (spec, state) = (self.spec(node), self.node(node));
-        if let (Some(deadline), Some(question), Some(attempt)) = (spec.deadline, state.question, state.attempts.last())
+        let (Some(question), Some(attempt)) = (state.question, state.attempts.last()) else { return };
+        if matches!(spec.agent, Agent::Child(_)) {
+            self.effects.push(Effect::WatchQuestion(self.job(node), question));
+        } else if let Some(deadline) = spec.deadline
             && spec.agent.is_human()
         {
             let wait = (attempt.started_at + deadline).since(self.now);
@@ -165,9 +179,20 @@ impl Machine {
         self.enqueue(node);
     }
 
+    pub(super) fn on_lapse(&mut self, node: NodeIndex) {
+        self.record(Change::QuestionWithdrawn { node });
+        self.enqueue(node);
+    }
+
+    pub(super) fn on_held(&mut self, node: NodeIndex, reason: String) {
+        self.set_aside(node);
+        self.record(Change::AttemptInterrupted { node, held: true, reason: Some(reason) });
+        self.held.push(node);
+    }
+
     pub(super) fn on_overdue(&mut self, node: NodeIndex) {
         let limit = self.spec(node).deadline.unwrap_or_default().as_millis();
         let failure = Failure::new(FailureKind::Timeout, format!("no answer within the deadline of {limit} ms"));
-        self.end(node, Ending::Failed { failure, discarded: Vec::new() });
+        self.fail(node, failure);
     }
 }

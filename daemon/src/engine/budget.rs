@@ -1,103 +1,103 @@
-//! Run and node budgets.
+//! Run and node budgets. Each is held against the costs in the log, so a restart changes neither.
+//!
+//! The engine starts no node once a budget that stops is spent. Between the calls of one attempt, and across nested
+//! runs, the runtime asks the same question with `Spend::overrun`.
 
-use super::Machine;
-use crate::model::{Change, Ending, Failure, FailureKind, NodeIndex, NodeState, Phase, Skip, Spend, rounded};
+use super::{Machine, NodeBudget};
+use crate::model::{Ending, Failure, FailureKind, NodeIndex, NodeState, Phase, Skip, Spend};
+use crate::workflow::Budget;
 
 impl Machine {
     pub(super) fn overspend(&self) -> Option<String> {
-        let (spent, limit) = (self.ledger.state.progress.spend.known, self.workflow.budget?.max_cost);
-        (spent > limit).then(|| format!("spent ${spent}, over the run's budget of ${limit}"))
+        self.ledger.state.progress.spend.overrun(self.workflow.budget?.max_cost, "run")
     }
 
     pub(super) fn is_stopped_by_budget(&self) -> bool {
-        self.workflow.budget.is_some_and(|budget| budget.stops) && self.overspend().is_some()
+        Budget::limit(self.workflow.budget).is_some() && self.overspend().is_some()
     }
 
     /// Ends all that has not started, and returns whether there was any. Nodes in flight may finish.
     pub(super) fn turn_away_queue(&mut self) -> bool {
-        let is_unstarted = |phase: &Phase| matches!(phase, Phase::Pending | Phase::Backoff);
         let nodes = &self.ledger.state.nodes;
+        let is_unstarted = |node: NodeIndex| match nodes[node].phase {
+            // A nested run that a restart cut off is under the same budget, and may have only a free step left.
+            Phase::Pending => !self.continues_nested_run(node),
+            Phase::Backoff => true,
+            Phase::Running | Phase::Asking | Phase::Held { .. } | Phase::Ended(_) => false,
+        };
         // Gathering costs nothing, and gives what has been paid for.
         let only_gathers = |node: NodeIndex| {
-            let has_started = |&before: &NodeIndex| !is_unstarted(&nodes[before].phase);
-            node > 0 && nodes[node - 1].plan.worker_agent.is_some() && nodes[node].plan.after.iter().all(has_started)
+            node > 0 && self.splits(node - 1) && !nodes[node].plan.after.iter().copied().any(is_unstarted)
         };
-        let is_refused = |node: NodeIndex| is_unstarted(&nodes[node].phase) && !only_gathers(node);
-        let unstarted: Vec<_> = (0..nodes.len()).filter(|&node| is_refused(node)).collect();
-        self.queue.retain(|node| !is_refused(node));
-        let (retrying, pending): (Vec<_>, Vec<_>) =
-            unstarted.iter().partition(|&&node| nodes[node].failure().is_some());
-        pending.into_iter().for_each(|node| self.end(node, Ending::Skipped(Skip::OverBudget)));
-        retrying.into_iter().for_each(|node| self.retry(node));
-        !unstarted.is_empty()
+        let refused: Vec<_> = (0..nodes.len()).filter(|&node| is_unstarted(node) && !only_gathers(node)).collect();
+        let (retrying, pending): (Vec<_>, Vec<_>) = refused.iter().partition(|&&node| nodes[node].failure().is_some());
+        self.queue.retain(|node| refused.binary_search(&node).is_err());
+        for node in pending {
+            self.end(node, Ending::Skipped(Skip::OverBudget));
+        }
+        for node in retrying {
+            self.retry(node);
+        }
+        !refused.is_empty()
     }
 
-    pub(super) fn warn_of_spending(&mut self, node: NodeIndex, before: Spend) {
-        let (spec, spend) = (self.spec(node), self.ledger.state.progress.spend);
-        let has_budget = self.workflow.budget.is_some() || spec.budget.is_some();
-        let warning = if has_budget && spend.unpriced_calls > before.unpriced_calls {
-            let model = self.ledger.state.costs.last().and_then(|(_, _, cost)| cost.model.as_deref());
-            let model = model.unwrap_or(&self.node(node).plan.agent);
-            Some(format!("the budget cannot count calls to {model}, whose price is unknown; set it in config.yaml"))
-        } else {
-            self.overspend().filter(|_| self.workflow.budget.is_some_and(|budget| before.known <= budget.max_cost))
-        };
-        if let Some(warning) = warning.filter(|warning| !self.ledger.state.warnings.contains(warning)) {
-            self.record(Change::Warned(warning));
+    pub(super) fn warn_of_spending(&mut self, before: Spend) {
+        if let Some(budget) = self.workflow.budget
+            && before.overrun(budget.max_cost, "run").is_none()
+            && let Some(overspend) = self.overspend()
+        {
+            self.warn(overspend);
         }
     }
 
-    /// A node may spend its own budget, or what the run has left at its start if that is less.
-    pub(super) fn grant_allowance(&mut self, node: NodeIndex) -> Result<(), Failure> {
-        let Some(own) = self.spec(node).budget.filter(|_| !self.splits(node)) else { return Ok(()) };
-        let spent_by_others = self.ledger.state.progress.spend.known - self.spent_by(node);
-        let left = self.workflow.budget.map_or(own, |budget| (budget.max_cost - spent_by_others).max(0.0));
-        self.allowances.entry(node).or_insert(own.min(rounded(left)));
-        match self.allowance_left(node) {
-            Some(_) if self.spent_by(node) >= own => {
-                Err(Failure::new(FailureKind::Budget, format!("its budget of ${own} is spent")))
-            }
-            _ => Ok(()),
-        }
+    /// The node's own budget, which covers all its passes and the other steps of its pattern.
+    pub(super) fn budget_of(&self, node: NodeIndex) -> Option<NodeBudget> {
+        let spec = self.spec(node);
+        let budget = spec.budget.filter(|_| !self.splits(node))?;
+        let steps = spec.pattern.as_ref().map_or(node..node + 1, |(_, steps)| steps.clone());
+        let spent = steps.clone().map(|step| self.node(step).spend).fold(Spend::default(), Spend::plus);
+        Some(NodeBudget { owner: steps.start, budget, spent })
     }
 
-    /// Over all its passes, and with the other steps of its pattern.
-    fn spent_by(&self, node: NodeIndex) -> f64 {
-        let steps = self.spec(node).pattern.as_ref().map_or(node..node + 1, |(_, steps)| steps.clone());
-        rounded(steps.map(|step| self.node(step).spend.known).sum())
-    }
-
-    pub(super) fn allowance_left(&self, node: NodeIndex) -> Option<f64> {
-        let allowance =
-            self.allowances.get(&node).filter(|_| self.workflow.budget.is_none_or(|budget| budget.stops))?;
-        Some(allowance - self.spent_by(node))
-    }
-
-    /// Whether the run's budget, and not the node's own, kept it from running or finishing.
-    pub(super) fn was_turned_away(node: &NodeState) -> bool {
-        let ran_out = node.failure().is_some_and(|failure| failure.kind == FailureKind::Budget);
-        node.ending() == Some(&Ending::Skipped(Skip::OverBudget)) || ran_out && node.plan.budget.is_none()
-    }
-
-    pub(super) fn check_allowance(&mut self, node: NodeIndex) -> Result<(), Failure> {
-        let Some(allowance) = self.allowances.get(&node).filter(|&&allowance| self.spent_by(node) > allowance) else {
+    /// A new attempt needs something left. One that carries on after a restart needs only to be within the budget.
+    pub(super) fn check_budget_before(&self, node: NodeIndex) -> Result<(), Failure> {
+        let Some(NodeBudget { budget: Budget { max_cost, stops: true }, spent, .. }) = self.budget_of(node) else {
             return Ok(());
         };
-        let spent = self.spent_by(node);
-        let message = format!("spent ${spent}, over the node's budget of ${allowance}");
-        if self.workflow.budget.is_none_or(|budget| budget.stops) {
-            return Err(Failure::new(FailureKind::Budget, message));
+        let carries_on = self.node(node).current_attempts().last().is_some_and(|last| last.was_interrupted());
+        let is_used_up = !carries_on && spent.counted() >= max_cost;
+        match spent.overrun(max_cost, "node") {
+            Some(overrun) => Err(Failure::new(FailureKind::Budget, overrun)),
+            None if is_used_up => Err(Failure::new(FailureKind::Budget, format!("its budget of ${max_cost} is spent"))),
+            None => Ok(()),
         }
-        self.record(Change::Warned(format!("`{}` {message}", self.node(node).plan.id)));
+    }
+
+    pub(super) fn check_budget_after(&mut self, node: NodeIndex) -> Result<(), Failure> {
+        let Some(NodeBudget { budget, spent, .. }) = self.budget_of(node) else { return Ok(()) };
+        let Some(overrun) = spent.overrun(budget.max_cost, "node") else { return Ok(()) };
+        if budget.stops {
+            return Err(Failure::new(FailureKind::Budget, overrun));
+        }
+        self.warn_about(node, &overrun);
         Ok(())
     }
 
-    pub(super) fn refuse_retry(&self, node: NodeIndex) -> Option<Failure> {
-        let state = self.node(node);
-        let is_spent = self.spec(node).budget.is_some_and(|own| {
-            state.spend.known >= self.allowances.get(&node).copied().unwrap_or(own) && state.spend.known > 0.0
+    /// Whether a run's budget, and not the node's own, kept it from running or finishing.
+    pub(super) fn was_turned_away(&self, node: &NodeState) -> bool {
+        let ran_out = node.failure().is_some_and(|failure| failure.kind == FailureKind::Budget);
+        let is_within_its_own = node.plan.budget.is_none_or(|own| {
+            node.plan.group.is_none() && node.spend.counted() < own && node.spend.overrun(own, "node").is_none()
         });
-        let last_error = state.failure().filter(|_| is_spent || self.is_stopped_by_budget())?;
-        Some(Failure::new(FailureKind::Budget, format!("no budget is left for a retry after: {}", last_error.message)))
+        node.ending() == Some(&Ending::Skipped(Skip::OverBudget))
+            || ran_out && (is_within_its_own && node.plan.worker_agent.is_none() || self.is_stopped_by_budget())
+    }
+
+    pub(super) fn refuse_retry(&self, node: NodeIndex) -> Option<Failure> {
+        if self.check_budget_before(node).is_ok() && !self.is_stopped_by_budget() {
+            return None;
+        }
+        let last_error = &self.node(node).failure()?.message;
+        Some(Failure::new(FailureKind::Budget, format!("no budget is left for a retry after: {last_error}")))
     }
 }

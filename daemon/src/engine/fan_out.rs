@@ -1,18 +1,17 @@
 //! `foreach`: the node splits its list, a worker is added to the run for each item, and the next node gathers.
 
 use super::Machine;
-use crate::model::{Artifact, Change, Ending, Failure, FailureKind, NodeIndex, PlannedNode, RunState, rounded};
+use crate::model::{
+    Artifact, Change, Ending, Failure, FailureKind, NodeIndex, PlannedNode, RunState, WorkerEnd, rounded,
+};
+use crate::workflow::Budget;
 
 /// The workers for the items that a `foreach` node has given. Each item's metadata is its key.
 pub(super) fn workers_of(state: &RunState, parent: NodeIndex) -> Vec<PlannedNode> {
     let node = &state.nodes[parent];
     let pass = if node.pass == 0 { String::new() } else { format!("#{}", node.pass + 1) };
     let plan = |(place, item): (usize, &Artifact)| PlannedNode {
-        id: format!(
-            "{}::{}{pass}",
-            node.plan.id,
-            item.output.metadata.as_ref().map(|key| key.text()).unwrap_or_default()
-        ),
+        id: format!("{}::{}{pass}", node.plan.id, key_of(item)),
         agent: node.plan.worker_agent.clone().unwrap_or_default(),
         after: vec![parent],
         budget: node.plan.budget,
@@ -20,6 +19,10 @@ pub(super) fn workers_of(state: &RunState, parent: NodeIndex) -> Vec<PlannedNode
         ..PlannedNode::default()
     };
     node.outputs().iter().enumerate().map(plan).collect()
+}
+
+fn key_of(item: &Artifact) -> String {
+    item.output.metadata.as_ref().map(|key| key.text().into_owned()).unwrap_or_default()
 }
 
 impl Machine {
@@ -37,13 +40,14 @@ impl Machine {
             );
             return Err(Failure::new(FailureKind::Config, message));
         }
-        let Some((each, budget)) = self.spec(parent).budget.zip(self.workflow.budget) else { return Ok(()) };
-        let needed = rounded(state.progress.spend.known + items as f64 * each);
-        let message = format!(
-            "{items} items at ${each} each could bring the run to ${needed}, over its budget of ${}",
-            budget.max_cost
-        );
-        if needed > budget.max_cost { Err(Failure::new(FailureKind::Budget, message)) } else { Ok(()) }
+        let (Some(each), Some(limit)) = (Budget::limit(self.spec(parent).budget), Budget::limit(self.workflow.budget))
+        else {
+            return Ok(());
+        };
+        let needed = rounded(state.progress.spend.counted() + items as f64 * each);
+        let message =
+            format!("{items} items at ${each} each could bring the run to ${needed}, over its budget of ${limit}");
+        if needed > limit { Err(Failure::new(FailureKind::Budget, message)) } else { Ok(()) }
     }
 
     pub(super) fn add_workers(&mut self, parent: NodeIndex) {
@@ -65,12 +69,23 @@ impl Machine {
         [(parent, self.node(parent).outputs()[item].clone())].into_iter().chain(others).collect()
     }
 
-    /// The first artifact of each worker that completed, and the ids of the others.
-    pub(super) fn results_of(&self, parent: NodeIndex) -> (Vec<(NodeIndex, Artifact)>, Vec<String>) {
-        let workers = || self.node(parent).workers.clone().map(|worker| self.node(worker));
-        let results = workers().filter_map(|worker| Some((parent, worker.outputs().first()?.clone())));
-        let failed = workers().filter(|worker| !matches!(worker.ending(), Some(Ending::Completed(_))));
-        (results.collect(), failed.map(|worker| worker.plan.id.clone()).collect())
+    /// The first artifact of each worker that has one, and how every worker ended.
+    pub(super) fn results_of(&self, parent: NodeIndex) -> (Vec<(NodeIndex, Artifact)>, Vec<WorkerEnd>) {
+        let (mut results, mut ends) = (Vec::new(), Vec::new());
+        for (worker, item) in self.node(parent).workers.clone().zip(self.node(parent).outputs()) {
+            let worker = self.node(worker);
+            results.extend(worker.outputs().first().map(|result| (parent, result.clone())));
+            ends.push(WorkerEnd {
+                id: worker.plan.id.clone(),
+                key: key_of(item),
+                item: item.output.content.clone(),
+                status: worker.ending().unwrap_or(&Ending::Cancelled).status(),
+                has_result: !worker.outputs().is_empty(),
+                error: worker.failure().map(|failure| failure.message.clone()),
+                was_turned_away: self.was_turned_away(worker),
+            });
+        }
+        (results, ends)
     }
 
     pub(super) fn cancel_workers(&mut self, parent: NodeIndex) {

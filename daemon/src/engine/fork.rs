@@ -8,14 +8,17 @@ use crate::model::{
     Artifact, Change, Context, Ending, NodeIndex, NodeState, Note, QuestionKind, RunState, Skip, Timestamp,
     dependency_order,
 };
-use crate::workflow::{BackEdge, Workflow};
+use crate::workflow::{Agent, BackEdge, Workflow};
 
 #[derive(Clone)]
 pub(crate) enum Fork {
     /// Runs one node or pattern and, unless `only`, what follows it. Edits elsewhere are drift.
     From { nodes: Range<NodeIndex>, only: bool, allow_drift: bool },
-    /// Runs what was edited or did not finish, what `from` names, and what depends on those.
-    Rest { from: Range<NodeIndex>, counts_code: bool, carries_spend: bool },
+    /// Runs what was edited or did not finish, and what depends on those. A change to code is an edit too.
+    Changed,
+    /// Runs what was edited or did not finish, what `from` names, and what depends on those. It goes on with the earlier
+    /// run's spending, and an unfinished node with its checkpoints.
+    Resume { from: Range<NodeIndex> },
 }
 
 impl Ledger {
@@ -35,29 +38,37 @@ impl Ledger {
         let stands = |node: NodeIndex| {
             before[node].is_some_and(|old| is_settled(old) && splits(old) == workflow.nodes[node].fan_out.is_some())
         };
-        let counts_code = matches!(fork, Fork::Rest { counts_code: true, .. });
         let is_edited = |node: NodeIndex| {
             let definitions = before[node]
                 .and_then(|old| old.plan.definition.as_ref())
                 .zip(self.state.nodes[node].plan.definition.as_ref());
-            definitions.is_some_and(|(old, new)| old.differs_from(new) || counts_code && old.code != new.code)
+            definitions.is_some_and(|(old, new)| match fork {
+                Fork::Changed => old.differs_from(new) || old.has_other_secrets_than(new) || old.code != new.code,
+                Fork::From { .. } => old.differs_from(new) || old.has_other_secrets_than(new),
+                // A new key is the usual reason to resume, and must not repeat the work that was done with the old one.
+                Fork::Resume { .. } => old.differs_from(new),
+            })
         };
         let (order, after) = (dependency_order(&self.state), |node: NodeIndex| &workflow.nodes[node].after);
 
         let mut runs = vec![false; order.len()];
         let mut is_stale = runs.clone();
-        match fork.clone() {
-            Fork::Rest { from, .. } => {
+        let chosen = match &fork {
+            Fork::From { nodes, .. } | Fork::Resume { from: nodes } => nodes.clone(),
+            Fork::Changed => 0..0,
+        };
+        match fork {
+            Fork::Changed | Fork::Resume { .. } => {
                 for &node in &order {
-                    runs[node] = from.contains(&node)
+                    runs[node] = chosen.contains(&node)
                         || !stands(node)
                         || is_edited(node)
                         || after(node).iter().any(|&it| runs[it]);
                 }
             }
-            Fork::From { nodes: chosen, only, .. } => {
+            Fork::From { only, .. } => {
                 let mut is_needed = runs.clone();
-                runs[chosen].fill(true);
+                runs[chosen.clone()].fill(true);
                 // What runs needs its ancestors, and one of those that has to run changes all that follows it.
                 loop {
                     let known = runs.clone();
@@ -86,21 +97,33 @@ impl Ledger {
             return Err(drifted);
         }
 
-        let (Fork::From { nodes: chosen, .. } | Fork::Rest { from: chosen, .. }) = &fork;
         let only = matches!(fork, Fork::From { only: true, .. });
         let is_wanted_anew =
             |node| stands(node) || is_edited(node) || chosen.contains(&node) || after(node).iter().any(|&it| runs[it]);
         let resumed = resumed_loops(workflow, old, &before, only, |node| runs[node] && !only && is_wanted_anew(node));
-        resumed.into_iter().for_each(|change| self.record(now, change));
-        if let Fork::Rest { carries_spend: true, .. } = fork {
-            self.record(now, Change::CarriedOver(old.progress.spend));
+        let is_resume = matches!(fork, Fork::Resume { .. });
+        let mut continued = Vec::new();
+        for node in (0..order.len()).filter(|&node| is_resume && runs[node] && !chosen.contains(&node)) {
+            // A nested run sees for itself what has been edited in it.
+            let is_nested = matches!(workflow.nodes[node].agent, Agent::Child(_));
+            if !after(node).iter().any(|&dependency| runs[dependency]) && (is_nested || !is_edited(node)) {
+                continued.extend(before[node].and_then(|earlier| continuation(node, earlier)));
+            }
+        }
+        for change in resumed.into_iter().chain(continued) {
+            self.record(now, change);
+        }
+        if is_resume {
+            self.record(now, Change::CarriedOver(old.progress.spend.resumed()));
         }
         for node in order.into_iter().filter(|&node| !runs[node]) {
             let change = match before[node]
                 .filter(|_| !is_stale[node])
                 .and_then(|earlier| Some((earlier, earlier.ending()?)))
             {
-                Some((earlier, ending @ Ending::Completed(_))) => reuse(node, old, earlier, ending),
+                Some((earlier, ending @ (Ending::Completed(_) | Ending::Skipped(Skip::Inside)))) => {
+                    reuse(node, old, earlier, ending)
+                }
                 Some((earlier, ending)) if is_settled(earlier) => Change::NodeEnded { node, ending: ending.clone() },
                 _ => Change::NodeEnded { node, ending: Ending::Skipped(Skip::NotSelected) },
             };
@@ -110,7 +133,19 @@ impl Ledger {
                     node,
                     &old.nodes[earlier.workers.clone()],
                     old,
-                    |it| runs[node + 1] && (!is_settled(it) || Some(&*it.plan.id) == worker),
+                    |earlier| {
+                        if !runs[node + 1] {
+                            Redo::No
+                        } else if Some(&*earlier.plan.id) == worker {
+                            Redo::Anew
+                        } else if is_settled(earlier) {
+                            Redo::No
+                        } else if is_resume {
+                            Redo::FromCheckpoints
+                        } else {
+                            Redo::Anew
+                        }
+                    },
                     now,
                 );
             }
@@ -124,16 +159,37 @@ impl Ledger {
         parent: NodeIndex,
         earlier: &[NodeState],
         old: &RunState,
-        runs: impl Fn(&NodeState) -> bool,
+        redo: impl Fn(&NodeState) -> Redo,
         now: Timestamp,
     ) {
         self.record(now, Change::Planned(super::fan_out::workers_of(&self.state, parent)));
-        for (node, earlier) in
-            self.state.nodes[parent].workers.clone().zip(earlier).filter(|(_, earlier)| !runs(earlier))
-        {
-            self.record(now, reuse(node, old, earlier, earlier.ending().unwrap_or(&Ending::Cancelled)));
+        for (node, earlier) in self.state.nodes[parent].workers.clone().zip(earlier) {
+            let change = match redo(earlier) {
+                Redo::No => Some(reuse(node, old, earlier, earlier.ending().unwrap_or(&Ending::Cancelled))),
+                Redo::FromCheckpoints => continuation(node, earlier),
+                Redo::Anew => None,
+            };
+            if let Some(change) = change {
+                self.record(now, change);
+            }
         }
     }
+}
+
+/// Whether a worker of the earlier run runs again.
+enum Redo {
+    No,
+    FromCheckpoints,
+    Anew,
+}
+
+/// Has a node go on from where it stopped, unless it got as far as an output. That was refused, so it starts over.
+fn continuation(node: NodeIndex, earlier: &NodeState) -> Option<Change> {
+    let checkpoints: Vec<_> = earlier.checkpoints().cloned().collect();
+    if checkpoints.is_empty() || is_settled(earlier) || !earlier.artifacts().is_empty() {
+        return None;
+    }
+    Some(Change::Continued { node, checkpoints })
 }
 
 /// A loop goes on from its last pass, unless one of its targets starts over.
@@ -164,7 +220,12 @@ fn resumed_loops(
 fn is_settled(node: &NodeState) -> bool {
     matches!(
         node.ending(),
-        Some(Ending::Completed(_) | Ending::Skipped(Skip::ConditionFalse | Skip::DependenciesSkipped))
+        Some(
+            Ending::Completed(_)
+                | Ending::Skipped(
+                    Skip::ConditionFalse | Skip::DependenciesSkipped | Skip::AfterRejection | Skip::Inside
+                )
+        )
     )
 }
 
@@ -185,7 +246,12 @@ fn reuse(node: NodeIndex, old: &RunState, earlier: &NodeState, ending: &Ending) 
             .filter(|note| {
                 matches!(
                     note,
-                    Note::Prompt(_) | Note::Model { .. } | Note::Tool(_) | Note::Child(..) | Note::Committed(_)
+                    Note::Prompt(_)
+                        | Note::Model { .. }
+                        | Note::Tool(_)
+                        | Note::Child(_)
+                        | Note::RejectedInside
+                        | Note::Committed(_)
                 )
             })
             .cloned()

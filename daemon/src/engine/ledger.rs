@@ -1,5 +1,7 @@
 use crate::model::{Change, Ending, Event, RunState, RunStatus, Timestamp};
 
+pub(crate) const RESTORED: &str = "it comes from a backup, and what it did after that backup would be done again";
+
 /// A run's state, and the events that are in it but not yet stored. It needs no workflow, so a run whose workflow
 /// cannot be loaded can still be cancelled.
 pub(crate) struct Ledger {
@@ -50,12 +52,29 @@ impl Ledger {
         }
     }
 
+    /// Marks a run that a backup has brought back.
+    pub(crate) fn hold_after_restore(&mut self, now: Timestamp) {
+        self.record(now, Change::Restored);
+        self.set_status(now, RunStatus::Interrupted, Some(RESTORED.into()));
+    }
+
+    pub(crate) fn resume_after_restore(&mut self, now: Timestamp) {
+        if self.state.is_restored {
+            self.record(now, Change::ResumedAfterRestore);
+        }
+    }
+
     pub(crate) fn cancel(&mut self, now: Timestamp) {
+        self.abandon(now, RunStatus::Cancelled, None);
+    }
+
+    /// Ends the run where it stands.
+    pub(crate) fn abandon(&mut self, now: Timestamp, status: RunStatus, reason: Option<String>) {
         for node in 0..self.state.nodes.len() {
             if self.state.nodes[node].ending().is_none() {
                 self.record(now, Change::NodeEnded { node, ending: Ending::Cancelled });
             }
         }
-        self.set_status(now, RunStatus::Cancelled, None);
+        self.set_status(now, status, reason);
     }
 }

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use super::queue::Queue;
+use super::rejections::Rejections;
 use super::{Effect, Input, Ledger, SharedSlots};
 use crate::model::{
-    Answer, Answerer, AttemptEnd, Change, Definition, Ending, Json, NodeIndex, NodeState, Payload, Phase, PlannedNode,
-    RunId, RunState, RunStatus, Skip, Timestamp,
+    Answer, Answerer, Change, Definition, Ending, Failure, NodeIndex, NodeState, Phase, PlannedNode, RunId, RunState,
+    RunStatus, Skip, Timestamp,
 };
-use crate::workflow::{Node, Workflow};
+use crate::workflow::{Node, OnItemFailure, Workflow};
 
 pub(crate) struct Machine {
     pub(super) workflow: Arc<Workflow>,
@@ -18,8 +19,8 @@ pub(crate) struct Machine {
     pub(super) queue: Queue,
     pub(super) now: Timestamp,
     pub(super) scripted: (BTreeMap<String, Answer>, Answerer),
-    /// What each started node with a budget may spend.
-    pub(super) allowances: HashMap<NodeIndex, f64>,
+    /// For each ended node that is a rejection or descends from one.
+    pub(super) rejections: HashMap<NodeIndex, Rejections>,
     /// Nodes that will move on without a person.
     pub(super) busy: HashSet<NodeIndex>,
     pub(super) draining: bool,
@@ -27,7 +28,7 @@ pub(crate) struct Machine {
     pub(super) unended_dependencies: Vec<usize>,
     /// Nodes whose dependencies have all ended, and whose own fate is still to be decided.
     pub(super) unblocked: VecDeque<NodeIndex>,
-    held: Vec<NodeIndex>,
+    pub(super) held: Vec<NodeIndex>,
 }
 
 impl Machine {
@@ -48,7 +49,7 @@ impl Machine {
                 id,
                 agent,
                 after,
-                budget: node.budget,
+                budget: node.budget.map(|budget| budget.max_cost),
                 definition: Some(definition),
                 worker_agent,
                 item: None,
@@ -75,7 +76,7 @@ impl Machine {
             effects: Vec::new(),
             now,
             scripted,
-            allowances: HashMap::new(),
+            rejections: HashMap::new(),
             busy: HashSet::new(),
             draining: false,
             dependents: vec![Vec::new(); count],
@@ -95,7 +96,10 @@ impl Machine {
                 machine.unended_dependencies[node] += usize::from(nodes[dependency].ending().is_none());
             }
         }
-        (0..count).for_each(|node| machine.take_up(node));
+        machine.track_past_rejections();
+        for node in 0..count {
+            machine.take_up(node);
+        }
         machine
     }
 
@@ -107,15 +111,16 @@ impl Machine {
             // A human step has no side effects, and may already hold its answer.
             Phase::Running if spec.agent.is_human() => self.enqueue(node),
             Phase::Running => {
-                self.record(Change::AttemptInterrupted { node, held: spec.hold_on_interrupt && !self.splits(node) });
+                let held = spec.hold_on_interrupt && !self.splits(node);
+                self.record(Change::AttemptInterrupted { node, held, reason: None });
                 self.take_up(node);
             }
             Phase::Backoff => match self.refuse_retry(node) {
-                Some(failure) => self.end(node, Ending::Failed { failure, discarded: Vec::new() }),
+                Some(failure) => self.fail(node, failure),
                 None => self.enqueue(node),
             },
-            Phase::Asking => self.watch_answer_deadline(node),
-            Phase::Held => self.held.push(node),
+            Phase::Asking => self.watch_question(node),
+            Phase::Held { .. } => self.held.push(node),
         }
     }
 
@@ -142,9 +147,17 @@ impl Machine {
                 self.on_failure(attempt.node, failure, Vec::new())
             }
             Input::Fetched(node, content) if self.node(node).phase == Phase::Pending => match content {
-                Ok(contents) => self.judge(node, &contents),
-                Err(failure) => self.end(node, Ending::Failed { failure, discarded: Vec::new() }),
+                Ok(contents) => self.evaluate_when(node, &contents),
+                Err(failure) => self.fail(node, failure),
             },
+            Input::Skipped(attempt) if self.is_running(attempt) => {
+                self.end(attempt.node, Ending::Skipped(Skip::Inside));
+            }
+            Input::Held(attempt, reason) if self.is_running(attempt) => self.on_held(attempt.node, reason),
+            Input::Warned(node, warning) => self.warn_about(node, &warning),
+            Input::QuestionLapsed { question } if self.ledger.state.is_open(question) => {
+                self.on_lapse(self.ledger.state.questions[question].node);
+            }
             Input::BackoffOver(node) if self.node(node).phase == Phase::Backoff => self.retry(node),
             Input::Answered { question, answer, by } if self.ledger.state.is_open(question) => {
                 self.on_answer(self.ledger.state.questions[question].node, answer, by);
@@ -171,9 +184,9 @@ impl Machine {
     }
 
     pub(super) fn stop_work(&mut self, node: NodeIndex) {
-        let last_end = self.node(node).attempts.last().and_then(|attempt| attempt.end.as_ref());
-        let was_lost = matches!(last_end, Some((_, AttemptEnd::Interrupted))) && self.node(node).ending().is_none();
-        if self.node(node).phase == Phase::Held {
+        let state = self.node(node);
+        let was_lost = state.ending().is_none() && state.attempts.last().is_some_and(|last| last.was_interrupted());
+        if matches!(state.phase, Phase::Held { .. }) {
             self.held.retain(|&held| held != node);
         }
         if self.queue.release(node) {
@@ -196,20 +209,23 @@ impl Machine {
                 break;
             } else if self.is_stopped_by_budget() && self.turn_away_queue() {
                 continue;
-            } else if let Some(node) = self.queue.admit(shared) {
+            } else if let Some(node) = self.queue.admit(&self.workflow, shared) {
                 self.execute(node);
             } else {
                 break;
             }
         }
         let (status, reason) = self.status();
+        if status == RunStatus::Completed && self.open_rejection().is_some() {
+            self.record(Change::EndedOnRejection);
+        }
         self.ledger.set_status(now, status, reason);
     }
 
     fn status(&self) -> (RunStatus, Option<String>) {
         let state = &self.ledger.state;
         if state.progress.unfinished() == 0 {
-            let status = if state.nodes.iter().any(Self::was_turned_away) {
+            let status = if state.nodes.iter().any(|node| self.was_turned_away(node)) {
                 RunStatus::OverBudget
             } else if state.progress.failed > 0
                 && state.nodes.iter().any(|node| node.failure().is_some() && !state.is_tolerated(node))
@@ -218,52 +234,21 @@ impl Machine {
             } else {
                 RunStatus::Completed
             };
-            (status, self.overspend())
+            let rejection = self
+                .open_rejection()
+                .map(|node| format!("`{}` was rejected, so what follows it did not run", self.node(node).plan.id));
+            (status, self.overspend().or(rejection))
         } else if !self.busy.is_empty() {
             (RunStatus::Running, None)
         } else if let Some(&node) = self.held.first() {
             let id = &self.node(node).plan.id;
-            let reason = format!("`{id}` was in flight when binexd stopped, and has `on_interrupt: hold`");
+            let reason = match &self.node(node).phase {
+                Phase::Held { reason: Some(reason) } => format!("in `{id}`, {reason}"),
+                _ => format!("`{id}` was in flight when binexd stopped, and has `on_interrupt: hold`"),
+            };
             (RunStatus::Interrupted, Some(reason))
         } else {
             (RunStatus::Waiting, None)
-        }
-    }
-
-    fn consider(&mut self, node: NodeIndex) {
-        if self.node(node).phase != Phase::Pending || self.unended_dependencies[node] > 0 {
-            return;
-        }
-        let (spec, state) = (self.spec(node), self.node(node));
-        if state.plan.item.is_some() || spec.runs_when_called && !state.feedback.is_empty() {
-            return self.enqueue(node);
-        }
-        let is_skipped = |&dependency: &NodeIndex| matches!(self.node(dependency).ending(), Some(Ending::Skipped(_)));
-        // A later step's `when` is the pattern's own, and must not let it past the `when` of the whole.
-        let is_later_step = spec.pattern.as_ref().is_some_and(|(_, steps)| spec.after.first() == Some(&steps.start));
-        if (spec.when.is_none() || is_later_step) && !spec.gates().is_empty() && spec.gates().iter().all(is_skipped) {
-            return self.end(node, Ending::Skipped(Skip::DependenciesSkipped));
-        }
-        let subjects = spec.when.as_ref().map(|condition| self.subjects_of(condition)).unwrap_or_default();
-        let at_hand = subjects.iter().map(|subject| match subject {
-            Some(Payload::Blob { .. }) => None,
-            Some(Payload::Inline(content)) => Some(Some(content.clone())),
-            None => Some(None),
-        });
-        match at_hand.collect::<Option<Vec<_>>>() {
-            Some(contents) => self.judge(node, &contents),
-            None => {
-                self.busy.insert(node);
-                self.effects.push(Effect::Fetch(node, subjects));
-            }
-        }
-    }
-
-    fn judge(&mut self, node: NodeIndex, subjects: &[Option<Json>]) {
-        if self.spec(node).when.as_ref().is_none_or(|condition| condition.holds(subjects)) {
-            self.enqueue(node);
-        } else {
-            self.end(node, Ending::Skipped(Skip::ConditionFalse));
         }
     }
 
@@ -279,13 +264,34 @@ impl Machine {
         }
     }
 
+    pub(super) fn fail(&mut self, node: NodeIndex, failure: Failure) {
+        self.end(node, Ending::Failed { failure, discarded: Vec::new() });
+    }
+
+    /// A run with thousands of workers may have as many reasons to warn, of which the first are enough.
+    pub(super) fn warn(&mut self, warning: String) {
+        const MAX_WARNINGS: usize = 100;
+        let warnings = &self.ledger.state.warnings;
+        if warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
+            self.record(Change::Warned(warning));
+        }
+    }
+
+    pub(super) fn warn_about(&mut self, node: NodeIndex, warning: &str) {
+        self.warn(format!("`{}`: {warning}", self.node(node).plan.id));
+    }
+
     pub(super) fn end(&mut self, node: NodeIndex, ending: Ending) {
         let (failed, parent) =
             (matches!(ending, Ending::Failed { .. }), self.node(node).plan.item.map(|(parent, _)| parent));
         self.set_aside(node);
         self.record(Change::NodeEnded { node, ending });
-        if failed && (parent.is_none() || self.spec(node).fan_out.as_ref().is_some_and(|fan_out| fan_out.fails_fast)) {
-            parent.into_iter().for_each(|parent| self.cancel_workers(parent));
+        self.track_rejections(node);
+        let on_item_failure = self.spec(node).fan_out.as_ref().map(|fan_out| fan_out.on_failure);
+        if failed && (parent.is_none() || on_item_failure == Some(OnItemFailure::FailFast)) {
+            if let Some(parent) = parent {
+                self.cancel_workers(parent);
+            }
             return self.block_descendants(node);
         }
         if self.splits(node) && !self.node(node).outputs().is_empty() {

@@ -6,32 +6,38 @@
 //! Pending  -> Ended     skipped, blocked or cancelled
 //! Running  -> Ended     a reply, or a failure with no retry left
 //! Running  -> Backoff   a failure that may pass          Backoff -> Running  after the wait
-//! Running  -> Asking    the adapter has a question       Asking  -> Running  on the answer
+//! Running  -> Asking    the adapter has a question       Asking  -> Running  on the answer, or when it lapses
 //! Ended    -> Pending   a loop that it is part of goes round again
 //! Running  -> Pending   the daemon stopped, and came back
-//! Running  -> Held      the same, with `on_interrupt: hold`      Held -> Pending  on resume
+//! Running  -> Held      the same with `on_interrupt: hold`, or its nested run is interrupted
+//! Held     -> Pending   on resume
 //! ```
 //!
 //! An input for an attempt or a question that is no longer the current one is ignored.
 
 mod attempts;
 mod budget;
+mod conditions;
 mod fan_out;
 mod fork;
 mod ledger;
 mod loops;
 mod machine;
 mod queue;
+mod rejections;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
 pub(crate) use fork::Fork;
-pub(crate) use ledger::Ledger;
+pub(crate) use ledger::{Ledger, RESTORED};
 pub(crate) use machine::Machine;
 
-use crate::model::{Answer, Answerer, Artifact, Context, Failure, Json, NodeIndex, Note, Output, Payload, Question};
+use crate::model::{
+    Answer, Answerer, Artifact, Context, Failure, Json, NodeIndex, Note, Output, Payload, Question, Spend, Subject,
+};
+use crate::workflow::{Agent, Budget};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct AttemptId {
@@ -46,8 +52,14 @@ pub(crate) enum Input {
     Produced(AttemptId, Vec<Output<Payload>>, Verdict),
     Asked(AttemptId, Question),
     Failed(AttemptId, Failure),
+    /// The attempt's nested run skipped all its last nodes.
+    Skipped(AttemptId),
+    /// The attempt's nested run is interrupted, for this reason.
+    Held(AttemptId, String),
+    /// Something that the run's reader must be told, though the node goes on.
+    Warned(NodeIndex, String),
     /// The reply to `Effect::Fetch`.
-    Fetched(NodeIndex, Result<Vec<Option<Json>>, Failure>),
+    Fetched(NodeIndex, Result<Vec<Subject<Json>>, Failure>),
     BackoffOver(NodeIndex),
     Answered {
         question: usize,
@@ -57,11 +69,29 @@ pub(crate) enum Input {
     AnswerOverdue {
         question: usize,
     },
+    /// The reply to `Effect::WatchQuestion`.
+    QuestionLapsed {
+        question: usize,
+    },
     /// Lets held nodes run again.
     Release,
     Cancel,
     /// The daemon is stopping: start nothing more.
     Drain,
+}
+
+impl Input {
+    /// The attempt whose work it is the end of.
+    pub(crate) fn ends_attempt(&self) -> Option<AttemptId> {
+        match self {
+            Self::Produced(attempt, ..)
+            | Self::Asked(attempt, _)
+            | Self::Failed(attempt, _)
+            | Self::Skipped(attempt)
+            | Self::Held(attempt, _) => Some(*attempt),
+            _ => None,
+        }
+    }
 }
 
 /// What becomes of an attempt's output.
@@ -81,8 +111,10 @@ pub(crate) enum Effect {
     Dismiss(NodeIndex),
     /// Tell an agent to stop work that it was given before a crash or a question.
     Recall(Job),
+    /// Tell the engine if the nested run that has this question comes to need no answer.
+    WatchQuestion(Job, usize),
     /// Read content that a node's `when` needs.
-    Fetch(NodeIndex, Vec<Option<Payload>>),
+    Fetch(NodeIndex, Vec<Subject<Payload>>),
     Later(Duration, Input),
 }
 
@@ -90,8 +122,7 @@ pub(crate) enum Effect {
 pub(crate) struct Job {
     pub(crate) attempt: AttemptId,
     pub(crate) earlier_failures: u32,
-    /// What the node may still spend, where passing that would fail it.
-    pub(crate) allowance: Option<f64>,
+    pub(crate) budget: Option<NodeBudget>,
     pub(crate) inputs: Vec<(NodeIndex, Artifact)>,
     /// These two are set when the attempt has asked a question.
     pub(crate) answer: Option<Answer>,
@@ -99,8 +130,16 @@ pub(crate) struct Job {
     pub(crate) context: Context,
 }
 
-/// The provider caps that all runs share.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct NodeBudget {
+    /// The node itself, or the first step of the pattern whose steps share the budget.
+    pub(crate) owner: NodeIndex,
+    pub(crate) budget: Budget,
+    pub(crate) spent: Spend,
+}
+
+/// The caps that a run shares with others: those of providers, and those of the runs that it is nested in.
 pub(crate) trait SharedSlots {
     /// Takes a slot for a node. After a refusal, the driver advances the machine again when one is free.
-    fn try_take(&mut self, provider: &str, node: NodeIndex) -> bool;
+    fn try_take(&mut self, agent: &Agent, node: NodeIndex) -> bool;
 }

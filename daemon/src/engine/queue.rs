@@ -23,7 +23,8 @@ pub(super) struct Queue {
 }
 
 struct Lane {
-    provider: String,
+    /// A node whose agent stands for those of all its nodes.
+    example: NodeIndex,
     /// Each cap that it is under, and how much of that a node takes.
     caps: Vec<(usize, usize)>,
     waiting: VecDeque<(u64, NodeIndex)>,
@@ -36,7 +37,7 @@ impl Queue {
             [workflow.concurrency.overall, usize::MAX].into_iter().chain(named.values().map(|&&cap| cap)).collect();
         let mut lanes = IndexMap::new();
         let mut lane_of = Vec::with_capacity(workflow.nodes.len());
-        for node in &workflow.nodes {
+        for (index, node) in workflow.nodes.iter().enumerate() {
             let caps = node.agent.cap_names().filter_map(|name| Some(2 + named.keys().position(|key| *key == name)?));
             let mut caps: Vec<_> =
                 caps.chain([OVERALL]).filter(|_| !node.agent.is_human()).map(|cap| (cap, 1)).collect();
@@ -45,10 +46,12 @@ impl Queue {
                 caps.push((room.len(), 1));
                 room.push(most);
             }
-            lane_of.push(lanes.insert_full((node.agent.provider(), caps), ()).0);
+            let lane = lanes.entry((Vec::from_iter(node.agent.cap_names()), caps));
+            lane_of.push(lane.index());
+            lane.or_insert(index);
         }
-        let lane = |(provider, caps): (&str, _)| Lane { provider: provider.to_owned(), caps, waiting: VecDeque::new() };
-        let lanes = lanes.into_keys().map(lane).collect();
+        let lanes =
+            lanes.into_iter().map(|((_, caps), example)| Lane { example, caps, waiting: VecDeque::new() }).collect();
         Self { lanes, holds_slot: vec![false; lane_of.len()], lane_of, room, arrivals: 0 }
     }
 
@@ -68,12 +71,13 @@ impl Queue {
     }
 
     /// Gives a slot to the node that has waited longest, of those for which there is one.
-    pub(super) fn admit(&mut self, shared: &mut dyn SharedSlots) -> Option<NodeIndex> {
+    pub(super) fn admit(&mut self, workflow: &Workflow, shared: &mut dyn SharedSlots) -> Option<NodeIndex> {
         let with_room =
             self.lanes.iter().filter(|lane| lane.caps.iter().all(|&(cap, needed)| self.room[cap] >= needed));
-        let mut heads: Vec<_> = with_room.filter_map(|lane| Some((*lane.waiting.front()?, &lane.provider))).collect();
+        let mut heads: Vec<_> = with_room.filter_map(|lane| Some((*lane.waiting.front()?, lane.example))).collect();
         heads.sort_unstable();
-        let ((_, node), _) = heads.into_iter().find(|&((_, node), provider)| shared.try_take(provider, node))?;
+        let ((_, node), _) =
+            heads.into_iter().find(|&((_, node), example)| shared.try_take(&workflow.nodes[example].agent, node))?;
         let lane = &mut self.lanes[self.lane_of[node]];
         lane.waiting.pop_front();
         lane.caps.iter().for_each(|&(cap, taken)| self.room[cap] -= taken);

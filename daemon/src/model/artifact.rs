@@ -10,6 +10,12 @@ pub(crate) enum Payload {
     Blob { sha256: String, size: u64 },
 }
 
+impl Payload {
+    pub(crate) fn is_text(&self, text: &str) -> bool {
+        matches!(self, Self::Inline(json) if json.text() == text)
+    }
+}
+
 /// One thing that an agent returned. `C` is `Json` as adapters see it, and `Payload` once stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Output<C> {

@@ -9,6 +9,9 @@ pub(crate) struct Cost {
     /// `None` when no price is known, which is not the same as free.
     pub(crate) amount: Option<f64>,
     pub(crate) source: CostSource,
+    /// What budgets count in place of an amount, for a priced model that reported no usage.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) estimate: Option<f64>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) model: Option<String>,
     /// Cached tokens included.
@@ -44,19 +47,64 @@ pub(crate) enum CostSource {
     Unknown,
 }
 
-/// A sum of costs that remembers what it could not count.
+/// A sum of costs in US dollars, which remembers what it could not count.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Spend {
     pub(crate) known: f64,
     pub(crate) unpriced_calls: u32,
+    /// How many of the unpriced calls have an estimate, and the sum of those.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) estimated_calls: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) estimated: f64,
 }
 
 impl Spend {
     pub(crate) fn add(&mut self, cost: &Cost) {
-        match cost.amount {
-            Some(amount) => self.known = rounded(self.known + amount),
-            None => self.unpriced_calls += 1,
+        // There is no rate by which to turn another currency into dollars.
+        if let (Some(amount), None) = (cost.amount, &cost.currency) {
+            self.known = rounded(self.known + amount);
+            return;
         }
+        self.unpriced_calls += 1;
+        if let Some(estimate) = cost.estimate {
+            self.estimated_calls += 1;
+            self.estimated = rounded(self.estimated + estimate);
+        }
+    }
+
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            known: rounded(self.known + other.known),
+            unpriced_calls: self.unpriced_calls + other.unpriced_calls,
+            estimated_calls: self.estimated_calls + other.estimated_calls,
+            estimated: rounded(self.estimated + other.estimated),
+        }
+    }
+
+    /// What a budget holds against its limit.
+    pub(crate) fn counted(&self) -> f64 {
+        rounded(self.known + self.estimated)
+    }
+
+    /// Why nothing more may be spent under a limit. `whose` is "run" or "node".
+    pub(crate) fn overrun(&self, limit: f64, whose: &str) -> Option<String> {
+        if self.counted() > limit {
+            let about = if self.estimated_calls > 0 { "about " } else { "" };
+            return Some(format!("spent {about}${}, over the {whose}'s budget of ${limit}", self.counted()));
+        }
+        if self.unpriced_calls > self.estimated_calls {
+            return Some(format!(
+                "the {whose}'s budget of ${limit} cannot count a call whose cost in US dollars is unknown; \
+                 add its model to `prices` in config.yaml, or have its agent report a number"
+            ));
+        }
+        None
+    }
+
+    /// The same sum for a run that a person resumes, which calls of unknown cost no longer hold up.
+    pub(crate) fn resumed(self) -> Self {
+        Self { estimated_calls: self.unpriced_calls, ..self }
     }
 }
 

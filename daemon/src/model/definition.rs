@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BinaryEnvelope, Json, Output};
+use super::{BinaryEnvelope, Gathered, Json, Output};
 
 pub(crate) fn short_hash(text: &str) -> String {
     blake3::hash(text.as_bytes()).to_hex()[..12].to_owned()
@@ -20,9 +20,16 @@ pub(crate) struct Definition {
     pub(crate) inputs: Option<String>,
     /// Its dependencies, its `when` and its agent's address.
     pub(crate) wiring: String,
-    /// The module of a Python node, if it is in the project.
+    /// The project's Python modules that it runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) code: Option<String>,
+    /// For a `workflow://` node: the nodes of that workflow, at any depth.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) nested: Option<String>,
+    /// The values of the secrets in its prompt and inputs, which the other hashes know only by name. It is keyed, and
+    /// so holds in one home only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) secrets: Option<String>,
 }
 
 impl Definition {
@@ -30,7 +37,17 @@ impl Definition {
     pub(crate) fn differs_from(&self, other: &Self) -> bool {
         (&self.agent, &self.prompt, &self.inputs, &self.wiring)
             != (&other.agent, &other.prompt, &other.inputs, &other.wiring)
+            || are_known_to_differ(&self.nested, &other.nested)
     }
+
+    pub(crate) fn has_other_secrets_than(&self, other: &Self) -> bool {
+        are_known_to_differ(&self.secrets, &other.secrets)
+    }
+}
+
+/// What was stored in format 1 lacks some of the hashes.
+fn are_known_to_differ(one: &Option<String>, other: &Option<String>) -> bool {
+    one.is_some() && other.is_some() && one != other
 }
 
 /// Hashes of all that decides what an agent is asked.
@@ -40,6 +57,10 @@ pub(crate) struct Request {
     prompt: Option<String>,
     inputs: Option<String>,
     artifacts: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    code: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    nested: Option<String>,
 }
 
 impl Request {
@@ -48,14 +69,15 @@ impl Request {
         for (kind, content) in artifacts {
             // A binary artifact's path differs between homes.
             let bytes = BinaryEnvelope::of(content).map(|envelope| envelope.sha256);
+            let content = Gathered::without_repetition(content);
             hasher
                 .update(kind.as_bytes())
                 .update(b"\0")
                 .update(bytes.as_deref().unwrap_or(content.raw()).as_bytes())
                 .update(b"\0");
         }
-        let Definition { agent, prompt, inputs, .. } = definition.clone();
-        Self { agent, prompt, inputs, artifacts: short_hash(&hasher.finalize().to_hex()) }
+        let Definition { agent, prompt, inputs, code, nested, .. } = definition.clone();
+        Self { agent, prompt, inputs, artifacts: short_hash(&hasher.finalize().to_hex()), code, nested }
     }
 
     pub(crate) fn changes_from(&self, old: &Self) -> Vec<&'static str> {
@@ -64,6 +86,8 @@ impl Request {
             (self.prompt != old.prompt, "prompt"),
             (self.inputs != old.inputs, "inputs"),
             (self.artifacts != old.artifacts, "input artifacts"),
+            (are_known_to_differ(&self.code, &old.code), "code"),
+            (are_known_to_differ(&self.nested, &old.nested), "workflow"),
         ];
         parts.into_iter().filter_map(|(has_changed, part)| has_changed.then_some(part)).collect()
     }
@@ -83,5 +107,8 @@ pub(crate) struct Recording {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Override {
     pub(crate) agent: Option<String>,
+    /// Unlike `agent`, it is only for a node that calls a model already.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) model: Option<String>,
     pub(crate) system_prompt: Option<String>,
 }

@@ -39,6 +39,9 @@ pub(crate) enum Change {
     AttemptInterrupted {
         node: NodeIndex,
         held: bool,
+        /// For a `workflow://` node that is held because its run is: that run's reason.
+        #[serde(default, skip_serializing_if = "is_default")]
+        reason: Option<String>,
     },
     Released {
         node: NodeIndex,
@@ -51,6 +54,10 @@ pub(crate) enum Change {
         node: NodeIndex,
         answer: Answer,
         by: Answerer,
+    },
+    /// The question needs no answer any more, and the attempt goes on without one.
+    QuestionWithdrawn {
+        node: NodeIndex,
     },
     NodeEnded {
         node: NodeIndex,
@@ -77,6 +84,16 @@ pub(crate) enum Change {
         repeats: u32,
         feedback: Vec<(NodeIndex, Artifact)>,
     },
+    /// A node goes on from the checkpoints that it had in the run that this one resumes.
+    Continued {
+        node: NodeIndex,
+        checkpoints: Vec<Note>,
+    },
+    /// The run comes from a backup, and may have gone further since. Nothing happens in it until it is resumed.
+    Restored,
+    ResumedAfterRestore,
+    /// The run ends with a rejection that no node has dealt with.
+    EndedOnRejection,
     /// What the run that this one resumes had spent.
     CarriedOver(super::Spend),
     Warned(String),
@@ -128,8 +145,10 @@ pub(crate) enum Note {
     Turn(Payload),
     /// A finished tool call.
     Tool(Payload),
-    /// The run that serves a `workflow://` node, and how many costs the node had before it.
-    Child(super::RunId, usize),
+    /// The run that serves a `workflow://` node.
+    Child(super::RunId),
+    /// That run ended with a rejection, which now holds for what follows the node.
+    RejectedInside,
     /// The run whose output the cache held.
     CachedFrom(super::RunId),
     /// The workspace's commit that holds what the node wrote.
@@ -184,6 +203,10 @@ pub(crate) enum Skip {
     OverBudget,
     /// A replay left it out.
     NotSelected,
+    /// It descends from an approval that was rejected.
+    AfterRejection,
+    /// It is a `workflow://` node, and the last nodes of its run were all skipped.
+    Inside,
 }
 
 impl Message {

@@ -32,6 +32,14 @@ pub(crate) enum FailureKind {
     /// The node cannot work as it is set up.
     Config,
     Budget,
+    /// A reference or a condition needs something that an earlier node did not give.
+    Input,
+    /// A loop reached `max_iterations`.
+    LoopLimit,
+    /// Workers of a `foreach` failed.
+    Items,
+    /// A reply stopped at a token limit that the node did not set.
+    TokenLimit,
     Internal,
 }
 
@@ -48,16 +56,27 @@ impl Failure {
 impl FailureKind {
     /// Whether the same call might succeed another time.
     pub(crate) fn is_transient(self) -> bool {
-        !matches!(
-            self,
-            Self::Auth
-                | Self::NotFound
-                | Self::Rejected
-                | Self::Config
-                | Self::Budget
-                | Self::Assertion
-                | Self::Internal
-        )
+        match self {
+            Self::Timeout
+            | Self::RateLimit
+            | Self::Connection
+            | Self::Server
+            | Self::BadReply
+            | Self::Schema
+            | Self::Exception
+            | Self::Crashed => true,
+            Self::Assertion
+            | Self::Auth
+            | Self::NotFound
+            | Self::Rejected
+            | Self::Config
+            | Self::Budget
+            | Self::Input
+            | Self::LoopLimit
+            | Self::Items
+            | Self::TokenLimit
+            | Self::Internal => false,
+        }
     }
 
     pub(crate) fn of_http_status(status: u16) -> Self {

@@ -36,6 +36,11 @@ impl Json {
         if self.is_null() { "".into() } else { unquote(self.raw()).unwrap_or(self.raw().into()) }
     }
 
+    /// The same value without white space or needless escapes.
+    pub(crate) fn compact(&self) -> Self {
+        self.normalized(|text| text.into())
+    }
+
     /// The same value without white space or needless escapes, with each string, key and number passed through `rewrite`.
     pub(crate) fn normalized(&self, rewrite: impl Fn(&str) -> Cow<'_, str>) -> Self {
         let mut normal = String::with_capacity(self.raw().len());

@@ -1,37 +1,86 @@
 //! The JSON in a model's reply, which may stand in prose or in a code fence, and have trailing commas.
 
+use std::collections::HashSet;
+
 use super::Json;
 
-/// Each try reads to the end of the text at worst.
-const MAX_TRIES: usize = 16;
+/// Each bracket that is never closed costs a read to the end of the text.
+const MAX_UNCLOSED: usize = 16;
+
+/// Which of the JSON values in some content is meant.
+pub(crate) enum Picked {
+    One {
+        json: Json,
+        /// Whether it had to be taken out of other text, or mended.
+        was_repaired: bool,
+    },
+    /// The content holds these values, and none of them is what was wanted.
+    NoneFits(Vec<Json>),
+    /// This many different values would do.
+    Several(usize),
+}
 
 impl Json {
-    /// Structured content as it is, and for text the JSON that it holds. The flag tells whether that took a repair.
-    pub(crate) fn structured(&self) -> Option<(Self, bool)> {
-        if !self.raw().starts_with('"') {
-            return Some((self.clone(), false));
-        }
+    /// Structured content as it is, or the one value in a text that `fits`.
+    pub(crate) fn pick(&self, fits: impl Fn(&Self) -> bool) -> Picked {
         let text = self.text();
-        let parse = |text: &str| Self::parse(text.trim().to_owned()).ok();
-        parse(&text).map(|json| (json, false)).or_else(|| {
-            let fenced =
-                text.split("```").nth(1).map(|body| body.split_once('\n').map_or(body, |(_language, rest)| rest));
-            let found = fenced.and_then(|body| parse(body).or_else(|| first_bracketed(body)));
-            Some((found.or_else(|| first_bracketed(&text))?, true))
-        })
+        let whole = if self.raw().starts_with('"') { parsed(&text) } else { Some(self.clone()) };
+        let was_repaired = whole.is_none();
+        let values = whole.map_or_else(|| values_in(&text), |json| vec![json]);
+        let (mut fitting, others): (Vec<_>, Vec<_>) = values.into_iter().partition(fits);
+        if fitting.len() > 1 {
+            let mut seen = HashSet::new();
+            fitting.retain(|json| seen.insert(json.compact().raw().to_owned()));
+        }
+        match fitting.len() {
+            0 => Picked::NoneFits(others),
+            1 => Picked::One { json: fitting.remove(0), was_repaired },
+            count => Picked::Several(count),
+        }
+    }
+
+    /// The only JSON value in the content. The flag tells whether finding it took a repair.
+    pub(crate) fn structured(&self) -> Option<(Self, bool)> {
+        match self.pick(|_| true) {
+            Picked::One { json, was_repaired } => Some((json, was_repaired)),
+            Picked::NoneFits(_) | Picked::Several(_) => None,
+        }
+    }
+
+    pub(crate) fn is_list(&self) -> bool {
+        self.raw().starts_with('[')
     }
 }
 
-/// What is inside brackets that hold no JSON is passed over, so that part of a broken reply never stands for the whole.
-fn first_bracketed(mut text: &str) -> Option<Json> {
-    for _ in 0..MAX_TRIES {
-        let (candidate, rest) = balanced(&text[text.find(['{', '['])?..])?;
-        if let Ok(json) = Json::parse(candidate) {
-            return Some(json);
+fn parsed(text: &str) -> Option<Json> {
+    Json::parse(text.trim().to_owned()).ok()
+}
+
+/// The lists and objects in a text, or else the plain values in its code fences.
+///
+/// What is inside brackets that hold no JSON is passed over, and a text that breaks off within a value has none. So part
+/// of a broken reply never stands for the whole.
+fn values_in(text: &str) -> Vec<Json> {
+    let (mut values, mut rest, mut unclosed) = (Vec::new(), text, 0);
+    while let Some(start) = rest.find(['{', '[']) {
+        if let Some((candidate, after)) = balanced(&rest[start..]) {
+            values.extend(Json::parse(candidate));
+            rest = after;
+            continue;
         }
-        text = rest;
+        rest = &rest[start + 1..];
+        unclosed += 1;
+        let opens_a_value = rest.trim_start().starts_with(|next: char| "\"{[-".contains(next) || next.is_ascii_digit());
+        if opens_a_value || unclosed == MAX_UNCLOSED {
+            return Vec::new();
+        }
     }
-    None
+    if values.is_empty() {
+        for fenced in text.split("```").skip(1).step_by(2) {
+            values.extend(parsed(fenced.split_once('\n').map_or(fenced, |(_language, body)| body)));
+        }
+    }
+    values
 }
 
 /// The text up to the bracket that closes its first, without trailing commas; and what follows.
@@ -72,6 +121,20 @@ mod tests {
     fn commas_in_strings_stay_and_a_cut_reply_is_not_repaired() {
         assert_eq!(repaired(r#"See [this]: {"a": ",]", "b": [1,],} ok"#).unwrap(), r#"{"a": ",]", "b": [1]}"#);
         assert_eq!(repaired(r#"{"items": [{"a": 1}, {"a""#), None);
+    }
+
+    #[test]
+    fn of_several_values_the_one_that_fits_is_meant() {
+        let list_in = |text: &str| match Json::of(text).pick(Json::is_list) {
+            Picked::One { json, .. } => json.raw().to_owned(),
+            Picked::NoneFits(others) => format!("none of {}", others.len()),
+            Picked::Several(count) => format!("{count} fit"),
+        };
+        assert_eq!(list_in(r#"Given {"n": 2} :-[ I chose ["a", "b"]."#), r#"["a", "b"]"#);
+        assert_eq!(list_in("First [1, 2], and again:\n```json\n[1,2]\n```"), "[1, 2]");
+        assert_eq!(list_in(r#"As [1] says: ["a"]"#), "2 fit");
+        assert_eq!(list_in(r#"As [1] says: ["a", "b"#), "none of 0");
+        assert_eq!(list_in(r#"{"a": 1} {"b": 2}"#), "none of 2");
     }
 
     proptest! {

@@ -199,9 +199,14 @@ pub(crate) struct RunOptions {
     pub(crate) skips_cache: bool,
     /// Whether a person at a terminal decides when a loop reaches its limit.
     pub(crate) is_attended: bool,
-    /// For a `workflow://` node's run: the files of the runs above it, and what they have left to spend.
+    /// For a `workflow://` node's run: the files of the runs above it.
     pub(crate) callers: Vec<PathBuf>,
-    pub(crate) max_cost: Option<f64>,
+    /// The lockfile that a frozen run was held to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) lockfile: Option<PathBuf>,
+    /// For a frozen run: the fingerprint that the workflow of each `workflow://` node must still have, by node id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) frozen: Option<BTreeMap<String, String>>,
     /// The folder that the workspace is made from.
     pub(crate) workspace_source: Option<PathBuf>,
     /// For a replay: the run whose workspace it starts from, and the commits of the nodes that it reuses.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{
     Answer, Answerer, Artifact, ArtifactId, Change, Cost, Ending, Event, Failure, NodeIndex, Note, PlannedNode,
-    Progress, Question, RunId, Spend, Timestamp,
+    Progress, Question, RunId, Skip, Spend, Timestamp,
 };
 
 /// A run's artifacts, each with the node that produced it.
@@ -22,6 +22,9 @@ pub(crate) struct RunState {
     pub(crate) warnings: Vec<String>,
     pub(crate) artifact_count: u32,
     pub(crate) event_count: u64,
+    /// Whether it comes from a backup, and waits to be resumed.
+    pub(crate) is_restored: bool,
+    pub(crate) has_open_rejection: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -44,6 +47,8 @@ pub(crate) struct NodeState {
     pub(crate) feedback: Vec<(NodeIndex, Artifact)>,
     /// For a `foreach` node, the workers of this pass.
     pub(crate) workers: std::ops::Range<NodeIndex>,
+    /// What it had finished in the run that this one resumes.
+    inherited_checkpoints: Vec<Note>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -53,7 +58,9 @@ pub(crate) enum Phase {
     Backoff,
     Asking,
     /// Interrupted, and not to run again until a person resumes the run.
-    Held,
+    Held {
+        reason: Option<String>,
+    },
     Ended(Ending),
 }
 
@@ -75,7 +82,10 @@ pub(crate) struct Attempt {
 pub(crate) enum AttemptEnd {
     Completed,
     Failed(Failure),
-    Interrupted,
+    /// `was_released` once a person has said that the held node may run again.
+    Interrupted {
+        was_released: bool,
+    },
     Cancelled,
 }
 
@@ -99,6 +109,8 @@ impl RunState {
             warnings: Vec::new(),
             artifact_count: 0,
             event_count: 0,
+            is_restored: false,
+            has_open_rejection: false,
         }
     }
 
@@ -138,14 +150,21 @@ impl RunState {
                     node.feedback.retain(|&(producer, _)| producer != index);
                     node.feedback.splice(..0, discarded.iter().map(|artifact| (index, artifact.clone())));
                     attempt.superseded = discarded;
+                    node.inherited_checkpoints.clear();
                 }
             }
             Change::Repeated { by, nodes, targets } => self.repeat(by, &nodes, &targets),
-            Change::AttemptInterrupted { node, held } => {
-                self.nodes[node].end_attempt(at, AttemptEnd::Interrupted);
-                self.nodes[node].phase = if held { Phase::Held } else { Phase::Pending };
+            Change::AttemptInterrupted { node, held, reason } => {
+                self.nodes[node].end_attempt(at, AttemptEnd::Interrupted { was_released: false });
+                self.nodes[node].phase = if held { Phase::Held { reason } } else { Phase::Pending };
             }
-            Change::Released { node } => self.nodes[node].phase = Phase::Pending,
+            Change::Released { node } => {
+                let node = &mut self.nodes[node];
+                node.phase = Phase::Pending;
+                if let Some(Attempt { end: Some((_, end)), .. }) = node.attempts.last_mut() {
+                    *end = AttemptEnd::Interrupted { was_released: true };
+                }
+            }
             Change::Asked { node, question } => {
                 self.nodes[node].phase = Phase::Asking;
                 self.nodes[node].question = Some(self.questions.len());
@@ -159,6 +178,10 @@ impl RunState {
                     self.progress.open_questions -= 1;
                 }
             }
+            Change::QuestionWithdrawn { node } => {
+                self.nodes[node].phase = Phase::Running;
+                self.progress.open_questions -= 1;
+            }
             Change::NodeEnded { node, ending } => self.end_node(node, at, ending),
             Change::Reused { node, from, inputs, notes, ending } => {
                 self.nodes[node].reused_from = Some(from);
@@ -169,6 +192,10 @@ impl RunState {
                 let node = &mut self.nodes[node];
                 (node.pass, node.repeats, node.feedback) = (pass, repeats, feedback);
             }
+            Change::Continued { node, checkpoints } => self.nodes[node].inherited_checkpoints = checkpoints,
+            Change::Restored => self.is_restored = true,
+            Change::ResumedAfterRestore => self.is_restored = false,
+            Change::EndedOnRejection => self.has_open_rejection = true,
             Change::CarriedOver(spend) => self.progress.spend = spend,
             Change::Warned(warning) => self.warnings.push(warning),
             Change::StatusChanged { status, reason } => {
@@ -186,9 +213,9 @@ impl RunState {
         }
         *count_of(progress, &ending) += 1;
         let end = match &ending {
-            Ending::Completed(_) => AttemptEnd::Completed,
+            Ending::Completed(_) | Ending::Skipped(Skip::Inside) => AttemptEnd::Completed,
             Ending::Failed { failure, .. } => AttemptEnd::Failed(failure.clone()),
-            _ => AttemptEnd::Cancelled,
+            Ending::Skipped(_) | Ending::Blocked(_) | Ending::Cancelled => AttemptEnd::Cancelled,
         };
         node.end_attempt(at, end);
         node.phase = Phase::Ended(ending);
@@ -216,6 +243,7 @@ impl RunState {
             node.ending().into_iter().for_each(|ending| *count_of(&mut self.progress, ending) -= 1);
             (node.phase, node.ended_at, node.reused_from, node.workers) = (Phase::Pending, None, None, 0..0);
             (node.pass, node.repeats) = (node.pass + 1, if index == by { node.repeats + 1 } else { 0 });
+            node.inherited_checkpoints.clear();
             node.feedback = if targets.contains(&index) { feedback.clone() } else { Vec::new() };
         }
     }
@@ -223,8 +251,9 @@ impl RunState {
     /// The other runs without which this one could not be read whole.
     pub(crate) fn related_runs(&self) -> impl Iterator<Item = RunId> {
         let notes = self.nodes.iter().flat_map(|node| &node.attempts).flat_map(|attempt| &attempt.notes);
+        let notes = notes.chain(self.nodes.iter().flat_map(|node| &node.inherited_checkpoints));
         let noted = notes.filter_map(|note| match note {
-            Note::Child(run, _) | Note::CachedFrom(run) => Some(*run),
+            Note::Child(run) | Note::CachedFrom(run) => Some(*run),
             _ => None,
         });
         noted.chain(self.nodes.iter().filter_map(|node| node.reused_from))
@@ -232,7 +261,8 @@ impl RunState {
 
     /// Whether a node is a worker whose failure its `foreach` has gone on without.
     pub(crate) fn is_tolerated(&self, node: &NodeState) -> bool {
-        node.plan.item.is_some_and(|(parent, _)| !matches!(self.nodes[parent + 1].ending(), Some(Ending::Blocked(_))))
+        let Some((parent, _)) = node.plan.item else { return false };
+        !matches!(self.nodes[parent + 1].ending(), Some(Ending::Blocked(_) | Ending::Failed { .. }))
     }
 
     pub(crate) fn node_named(&self, id: &str) -> Option<NodeIndex> {
@@ -288,6 +318,7 @@ impl NodeState {
             repeats: 0,
             feedback: Vec::new(),
             workers: 0..0,
+            inherited_checkpoints: Vec::new(),
         }
     }
 
@@ -313,6 +344,12 @@ impl NodeState {
     /// The attempts whose work the latest one carries on: those since the last whose output was refused.
     pub(crate) fn continued_attempts(&self) -> &[Attempt] {
         self.current_attempts().rsplit(|attempt| !attempt.superseded.is_empty()).next().unwrap_or_default()
+    }
+
+    /// The finished work that its next attempt goes on from.
+    pub(crate) fn checkpoints(&self) -> impl Iterator<Item = &Note> {
+        let own = self.continued_attempts().iter().flat_map(|attempt| &attempt.notes);
+        self.inherited_checkpoints.iter().chain(own.filter(|note| note.is_checkpoint()))
     }
 
     /// With those of earlier passes and attempts, oldest first.
@@ -382,10 +419,14 @@ impl Attempt {
         }
     }
 
+    pub(crate) fn was_interrupted(&self) -> bool {
+        matches!(self.end, Some((_, AttemptEnd::Interrupted { .. })))
+    }
+
     pub(crate) fn latency(&self) -> Duration {
         match &self.end {
             // When an interrupted attempt really stopped is unknown.
-            None | Some((_, AttemptEnd::Interrupted)) => Duration::ZERO,
+            None | Some((_, AttemptEnd::Interrupted { .. })) => Duration::ZERO,
             Some((ended_at, _)) => ended_at.since(self.started_at),
         }
     }

@@ -116,6 +116,7 @@ fn cost_of(row: &Row) -> Cost {
         prompt_tokens: row.number("prompt_tokens").map(|count| count as u64),
         completion_tokens: row.number("completion_tokens").map(|count| count as u64),
         cached_tokens: None,
+        estimate: None,
         currency: row.text("currency"),
         unit: row.text("unit"),
         quantity: row.number("quantity"),

@@ -1,7 +1,8 @@
 //! One attempt at a node: its inputs, its time limits, and the masking and storing of all that it reports.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,12 +14,14 @@ use super::handle::Message;
 use super::slots::Slot;
 use super::{LiveRun, Runtime};
 use crate::adapters::{Call, Host, InputArtifact, Scope};
-use crate::engine::{AttemptId, Input, Job};
+use crate::engine::{AttemptId, Input, Job, NodeBudget};
 use crate::http::too_large;
-use crate::model::{Failure, FailureKind, Json, NodeIndex, Note, Output, Payload, Question, excerpt};
+use crate::model::{
+    Cost, Failure, FailureKind, Json, NodeIndex, Note, Output, Payload, Question, Spend, Subject, excerpt,
+};
 use crate::project::StreamMask;
 use crate::store::{Blobs, StoreError};
-use crate::workflow::Agent;
+use crate::workflow::{Agent, Budget};
 
 /// How long a retry is held back so that it does not overtake the cancel of the attempt before it.
 const CANCEL_HEAD_START: Duration = Duration::from_millis(250);
@@ -34,18 +37,35 @@ pub(super) struct Attempt {
     /// Of the node that describes it.
     spec: NodeIndex,
     /// What its output has cost so far.
-    pub(super) spent: Mutex<f64>,
-    /// What the node may still spend.
-    allowance: Mutex<Option<f64>>,
+    pub(super) spent: Mutex<Spend>,
+    budget: Option<NodeBudget>,
+    /// Whether the runs above this one have been told of a cost that they may not have stored yet.
+    owes_callers_a_flush: AtomicBool,
     slot: Arc<Slot>,
     heartbeat: Notify,
     stream: Mutex<StreamMask>,
     log_bytes: AtomicUsize,
 }
 
+enum Outcome {
+    Finished(Input),
+    /// The daemon is stopping, and the attempt goes on at its next start.
+    Suspended,
+    Failed(Failure),
+    TimedOut(String),
+    Panicked,
+    Dismissed,
+}
+
+fn panicked() -> Failure {
+    Failure::new(FailureKind::Internal, "a fault in Binex; see binexd.log")
+}
+
 impl Attempt {
     pub(super) fn new(runtime: Arc<Runtime>, run: LiveRun, scope: Arc<Scope>, job: &Job, slot: Arc<Slot>) -> Self {
-        let (heartbeat, stream, log_bytes) = Default::default();
+        if let Some(NodeBudget { owner, spent, .. }) = job.budget {
+            run.spending().nodes.entry(owner).or_insert(spent);
+        }
         Self {
             runtime,
             run,
@@ -53,11 +73,12 @@ impl Attempt {
             id: job.attempt,
             spec: job.context.worker.as_ref().map_or(job.attempt.node, |&(_, parent)| parent),
             spent: Mutex::new(job.context.spent),
-            allowance: Mutex::new(job.allowance),
+            budget: job.budget,
+            owes_callers_a_flush: AtomicBool::new(false),
             slot,
-            heartbeat,
-            stream,
-            log_bytes,
+            heartbeat: Notify::new(),
+            stream: Mutex::default(),
+            log_bytes: AtomicUsize::new(0),
         }
     }
 
@@ -81,36 +102,50 @@ impl Attempt {
         });
     }
 
+    pub(super) async fn watch_question(self, job: Job, question: usize) {
+        let attempt = Arc::new(self);
+        if let Ok(call) = attempt.call_for(job).await {
+            attempt.runtime.adapters.for_call(&call).question_lapses(&call).await;
+            attempt.run.tell(Input::QuestionLapsed { question });
+        }
+    }
+
     async fn perform(self: Arc<Self>, job: Job, dismissed: oneshot::Receiver<()>) {
-        let mut call = match self.call_for(job).await {
-            Ok(call) => call,
-            Err(failure) => return self.fail(failure),
+        let mut call = match AssertUnwindSafe(self.call_for(job)).catch_unwind().await {
+            Ok(Ok(call)) => call,
+            Ok(Err(failure)) => return self.fail(failure).await,
+            Err(_) => return self.fail(panicked()).await,
         };
         let adapter = self.runtime.adapters.for_call(&call);
         let outcome = tokio::select! {
             biased;
-            _ = dismissed => None,
-            reply = AssertUnwindSafe(self.work(adapter, &mut call)).catch_unwind() => Some(Ok(reply)),
-            overrun = self.overrun() => Some(Err(overrun)),
+            _ = dismissed => Outcome::Dismissed,
+            worked = AssertUnwindSafe(self.work(adapter, &mut call)).catch_unwind() => match worked {
+                Ok(Ok(Some(input))) => Outcome::Finished(input),
+                Ok(Ok(None)) => Outcome::Suspended,
+                Ok(Err(failure)) => Outcome::Failed(failure),
+                Err(_) => Outcome::Panicked,
+            },
+            overrun = self.overrun() => Outcome::TimedOut(overrun),
         };
         self.flush_tokens();
         match outcome {
-            None => adapter.cancel(&call).await,
-            Some(Err(overrun)) => {
+            Outcome::Finished(input) => self.conclude(input).await,
+            Outcome::Suspended => self.run.send(Message::Suspended(self.id.node)),
+            Outcome::Failed(failure) => self.fail(failure).await,
+            Outcome::TimedOut(overrun) => {
                 let mut cancel = adapter.cancel(&call);
                 let is_done = tokio::time::timeout(CANCEL_HEAD_START, &mut cancel).await.is_ok();
-                self.fail(Failure::new(FailureKind::Timeout, overrun));
+                self.fail(Failure::new(FailureKind::Timeout, overrun)).await;
                 if !is_done {
                     cancel.await;
                 }
             }
-            Some(Ok(Err(_))) => {
-                self.fail(Failure::new(FailureKind::Internal, "a fault in Binex; see binexd.log"));
+            Outcome::Panicked => {
+                self.fail(panicked()).await;
                 adapter.cancel(&call).await;
             }
-            Some(Ok(Ok(Ok(Some(input))))) => self.run.tell(input),
-            Some(Ok(Ok(Ok(None)))) => self.run.send(Message::Suspended(self.id.node)),
-            Some(Ok(Ok(Err(failure)))) => self.fail(failure),
+            Outcome::Dismissed => adapter.cancel(&call).await,
         }
     }
 
@@ -130,7 +165,7 @@ impl Attempt {
                 is_placed: false,
             });
         }
-        let mut call = Call {
+        let call = Call {
             attempt: self.id.number,
             earlier_failures: job.earlier_failures,
             artifacts,
@@ -139,7 +174,6 @@ impl Attempt {
             context: job.context,
             ..Call::new(self.scope.clone(), self.clone(), self.run.info().id, self.spec)
         };
-        call.resolve_references();
         Ok(call)
     }
 
@@ -191,8 +225,32 @@ impl Attempt {
         Failure { message: excerpt(&self.mask(&failure.message), MAX_ERROR_CHARS), ..failure }
     }
 
-    fn fail(&self, failure: Failure) {
-        self.run.tell(Input::Failed(self.id, self.presentable(failure)));
+    async fn fail(&self, failure: Failure) {
+        self.conclude(Input::Failed(self.id, self.presentable(failure))).await;
+    }
+
+    async fn conclude(&self, input: Input) {
+        self.flush_callers().await;
+        self.run.tell(input);
+    }
+
+    /// The runs above this one store a cost before this one stores the work that it paid for. So no crash can leave
+    /// finished work that their budgets have not counted.
+    async fn flush_callers(&self) {
+        if let Some(caller) = self.run.caller()
+            && self.owes_callers_a_flush.load(Ordering::Relaxed)
+        {
+            caller.flush().await;
+        }
+    }
+
+    fn count(&self, cost: &Cost) {
+        crate::lock(&self.spent).add(cost);
+        let mut spending = self.run.spending();
+        spending.run.add(cost);
+        if let Some(NodeBudget { owner, .. }) = self.budget {
+            spending.nodes.entry(owner).or_default().add(cost);
+        }
     }
 
     /// What is written has been paid for, or typed by a person. So it waits in memory until there is disk or a descriptor.
@@ -212,10 +270,6 @@ impl Attempt {
                 Err(_) => tokio::time::sleep(WRITE_RETRY).await,
             }
         }
-    }
-
-    fn run_and_callers(&self) -> impl Iterator<Item = LiveRun> {
-        std::iter::successors(Some(self.run.clone()), |run| self.runtime.live_run(run.info().parent?))
     }
 
     fn mask(&self, text: &str) -> String {
@@ -249,16 +303,14 @@ impl Host for Attempt {
                 Some(Note::Model { requested: self.mask(&requested), actual: self.mask(&actual) })
             }
             Note::Cost(mut cost) => {
-                crate::lock(&self.allowance).iter_mut().for_each(|left| *left -= cost.amount.unwrap_or(0.0));
-                *crate::lock(&self.spent) += cost.amount.unwrap_or(0.0);
-                // A nested run's costs were counted here when they arose.
-                if !matches!(self.scope.workflow.nodes[self.spec].agent, Agent::Child(_)) {
-                    self.run_and_callers().for_each(|run| run.spend().add(&cost));
+                for text in [&mut cost.model, &mut cost.unit, &mut cost.currency].into_iter().flatten() {
+                    *text = self.mask(text);
                 }
-                [&mut cost.model, &mut cost.unit, &mut cost.currency]
-                    .into_iter()
-                    .flatten()
-                    .for_each(|text| *text = self.mask(text));
+                self.count(&cost);
+                if let Some(caller) = self.run.caller() {
+                    self.owes_callers_a_flush.store(true, Ordering::Relaxed);
+                    caller.note(Note::Cost(cost.clone()));
+                }
                 Some(Note::Cost(cost))
             }
             Note::Tried(mut tried) => {
@@ -271,7 +323,8 @@ impl Host for Attempt {
             Note::Prompt(_)
             | Note::Turn(_)
             | Note::Tool(_)
-            | Note::Child(..)
+            | Note::Child(_)
+            | Note::RejectedInside
             | Note::CachedFrom(_)
             | Note::Committed(_) => Some(note),
         };
@@ -307,6 +360,7 @@ impl Host for Attempt {
     }
 
     async fn commit(&self, note: Note) {
+        self.flush_callers().await;
         self.note(note);
         // A run that takes no more commits has ended or stopped, and must not be acted for.
         if self.run.flush().await.is_err() {
@@ -314,13 +368,42 @@ impl Host for Attempt {
         }
     }
 
-    fn budget_left(&self) -> Option<(f64, &'static str)> {
-        let run = self.run_and_callers().filter_map(|run| Some((run.budget_left()?, "run")));
-        let node = crate::lock(&self.allowance).map(|left| (left, "node"));
-        node.into_iter()
-            .chain(run)
-            .min_by(|a, b| a.0.total_cmp(&b.0))
-            .map(|(left, whose)| (crate::model::rounded(left), whose))
+    fn warn(&self, warning: &str) {
+        self.run.tell(Input::Warned(self.id.node, self.mask(warning)));
+    }
+
+    async fn flush(&self) {
+        self.flush_callers().await;
+        // A run that has ended cancels the runs below it, whose costs it then has no use for.
+        let _ = self.run.flush().await;
+    }
+
+    fn may_spend(&self) -> Result<(), Failure> {
+        let overrun = {
+            let spending = self.run.spending();
+            let of_node = self.budget.and_then(|NodeBudget { owner, budget, .. }| {
+                spending.nodes.get(&owner)?.overrun(Budget::limit(Some(budget))?, "node")
+            });
+            of_node.or_else(|| spending.run.overrun(Budget::limit(self.scope.workflow.budget)?, "run"))
+        };
+        if let Some(overrun) = overrun {
+            return Err(Failure::new(FailureKind::Budget, format!("no further call is made: {overrun}")));
+        }
+        self.run.caller().map_or(Ok(()), |caller| caller.may_spend())
+    }
+
+    fn is_under_budget(&self) -> bool {
+        Budget::limit(self.budget.map(|own| own.budget)).is_some()
+            || Budget::limit(self.scope.workflow.budget).is_some()
+            || self.run.caller().is_some_and(|caller| caller.is_under_budget())
+    }
+
+    fn trusted_files(&self) -> Vec<PathBuf> {
+        let mut files = self.run.caller().map(|caller| caller.trusted_files()).unwrap_or_default();
+        files.extend(self.run.info().workflow_path.clone());
+        files.extend(self.scope.options.lockfile.clone());
+        files.extend(self.scope.own_files());
+        files
     }
 
     async fn adopt_blob(&self, sha256: String) -> Result<(), Failure> {
@@ -351,13 +434,14 @@ async fn fetch(runtime: &Arc<Runtime>, payload: Payload) -> Result<Json, Failure
 
 pub(super) async fn fetch_all(
     runtime: &Arc<Runtime>,
-    payloads: Vec<Option<Payload>>,
-) -> Result<Vec<Option<Json>>, Failure> {
+    subjects: Vec<Subject<Payload>>,
+) -> Result<Vec<Subject<Json>>, Failure> {
     let mut contents = Vec::new();
-    for payload in payloads {
-        contents.push(match payload {
-            Some(payload) => Some(fetch(runtime, payload).await?),
-            None => None,
+    for subject in subjects {
+        contents.push(match subject {
+            Subject::Content(payload) => Subject::Content(fetch(runtime, payload).await?),
+            Subject::Absent => Subject::Absent,
+            Subject::NoOutput => Subject::NoOutput,
         });
     }
     Ok(contents)

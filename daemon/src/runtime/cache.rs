@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::Runtime;
 use crate::adapters::{Call, InputArtifact};
 use crate::model::{
-    BinaryEnvelope, CacheEntry, Cost, CostSource, Failure, FailureKind, Json, Note, Output, Payload, Timestamp,
-    sha256_hex,
+    BinaryEnvelope, CacheEntry, Cost, CostSource, Failure, FailureKind, Gathered, Json, Note, Output, Payload,
+    Timestamp, sha256_hex,
 };
 use crate::store::Shelf;
-use crate::workflow::{Agent, ToolUse};
+use crate::workflow::{Agent, BuiltIn, Node, ToolKind};
 
 const FORMAT: u32 = 1;
 /// An entry must fit in one record of the store.
@@ -26,16 +26,15 @@ pub(super) fn key_of(call: &Call) -> Result<Option<String>, Failure> {
     {
         return Ok(None);
     }
-    if node.workspace.is_some() || node.tools().iter().any(ToolUse::may_ask) {
-        let refusal = Failure::new(
-            FailureKind::Config,
-            "it uses a workspace or asks before its tools, so it cannot run from the cache",
-        );
-        return if scope.options.offline && node.agent.reaches_a_model() { Err(refusal) } else { Ok(None) };
+    if let Some(reason) = why_never_cached(node) {
+        if scope.options.offline && node.agent.reaches_a_model() {
+            return Err(Failure::new(FailureKind::Config, format!("it cannot run from the cache, since {reason}")));
+        }
+        return Ok(None);
     }
     let describe = |artifact: &InputArtifact| {
-        let content =
-            BinaryEnvelope::of(&artifact.content).map_or(artifact.content.clone(), |file| Json::of(&file.sha256));
+        let content = BinaryEnvelope::of(&artifact.content)
+            .map_or_else(|| Gathered::without_repetition(&artifact.content), |file| Json::of(&file.sha256));
         Json::of(&(call.producer_of(artifact), &artifact.kind, content))
     };
     // A remote agent or a handler is told the node's id, and may act on it.
@@ -45,7 +44,10 @@ pub(super) fn key_of(call: &Call) -> Result<Option<String>, Failure> {
     };
     let mut config = node.public_config();
     config.sort_keys();
-    let settings = ["tools", "output_schema", "repair", "fallbacks", "routing"].map(|key| node.setting(key));
+    // Without its fallbacks a node is one that has none, and gets none of their answers.
+    let is_off = |key| key == "fallbacks" && scope.options.no_fallback;
+    let settings = ["tools", "output_schema", "repair", "fallbacks", "routing"];
+    let settings = settings.map(|key| if is_off(key) { None } else { node.setting(key) });
     // What a refused attempt fed back is no part of the request, which the next run makes without it.
     let (regular, fed) = call.regular_and_fed();
     let received = regular
@@ -63,6 +65,33 @@ pub(super) fn key_of(call: &Call) -> Result<Option<String>, Failure> {
         asked,
     ));
     Ok(Some(sha256_hex(all.raw().as_bytes())))
+}
+
+/// Work that changes something, or reads what its key cannot cover, is done every time. Where Binex cannot see what a
+/// tool does, the node's own `cache: true` vouches for it, and a flag for the whole run does not.
+fn why_never_cached(node: &Node) -> Option<&'static str> {
+    if node.workspace.is_some() {
+        return Some("it uses a workspace");
+    }
+    if node.hold_on_interrupt && !node.cache {
+        return Some("it has `on_interrupt: hold`, and so side effects");
+    }
+    for tool in node.tools() {
+        if tool.may_ask() {
+            return Some("it asks before its tools");
+        }
+        match &tool.kind {
+            ToolKind::BuiltIn(BuiltIn::WriteFile | BuiltIn::HttpRequest) => return Some("its tools have side effects"),
+            ToolKind::BuiltIn(BuiltIn::ReadFile | BuiltIn::ListFiles | BuiltIn::ShellCommand) => {
+                return Some("its tools read files");
+            }
+            ToolKind::Python(_) | ToolKind::Mcp(_) if !node.cache => {
+                return Some("its tools may have side effects; if they have none, give it `cache: true`");
+            }
+            ToolKind::BuiltIn(_) | ToolKind::Python(_) | ToolKind::Mcp(_) | ToolKind::Inline { .. } => {}
+        }
+    }
+    None
 }
 
 /// An entry whose content is gone is a miss.

@@ -44,7 +44,7 @@ impl Attempt {
         let text = outputs.first().map(|output| output.content.text()).unwrap_or_default();
         let subject = Subject {
             text: &text,
-            cost: rounded(*crate::lock(&self.spent)),
+            cost: rounded(crate::lock(&self.spent).known),
             latency_ms: call.started.elapsed().as_millis(),
         };
         let mut failed = Vec::new();

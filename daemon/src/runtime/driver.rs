@@ -1,21 +1,24 @@
 //! The task that owns one run: decide, commit, then act.
 
+use std::any::Any;
 use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use binex_proto::{Error, Result};
+use futures_util::FutureExt;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::attempt::{self, Attempt};
 use super::handle::{Command, Message, Port};
-use super::slots::RunSlots;
+use super::slots::{RunCaps, RunSlots};
 use super::webhook::{Delivery, Webhook};
-use super::{Brought, Committed, LiveRun, Runtime};
+use super::{Committed, LiveRun, Runtime};
 use crate::adapters::Scope;
-use crate::engine::{Effect, Input, Ledger, Machine};
+use crate::engine::{AttemptId, Effect, Input, Ledger, Machine};
 use crate::model::{Answer, NodeIndex, RunSetup, RunStatus, Timestamp};
 use crate::otel::export;
 use crate::store::{Commit, LogPosition};
@@ -26,15 +29,15 @@ const NOTE_DELAY: Duration = Duration::from_millis(50);
 type Acknowledgement = (oneshot::Sender<Result<()>>, Result<()>);
 
 pub(super) struct Driver {
-    runtime: Arc<Runtime>,
-    run: LiveRun,
-    port: Port,
+    pub(super) runtime: Arc<Runtime>,
+    pub(super) run: LiveRun,
+    pub(super) port: Port,
     position: LogPosition,
     /// To be stored with the next commit.
-    setup: Option<RunSetup>,
+    pub(super) setup: Option<RunSetup>,
     /// Replies that wait for the next commit.
-    acknowledgements: Vec<Acknowledgement>,
-    webhook: Option<Box<Webhook>>,
+    pub(super) acknowledgements: Vec<Acknowledgement>,
+    pub(super) webhook: Option<Box<Webhook>>,
     last_webhook: Option<tokio::task::JoinHandle<()>>,
 }
 
@@ -44,7 +47,7 @@ struct Active {
     scope: Arc<Scope>,
     slots: RunSlots,
     /// Dropping a sender stops its attempt.
-    in_flight: HashMap<NodeIndex, oneshot::Sender<()>>,
+    in_flight: HashMap<NodeIndex, (AttemptId, oneshot::Sender<()>)>,
     /// Timers and reads, which end with the run.
     errands: JoinSet<()>,
     draining: bool,
@@ -65,104 +68,64 @@ impl Driver {
     }
 
     pub(super) async fn start(mut self, ledger: Ledger, scope: Scope) {
-        let outcome = self.drive(ledger, scope).await;
-        self.finish(outcome);
+        let outcome = AssertUnwindSafe(self.drive(ledger, scope)).catch_unwind().await;
+        self.finish(outcome).await;
     }
 
     pub(super) async fn recover(mut self, mut ledger: Ledger) {
-        let outcome = match self.await_scope(&mut ledger).await {
-            Ok(Some(scope)) => self.drive(ledger, scope).await,
-            other => {
-                let runtime = self.runtime.clone();
-                self.finish(other.map(drop));
-                return runtime.cancel_orphans();
+        let work = async {
+            match self.await_resumption(&mut ledger).await? {
+                Some(scope) => self.drive(ledger, scope).await,
+                None => Ok(()),
             }
         };
-        self.finish(outcome);
+        let outcome = AssertUnwindSafe(work).catch_unwind().await;
+        self.finish(outcome).await;
     }
 
-    fn finish(mut self, outcome: Result<()>) {
+    async fn finish(mut self, outcome: std::thread::Result<Result<()>>) {
         let id = self.run.info().id;
+        let outcome = match outcome {
+            Ok(outcome) => outcome,
+            Err(panic) => self.fail_after_panic(panic).await,
+        };
         if let Err(error) = outcome {
             tracing::error!("{id} stopped: {error}");
-            self.acknowledgements.drain(..).for_each(|(reply, _)| _ = reply.send(Err(error.clone())));
+            for (reply, _) in self.acknowledgements.drain(..) {
+                let _ = reply.send(Err(error.clone()));
+            }
         }
         // An unfinished run stays listed while the daemon stops, so that readers still see what is committed.
         if self.position == 0 || self.run.committed().progress.status.is_final() {
-            crate::lock(&self.runtime.live).remove(&id);
+            self.runtime.forget(&self.run);
         }
     }
 
-    /// Loads a recovered run's workflow. Until that works the run is interrupted, and can only be cancelled.
-    async fn await_scope(&mut self, ledger: &mut Ledger) -> Result<Option<Scope>> {
-        let mut obstacle = match self.restore(Brought::default(), ledger).await {
-            Ok(scope) => return Ok(Some(scope)),
-            Err(obstacle) => obstacle,
-        };
-        self.webhook = self.runtime.stored_webhook(self.run.info().id).map(Box::new);
-        ledger.set_status(Timestamp::now(), RunStatus::Interrupted, Some(obstacle.message.clone()));
-        loop {
-            self.commit(ledger).await?;
-            if ledger.state().progress.status.is_final() {
-                return Ok(None);
-            }
-            let message = self.runtime.stopping.run_until_cancelled(self.port.inbox.recv()).await.flatten();
-            let Some(Message::Command(command, reply)) = message else { return Ok(None) };
-            let outcome = match *command {
-                Command::Cancel => {
-                    ledger.cancel(Timestamp::now());
-                    Ok(())
-                }
-                Command::Supply(brought) => match self.restore(brought, ledger).await {
-                    Ok(scope) => {
-                        self.acknowledgements.push((reply, Ok(())));
-                        return Ok(Some(scope));
-                    }
-                    Err(error) => {
-                        obstacle = error;
-                        Err(obstacle.clone())
-                    }
-                },
-                Command::Inspect(read) => {
-                    read(ledger.state());
-                    Ok(())
-                }
-                Command::Answer { .. } | Command::Release => Err(obstacle.clone()),
-            };
-            self.acknowledgements.push((reply, outcome));
+    /// What was in memory cannot be trusted, so the run ends from where its log stands.
+    async fn fail_after_panic(&mut self, panic: Box<dyn Any + Send>) -> Result<()> {
+        let said = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        let reason = format!("a fault in Binex ended it: {}", said.unwrap_or("see binexd.log"));
+        for (reply, _) in self.acknowledgements.drain(..) {
+            let _ = reply.send(Err(Error::internal(&reason)));
         }
-    }
-
-    async fn restore(&mut self, brought: Brought, ledger: &Ledger) -> Result<Scope> {
-        let run = self.run.clone();
-        let state = ledger.state();
-        // A `foreach` node stands for its workers.
-        let is_open = |index: usize| state.nodes[index].ending().is_none();
-        let unended: Vec<_> = state
-            .nodes
-            .iter()
-            .enumerate()
-            .map(|(index, node)| is_open(index) || node.workers.clone().any(is_open))
-            .collect();
-        let _turn = self.runtime.restores.acquire().await;
-        let (scope, renewed) =
-            self.runtime.blocking(move |runtime| runtime.restore(run.info(), &unended, &brought)).await?;
-        self.setup = renewed;
-        Ok(scope)
+        if self.position == 0 {
+            return Err(Error::internal(reason));
+        }
+        let (id, position) = (self.run.info().id, self.position);
+        let (state, _) = self.runtime.blocking(move |runtime| runtime.store.state(id, position)).await?;
+        let mut ledger = Ledger::new(state);
+        ledger.abandon(Timestamp::now(), RunStatus::Failed, Some(reason));
+        self.commit(&mut ledger).await
     }
 
     async fn drive(&mut self, ledger: Ledger, scope: Scope) -> Result<()> {
-        scope
-            .workflow
-            .budget
-            .iter()
-            .filter(|budget| budget.stops)
-            .for_each(|budget| self.run.set_limit(budget.max_cost));
+        self.run.spending().run = ledger.state().progress.spend;
+        let caps = RunCaps::of(&self.runtime, &self.run, &scope.workflow);
         self.webhook = Webhook::of(&scope).map(Box::new);
         let scripted = (scope.options.answers.clone(), scope.options.started_by.clone());
         let mut active = Active {
             machine: Machine::new(scope.workflow.clone(), ledger, scripted, Timestamp::now()),
-            slots: RunSlots::new(self.runtime.clone(), self.run.clone(), scope.config.clone()),
+            slots: RunSlots::new(self.runtime.clone(), self.run.clone(), scope.config.clone(), caps),
             scope: Arc::new(scope),
             in_flight: HashMap::new(),
             errands: JoinSet::new(),
@@ -181,7 +144,10 @@ impl Driver {
             }
             notes_due = ledger.has_unstored().then(|| notes_due.unwrap_or_else(|| Instant::now() + NOTE_DELAY));
             let is_over = ledger.state().progress.status.is_final();
-            active.machine.take_effects().into_iter().for_each(|effect| self.carry_out(effect, &mut active));
+            for effect in active.machine.take_effects() {
+                self.carry_out(effect, &mut active);
+            }
+            active.slots.return_unclaimed();
             if is_over {
                 self.export_spans(&mut active);
             }
@@ -215,7 +181,7 @@ impl Driver {
         });
     }
 
-    async fn commit(&mut self, ledger: &mut Ledger) -> Result<()> {
+    pub(super) async fn commit(&mut self, ledger: &mut Ledger) -> Result<()> {
         if ledger.has_unstored() {
             let (events, setup, info) = (ledger.take_unstored(), self.setup.take(), self.run.info());
             let (state, started) = (ledger.state(), Instant::now());
@@ -254,7 +220,9 @@ impl Driver {
                 input.ok().flatten()
             }
         };
-        if let Some(Input::Produced(attempt, ..) | Input::Asked(attempt, _) | Input::Failed(attempt, _)) = &input {
+        if let Some(attempt) = input.as_ref().and_then(Input::ends_attempt)
+            && active.in_flight.get(&attempt.node).is_some_and(|(current, _)| *current == attempt)
+        {
             active.in_flight.remove(&attempt.node);
         }
         input.into_iter().for_each(|input| active.machine.handle(input, Timestamp::now()));
@@ -274,7 +242,7 @@ impl Driver {
             }
             Command::Cancel => Some(Input::Cancel),
             Command::Release => Some(Input::Release),
-            Command::Supply(_) => None,
+            Command::Supply(_) | Command::Adopt => None,
             Command::Inspect(read) => {
                 read(state);
                 None
@@ -288,11 +256,15 @@ impl Driver {
         match effect {
             Effect::Execute(job) => {
                 let (keep_going, dismissed) = oneshot::channel();
-                active.in_flight.insert(job.attempt.node, keep_going);
-                let slot = active.slots.slot_of(job.attempt.node);
+                active.in_flight.insert(job.attempt.node, (job.attempt, keep_going));
+                let slot = active.slots.claim(job.attempt.node);
                 Attempt::new(runtime, run, active.scope.clone(), &job, slot).launch(job, dismissed);
             }
             Effect::Recall(job) => Attempt::new(runtime, run, active.scope.clone(), &job, Arc::default()).recall(job),
+            Effect::WatchQuestion(job, question) => {
+                let attempt = Attempt::new(runtime, run, active.scope.clone(), &job, Arc::default());
+                active.errands.spawn(attempt.watch_question(job, question));
+            }
             Effect::Dismiss(node) => {
                 active.in_flight.remove(&node);
                 active.slots.release(node);

@@ -1,13 +1,16 @@
 //! The outside of a live run: what is committed, its streamed text, and a way to send it commands.
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use binex_proto::Result;
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
+use super::slots::RunCaps;
 use super::{Brought, stopping};
+use crate::adapters::Host;
 use crate::engine::Input;
-use crate::model::{Answer, Answerer, NodeIndex, Progress, RunInfo, RunState, Spend};
+use crate::model::{Answer, Answerer, NodeIndex, Progress, RunId, RunInfo, RunState, Spend};
 use crate::store::LogPosition;
 
 const TOKEN_BACKLOG: usize = 1024;
@@ -45,6 +48,8 @@ pub(super) enum Command {
     /// Offers a client's variables to a run that may be waiting for them.
     Supply(Brought),
     Release,
+    /// Lets a nested run go on after a restart, now that the node above it counts its costs again.
+    Adopt,
     Inspect(Box<dyn FnOnce(&RunState) + Send>),
 }
 
@@ -57,14 +62,25 @@ pub(super) struct Port {
 #[derive(Clone)]
 pub(crate) struct LiveRun(Arc<Shared>);
 
+#[derive(Default)]
+pub(super) struct Spending {
+    pub(super) run: Spend,
+    /// For each node with a budget, by `NodeBudget::owner`.
+    pub(super) nodes: HashMap<NodeIndex, Spend>,
+}
+
 struct Shared {
     info: RunInfo,
     inbox: mpsc::UnboundedSender<Message>,
     committed: watch::Receiver<Committed>,
     /// Ahead of what is committed, so that a call can be refused the moment the budget is spent.
-    spend: Mutex<Spend>,
-    /// Its budget, if that stops it.
-    limit: OnceLock<f64>,
+    spending: Mutex<Spending>,
+    /// For a nested run: the attempt of the node that it serves.
+    caller: Mutex<Option<Arc<dyn Host>>>,
+    /// Its nested runs that have not ended.
+    children: Mutex<BTreeMap<RunId, LiveRun>>,
+    /// Its `concurrency`, if it has nested runs or is one.
+    caps: OnceLock<Arc<RunCaps>>,
     /// Made when first needed, since most runs stream nothing.
     tokens: OnceLock<broadcast::Sender<Token>>,
     /// Keeps the first tokens for the client that started the run, which watches a moment later.
@@ -74,14 +90,15 @@ struct Shared {
 impl LiveRun {
     pub(super) fn new(info: RunInfo, committed: Committed, streams: bool) -> (Self, Port) {
         let (inbox, receiver) = mpsc::unbounded_channel();
-        let spend = Mutex::new(committed.progress.spend);
         let (publish, committed) = watch::channel(committed);
         let shared = Shared {
             info,
             inbox,
             committed,
-            spend,
-            limit: OnceLock::new(),
+            spending: Mutex::default(),
+            caller: Mutex::default(),
+            children: Mutex::default(),
+            caps: OnceLock::new(),
             tokens: OnceLock::new(),
             first_watcher: Mutex::default(),
         };
@@ -115,17 +132,32 @@ impl LiveRun {
         kept.unwrap_or_else(|| self.0.tokens.get_or_init(|| broadcast::Sender::new(TOKEN_BACKLOG)).subscribe())
     }
 
-    pub(super) fn spend(&self) -> MutexGuard<'_, Spend> {
-        crate::lock(&self.0.spend)
+    pub(super) fn spending(&self) -> MutexGuard<'_, Spending> {
+        crate::lock(&self.0.spending)
     }
 
-    pub(super) fn set_limit(&self, limit: f64) {
-        self.0.limit.get_or_init(|| limit);
+    pub(crate) fn caller(&self) -> Option<Arc<dyn Host>> {
+        crate::lock(&self.0.caller).clone()
     }
 
-    pub(super) fn budget_left(&self) -> Option<f64> {
-        let limit = self.0.limit.get()?;
-        Some(limit - self.0.committed.borrow().progress.spend.known.max(self.spend().known))
+    pub(super) fn set_caller(&self, caller: Option<Arc<dyn Host>>) {
+        *crate::lock(&self.0.caller) = caller;
+    }
+
+    pub(super) fn children(&self) -> Vec<Self> {
+        crate::lock(&self.0.children).values().cloned().collect()
+    }
+
+    pub(super) fn add_child(&self, child: &Self) {
+        crate::lock(&self.0.children).insert(child.info().id, child.clone());
+    }
+
+    pub(super) fn remove_child(&self, id: RunId) {
+        crate::lock(&self.0.children).remove(&id);
+    }
+
+    pub(super) fn caps(&self) -> &OnceLock<Arc<RunCaps>> {
+        &self.0.caps
     }
 
     pub(super) fn show_token(&self, node: NodeIndex, text: String) {
@@ -153,12 +185,22 @@ impl LiveRun {
 
     /// Fails if the run needs variables, and these are not they.
     pub(crate) async fn supply(&self, brought: Brought) -> Result<()> {
+        // A nested run that lacks something says so through its node.
+        for child in self.children() {
+            let _ = Box::pin(child.supply(brought.clone())).await;
+        }
         self.command(Command::Supply(brought)).await
     }
 
     /// Returns once all that was sent before is on disk.
     pub(super) async fn flush(&self) -> Result<()> {
         self.command(Command::Inspect(Box::new(|_| {}))).await
+    }
+
+    /// Has a nested run report its costs to this attempt, and be held to its budgets.
+    pub(crate) async fn adopt(&self, caller: Arc<dyn Host>) -> Result<()> {
+        self.set_caller(Some(caller));
+        self.command(Command::Adopt).await
     }
 
     pub(crate) async fn release(&self) -> Result<()> {

@@ -7,6 +7,7 @@ mod driver;
 mod handle;
 mod metrics;
 mod pipeline;
+mod recovery;
 mod restore;
 mod setup;
 mod slots;
@@ -26,7 +27,6 @@ pub(crate) use self::restore::Brought;
 pub(crate) use self::setup::{Draft, Prepared};
 use crate::adapters::Adapters;
 use crate::config::ConfigFile;
-use crate::engine::Ledger;
 use crate::model::{Progress, RunId, RunInfo, Timestamp};
 use crate::project::Environments;
 use crate::store::{LogPosition, Store, StoreError};
@@ -36,7 +36,7 @@ use crate::store::{LogPosition, Store, StoreError};
 const BURST: std::time::Duration = std::time::Duration::from_millis(10);
 
 pub(crate) struct Runtime {
-    pub(crate) store: Store,
+    pub(crate) store: Arc<Store>,
     pub(crate) config: ConfigFile,
     pub(crate) environments: Environments,
     pub(crate) adapters: Adapters,
@@ -58,10 +58,10 @@ pub(crate) struct Runtime {
 }
 
 impl Runtime {
-    pub(crate) fn new(home: &std::path::Path, store: Store, config: ConfigFile) -> Arc<Self> {
+    pub(crate) fn new(home: &std::path::Path, store: impl Into<Arc<Store>>, config: ConfigFile) -> Arc<Self> {
         let http = crate::http::Clients::default();
         Arc::new(Self {
-            store,
+            store: store.into(),
             config,
             environments: Environments::open(home),
             adapters: Adapters::new(home, http.clone()),
@@ -85,7 +85,7 @@ impl Runtime {
         if self.stopping.is_cancelled() {
             return Err(stopping());
         }
-        let Prepared { mut info, setup, scope, mut ledger } = prepared;
+        let Prepared { mut info, setup, scope, mut ledger, caller } = prepared;
         let (run, port) = {
             let mut live = crate::lock(&self.live);
             let mut latest = crate::lock(&self.latest);
@@ -95,6 +95,10 @@ impl Runtime {
             *latest = Some((info.id, info.started_at));
             ledger.rename(info.id);
             let (run, port) = LiveRun::new(info, Committed::default(), scope.options.stream);
+            run.set_caller(caller);
+            if let Some(parent) = run.info().parent.and_then(|parent| live.get(&parent)) {
+                parent.add_child(&run);
+            }
             live.insert(run.info().id, run.clone());
             (run, port)
         };
@@ -112,38 +116,6 @@ impl Runtime {
         let (first, last) = wanted.slot_range();
         let is_taken = live.range(first..=last).next().is_some() || self.store.first_run_in((first, last))?.is_some();
         if is_taken { self.id_free_of(RunId::random(), live) } else { Ok(wanted) }
-    }
-
-    /// Takes up every run that had not ended when the last daemon stopped.
-    pub(crate) fn recover(self: &Arc<Self>) -> Result<()> {
-        let mut drivers = Vec::new();
-        for id in self.store.unfinished_runs()? {
-            let stored = self.store.info(id).and_then(|info| Ok((info, self.store.state(id, LogPosition::MAX)?)));
-            let (info, (state, position)) = match stored {
-                Ok(stored) => stored,
-                Err(error) => {
-                    tracing::error!("cannot recover {id}: {error}");
-                    continue;
-                }
-            };
-            let (run, port) = LiveRun::new(info, Committed { progress: state.progress.clone(), position }, false);
-            crate::lock(&self.live).insert(id, run.clone());
-            drivers.push((Driver::new(self.clone(), run, port, None), Ledger::new(state)));
-        }
-        // A run must find its nested runs live from its first step.
-        drivers.into_iter().for_each(|(driver, ledger)| _ = self.tasks.spawn(driver.recover(ledger)));
-        self.cancel_orphans();
-        self.resume_webhooks()
-    }
-
-    /// Cancels the nested runs whose parent ended without doing so, as at a crash.
-    fn cancel_orphans(&self) {
-        let runs = if self.stopping.is_cancelled() { Vec::new() } else { self.live_runs() };
-        for run in
-            runs.into_iter().filter(|run| run.info().parent.is_some_and(|parent| self.live_run(parent).is_none()))
-        {
-            self.tasks.spawn(async move { run.cancel().await });
-        }
     }
 
     /// A run that has not ended.

@@ -8,7 +8,7 @@ use super::{cache, checks};
 use crate::adapters::{Adapter, Call, Reply};
 use crate::engine::{Input, Verdict};
 use crate::model::{Answer, Context, Failure, FailureKind, Json, Output, Payload, Question, QuestionKind};
-use crate::workflow::OutputSchema;
+use crate::workflow::{OnLimit, OutputSchema};
 
 /// The continuation of the question that a loop asks at its limit.
 #[derive(Serialize, Deserialize)]
@@ -23,7 +23,7 @@ impl Attempt {
             call.continuation.as_ref().and_then(|json| serde_json::from_str(json.raw()).ok())
         {
             let refusal = Failure::new(
-                FailureKind::Rejected,
+                FailureKind::LoopLimit,
                 "its loop reached `max_iterations`, and the result was not accepted",
             );
             let is_accepted = matches!(call.answer, Some(Answer::Decision { approved: true, .. }));
@@ -33,6 +33,7 @@ impl Attempt {
                 if is_accepted { Verdict::Accepted } else { Verdict::Refused(refusal) },
             )));
         }
+        call.resolve_references()?;
         let is_plain = call.splits();
         let key = if is_plain { None } else { cache::key_of(call)? };
         let cached = match &key {
@@ -40,6 +41,9 @@ impl Attempt {
             None => None,
         };
         let key = key.filter(|_| cached.is_none());
+        if cached.is_none() && !is_plain && call.node().agent.may_cost() {
+            call.host.may_spend()?;
+        }
         let commit = if is_plain { None } else { self.enter_workspace(call).await? };
         let call = &*call;
         let mut reply = match cached {
@@ -53,7 +57,7 @@ impl Attempt {
         if let Some(message) = commit {
             let ending = match &reply {
                 Ok(Reply::Outputs(_)) if misfit.is_none() => Leaving::Finished,
-                Ok(Reply::Ask(_) | Reply::Suspended) => Leaving::Paused,
+                Ok(Reply::Ask(_) | Reply::Held(_) | Reply::Suspended) => Leaving::Paused,
                 _ => Leaving::Failed,
             };
             self.leave_workspace(call, &message, ending).await?;
@@ -61,6 +65,9 @@ impl Attempt {
         let mut outputs = match reply? {
             Reply::Outputs(outputs) => outputs,
             Reply::Ask(question) => return Ok(Some(self.ask(question))),
+            Reply::Refused(outputs, failure) => return Ok(Some(self.refuse(self.seal(outputs).await?, failure))),
+            Reply::Skipped => return Ok(Some(Input::Skipped(self.id))),
+            Reply::Held(reason) => return Ok(Some(Input::Held(self.id, reason))),
             Reply::Suspended => return Ok(None),
         };
         let refusal = match misfit {
@@ -76,7 +83,7 @@ impl Attempt {
         };
         let outputs = self.seal(outputs).await?;
         if let Some(failure) = refusal {
-            return Ok(Some(Input::Produced(self.id, outputs, Verdict::Refused(self.presentable(failure)))));
+            return Ok(Some(self.refuse(outputs, failure)));
         }
         if let Some(key) = key {
             cache::keep(&self.runtime, call, &key, &outputs).await?;
@@ -84,31 +91,56 @@ impl Attempt {
         self.follow_back_edges(call, outputs).await.map(Some)
     }
 
+    fn refuse(&self, outputs: Vec<Output<Payload>>, failure: Failure) -> Input {
+        Input::Produced(self.id, outputs, Verdict::Refused(self.presentable(failure)))
+    }
+
     async fn follow_back_edges(&self, call: &Call, outputs: Vec<Output<Payload>>) -> Result<Input, Failure> {
+        if call.context.repeats == Context::NO_LOOPS {
+            return Ok(Input::Produced(self.id, outputs, Verdict::Accepted));
+        }
         for (number, (edge, stored)) in call.node().back_edges.iter().zip(&call.context.subjects).enumerate() {
-            let subjects =
-                edge.when.subjects().into_iter().zip(stored).map(|(subject, stored)| match subject.node == call.node {
-                    true => subject.pick(&outputs, |output| &output.kind).map(|output| output.content.clone()),
-                    false => stored.clone(),
-                });
-            if call.context.repeats == Context::NO_LOOPS
-                || !edge.when.holds(&fetch_all(&self.runtime, subjects.collect()).await?)
-            {
-                continue;
+            let mut subjects = stored.clone();
+            for (reference, subject) in edge.when.subjects().into_iter().zip(&mut subjects) {
+                if reference.node == call.node {
+                    *subject = reference.pick(&outputs, |output| &output.kind).map(|output| output.content.clone());
+                }
+            }
+            let subjects = fetch_all(&self.runtime, subjects).await?;
+            let evaluation = edge.when.evaluate(&subjects, &|text| call.scope.quote(text));
+            for near_miss in evaluation.near_misses {
+                call.host.warn(&format!("in its `back_edge`, {near_miss}"));
+            }
+            match evaluation.holds {
+                Ok(true) => {}
+                Ok(false) => continue,
+                Err(problem) => {
+                    let failure = Failure::new(FailureKind::Input, format!("in its `back_edge`, {problem}"));
+                    return Ok(self.refuse(outputs, failure));
+                }
             }
             if call.context.repeats < edge.max_repeats {
                 return Ok(Input::Produced(self.id, outputs, Verdict::Repeat(number)));
             }
-            let reached = format!("The loop has run {} times, which is its limit.", edge.max_repeats + 1);
-            if !edge.is_counted && call.scope.options.is_attended {
-                return Ok(self.ask(Question {
-                    kind: QuestionKind::Approval,
-                    text: format!("{reached} Accept its last result? If not, the node fails."),
-                    context: outputs.iter().map(|output| (output.kind.clone(), output.content.clone())).collect(),
-                    continuation: Some(Json::of(&AtLimit { last_outputs: outputs })),
-                }));
-            } else if !edge.is_counted {
-                call.notice(format!("{reached} Its last result stands."));
+            let reached = format!("has run {} times, which is its limit", edge.max_repeats + 1);
+            match edge.on_limit {
+                OnLimit::Finish => {}
+                OnLimit::Continue => call.host.warn(&format!("its loop {reached}, and its last result stands")),
+                OnLimit::Fail if call.scope.options.is_attended => {
+                    return Ok(self.ask(Question {
+                        kind: QuestionKind::Approval,
+                        text: format!("The loop {reached}. Accept its last result? If not, the node fails."),
+                        context: outputs.iter().map(|output| (output.kind.clone(), output.content.clone())).collect(),
+                        continuation: Some(Json::of(&AtLimit { last_outputs: outputs })),
+                    }));
+                }
+                OnLimit::Fail => {
+                    let message = format!(
+                        "its loop {reached}, and its condition still holds; raise `max_iterations`, or keep the last \
+                         result with `on_limit: continue`"
+                    );
+                    return Ok(self.refuse(outputs, Failure::new(FailureKind::LoopLimit, message)));
+                }
             }
         }
         Ok(Input::Produced(self.id, outputs, Verdict::Accepted))

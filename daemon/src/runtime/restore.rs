@@ -9,13 +9,13 @@ use super::Runtime;
 use super::setup::texts_of;
 use crate::adapters::Scope;
 use crate::gateway::{self, GatewayFile};
-use crate::model::{RunId, RunInfo, RunSetup};
+use crate::model::{NodeIndex, RunId, RunInfo, RunSetup, RunState};
 use crate::project::{Environment, Project, Secrets, Variables};
 use crate::store::Store;
-use crate::workflow::{self, Bindings, Loaded, Origin, Purpose};
+use crate::workflow::{self, Bindings, Loaded, Origin, Purpose, Workflow};
 
 /// What a client offers to a run that was recovered without it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Brought {
     pub(crate) env: Variables,
     pub(crate) vars: Variables,
@@ -23,12 +23,56 @@ pub(crate) struct Brought {
     pub(crate) force: bool,
 }
 
+/// What a run's log says of one of its workflow's nodes.
+pub(super) struct PlannedStep {
+    id: String,
+    after: Vec<NodeIndex>,
+    fans_out: bool,
+    is_unended: bool,
+}
+
+impl PlannedStep {
+    /// A `foreach` node stands for its workers.
+    pub(super) fn all_of(state: &RunState) -> Vec<Self> {
+        let is_open = |index: NodeIndex| state.nodes[index].ending().is_none();
+        let written = state.nodes.iter().enumerate().filter(|(_, node)| node.plan.item.is_none());
+        let steps = written.map(|(index, node)| Self {
+            id: node.plan.id.clone(),
+            after: node.plan.after.iter().copied().filter(|&before| state.nodes[before].plan.item.is_none()).collect(),
+            fans_out: node.plan.worker_agent.is_some(),
+            is_unended: is_open(index) || node.workers.clone().any(is_open),
+        });
+        steps.collect()
+    }
+}
+
+/// The log knows nodes by position. Other variables can give a workflow other nodes, as with a pattern's count.
+fn match_log_to(workflow: &Workflow, plan: &[PlannedStep]) -> Result<()> {
+    for index in 0..plan.len().max(workflow.nodes.len()) {
+        let difference = match (plan.get(index), workflow.nodes.get(index)) {
+            (Some(step), Some(node)) if step.id != node.id => format!("has `{}` in place of `{}`", node.id, step.id),
+            (Some(step), Some(node))
+                if step.fans_out != node.fan_out.is_some() || step.is_unended && step.after != node.after =>
+            {
+                format!("gives `{}` other dependencies", step.id)
+            }
+            (Some(step), None) => format!("lacks `{}`", step.id),
+            (None, Some(node)) => format!("has a new node `{}`", node.id),
+            (Some(_), Some(_)) | (None, None) => continue,
+        };
+        return Err(Error::conflict(format!("with these variables its workflow {difference}")).with_hint(
+            "bring the values that it started with; or cancel it, and `binex resume` then uses the new ones",
+        ));
+    }
+    Ok(())
+}
+
 impl Runtime {
-    /// `unended` tells, for each node, whether it is still to go. After `force`, there is a new setup to store.
+    /// After `force`, there is a new setup to store.
     pub(super) fn restore(
         &self,
         info: &RunInfo,
-        unended: &[bool],
+        plan: &[PlannedStep],
         brought: &Brought,
     ) -> Result<(Scope, Option<RunSetup>)> {
         let mut setup = self.store.setup(info.id)?;
@@ -69,11 +113,12 @@ impl Runtime {
         let has_gateway = gateway.is_some() || setup.options.gateway.is_some() || setup.options.recordings.is_some();
         let bindings = Bindings { env: &env, vars: &setup.vars, has_gateway, find_plugin: None };
         let Loaded { workflow, mut secrets, diagnostics, .. } =
-            workflow::load(snapshot, origin, bindings, Purpose::Run, config.limits);
+            workflow::load(snapshot, origin, bindings, Purpose::Recovery, config.limits);
         let file = info.workflow_path.as_deref().unwrap_or(Path::new("")).to_string_lossy();
         let workflow = workflow.ok_or_else(|| crate::document::refusal(&file, diagnostics))?;
 
-        let mut unended = unended.to_vec();
+        match_log_to(&workflow, plan)?;
+        let mut unended: Vec<_> = plan.iter().map(|step| step.is_unended).collect();
         for (closer, node) in workflow.nodes.iter().enumerate() {
             let may_repeat = unended.get(closer) == Some(&true);
             node.back_edges.iter().flat_map(|edge| &edge.body).for_each(|&member| unended[member] |= may_repeat);
@@ -97,7 +142,7 @@ impl Runtime {
                 unmasked.iter().map(|&(name, ref value)| (name.clone(), self.store.fingerprint(value))).collect();
         }
         let mut scope = Scope::new(workflow, project, env, secrets, config);
-        scope.set_options(setup.options);
+        scope.options = setup.options;
         gateway.iter().try_for_each(|file| self.attach_gateway(&mut scope, file))?;
         Ok((scope, renewed))
     }

@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use binex_proto::{Error, Result};
 
 use super::Runtime;
 use super::driver::mask_answer;
-use crate::adapters::Scope;
+use crate::adapters::{Host, Scope};
 use crate::engine::{Ledger, Machine};
 use crate::gateway::GatewayFile;
 use crate::http::NETWORK_VARIABLES;
@@ -23,6 +24,8 @@ pub(crate) struct Prepared {
     pub(crate) scope: Scope,
     /// Its starting state.
     pub(crate) ledger: Ledger,
+    /// For a nested run: the attempt of the node that it serves.
+    pub(crate) caller: Option<Arc<dyn Host>>,
 }
 
 impl Prepared {
@@ -69,6 +72,9 @@ impl Runtime {
 
     pub(crate) fn prepare(&self, draft: Draft) -> Result<Prepared> {
         let Draft { mut scope, mut snapshot, mut variables, mut vars, path, started_from } = draft;
+        for nested in scope.workflow.nodes.iter().filter_map(|node| scope.nested_of(node)) {
+            variables.extend(nested.variables.iter().cloned());
+        }
         let mut masked = BTreeMap::new();
         for text in texts_of(&mut snapshot, &mut vars) {
             let present = scope.secrets.iter().filter(|(_, value)| text.contains(value));
@@ -135,7 +141,7 @@ impl Runtime {
                 .map(|url| scope.secrets.mask(url).into_owned())
                 .filter(|url| !url.contains('@')),
         };
-        Ok(Prepared { ledger: plan(&info, &scope), info, setup, scope })
+        Ok(Prepared { ledger: plan(&info, &scope), info, setup, scope, caller: None })
     }
 
     pub(crate) fn snapshot_of(&self, setup: &RunSetup) -> Result<Snapshot> {
@@ -145,16 +151,6 @@ impl Runtime {
 }
 
 fn plan(info: &RunInfo, scope: &Scope) -> Ledger {
-    let mut modules = BTreeMap::new();
-    let describe = |node: &Node| {
-        let mut definition = scope.definition_of(node);
-        if node.uses_python() {
-            definition.code = modules
-                .entry(Vec::from_iter(node.python_paths().cloned()))
-                .or_insert_with(|| scope.code_of(node))
-                .clone();
-        }
-        (scope.secrets.mask(&node.uri).into_owned(), definition)
-    };
+    let describe = |node: &Node| (scope.secrets.mask(&node.uri).into_owned(), scope.definition_of(node));
     Machine::plan(info.id, &scope.workflow, describe, info.started_at)
 }

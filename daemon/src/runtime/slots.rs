@@ -1,4 +1,4 @@
-//! The provider caps of `config.yaml`, which hold across all runs.
+//! The caps that runs share: the provider caps of `config.yaml`, and a run's `concurrency` over its nested runs.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -10,6 +10,7 @@ use super::{LiveRun, Runtime};
 use crate::config::Config;
 use crate::engine::SharedSlots;
 use crate::model::NodeIndex;
+use crate::workflow::{Agent, Workflow};
 
 /// By provider and cap, so that runs started before and after an edit each keep the cap that they began with.
 #[derive(Default)]
@@ -42,22 +43,81 @@ impl Slot {
     }
 }
 
-/// One run's dealings with the caps. It queues once for each provider, so that runs take turns.
+/// The `concurrency` of a run that is part of a tree of runs. Its own nodes and those of the runs below it take from it.
+pub(super) struct RunCaps {
+    overall: Arc<Semaphore>,
+    is_overall_stated: bool,
+    by_name: HashMap<String, Arc<Semaphore>>,
+    above: Option<Arc<RunCaps>>,
+}
+
+impl RunCaps {
+    /// `None` for a run that stands alone, whose engine keeps its caps by itself.
+    pub(super) fn of(runtime: &Runtime, run: &LiveRun, workflow: &Workflow) -> Option<Arc<Self>> {
+        let parent = run.info().parent.and_then(|parent| runtime.live_run(parent));
+        let above = parent.and_then(|parent| parent.caps().get().cloned());
+        if above.is_none() && !workflow.nodes.iter().any(|node| matches!(node.agent, Agent::Child(_))) {
+            return None;
+        }
+        let (concurrency, semaphore) = (&workflow.concurrency, |cap| Arc::new(Semaphore::new(cap)));
+        let caps = Self {
+            overall: semaphore(concurrency.overall),
+            is_overall_stated: concurrency.is_stated,
+            by_name: concurrency.by_provider.iter().map(|(name, &cap)| (name.clone(), semaphore(cap))).collect(),
+            above,
+        };
+        Some(run.caps().get_or_init(|| Arc::new(caps)).clone())
+    }
+
+    fn needed_by(&self, agent: &Agent) -> Vec<Arc<Semaphore>> {
+        let mut needed = Vec::new();
+        // A `workflow://` node that took a place could keep its own run's nodes from ever having one.
+        if agent.is_human() || matches!(agent, Agent::Child(_)) {
+            return needed;
+        }
+        let mut is_stated_below = false;
+        for caps in std::iter::successors(Some(self), |caps| caps.above.as_deref()) {
+            // A default does not overrule what a workflow below has asked for.
+            if caps.is_overall_stated || !is_stated_below {
+                needed.push(caps.overall.clone());
+            }
+            is_stated_below |= caps.is_overall_stated;
+            needed.extend(agent.cap_names().filter_map(|name| caps.by_name.get(name).cloned()));
+        }
+        needed
+    }
+}
+
+/// All that a node holds while it runs.
+struct Places {
+    at_provider: Arc<Slot>,
+    _in_runs: Vec<OwnedSemaphorePermit>,
+}
+
+/// One run's dealings with the caps. It queues once at each, so that runs take turns.
 pub(super) struct RunSlots {
     runtime: Arc<Runtime>,
     run: LiveRun,
     config: Arc<Config>,
-    held: HashMap<NodeIndex, Arc<Slot>>,
-    awaited: HashMap<String, oneshot::Receiver<OwnedSemaphorePermit>>,
+    caps: Option<Arc<RunCaps>>,
+    /// Taken for attempts that start once their commit is on disk. A node that loops back to itself has such places
+    /// while it still holds those of its last pass.
+    taken: HashMap<NodeIndex, Places>,
+    held: HashMap<NodeIndex, Places>,
+    awaited: Vec<(Arc<Semaphore>, oneshot::Receiver<OwnedSemaphorePermit>)>,
 }
 
 impl RunSlots {
-    pub(super) fn new(runtime: Arc<Runtime>, run: LiveRun, config: Arc<Config>) -> Self {
-        Self { runtime, run, config, held: HashMap::new(), awaited: HashMap::new() }
+    pub(super) fn new(runtime: Arc<Runtime>, run: LiveRun, config: Arc<Config>, caps: Option<Arc<RunCaps>>) -> Self {
+        Self { runtime, run, config, caps, taken: HashMap::new(), held: HashMap::new(), awaited: Vec::new() }
     }
 
-    pub(super) fn slot_of(&self, node: NodeIndex) -> Arc<Slot> {
-        self.held.get(&node).cloned().unwrap_or_default()
+    /// The slot of an attempt that starts now. A retry has that of the attempt before it.
+    pub(super) fn claim(&mut self, node: NodeIndex) -> Arc<Slot> {
+        if let Some(places) = self.taken.remove(&node) {
+            self.held.insert(node, places);
+        }
+        self.held.get(&node).map(|places| places.at_provider.clone()).unwrap_or_default()
     }
 
     pub(super) fn release(&mut self, node: NodeIndex) {
@@ -66,7 +126,26 @@ impl RunSlots {
 
     /// Gives back slots that came when the run had no room for them.
     pub(super) fn return_unused(&mut self) {
-        self.awaited.retain(|_, granted| granted.is_empty());
+        self.awaited.retain(|(_, granted)| granted.is_empty());
+    }
+
+    /// Gives back the places of nodes that ended before they could start.
+    pub(super) fn return_unclaimed(&mut self) {
+        self.taken.clear();
+    }
+
+    /// After a refusal, the run is woken when it is its turn.
+    fn try_permit(&mut self, semaphore: Arc<Semaphore>) -> Option<OwnedSemaphorePermit> {
+        if let Some(place) = self.awaited.iter().position(|(awaited, _)| Arc::ptr_eq(awaited, &semaphore)) {
+            let permit = self.awaited[place].1.try_recv().ok()?;
+            self.awaited.swap_remove(place);
+            return Some(permit);
+        }
+        let permit = semaphore.clone().try_acquire_owned().ok();
+        if permit.is_none() {
+            self.awaited.push((semaphore.clone(), self.queue_for(semaphore)));
+        }
+        permit
     }
 
     fn queue_for(&self, semaphore: Arc<Semaphore>) -> oneshot::Receiver<OwnedSemaphorePermit> {
@@ -86,20 +165,21 @@ impl RunSlots {
 }
 
 impl SharedSlots for RunSlots {
-    fn try_take(&mut self, provider: &str, node: NodeIndex) -> bool {
-        let Some(semaphore) = self.runtime.slots.of(provider, &self.config) else { return true };
-        let permit = match self.awaited.get_mut(provider) {
-            Some(granted) => granted.try_recv().ok(),
-            None => semaphore.clone().try_acquire_owned().ok(),
+    /// It takes all the places or none, so that two runs never wait for what the other holds.
+    fn try_take(&mut self, agent: &Agent, node: NodeIndex) -> bool {
+        let at_provider = self.runtime.slots.of(agent.provider(), &self.config);
+        let in_runs = self.caps.as_ref().map(|caps| caps.needed_by(agent)).unwrap_or_default();
+        if at_provider.is_none() && in_runs.is_empty() {
+            return true;
+        }
+        let permits: Option<Vec<_>> = in_runs.into_iter().map(|semaphore| self.try_permit(semaphore)).collect();
+        let Some(permits) = permits else { return false };
+        let slot = match at_provider.map(|semaphore| self.try_permit(semaphore)) {
+            Some(Some(permit)) => Some((agent.provider().to_owned(), permit)),
+            Some(None) => return false,
+            None => None,
         };
-        let Some(permit) = permit else {
-            if !self.awaited.contains_key(provider) {
-                self.awaited.insert(provider.to_owned(), self.queue_for(semaphore));
-            }
-            return false;
-        };
-        self.awaited.remove(provider);
-        self.held.insert(node, Arc::new(Slot(Mutex::new(Some((provider.to_owned(), permit))))));
+        self.taken.insert(node, Places { at_provider: Arc::new(Slot(Mutex::new(slot))), _in_runs: permits });
         true
     }
 }

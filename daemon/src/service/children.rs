@@ -1,4 +1,7 @@
-//! `workflow://`: another workflow, as a run of its own. Its costs and its questions become the node's.
+//! `workflow://`: another workflow, as a run of its own.
+//!
+//! The node's attempt adopts that run, which then reports each cost to it and asks it before each call. The run's
+//! questions, holds and rejections become the node's.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,26 +13,28 @@ use indexmap::IndexMap;
 use super::Service;
 use super::runs::load;
 use super::start::Extras;
-use crate::adapters::{Adapter, Call, Reply};
+use crate::adapters::{Adapter, Call, Host, Reply};
 use crate::model::{
-    Answer, Answerer, Cost, Failure, FailureKind, Json, KeyedRequest, Note, Output, Question, QuestionKind, RunId,
-    RunState, RunStatus,
+    Answer, Answerer, Ending, Failure, FailureKind, Json, KeyedRequest, Note, Output, Question, RunId, RunState,
+    RunStatus,
 };
 use crate::project::Secrets;
 use crate::runtime::{Brought, LiveRun};
-use crate::workflow::Agent;
+use crate::workflow::{Agent, MAX_CONCURRENCY, unused_var};
 
-/// The continuation of the question about a run that is interrupted.
+/// In a run that was stored in format 1, the continuation of a question about a nested run that is interrupted.
 const HELD: &str = "held";
 
 pub(super) struct ChildAdapter(pub(super) Arc<Service>);
 
-/// What a run has from the one above it.
+/// What a nested run gets from the run above it.
 pub(super) struct Inheritance {
     pub(super) parent: RunId,
+    pub(super) caller: Arc<dyn Host>,
+    /// The files of all the runs above it.
     pub(super) callers: Vec<PathBuf>,
-    pub(super) max_cost: Option<f64>,
     pub(super) secrets: Secrets,
+    pub(super) is_frozen: bool,
 }
 
 #[async_trait]
@@ -53,6 +58,30 @@ impl Adapter for ChildAdapter {
     async fn recall(&self, call: &Call) {
         self.cancel(call).await;
     }
+
+    /// The nested run may be cancelled, or its question may pass its deadline.
+    async fn question_lapses(&self, call: &Call) {
+        let Some(run) = self.child_of(call).ok().flatten().and_then(|id| self.0.runtime.live_run(id)) else { return };
+        if run.caller().is_none() {
+            let _ = run.supply(brought_by(call)).await;
+            let _ = run.adopt(call.host.clone()).await;
+        }
+        let mut commits = run.commits();
+        loop {
+            let is_final = commits.borrow_and_update().progress.status.is_final();
+            let is_open = match question_asked_by(call) {
+                Some(number) => run.inspect(move |state| state.is_open(number)).await,
+                None => None,
+            };
+            if is_final || is_open == Some(false) {
+                return;
+            }
+            // If the daemon is stopping, the question stays open for its next start.
+            if commits.changed().await.is_err() && !run.committed().progress.status.is_final() {
+                return std::future::pending().await;
+            }
+        }
+    }
 }
 
 impl ChildAdapter {
@@ -69,40 +98,38 @@ impl ChildAdapter {
             Some(id) => id,
             None => self.launch(call).await?,
         };
-        let known =
-            call.context.saved.iter().find_map(|note| {
-                if let Note::Child(run, before) = note { (*run == id).then_some(*before) } else { None }
-            });
-        if known.is_none() {
-            call.host.commit(Note::Child(id, call.context.cost_count)).await;
+        if !call.context.saved.contains(&Note::Child(id)) {
+            call.host.commit(Note::Child(id)).await;
         }
-        let mut relayed = known.map_or(0, |before| call.context.cost_count - before);
         if let Some(run) = self.0.runtime.live_run(id)
-            && let Some(question) = follow(call, &run, &mut relayed).await?
+            && let Some(reply) = follow(call, &run).await?
         {
-            return Ok(Reply::Ask(question));
+            return Ok(reply);
         }
         let state = self.0.runtime.blocking(move |runtime| load(runtime, id)).await.map_err(failure_of)?;
-        costs_from(&state, relayed).into_iter().for_each(|cost| call.host.note(Note::Cost(cost)));
-        result_of(call, &state).await.map(Reply::Outputs)
+        for warning in &state.warnings {
+            call.host.warn(warning);
+        }
+        result_of(call, &state).await
     }
 
-    /// The run that the node's last attempt left unfinished, here or in the run that this one resumes.
-    async fn unfinished_before(&self, call: &Call) -> Result<Option<RunId>, Error> {
-        fn last_child<'a>(notes: impl DoubleEndedIterator<Item = &'a Note>) -> Option<RunId> {
-            notes.rev().find_map(|note| if let Note::Child(run, _) = note { Some(*run) } else { None })
+    /// The run that the node's last attempt had, here or in the run that this one resumes.
+    fn earlier_child(call: &Call) -> Option<RunId> {
+        call.context.saved.iter().rev().find_map(|note| if let Note::Child(run) = note { Some(*run) } else { None })
+    }
+
+    /// A frozen run must not go on into a workflow that has been edited since the run's start.
+    async fn require_unchanged(&self, call: &Call) -> Result<(), Failure> {
+        let Some(frozen) = call.scope.options.frozen.as_ref().and_then(|all| all.get(&call.node().id)) else {
+            return Ok(());
+        };
+        let (scope, node) = (call.scope.clone(), call.node);
+        let now = self.0.runtime.blocking(move |_| scope.nested_now(&scope.workflow.nodes[node])).await;
+        if now.is_some_and(|now| now.whole_fingerprint() == *frozen) {
+            return Ok(());
         }
-        let mut earlier = last_child(call.context.saved.iter());
-        if let Some(old) = self.0.runtime.store.info(call.run)?.resumed_from.filter(|_| earlier.is_none()) {
-            let (id, pass) = (call.id().to_owned(), call.context.pass);
-            let find = move |state: &RunState| {
-                let node = Some(&state.nodes[state.node_named(&id)?]).filter(|node| node.pass == pass)?;
-                last_child(node.current_attempts().iter().flat_map(|attempt| &attempt.notes))
-            };
-            earlier = self.0.read_state(old, find).await?;
-        }
-        Ok(earlier
-            .filter(|&id| self.0.runtime.committed(id).is_ok_and(|it| it.progress.status != RunStatus::Completed)))
+        let message = "its workflow has been edited since this frozen run started; undo that, or freeze it again";
+        Err(Failure::new(FailureKind::Config, message))
     }
 
     async fn launch(&self, call: &Call) -> Result<RunId, Failure> {
@@ -114,95 +141,101 @@ impl ChildAdapter {
         if callers.contains(path) {
             return Err(Failure::new(FailureKind::Config, format!("{} is run by itself, in a cycle", path.display())));
         }
-        call.host.may_spend()?;
+        self.require_unchanged(call).await?;
+        // The run's own cap is the default for the workflow below it.
+        let mut env = scope.env.0.clone();
+        env.insert(MAX_CONCURRENCY.into(), scope.workflow.concurrency.overall.to_string());
         let request = api::StartRunRequest {
             path: path.to_string_lossy().into_owned(),
             vars: call.inputs.iter().map(|(name, value)| (name.clone(), value.text().into_owned())).collect(),
             cwd: scope.project.folder.to_string_lossy().into_owned(),
-            env: scope.env.0.clone(),
+            env,
             no_fallback: scope.options.no_fallback,
             gateway: scope.options.gateway.clone(),
             cache: scope.options.cache || call.node().cache,
             offline: scope.options.offline,
+            attended: scope.options.is_attended,
             ..Default::default()
         };
-        let max_cost = call.host.budget_left().map(|(left, _)| left);
+        let inheritance = Inheritance {
+            parent: call.run,
+            caller: call.host.clone(),
+            callers,
+            secrets: scope.secrets.clone(),
+            is_frozen: scope.options.frozen.is_some(),
+        };
         let extras = Extras {
-            inheritance: Some(Inheritance { parent: call.run, callers, max_cost, secrets: scope.secrets.clone() }),
+            inheritance: Some(inheritance),
             request: Some(KeyedRequest { key: self.key_of(call), content: String::new() }),
             started_by: Some(scope.options.started_by.clone()),
             skips_cache: scope.options.skips_cache,
             ..Extras::default()
         };
-        let (request, extras) = match self.unfinished_before(call).await.map_err(failure_of)? {
+        let (request, extras) = match Self::earlier_child(call) {
             Some(earlier) => self.0.continuing(earlier, request, extras).await.map_err(failure_of)?,
             None => (request, extras),
         };
         let (service, turn) = (self.0.clone(), self.0.turns.take(&self.key_of(call)).await);
-        let launched = tokio::spawn(async move { (service.launch(request, extras).await, turn).0 }).await;
-        Ok(launched.map_err(|cause| Error::internal(cause.to_string())).flatten().map_err(failure_of)?.info().id)
+        let launched = tokio::spawn(async move { (service.launch_with_warnings(request, extras).await, turn).0 }).await;
+        let (run, warnings) =
+            launched.map_err(|cause| Error::internal(cause.to_string())).flatten().map_err(failure_of)?;
+        for name in call.inputs.keys().filter(|name| warnings.iter().any(|found| found.message == unused_var(name))) {
+            call.host.warn(&format!("its workflow does not read the input `{name}`"));
+        }
+        Ok(run.info().id)
     }
 }
 
-/// Returns when the run has ended, or with the question that it waits for.
-async fn follow(call: &Call, run: &LiveRun, relayed: &mut usize) -> Result<Option<Question>, Failure> {
-    let vars = call
-        .scope
-        .secrets
-        .iter()
-        .filter_map(|(name, value)| Some((name.strip_prefix("user.")?.to_owned(), value.to_owned())));
-    let _ = run.supply(Brought { env: call.scope.env.0.clone(), vars: vars.collect(), force: false }).await;
-    if let Some((number, answer)) =
-        call.continuation.as_ref().and_then(|json| json.raw().parse().ok()).zip(call.answer.clone())
-    {
-        // If it has ended meanwhile, its end says what became of it.
+fn brought_by(call: &Call) -> Brought {
+    let mut vars = crate::project::Variables::new();
+    for (name, value) in call.scope.secrets.iter() {
+        if let Some(name) = name.strip_prefix("user.") {
+            vars.insert(name.to_owned(), value.to_owned());
+        }
+    }
+    Brought { env: call.scope.env.0.clone(), vars, force: false }
+}
+
+/// The number that the node's question has in the nested run.
+fn question_asked_by(call: &Call) -> Option<usize> {
+    call.continuation.as_ref()?.raw().parse().ok()
+}
+
+/// Returns `None` when the run has ended, and otherwise what it waits for.
+async fn follow(call: &Call, run: &LiveRun) -> Result<Option<Reply>, Failure> {
+    // If the run ends meanwhile these fail, and its end says what became of it.
+    let _ = run.supply(brought_by(call)).await;
+    let _ = run.adopt(call.host.clone()).await;
+    if let (Some(number), Some(answer)) = (question_asked_by(call), call.answer.clone()) {
         let _ = run.answer(number, answer, Answerer { user: call.run.to_string(), client: "workflow".into() }).await;
     }
-    if call.continuation == Some(Json::of(HELD)) {
-        let _ = if matches!(call.answer, Some(Answer::Decision { approved: true, .. })) {
-            run.release().await
-        } else {
-            run.cancel().await
-        };
+    let is_about_a_hold = call.continuation == Some(Json::of(HELD)) && !call.context.is_answer_carried;
+    match call.answer {
+        Some(Answer::Decision { approved: false, .. }) if is_about_a_hold => _ = run.cancel().await,
+        _ if is_about_a_hold || call.context.was_released => _ = run.release().await,
+        _ => {}
     }
     let mut seen = 0;
     loop {
         let committed =
             run.wait_until(|it| it.position > seen || it.progress.status.is_final()).await.map_err(failure_of)?;
-        let (progress, from) = (committed.progress, *relayed);
-        if progress.status.is_final() {
-            return Ok(None);
-        }
         seen = committed.position;
-        let Some((costs, question)) = run.inspect(move |state| (costs_from(state, from), question_of(state))).await
-        else {
-            seen = u32::MAX;
-            continue;
-        };
-        *relayed += costs.len();
-        costs.into_iter().for_each(|cost| call.host.note(Note::Cost(cost)));
         call.host.progress();
-        if question.is_some() {
-            return Ok(question);
-        }
-        if progress.status == RunStatus::Interrupted {
-            let text = format!(
-                "In {}, {}. Run it again? If not, this node fails.",
-                run.info().id,
-                progress.reason.unwrap_or_default()
-            );
-            return Ok(Some(Question {
-                kind: QuestionKind::Approval,
-                text,
-                context: Vec::new(),
-                continuation: Some(Json::of(HELD)),
-            }));
+        match committed.progress.status {
+            RunStatus::Running => {}
+            RunStatus::Interrupted => return Ok(Some(Reply::Held(committed.progress.reason.unwrap_or_default()))),
+            RunStatus::Waiting => {
+                if let Some(question) = run.inspect(question_of).await.flatten() {
+                    return Ok(Some(Reply::Ask(question)));
+                }
+            }
+            RunStatus::Completed
+            | RunStatus::Failed
+            | RunStatus::OverBudget
+            | RunStatus::Cancelled
+            | RunStatus::Partial => return Ok(None),
         }
     }
-}
-
-fn costs_from(state: &RunState, first: usize) -> Vec<Cost> {
-    state.costs.iter().skip(first).map(|(_, _, cost)| cost.clone()).collect()
 }
 
 fn question_of(state: &RunState) -> Option<Question> {
@@ -212,20 +245,28 @@ fn question_of(state: &RunState) -> Option<Question> {
 }
 
 /// The outputs of the run's last node; or if it has several, the first of each by node id.
-async fn result_of(call: &Call, state: &RunState) -> Result<Vec<Output<Json>>, Failure> {
+async fn result_of(call: &Call, state: &RunState) -> Result<Reply, Failure> {
     if state.progress.status != RunStatus::Completed {
-        let cause = state
-            .nodes
-            .iter()
-            .filter(|node| !state.is_tolerated(node))
-            .find_map(|node| Some((&node.plan.id, node.failure()?)));
-        let kind = if state.progress.status == RunStatus::OverBudget {
-            FailureKind::Budget
-        } else {
-            cause.map_or(FailureKind::Rejected, |(_, failure)| failure.kind)
+        let mut failed = state.nodes.iter().filter(|node| !state.is_tolerated(node));
+        let cause = failed.find_map(|node| Some((&node.plan.id, node.failure()?)));
+        let kind = match cause {
+            _ if state.progress.status == RunStatus::OverBudget => FailureKind::Budget,
+            // One node's own budget is not the run's, which is what this kind would say of a node without one.
+            Some((_, Failure { kind: FailureKind::Budget, .. })) | None => FailureKind::Rejected,
+            Some((_, failure)) => failure.kind,
         };
-        let why = cause.map_or(String::new(), |(node, failure)| format!(": `{node}`: {}", failure.message));
+        let why = match (cause, &state.progress.reason) {
+            (Some((node, failure)), _) => format!(": `{node}`: {}", failure.message),
+            (None, Some(reason)) => format!(": {reason}"),
+            (None, None) => String::new(),
+        };
         return Err(Failure::new(kind, format!("{} ended {}{why}", state.id, name_of(state.progress.status))));
+    }
+    if state.has_open_rejection {
+        call.host.note(Note::RejectedInside);
+    }
+    if state.terminal_nodes().all(|node| matches!(node.ending(), Some(Ending::Skipped(_)))) {
+        return Ok(Reply::Skipped);
     }
     let mut by_node = IndexMap::<_, Vec<_>>::new();
     for node in Vec::from_iter(state.terminal_nodes()) {
@@ -237,16 +278,17 @@ async fn result_of(call: &Call, state: &RunState) -> Result<Vec<Output<Json>>, F
         }
     }
     if by_node.len() == 1 {
-        return Ok(by_node.into_values().flatten().collect());
+        return Ok(Reply::Outputs(by_node.into_values().flatten().collect()));
     }
     let firsts: IndexMap<_, _> =
         by_node.iter().map(|(id, outputs)| (id, outputs.first().map(|output| &output.content))).collect();
-    Ok(vec![Output::new("result", Json::of(&firsts))])
+    Ok(Reply::Outputs(vec![Output::new("result", Json::of(&firsts))]))
 }
 
 fn failure_of(error: Error) -> Failure {
     let errors = error.diagnostics.iter().filter(|found| found.severity() == api::Severity::Error);
     let message = errors
         .fold(error.message.clone(), |text, found| format!("{text}\n{}:{}: {}", found.file, found.line, found.message));
-    Failure::new(FailureKind::Config, message)
+    let hint = error.hint.map(|hint| format!("; {hint}")).unwrap_or_default();
+    Failure::new(FailureKind::Config, message + &hint)
 }

@@ -24,19 +24,23 @@ const COMPARED: [(&str, &str); 5] = [
     ("depends_on", "dependencies"),
 ];
 
+/// A lockfile that Python Binex or format 1 wrote has none of these, and is not held to them.
+const COMPARED_IF_LOCKED: [(&str, &str); 2] = [("code_hash", "code"), ("workflow_hash", "workflow")];
+
 impl Service {
     pub(crate) async fn freeze(&self, request: api::FreezeRequest) -> Result<api::Frozen> {
         self.runtime.blocking(move |runtime| freeze(runtime, &request)).await
     }
 }
 
-pub(super) fn require_no_drift(runtime: &Runtime, request: &api::FreezeRequest) -> Result<()> {
+/// Returns the lockfile's path.
+pub(super) fn require_no_drift(runtime: &Runtime, request: &api::FreezeRequest) -> Result<PathBuf> {
     let api::Frozen { lockfile, drift, .. } = freeze(runtime, request)?;
+    if drift.is_empty() {
+        return Ok(lockfile.into());
+    }
     let message = format!("the workflow differs from {lockfile}: {}", drift.join("; "));
-    drift
-        .is_empty()
-        .then_some(())
-        .ok_or(Error::new(ErrorKind::WorkflowDrift, message).with_hint("`binex freeze` it again, if that is meant"))
+    Err(Error::new(ErrorKind::WorkflowDrift, message).with_hint("`binex freeze` it again, if that is meant"))
 }
 
 fn freeze(runtime: &Runtime, request: &api::FreezeRequest) -> Result<api::Frozen> {
@@ -79,7 +83,8 @@ fn freeze(runtime: &Runtime, request: &api::FreezeRequest) -> Result<api::Frozen
     frozen.drift.extend(locked.keys().filter(|&id| !nodes.contains_key(id)).map(|id| format!("`{id}` was removed")));
     for (id, entry) in &nodes {
         let changed = |old: &Value| {
-            Vec::from_iter(COMPARED.iter().filter(|(key, _)| old[key] != entry[key]).map(|&(_, what)| what))
+            let compared = COMPARED.iter().chain(COMPARED_IF_LOCKED.iter().filter(|(key, _)| !old[key].is_null()));
+            Vec::from_iter(compared.filter(|(key, _)| old[key] != entry[key]).map(|&(_, what)| what))
         };
         frozen.drift.extend(match locked.get(id).map(changed) {
             None => Some(format!("`{id}` was added")),
@@ -103,7 +108,7 @@ fn entry_of(node: &Node, scope: &Scope) -> Value {
     let prompt = node
         .system_prompt
         .as_ref()
-        .map(|prompt| prompt.render(&mut |reference| Json::of(&reference.written(id_of(reference.node)))));
+        .map(|prompt| prompt.render(&mut |reference| Json::of(&reference.canonical(id_of(reference.node)))));
     let tools = node
         .setting("tools")
         .map_or(Vec::new(), |tools| serde_json::from_str(tools.raw()).unwrap_or(vec![tools.clone()]));
@@ -123,5 +128,11 @@ fn entry_of(node: &Node, scope: &Scope) -> Value {
             (json!(llm.model.written), json!(PINNED.is_match(&llm.model.written).unwrap_or(false)));
     }
     entry["node_hash"] = hash(&entry).into();
+    let definition = scope.definition_of(node);
+    for (key, hash) in [("code_hash", definition.code), ("workflow_hash", definition.nested)] {
+        if let Some(hash) = hash {
+            entry[key] = hash.into();
+        }
+    }
     entry
 }

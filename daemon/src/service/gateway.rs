@@ -151,7 +151,7 @@ impl Service {
         };
         match outcome {
             Ok(Routed { returned, agent, endpoint }) => {
-                let (routed_to, endpoint, cost) = (Some(agent), Some(endpoint), returned.cost.as_f64());
+                let (routed_to, endpoint, cost) = (Some(agent), Some(endpoint), returned.cost);
                 (
                     200,
                     RouteReply {

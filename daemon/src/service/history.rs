@@ -8,11 +8,13 @@ use tokio::runtime::Handle;
 
 use super::Service;
 use super::eval::imported_baseline_key;
+use crate::model::{Definition, Ending, RunState};
 use crate::model::{Git, Json, KeyedRequest, RunId, RunInfo, RunSetup, Snapshot};
 use crate::project::{Project, Secrets, Variables};
 use crate::python_binex::{History, Recovered, Row, events_of};
-use crate::runtime::Runtime;
+use crate::runtime::{Prepared, Runtime};
 use crate::store::{Commit, Shelf};
+use crate::workflow::{self, Bindings, Origin, Purpose};
 
 struct Import<'a> {
     runtime: &'a Runtime,
@@ -132,4 +134,29 @@ impl Import<'_> {
         self.report.warnings.extend((id.to_string() != name).then(|| format!("{name} is {id} here")));
         Ok(id)
     }
+}
+
+/// Python Binex kept no fingerprints, so an imported run's are made from its copy of the workflow. A node that this
+/// cannot show to be unchanged counts as edited. Returns the ids of the completed nodes that do.
+pub(super) fn fingerprint_nodes(runtime: &Runtime, old: &mut RunState, new: &Prepared) -> Result<Vec<String>> {
+    let (scope, setup) = (&new.scope, runtime.store.setup(old.id)?);
+    let bindings = Bindings { env: &scope.env, vars: &setup.vars, has_gateway: true, find_plugin: None };
+    let origin = Origin::Stored(Path::new("imported.json"));
+    let loaded = workflow::load(runtime.snapshot_of(&setup)?, origin, bindings, Purpose::Check, scope.config.limits);
+    let mut then = HashMap::new();
+    if let Some(workflow) = &loaded.workflow {
+        then.extend(workflow.nodes.iter().map(|node| (&node.id, workflow.definition_of(node, &scope.secrets))));
+    }
+    let now: HashMap<_, _> =
+        new.ledger.state().nodes.iter().map(|node| (&node.plan.id, &node.plan.definition)).collect();
+    let mut edited = Vec::new();
+    for node in &mut old.nodes {
+        let Some(Some(current)) = now.get(&node.plan.id) else { continue };
+        let earlier = then.remove(&node.plan.id).unwrap_or_default();
+        if earlier.differs_from(current) && matches!(node.ending(), Some(Ending::Completed(_))) {
+            edited.push(node.plan.id.clone());
+        }
+        node.plan.definition = Some(Definition { code: current.code.clone(), ..earlier });
+    }
+    Ok(edited)
 }

@@ -35,9 +35,22 @@ impl Host for Tally {
 
     fn progress(&self) {}
 
-    fn budget_left(&self) -> Option<(f64, &'static str)> {
-        None
+    fn warn(&self, _: &str) {}
+
+    async fn flush(&self) {}
+
+    fn may_spend(&self) -> Result<(), Failure> {
+        Ok(())
     }
+
+    fn is_under_budget(&self) -> bool {
+        false
+    }
+
+    fn trusted_files(&self) -> Vec<std::path::PathBuf> {
+        Vec::new()
+    }
+
     async fn commit(&self, _: Note) {}
     async fn fetch(&self, _: Payload) -> Result<Json, Failure> {
         Err(no_store())

@@ -22,9 +22,14 @@ pub(super) struct Forking {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    From { only: bool, allow_drift: bool },
+    From {
+        only: bool,
+        allow_drift: bool,
+    },
     Changed,
     Resume,
+    /// A resume of a nested run, by the node above it.
+    ResumeNested,
 }
 
 impl Service {
@@ -33,11 +38,13 @@ impl Service {
         if from.is_some() == changed || from.is_none() && (only || model.is_some() || prompt.is_some()) {
             return Err(Error::invalid("say what to replay").with_hint("pass --from NODE, or --changed alone"));
         }
-        let mut overrides: BTreeMap<_, _> =
-            agents.into_iter().map(|(node, uri)| (node, Override { agent: Some(uri), system_prompt: None })).collect();
+        let mut overrides: BTreeMap<_, _> = agents
+            .into_iter()
+            .map(|(node, uri)| (node, Override { agent: Some(uri), ..Override::default() }))
+            .collect();
         if let Some(node) = from.clone().filter(|_| model.is_some() || prompt.is_some()) {
             let own = overrides.entry(node).or_default();
-            own.agent = model.map(|model| format!("llm://{}", model.trim_start_matches("llm://"))).or(own.agent.take());
+            own.model = model;
             own.system_prompt = prompt;
         }
         let kind = if changed { Kind::Changed } else { Kind::From { only, allow_drift } };
@@ -76,6 +83,10 @@ impl Service {
                 )
                 .await;
         };
+        if let Some(parent) = run.info().parent {
+            return Err(Error::conflict(format!("Run '{id}' is a node of {parent}"))
+                .with_hint(format!("`binex resume {parent}`")));
+        }
         if request.from.is_some() || run.committed().progress.status == RunStatus::Running {
             return Err(Error::conflict(format!("Run '{id}' has not ended"))
                 .with_hint(format!("`binex attach {id}` follows it, and `binex cancel {id}` ends it")));
@@ -86,7 +97,11 @@ impl Service {
             force: request.force,
         };
         run.supply(brought).await.map_err(|error| still_interrupted(id, error))?;
-        run.release().await.or_else(|error| run.committed().progress.status.is_final().then_some(()).ok_or(error))?;
+        if let Err(error) = run.release().await
+            && !run.committed().progress.status.is_final()
+        {
+            return Err(error);
+        }
         Ok(api::StartedRun { run: Some(self.describe(id).await?), warnings: Vec::new() })
     }
 
@@ -115,7 +130,7 @@ impl Service {
         self.inherit_from(
             id,
             start,
-            Forking { from: None, kind: Kind::Changed, changed: Vec::new() },
+            Forking { from: None, kind: Kind::ResumeNested, changed: Vec::new() },
             BTreeMap::new(),
             extras,
         )
@@ -221,7 +236,22 @@ fn secret_named(name: &str, vars: &Variables, env: &Variables) -> Result<String>
 }
 
 /// Ends the new run's nodes that are not to run, or says why it should not start.
-pub(super) fn apply(prepared: &mut Prepared, Parent { state: old, forking, mut commits }: Parent) -> Result<()> {
+pub(super) fn apply(runtime: &Runtime, prepared: &mut Prepared, parent: Parent) -> Result<()> {
+    let Parent { state: mut old, forking, mut commits } = parent;
+    if runtime.store.info(old.id)?.is_from_python_binex() {
+        let unsure = super::history::fingerprint_nodes(runtime, &mut old, prepared)?;
+        if let (Kind::Resume, Some(node)) = (forking.kind, unsure.first()) {
+            let first_to_run = old.nodes.iter().find(|node| !matches!(node.ending(), Some(Ending::Completed(_))));
+            let from = first_to_run.map_or("NODE", |node| &node.plan.id);
+            return Err(Error::new(
+                ErrorKind::WorkflowDrift,
+                format!("`{node}` may have changed since this imported run"),
+            )
+            .with_hint(format!(
+                "replay it from `{node}`, or from `{from}` with --allow-drift to keep the old output"
+            )));
+        }
+    }
     let state = prepared.ledger.state();
     let worker =
         forking.from.as_deref().and_then(|id| old.nodes[old.node_named(id)?].plan.item.map(|(parent, _)| (id, parent)));
@@ -234,11 +264,8 @@ pub(super) fn apply(prepared: &mut Prepared, Parent { state: old, forking, mut c
         forking.changed.iter().map(|id| Ok(nodes_named(state, id, &old)?.start)).collect::<Result<Vec<_>>>()?;
     let fork = match (forking.kind, from) {
         (Kind::From { only, allow_drift }, Some(nodes)) => Fork::From { nodes, only, allow_drift },
-        (kind, from) => Fork::Rest {
-            from: from.unwrap_or_default(),
-            counts_code: kind == Kind::Changed,
-            carries_spend: kind == Kind::Resume,
-        },
+        (Kind::Resume | Kind::ResumeNested, from) => Fork::Resume { from: from.unwrap_or_default() },
+        (Kind::Changed | Kind::From { .. }, _) => Fork::Changed,
     };
     let name = |&node: &usize| format!("`{}`", prepared.scope.workflow.nodes[node].id);
     let outcome =
@@ -257,19 +284,21 @@ pub(super) fn apply(prepared: &mut Prepared, Parent { state: old, forking, mut c
         Error::new(ErrorKind::WorkflowDrift, format!("{} changed since this run", names.join(", ")))
             .with_hint(format!("replay from {}, or pass --allow-drift to keep the old output", names[0]))
     })?;
-    if prepared.ledger.state().progress.unfinished() == 0 {
+    if prepared.ledger.state().progress.unfinished() == 0 && forking.kind != Kind::ResumeNested {
         return Err(Error::conflict(format!("nothing has changed since {}, and nothing is left to run", old.id))
             .with_hint("pass --from NODE"));
     }
     let mut nodes = prepared.scope.workflow.nodes.iter().zip(&prepared.ledger.state().nodes);
-    if nodes.any(|(spec, node)| spec.workspace.is_some() && node.reused_from.is_some()) {
+    if nodes.any(|(spec, node)| {
+        spec.workspace.is_some() && (node.reused_from.is_some() || node.checkpoints().next().is_some())
+    }) {
         let reused = commits_of(prepared.ledger.state(), |_| true);
         commits.retain(|commit| reused.contains(commit));
         prepared.take_workspace_from(old.id, commits);
     }
     match forking.kind {
-        Kind::Resume => prepared.info.resumed_from = Some(old.id),
-        _ => {
+        Kind::Resume | Kind::ResumeNested => prepared.info.resumed_from = Some(old.id),
+        Kind::From { .. } | Kind::Changed => {
             let first_to_run = prepared.ledger.state().nodes.iter().find(|node| node.ending().is_none());
             prepared.info.forked_from =
                 Some((old.id, forking.from.or(first_to_run.map(|node| node.plan.id.clone())).unwrap_or_default()));

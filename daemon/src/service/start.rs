@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::project::{Project, Variables};
 use crate::runtime::{Draft, LiveRun, Prepared, Runtime};
-use crate::workflow::{Purpose, WorkspaceSource};
+use crate::workflow::{Agent, Purpose, WorkspaceSource};
 
 /// What a run may have beyond a plain request.
 #[derive(Default)]
@@ -48,9 +48,17 @@ pub(super) struct Parent {
 
 impl Service {
     pub(super) async fn launch(&self, request: api::StartRunRequest, extras: Extras) -> Result<LiveRun> {
+        Ok(self.launch_with_warnings(request, extras).await?.0)
+    }
+
+    pub(super) async fn launch_with_warnings(
+        &self,
+        request: api::StartRunRequest,
+        extras: Extras,
+    ) -> Result<(LiveRun, Vec<api::Diagnostic>)> {
         match self.launch_once(request, extras).await? {
-            Launched::Now(run, _) => Ok(run),
-            Launched::Before(id) => self.unfinished(id),
+            Launched::Now(run, warnings) => Ok((run, warnings)),
+            Launched::Before(id) => Ok((self.unfinished(id)?, Vec::new())),
         }
     }
 
@@ -143,12 +151,14 @@ fn prepare(
     } = request;
     let caller = api::Caller { cwd, env };
     let vars: Variables = inputs.clone().into_iter().chain(given).collect();
-    if let Some(lockfile) = frozen {
-        super::freeze::require_no_drift(
-            runtime,
-            &api::FreezeRequest { caller: Some(caller.clone()), path: path.clone(), lockfile, check: true },
-        )?;
-    }
+    let lockfile = match frozen {
+        Some(lockfile) => {
+            let request =
+                api::FreezeRequest { caller: Some(caller.clone()), path: path.clone(), lockfile, check: true };
+            Some(super::freeze::require_no_drift(runtime, &request)?)
+        }
+        None => None,
+    };
     let is_offline = extras.recordings.is_some();
     let opening = Opening {
         external_gateway: external.is_some() || is_offline,
@@ -171,21 +181,23 @@ fn prepare(
     let (mut answers, answering) = answers::from_inputs(&scope.workflow, &inputs, extras.is_unattended)?;
     answers.extend(given_answers);
     warnings.retain(|warning| !answering.iter().any(|name| warning.message == crate::workflow::unused_var(name)));
-    let (parent, callers, max_cost) = match extras.inheritance {
-        Some(super::children::Inheritance { parent, callers, max_cost, secrets }) => {
-            secrets.iter().for_each(|(name, value)| scope.secrets.add(name, value));
-            (Some(parent), callers, max_cost)
+    let (mut parent, mut caller_of_run, mut callers, mut is_frozen) = (None, None, Vec::new(), lockfile.is_some());
+    if let Some(inheritance) = extras.inheritance {
+        for (name, value) in inheritance.secrets.iter() {
+            scope.secrets.add(name, value);
         }
-        None => Default::default(),
-    };
-    scope.set_options(RunOptions {
+        (parent, caller_of_run) = (Some(inheritance.parent), Some(inheritance.caller));
+        (callers, is_frozen) = (inheritance.callers, inheritance.is_frozen);
+    }
+    scope.options = RunOptions {
         stream,
         cache,
         offline,
         skips_cache: extras.skips_cache,
         is_attended: attended,
         callers,
-        max_cost,
+        lockfile,
+        frozen: None,
         workspace_source: workspace_source(&scope, &caller.cwd)?,
         workspace_from: None,
         no_fallback: no_fallback || scope.env.setting("BINEX_NO_FALLBACK").is_some(),
@@ -197,14 +209,47 @@ fn prepare(
         a2a_context: extras.a2a_context,
         recordings: extras.recordings,
         request: extras.request,
-    });
+    };
+    if is_frozen {
+        let nested = scope.workflow.nodes.iter().filter_map(|node| Some((node, scope.nested_of(node)?)));
+        scope.options.frozen =
+            Some(nested.map(|(node, nested)| (node.id.clone(), nested.whole_fingerprint())).collect());
+    }
     let is_same_folder = caller.cwd.is_empty() || scope.project.folder.as_os_str() == caller.cwd.as_str();
     let started_from =
         if is_same_folder { scope.project.root.clone() } else { workflows::project_around(&caller.cwd).root };
     let mut prepared = runtime.prepare(Draft { scope, snapshot, variables, vars, path, started_from })?;
     (prepared.info.eval, prepared.info.source, prepared.info.parent) = (extras.eval, extras.source, parent);
-    extras.parent.into_iter().try_for_each(|parent| replay::apply(&mut prepared, parent))?;
+    prepared.caller = caller_of_run;
+    if let Some(parent) = extras.parent {
+        replay::apply(runtime, &mut prepared, parent)?;
+    }
+    require_prices(&prepared)?;
     Ok((prepared, warnings))
+}
+
+/// A budget that stops cannot count a model without a price, and must not find that out by spending.
+fn require_prices(Prepared { scope, ledger, caller, .. }: &Prepared) -> Result<()> {
+    let is_under_budget = caller.as_ref().is_some_and(|caller| caller.is_under_budget());
+    let has_budget = scope.workflow.budget.is_some()
+        || scope.workflow.nodes.iter().any(|node| node.budget.is_some() || matches!(node.agent, Agent::Child(_)));
+    if scope.options.offline || scope.options.recordings.is_some() || !has_budget && !is_under_budget {
+        return Ok(());
+    }
+    let nodes = &ledger.state().nodes;
+    let may_run = |node: usize| {
+        let is_open = |node: usize| nodes[node].ending().is_none();
+        is_open(node) || nodes[node].workers.clone().any(is_open) || nodes[node].pass > 0
+    };
+    match scope.unpriced_model_under_budget(is_under_budget, may_run) {
+        Some(model) => Err(Error::invalid(format!(
+            "a budget cannot count calls to {model}, whose price is unknown; add it to `prices` in config.yaml"
+        ))
+        .with_hint(format!(
+            "write `prices: {{{model}: {{input: 0.5, output: 1.5}}}}`, in US dollars per million tokens"
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// The workspace's folder: beside the workflow, or else in the caller's. What is neither may be a git address.

@@ -56,6 +56,8 @@ pub(super) fn node_summary(state: &RunState, index: NodeIndex) -> api::NodeSumma
         Some(Ending::Blocked(by)) => Some(format!("`{}` failed", state.nodes[*by].plan.id)),
         Some(Ending::Skipped(Skip::ConditionFalse)) => Some("its `when` is false".into()),
         Some(Ending::Skipped(Skip::DependenciesSkipped)) => Some("all that it depends on was skipped".into()),
+        Some(Ending::Skipped(Skip::AfterRejection)) => Some("it follows an approval that was rejected".into()),
+        Some(Ending::Skipped(Skip::Inside)) => Some("the last nodes of its workflow were skipped".into()),
         Some(Ending::Skipped(Skip::OverBudget)) => Some("the run's budget is spent".into()),
         Some(Ending::Skipped(Skip::NotSelected)) => Some("the replay left it out; `binex resume` runs it".into()),
         _ => None,
@@ -99,7 +101,7 @@ pub(super) fn span(attempt: &Attempt) -> api::Span {
         None => NodeStatus::Running,
         Some(AttemptEnd::Completed) => NodeStatus::Completed,
         Some(AttemptEnd::Failed(failure)) => failure.status(),
-        Some(AttemptEnd::Interrupted) => NodeStatus::Interrupted,
+        Some(AttemptEnd::Interrupted { .. }) => NodeStatus::Interrupted,
         Some(AttemptEnd::Cancelled) => NodeStatus::Cancelled,
     };
     api::Span {
@@ -287,7 +289,7 @@ impl<'a> Views<'a> {
         for note in node.attempts.iter().flat_map(|attempt| &attempt.notes) {
             match note {
                 Note::Tool(call) => record.tool_calls.push(self.content(call)?),
-                Note::Child(run, _) => record.child_run_id = Some(run.to_string()),
+                Note::Child(run) => record.child_run_id = Some(run.to_string()),
                 Note::Committed(commit) => record.workspace_commit = Some(commit.clone()),
                 _ => {}
             }

@@ -72,6 +72,10 @@ impl LlmSettings {
         let (fallbacks, api_base, api_key, sampling, tools) = Default::default();
         Self { model, fallbacks, api_base, api_key, sampling, tools, max_tool_rounds: 10 }
     }
+
+    pub(crate) fn sets_token_limit(&self) -> bool {
+        self.sampling.contains_key("max_tokens") || self.sampling.contains_key("max_completion_tokens")
+    }
 }
 
 impl Agent {
@@ -99,6 +103,11 @@ impl Agent {
 
     pub(crate) fn is_human(&self) -> bool {
         matches!(self, Self::Human(_))
+    }
+
+    /// Whether running it can cost anything.
+    pub(crate) fn may_cost(&self) -> bool {
+        matches!(self, Self::Llm(_) | Self::A2a(_) | Self::Python(_))
     }
 
     /// Whether what it is given is likely to cost money. A plugin's is, as a rule.

@@ -7,7 +7,7 @@ use super::LlmSettings;
 use super::format::keys_of;
 use super::load::Loader;
 use crate::document::{Fields, Item, Read};
-use crate::model::{Json, excerpt};
+use crate::model::{Json, Picked, excerpt};
 
 pub(super) const JUDGE_MODEL: &str = "BINEX_JUDGE_MODEL";
 const MAX_ERRORS: usize = 10;
@@ -24,10 +24,19 @@ pub(crate) struct OutputSchema {
 impl OutputSchema {
     /// The JSON that fits, and whether finding it took a repair; or what is wrong.
     pub(crate) fn check(&self, content: &Json) -> Result<(Json, bool), Vec<String>> {
-        let found = content.structured().and_then(|found| Some((serde_json::from_str(found.0.raw()).ok()?, found)));
-        let (value, found) = found.ok_or_else(|| vec!["it is not JSON".to_owned()])?;
-        let errors = if content.is_null() { vec!["it is empty".to_owned()] } else { self.errors_in(&value) };
-        if errors.is_empty() { Ok(found) } else { Err(errors) }
+        if content.is_null() {
+            return Err(vec!["it is empty".to_owned()]);
+        }
+        let value_of = |json: &Json| serde_json::from_str::<Value>(json.raw()).ok();
+        match content.pick(|json| value_of(json).is_some_and(|value| self.validator.is_valid(&value))) {
+            Picked::One { json, was_repaired } => Ok((json, was_repaired)),
+            Picked::Several(count) => Err(vec![format!("it holds {count} different JSON values that fit")]),
+            // The longest is the likeliest to be the answer.
+            Picked::NoneFits(values) => match values.iter().max_by_key(|json| json.raw().len()).and_then(value_of) {
+                Some(value) => Err(self.errors_in(&value)),
+                None => Err(vec!["it is not JSON".to_owned()]),
+            },
+        }
     }
 
     /// What its author is told of an answer that does not fit.

@@ -1,4 +1,4 @@
-//! `when`: comparisons of a reference with a literal or another reference, joined by `and`, `or`, `not` and brackets.
+//! The syntax of `when`: comparisons of a reference or a variable with a literal or another reference, joined by `and`, `or`, `not` and brackets.
 //!
 //! A literal runs to the end of the text, unless another reference follows it. So `== this and that` is one literal.
 
@@ -6,7 +6,6 @@ use std::cmp::Ordering;
 use std::iter::Peekable;
 
 use super::template::{Reference, Segment, Template};
-use crate::model::Json;
 
 const MAX_DEPTH: usize = 64;
 const OPERATORS: [(&str, Operator); 7] = [
@@ -22,7 +21,7 @@ const OPERATORS: [(&str, Operator); 7] = [
 #[derive(Debug, Clone)]
 pub(crate) enum Condition {
     Always(bool),
-    Compare(Reference, Operator, Operand),
+    Compare(Operand, Operator, Operand),
     Not(Box<Condition>),
     All(Vec<Condition>),
     Any(Vec<Condition>),
@@ -43,6 +42,9 @@ pub(crate) enum Operator {
 #[derive(Debug, Clone)]
 pub(crate) enum Operand {
     Literal(String),
+    /// A literal in quotes, which is text even if it looks like a number.
+    Quoted(String),
+    Variable(String),
     Reference(Reference),
 }
 
@@ -87,15 +89,19 @@ impl Condition {
             Token::Word("(") => {
                 Self::parse_any(tokens, depth + 1).filter(|_| matches!(tokens.next(), Some(Token::Word(")"))))
             }
-            Token::Operand(Operand::Reference(subject)) => match (tokens.next()?, tokens.next()?) {
-                (Token::Operator(Operator::Order(..)), Token::Operand(Operand::Literal(text)))
-                    if number(&text).is_none() =>
-                {
-                    None
+            Token::Operand(subject @ (Operand::Reference(_) | Operand::Variable(_))) => {
+                match (tokens.next()?, tokens.next()?) {
+                    (Token::Operator(Operator::Order(..)), Token::Operand(operand))
+                        if operand.text().is_some_and(|text| number(text).is_none()) =>
+                    {
+                        None
+                    }
+                    (Token::Operator(operator), Token::Operand(operand)) => {
+                        Some(Self::Compare(subject, operator, operand))
+                    }
+                    _ => None,
                 }
-                (Token::Operator(operator), Token::Operand(operand)) => Some(Self::Compare(subject, operator, operand)),
-                _ => None,
-            },
+            }
             _ => None,
         }
     }
@@ -111,10 +117,11 @@ impl Condition {
                     Operator::Contains => "contains",
                     Operator::Order(_, name) => name,
                 };
-                match operand {
-                    Operand::Literal(text) => format!("{} {operator} {text:?}", name_of(subject)),
-                    Operand::Reference(other) => format!("{} {operator} {}", name_of(subject), name_of(other)),
-                }
+                let side = |operand: &Operand| match operand {
+                    Operand::Literal(text) | Operand::Quoted(text) | Operand::Variable(text) => format!("{text:?}"),
+                    Operand::Reference(reference) => name_of(reference),
+                };
+                format!("{} {operator} {}", side(subject), side(operand))
             }
             Self::Not(inner) => format!("not {}", inner.describe(name_of)),
             Self::All(parts) => format!("({})", all(parts).join(" and ")),
@@ -127,45 +134,46 @@ impl Condition {
     pub(crate) fn subjects(&self) -> Vec<&Reference> {
         match self {
             Self::Always(_) => Vec::new(),
-            Self::Compare(subject, _, Operand::Reference(other)) => vec![subject, other],
-            Self::Compare(subject, ..) | Self::Exists(subject) | Self::Says(subject, _) => vec![subject],
+            Self::Compare(left, _, right) => left.reference().into_iter().chain(right.reference()).collect(),
+            Self::Exists(subject) | Self::Says(subject, _) => vec![subject],
             Self::Not(inner) => inner.subjects(),
             Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::subjects).collect(),
         }
     }
 
-    /// `contents` has the content of each subject's artifact, in order.
-    pub(crate) fn holds(&self, contents: &[Option<Json>]) -> bool {
-        self.value(&mut contents.iter()) == Some(true)
-    }
-
-    /// A comparison with what is not there, as after a skipped node, is neither true nor false, and nor is its opposite.
-    fn value(&self, contents: &mut std::slice::Iter<Option<Json>>) -> Option<bool> {
-        let mut next = |reference: &Reference| reference.reach(contents.next()?.as_ref()?);
+    /// Each comparison, at any depth.
+    pub(super) fn comparisons(&self) -> Vec<(&Operand, Operator, &Operand)> {
         match self {
-            Self::Always(holds) => Some(*holds),
-            Self::Exists(subject) => Some(next(subject).is_some()),
-            Self::Says(subject, words) => Some(next(subject).is_some_and(|reply| says(&reply.text(), words))),
-            Self::Compare(subject, operator, operand) => {
-                let subject = next(subject);
-                let operand = match operand {
-                    Operand::Literal(text) => text.clone(),
-                    Operand::Reference(other) => next(other)?.text().trim().to_owned(),
-                };
-                compare(&subject?, *operator, &operand)
-            }
-            Self::Not(inner) => inner.value(contents).map(|holds| !holds),
-            Self::All(parts) | Self::Any(parts) => {
-                let (values, decisive) =
-                    (Vec::from_iter(parts.iter().map(|part| part.value(contents))), matches!(self, Self::Any(_)));
-                if values.contains(&Some(decisive)) {
-                    Some(decisive)
-                } else {
-                    (!values.contains(&None)).then_some(!decisive)
-                }
-            }
+            Self::Always(_) | Self::Exists(_) | Self::Says(..) => Vec::new(),
+            Self::Compare(left, operator, right) => vec![(left, *operator, right)],
+            Self::Not(inner) => inner.comparisons(),
+            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::comparisons).collect(),
         }
     }
+}
+
+impl Operand {
+    pub(super) fn reference(&self) -> Option<&Reference> {
+        match self {
+            Self::Reference(reference) => Some(reference),
+            Self::Literal(_) | Self::Quoted(_) | Self::Variable(_) => None,
+        }
+    }
+
+    /// Its value, where that is known before the run.
+    pub(super) fn text(&self) -> Option<&str> {
+        match self {
+            Self::Literal(text) | Self::Quoted(text) | Self::Variable(text) => Some(text),
+            Self::Reference(_) => None,
+        }
+    }
+}
+
+/// Whether a variable between these two texts of a condition is the left side of a comparison.
+pub(super) fn is_compared(before: &str, after: &str) -> bool {
+    let mut before = before.trim_end();
+    let starts_comparison = before.is_empty() || take_last(&mut before, &["(", "not", "and", "or"]).is_some();
+    starts_comparison && OPERATORS.iter().any(|(name, _)| after.trim_start().starts_with(name))
 }
 
 type Tokens<'a> = Peekable<std::vec::IntoIter<Token<'a>>>;
@@ -177,6 +185,10 @@ fn tokens(segments: &[Segment]) -> Vec<Token<'_>> {
             Segment::Text(text) => text.trim(),
             Segment::Reference(reference) => {
                 tokens.push(Token::Operand(Operand::Reference(reference.clone())));
+                continue;
+            }
+            Segment::Variable(value) => {
+                tokens.push(Token::Operand(Operand::Variable(value.clone())));
                 continue;
             }
         };
@@ -200,7 +212,10 @@ fn tokens(segments: &[Segment]) -> Vec<Token<'_>> {
         depth += opened;
         if !text.is_empty() {
             let unquoted = ['"', '\''].iter().find_map(|&quote| text.strip_prefix(quote)?.strip_suffix(quote));
-            tokens.push(Token::Operand(Operand::Literal(unquoted.unwrap_or(text).to_owned())));
+            tokens.push(Token::Operand(match unquoted {
+                Some(inside) => Operand::Quoted(inside.to_owned()),
+                None => Operand::Literal(text.to_owned()),
+            }));
         }
         tokens.extend(words.into_iter().rev().map(Token::Word));
     }
@@ -218,42 +233,11 @@ fn take_last(text: &mut &str, words: &[&'static str]) -> Option<&'static str> {
     Some(word)
 }
 
-fn compare(subject: &Json, operator: Operator, operand: &str) -> Option<bool> {
-    Some(match operator {
-        Operator::Equal => equals(subject, operand),
-        Operator::Unequal => !equals(subject, operand),
-        Operator::Order(holds, _) => holds(number(&subject.text())?.partial_cmp(&number(operand)?)?),
-        Operator::Contains => match serde_json::from_str::<Vec<Json>>(subject.raw()) {
-            Ok(items) => items.iter().any(|item| equals(item, operand)),
-            Err(_) => subject.text().contains(operand),
-        },
-    })
-}
-
-fn equals(subject: &Json, literal: &str) -> bool {
-    let text = subject.text();
-    text.trim() == literal
-        || as_flag(literal).is_some_and(|flag| as_flag(text.trim()) == Some(flag))
-        || subject.is_null() && matches!(literal, "null" | "None")
-}
-
-fn says(reply: &str, words: &[String]) -> bool {
-    let mut lines =
-        reply.lines().map(|line| line.trim_matches(|c: char| !c.is_alphanumeric())).filter(|line| !line.is_empty());
-    [lines.next(), lines.next_back()].into_iter().flatten().any(|line| {
-        let named = line.get(..5).filter(|start| start.eq_ignore_ascii_case("next:")).map_or(line, |_| &line[5..]);
-        let named = named.trim_start_matches(|c: char| !c.is_alphanumeric());
-        // `DONE: all is well` counts, and `Done well, but` does not.
-        let opening = named.split(|c: char| !c.is_alphanumeric()).next().filter(|word| *word == "DONE");
-        words.iter().any(|word| word.to_lowercase() == named.to_lowercase() || Some(word.as_str()) == opening)
-    })
-}
-
-fn number(text: &str) -> Option<f64> {
+pub(super) fn number(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|number: &f64| number.is_finite())
 }
 
-fn as_flag(text: &str) -> Option<bool> {
+pub(super) fn as_flag(text: &str) -> Option<bool> {
     match text {
         "true" | "True" => Some(true),
         "false" | "False" => Some(false),

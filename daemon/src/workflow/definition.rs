@@ -1,6 +1,6 @@
 //! Fingerprints of a node as it was written, by which a later run tells whether it has changed.
 
-use super::{Agent, Node, Reference, Workflow};
+use super::{Agent, Node, OnItemFailure, Reference, Workflow};
 use crate::model::{Definition, Json, short_hash};
 use crate::project::Secrets;
 
@@ -8,7 +8,7 @@ impl Workflow {
     /// Secrets are masked first, so that a new key is no change.
     pub(crate) fn definition_of(&self, node: &Node, secrets: &Secrets) -> Definition {
         let hash = |json: Json| short_hash(secrets.mask_json(&json).raw());
-        let name_of = |reference: &Reference| reference.written(&self.nodes[reference.node].id);
+        let name_of = |reference: &Reference| reference.canonical(&self.nodes[reference.node].id);
         let mut as_written = |reference: &Reference| Json::of(&name_of(reference));
         // What is asked is kept apart from where it is asked, which differs between machines.
         let (agent, address) = match &node.agent {
@@ -29,7 +29,10 @@ impl Workflow {
             .back_edges
             .iter()
             .map(|edge| (&self.nodes[edge.targets[0]].id, edge.when.describe(&name_of), edge.max_repeats));
-        let list = node.fan_out.as_ref().map(|fan_out| (&self.nodes[fan_out.source].id, fan_out.fails_fast));
+        let list = node
+            .fan_out
+            .as_ref()
+            .map(|fan_out| (&self.nodes[fan_out.source].id, fan_out.on_failure == OnItemFailure::FailFast));
         let files = self.workspace.as_ref().filter(|_| node.workspace.is_some());
         let mut after: Vec<_> = node.after.iter().map(|&index| &self.nodes[index].id).collect();
         after.sort();
@@ -48,7 +51,7 @@ impl Workflow {
                 files,
                 settings(&["assertions", "item_key"]),
             ))),
-            code: None,
+            ..Definition::default()
         }
     }
 }

@@ -15,10 +15,30 @@ pub(crate) struct BackEdge {
     pub(crate) when: Condition,
     /// Passes after the first.
     pub(crate) max_repeats: u32,
-    /// Whether reaching the limit is the usual way to end, as in a pattern.
-    pub(crate) is_counted: bool,
+    pub(crate) on_limit: OnLimit,
     /// Every node on a path from a target to the edge's own node.
     pub(crate) body: Vec<NodeIndex>,
+}
+
+/// What becomes of a loop whose condition still holds after its last pass.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnLimit {
+    /// Its node fails, unless a person who attends the run accepts the result.
+    Fail,
+    /// The last result stands, with a warning.
+    Continue,
+    /// That is its usual end, as in a pattern.
+    Finish,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnItemFailure {
+    /// The other items are tried, and then the node fails.
+    Fail,
+    /// The node goes on without the item, unless none succeeds.
+    Continue,
+    /// The other workers are cancelled.
+    FailFast,
 }
 
 pub(crate) struct FanOut {
@@ -30,23 +50,29 @@ pub(crate) struct FanOut {
     pub(crate) max_parallel: Option<usize>,
     /// Its path leads into an item.
     pub(crate) item_key: Option<Reference>,
-    pub(crate) fails_fast: bool,
+    pub(crate) on_failure: OnItemFailure,
 }
 
 impl Loader<'_> {
     pub(super) fn back_edge(&mut self, item: &Item) -> Option<BackEdge> {
         let fields = self.fields(item, &keys_of("BackEdge"))?;
         let max_repeats = fields.get("max_iterations").and_then(|item| self.whole_number(item, 1)).unwrap_or(5);
+        let choices = [("fail", OnLimit::Fail), ("continue", OnLimit::Continue)];
+        let on_limit = fields.get("on_limit").and_then(|item| self.choice(item, &choices)).unwrap_or(OnLimit::Fail);
         let targets = self.required(fields, "target").and_then(|item| self.entries_of(item));
         let when = self.required(fields, "when").and_then(|item| self.condition(item))?;
-        Some(BackEdge { targets: targets?.collect(), when, max_repeats, is_counted: false, body: Vec::new() })
+        Some(BackEdge { targets: targets?.collect(), when, max_repeats, on_limit, body: Vec::new() })
     }
 
     pub(super) fn fan_out(&mut self, node: Fields, own: NodeIndex) -> Option<Box<FanOut>> {
         let mut number = |key| self.whole_number(node.get(key)?, 1).map(|number| number as usize);
         let (max_items, max_parallel) = (number("max_items").unwrap_or(100), number("max_parallel"));
-        let fails_fast =
-            node.get("on_item_failure").and_then(|item| self.choice(item, &[("continue", false), ("fail_fast", true)]));
+        let choices = [
+            ("fail", OnItemFailure::Fail),
+            ("continue", OnItemFailure::Continue),
+            ("fail_fast", OnItemFailure::FailFast),
+        ];
+        let on_failure = node.get("on_item_failure").and_then(|item| self.choice(item, &choices));
         let path = |text: &str| {
             Some(
                 text.trim_start_matches('$')
@@ -70,7 +96,7 @@ impl Loader<'_> {
             max_items,
             max_parallel,
             item_key,
-            fails_fast: fails_fast.unwrap_or(false),
+            on_failure: on_failure.unwrap_or(OnItemFailure::Fail),
         }))
     }
 }

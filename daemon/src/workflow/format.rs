@@ -126,14 +126,14 @@ mappings! {
     Defaults { deadline_ms: Count, retry_policy: RetryPolicy }
     RetryPolicy { max_retries: Count, backoff: Backoff }
     Budget { max_cost: Amount, currency: String, policy: Policy }
-    NodeBudget { max_cost: Amount }
+    NodeBudget { max_cost: Amount, policy: Policy }
     Webhook { url: String }
     Schedule { cron: String, timezone: String }
     McpServer { command: String, args: Vec<Value>, env: BTreeMap<String, Value>, url: String, headers: BTreeMap<String, String> }
     Workspace { source: Source, path: String, r#ref: String }
     Tool { tool: String, approve: Or<bool, Vec<String>>, name: String, description: String, parameters: BTreeMap<String, Value> }
     Repair { max_attempts: Count, escalate: Flag }
-    BackEdge { target: String, when: Or<String, bool>, max_iterations: Count }
+    BackEdge { target: String, when: Or<String, bool>, max_iterations: Count, on_limit: OnLimit }
     Step { prompt: String, system_prompt: String, model: String, max_retries: Count }
     Assertion {
         name: String, contains: Value, lacks: Value, matches: String, equals: Value, min_length: Count, max_length: Count,
@@ -153,7 +153,8 @@ choices! {
     Backoff { Exponential, Fixed }
     Policy { Warn, Stop }
     OnInterrupt { Retry, Hold }
-    OnItemFailure { Continue, FailFast }
+    OnItemFailure { Fail, Continue, FailFast }
+    OnLimit { Fail, Continue }
     Access { Read, Write }
     Source { Empty, Copy, Git }
 }

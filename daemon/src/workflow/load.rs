@@ -7,17 +7,17 @@ use binex_proto::{Diagnostic, Severity};
 use indexmap::IndexMap;
 
 use super::format::keys_of;
-use super::outline::{Group, Part};
+use super::outline::Group;
 use super::references::Place;
 use super::{Node, Workflow, api_keys, flow, graph};
 use crate::config::Limits;
 use crate::document::{self, Findings, Format, Item, Map, Read, Value};
-use crate::model::{NodeIndex, Override, QuestionKind, Snapshot};
+use crate::model::{NodeIndex, Override, Snapshot};
 use crate::project::{Environment, Secrets, Variables, is_secret_var};
 
 /// Variables that set a workflow's defaults, and what its tools may do.
 pub(crate) const SETTINGS: &[&str] = &[
-    "BINEX_MAX_CONCURRENCY",
+    super::MAX_CONCURRENCY,
     "BINEX_DEFAULT_DEADLINE_MS",
     "BINEX_DEFAULT_MAX_RETRIES",
     "BINEX_DEFAULT_BACKOFF",
@@ -41,6 +41,18 @@ pub(crate) enum Purpose {
     Run,
     /// Unset variables are only warned of.
     Check,
+    /// The run has started already, perhaps in a version with fewer rules.
+    Recovery,
+}
+
+impl Purpose {
+    /// For what a run that was stored in format 1 may have in its workflow. Such a run must still be able to end.
+    pub(super) fn severity_of_new_rules(self) -> Severity {
+        match self {
+            Self::Run | Self::Check => Severity::Error,
+            Self::Recovery => Severity::Warning,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -83,9 +95,11 @@ pub(super) struct Loader<'a> {
     pub(super) has_workspace: bool,
     /// The files that its `workflow://` nodes lead to.
     pub(super) children: BTreeSet<std::path::PathBuf>,
-    overrides: &'a BTreeMap<String, Override>,
-    /// Whether the text being read will be sent to a model or a remote agent.
-    pub(super) reaches_a_model: bool,
+    pub(super) overrides: &'a BTreeMap<String, Override>,
+    /// Whether the node being read is `local://echo`, which does nothing with its prompt and inputs.
+    pub(super) is_echo: bool,
+    /// The files of its `file://` prompts.
+    pub(super) prompt_files: BTreeSet<std::path::PathBuf>,
     pub(super) unset_count: usize,
     pub(super) provider_variables: BTreeSet<&'static str>,
     pub(super) plugin_lookups: BTreeMap<String, Result<(), String>>,
@@ -117,7 +131,8 @@ pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpo
         has_workspace: false,
         children: BTreeSet::new(),
         overrides: &overrides,
-        reaches_a_model: false,
+        is_echo: false,
+        prompt_files: BTreeSet::new(),
         unset_count: 0,
         provider_variables: BTreeSet::new(),
         plugin_lookups: BTreeMap::new(),
@@ -254,6 +269,7 @@ impl<'a> Loader<'a> {
             mcp_servers,
             workspace,
             children: std::mem::take(&mut self.children),
+            prompt_files: std::mem::take(&mut self.prompt_files),
         })
     }
 
@@ -265,7 +281,9 @@ impl<'a> Loader<'a> {
                 .hint("add one, such as `first: {agent: local://echo}`");
         }
         let mut parts = self.outline(entries);
-        parts.iter_mut().for_each(|part| super::overrides::apply(part, self.overrides));
+        for part in &mut parts {
+            self.apply_overrides(part);
+        }
         let mut nodes: Vec<_> =
             parts.iter().enumerate().map(|(index, part)| self.node(index, part, defaults)).collect();
         let mut report = |node: NodeIndex, message: String, hint| {
@@ -294,23 +312,8 @@ impl<'a> Loader<'a> {
                 "put one loop inside the other, and read in its `when` only nodes that come before it",
             );
         }
-        self.warn_of_unread_approvals(&nodes, &parts);
+        self.check_decisions(&nodes, &parts);
         Some(nodes)
-    }
-
-    /// A rejection is a completed node, so without a `when` the work behind an approval runs either way.
-    fn warn_of_unread_approvals(&mut self, nodes: &[Node], parts: &[Part]) {
-        let conditions =
-            nodes.iter().flat_map(|node| node.when.iter().chain(node.back_edges.iter().map(|edge| &edge.when)));
-        let subjects = conditions.flat_map(|condition| condition.subjects());
-        let read: BTreeSet<_> = subjects.map(|subject| subject.node).collect();
-        for (index, node) in nodes.iter().enumerate() {
-            if node.agent.asks() == Some(QuestionKind::Approval) && !read.contains(&index) {
-                self.findings
-                    .warning(&parts[index].entry.key_span, format!("no `when` reads the decision of `{}`", node.id))
-                    .hint(format!("a rejection stops only nodes with `when: ${{{}.decision}} == approved`", node.id));
-            }
-        }
     }
 }
 

@@ -5,8 +5,10 @@ mod api_keys;
 mod checks;
 mod child;
 mod condition;
+mod decisions;
 mod definition;
 mod discover;
+mod evaluate;
 mod flow;
 mod format;
 mod graph;
@@ -33,10 +35,10 @@ pub(crate) use api_keys::literal_api_keys;
 pub(crate) use checks::{Assertion, Check, OutputSchema};
 pub(crate) use condition::Condition;
 pub(crate) use discover::discover;
-pub(crate) use flow::{BackEdge, FanOut};
+pub(crate) use flow::{BackEdge, FanOut, OnItemFailure, OnLimit};
 pub(crate) use format::json_schema;
 pub(crate) use load::{Bindings, Loaded, Origin, Purpose, SETTINGS, load, unused_var};
-pub(crate) use policy::{Budget, Concurrency, RetryPolicy};
+pub(crate) use policy::{Budget, Concurrency, MAX_CONCURRENCY, RetryPolicy};
 pub(crate) use python::{FRAMEWORK_SCHEMES, PythonEntry, PythonSettings};
 pub(crate) use remote::{RemoteSettings, target_url};
 pub(crate) use template::{InputValue, Reference, Template};
@@ -44,7 +46,7 @@ pub(crate) use tools::{BuiltIn, McpServer, ToolKind, ToolUse};
 pub(crate) use triggers::{Schedule, WEBHOOK_SECRET, WEBHOOK_URL};
 pub(crate) use workspace::{Access, WorkspaceSource};
 
-use crate::model::{Json, NodeIndex};
+use crate::model::{Json, Model, NodeIndex};
 
 /// Its `${env.*}` and `${user.*}` are filled in, so it holds secrets and is never stored.
 pub(crate) struct Workflow {
@@ -61,6 +63,7 @@ pub(crate) struct Workflow {
     pub(crate) workspace: Option<WorkspaceSource>,
     /// The files that its `workflow://` nodes lead to, at any depth.
     pub(crate) children: std::collections::BTreeSet<std::path::PathBuf>,
+    pub(crate) prompt_files: std::collections::BTreeSet<std::path::PathBuf>,
 }
 
 impl Workflow {
@@ -92,7 +95,7 @@ pub(crate) struct Node {
     pub(crate) retry: RetryPolicy,
     pub(crate) deadline: Option<Duration>,
     pub(crate) heartbeat: Option<Duration>,
-    pub(crate) budget: Option<f64>,
+    pub(crate) budget: Option<Budget>,
     /// Whether an interrupted attempt waits for `binex resume` instead of running again.
     pub(crate) hold_on_interrupt: bool,
     pub(crate) cache: bool,
@@ -156,9 +159,39 @@ impl Node {
         self.python_paths().next().is_some()
     }
 
-    /// The nodes whose skipping, all together, skips it. A reference must not let it past a rejected approval.
+    /// Every model that it may call: its own, its fallbacks unless those are off, and its judges.
+    pub(crate) fn models(&self, with_fallbacks: bool) -> Vec<&Model> {
+        let mut models = Vec::new();
+        if let Agent::Llm(llm) = &self.agent {
+            models.push(&llm.model);
+            if with_fallbacks {
+                models.extend(&llm.fallbacks);
+            }
+        }
+        for check in self.assertions.iter().flat_map(|assertion| &assertion.checks) {
+            if let Check::Judge { model, .. } = check {
+                models.push(&model.model);
+            }
+        }
+        models
+    }
+
+    /// The nodes whose skipping, all together, skips it.
     pub(crate) fn gates(&self) -> &[NodeIndex] {
         if self.declared > 0 { &self.after[..self.declared] } else { self.inputs_from() }
+    }
+
+    /// The inputs that are known before the run, as text.
+    pub(crate) fn fixed_inputs(&self) -> std::collections::BTreeMap<String, String> {
+        let mut fixed = std::collections::BTreeMap::new();
+        for (name, value) in &self.inputs {
+            let mut references = Vec::new();
+            value.collect_references(&mut references);
+            if references.is_empty() {
+                fixed.insert(name.clone(), value.render(&mut |_| Json::null()).text().into_owned());
+            }
+        }
+        fixed
     }
 
     /// The references in its prompt and inputs.

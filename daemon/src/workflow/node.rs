@@ -50,7 +50,7 @@ impl Loader<'_> {
             node.agent = self.agent(item, &node.uri, fields).unwrap_or(Agent::Echo);
         }
 
-        self.reaches_a_model = node.agent.reaches_a_model();
+        self.is_echo = matches!(node.agent, Agent::Echo);
         node.fan_out = self.fan_out(fields, index);
         self.fanning_out = node.fan_out.as_ref().map(|_| index);
         node.system_prompt = fields.get("system_prompt").and_then(|item| self.system_prompt(item));
@@ -63,7 +63,7 @@ impl Loader<'_> {
         for (key, entry) in fields.get("inputs").and_then(|item| self.map(item)).into_iter().flatten() {
             node.inputs.push((key.clone(), self.input_value(&entry.item, Place::Input)));
         }
-        (self.reaches_a_model, self.fanning_out) = (false, None);
+        (self.is_echo, self.fanning_out) = (false, None);
 
         let dependencies = self.list(fields.get("depends_on")).iter().filter_map(|item| self.node_named(item));
         let list = node.fan_out.as_ref().map(|fan_out| fan_out.source);
@@ -124,6 +124,9 @@ impl Loader<'_> {
         let Some(path) = written.strip_prefix("file://") else { return self.template(item, written, Place::Prompt) };
         let path = path.trim();
         let file = self.expand(item, path)?;
+        if let Origin::File(workflow) | Origin::Stored(workflow) = self.origin {
+            self.prompt_files.insert(workflow.with_file_name("").join(&file));
+        }
         if !self.prompts.contains_key(path)
             && let Origin::File(workflow) = self.origin
         {
@@ -145,7 +148,7 @@ impl Loader<'_> {
         let template = self.template(item, written, Place::Condition)?;
         let Some(condition) = Condition::parse(&template) else {
             // Without its variables the condition cannot be judged, and that is reported already.
-            if self.unset_count == unset_before || self.purpose == super::Purpose::Run {
+            if self.unset_count == unset_before || self.purpose != super::Purpose::Check {
                 let finding = self.findings.error(&item.span, "this is not a condition");
                 finding.hint("compare `${node.output}` by ==, !=, contains, or with a number by <, <=, >, >=; join by and, or, not");
             }

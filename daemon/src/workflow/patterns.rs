@@ -11,7 +11,7 @@ use super::format::keys_of;
 use super::load::Loader;
 use super::outline::{Part, Role};
 use super::template::{Segment, Step as PathStep};
-use super::{BackEdge, Condition, InputValue, Node, Reference, Template};
+use super::{BackEdge, Condition, InputValue, Node, OnLimit, Reference, Template};
 use crate::document::{Entry, Item, Map, Read, Span, Value};
 use crate::model::NodeIndex;
 
@@ -258,7 +258,7 @@ impl Wiring {
         }
         let Some(repeat) = &pattern.repeat else { return };
         let max_repeats = count_of(settings, &repeat.passes) - 1;
-        let edge = |targets, when| BackEdge { targets, when, max_repeats, is_counted: true, body: Vec::new() };
+        let edge = |targets, when| BackEdge { targets, when, max_repeats, on_limit: OnLimit::Finish, body: Vec::new() };
         let names = |steps: Range<NodeIndex>| steps.map(|step| instances[step - all.start].name.clone()).collect();
         let is_last = index + 1 == all.end;
         if instance.step.states.is_some() {

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::load::Loader;
-use crate::document::{Item, Read, Value};
+use crate::document::{Fields, Item, Read, Value};
 
+pub(crate) const MAX_CONCURRENCY: &str = "BINEX_MAX_CONCURRENCY";
 const DEFAULT_CONCURRENCY: usize = 8;
 /// The deadline that a `defaults` block implies.
 const DEFAULT_DEADLINE_MS: u32 = 120_000;
@@ -28,13 +29,22 @@ impl RetryPolicy {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Budget {
     pub(crate) max_cost: f64,
-    /// Whether passing it stops the run, or only warns.
+    /// Whether passing it stops the work, or only warns.
     pub(crate) stops: bool,
+}
+
+impl Budget {
+    /// The most that may be spent before work stops, if it ever does.
+    pub(crate) fn limit(budget: Option<Self>) -> Option<f64> {
+        budget.filter(|budget| budget.stops).map(|budget| budget.max_cost)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Concurrency {
     pub(crate) overall: usize,
+    /// Whether `overall` is the workflow's own, and not a default.
+    pub(crate) is_stated: bool,
     pub(crate) by_provider: HashMap<String, usize>,
 }
 
@@ -74,20 +84,27 @@ impl Loader<'_> {
     pub(super) fn run_budget(&mut self, item: &Item) -> Option<Budget> {
         let fields = self.fields(item, &["max_cost", "currency", "policy"])?;
         if let Some(item) = fields.get("currency")
-            && self.text(item).is_some_and(|currency| !currency.eq_ignore_ascii_case("USD"))
+            && self.text(item).is_some_and(|currency| !currency.trim().eq_ignore_ascii_case("USD"))
         {
-            self.findings.warning(&item.span, "costs are counted in US dollars, and are not converted");
+            self.findings
+                .add(self.purpose.severity_of_new_rules(), &item.span, "costs are counted in US dollars")
+                .hint("give `max_cost` in dollars, and remove `currency`");
         }
-        let stops = fields.get("policy").and_then(|item| self.choice(item, &[("warn", false), ("stop", true)]));
-        let max_cost = self.required(fields, "max_cost")?;
-        Some(Budget { max_cost: self.positive_number(max_cost)?, stops: stops.unwrap_or(false) })
+        self.budget(fields)
     }
 
-    pub(super) fn node_budget(&mut self, item: &Item) -> Option<f64> {
-        let Value::Map(_) = item.value else { return self.positive_number(item) };
-        let fields = self.fields(item, &["max_cost"])?;
+    pub(super) fn node_budget(&mut self, item: &Item) -> Option<Budget> {
+        let Value::Map(_) = item.value else {
+            return Some(Budget { max_cost: self.positive_number(item)?, stops: true });
+        };
+        let fields = self.fields(item, &["max_cost", "policy"])?;
+        self.budget(fields)
+    }
+
+    fn budget(&mut self, fields: Fields) -> Option<Budget> {
+        let stops = fields.get("policy").and_then(|item| self.choice(item, &[("warn", false), ("stop", true)]));
         let max_cost = self.required(fields, "max_cost")?;
-        self.positive_number(max_cost)
+        Some(Budget { max_cost: self.positive_number(max_cost)?, stops: stops.unwrap_or(true) })
     }
 
     pub(super) fn concurrency(&mut self, item: Option<&Item>) -> Concurrency {
@@ -102,9 +119,10 @@ impl Loader<'_> {
             Some(item) => self.whole_number(item, 1).map(|cap| cap as usize),
             None => None,
         };
-        let from_env = self.setting("BINEX_MAX_CONCURRENCY", |reader, item| reader.whole_number(item, 1));
+        let from_env = self.setting(MAX_CONCURRENCY, |reader, item| reader.whole_number(item, 1));
+        let is_stated = overall.is_some();
         let overall = overall.or(from_env.map(|cap| cap as usize)).unwrap_or(DEFAULT_CONCURRENCY);
-        Concurrency { overall, by_provider }
+        Concurrency { overall, is_stated, by_provider }
     }
 }
 

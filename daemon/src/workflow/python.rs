@@ -42,7 +42,6 @@ impl Loader<'_> {
             None => self.installed_plugin(item, scheme).map(|()| PythonEntry::Installed),
         };
         let mut config = Vec::new();
-        self.reaches_a_model = scheme != "local";
         for (key, entry) in node.get("config").and_then(|config| self.map(config)).into_iter().flatten() {
             config.push((key.clone(), self.input_value(&entry.item, Place::Config)));
         }

@@ -5,7 +5,7 @@ use binex_proto::Severity;
 use super::load::{Loader, Purpose};
 use super::template::{InputValue, Reference, Segment, Step, Template};
 use crate::document::{Item, Piece, Span, Value, nearest, scan};
-use crate::model::Json;
+use crate::model::{Json, NodeIndex};
 
 /// Where a text stands, which decides what its placeholders may be.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,8 +27,9 @@ impl Loader<'_> {
     pub(super) fn template(&mut self, item: &Item, text: &str, place: Place) -> Option<Template> {
         let mut template = Template::default();
         let mut complete = true;
-        for piece in scan(text) {
-            let written = match piece {
+        let pieces = scan(text);
+        for (index, piece) in pieces.iter().enumerate() {
+            let written = match *piece {
                 Piece::Text(text) => {
                     template.push_text(text);
                     continue;
@@ -38,14 +39,18 @@ impl Loader<'_> {
             let inside = written[2..written.len() - 1].trim();
             let at = |loader: &Self| loader.span_of(item, written);
             match inside.split_once('.') {
-                Some((scope @ ("env" | "user"), name)) => match self.variable(scope, name) {
-                    Some(value) => template.push_text(value),
-                    None => {
+                Some((scope @ ("env" | "user"), name)) => {
+                    let value = self.variable(scope, name).unwrap_or_else(|| {
                         self.report_unset(&at(self), scope, name, place);
                         complete = false;
-                        template.push_text(written);
+                        written
+                    });
+                    if place == Place::Condition && is_compared(&template, pieces.get(index + 1)) {
+                        template.0.push(Segment::Variable(value.to_owned()));
+                    } else {
+                        template.push_text(value);
                     }
-                },
+                }
                 _ if matches!(place, Place::Prompt | Place::Input)
                     && let Some(item) = self.item_reference(inside) =>
                 {
@@ -58,7 +63,18 @@ impl Loader<'_> {
                         None => template.push_text(written),
                     }
                 }
-                _ => template.push_text(written),
+                _ => {
+                    if matches!(place, Place::Prompt | Place::Input) && self.index_of(inside).is_some() {
+                        self.findings
+                            .add(
+                                self.purpose.severity_of_new_rules(),
+                                &at(self),
+                                format!("`{written}` names no output"),
+                            )
+                            .hint(format!("write `${{{inside}.result}}`, or `$${{` for a literal `${{`"));
+                    }
+                    template.push_text(written);
+                }
             }
         }
         (complete || place != Place::Setting).then_some(template)
@@ -90,8 +106,15 @@ impl Loader<'_> {
     }
 
     fn report_unset(&mut self, span: &Span, scope: &str, name: &str, place: Place) {
-        let is_needed = scope == "env" || place == Place::Setting || place != Place::Label && self.reaches_a_model;
-        let severity = if is_needed && self.purpose == Purpose::Run { Severity::Error } else { Severity::Warning };
+        let severity = if self.purpose == Purpose::Check {
+            Severity::Warning
+        } else if scope == "env" || place == Place::Setting {
+            Severity::Error
+        } else if place == Place::Label || self.is_echo {
+            Severity::Warning
+        } else {
+            self.purpose.severity_of_new_rules()
+        };
         self.unset_count += 1;
         let finding = self.findings.add(severity, span, format!("`${{{scope}.{name}}}` is not set"));
         if scope == "env" {
@@ -104,37 +127,64 @@ impl Loader<'_> {
     }
 
     /// `${item}`, in a `foreach` node.
-    fn item_reference(&self, inside: &str) -> Option<Reference> {
+    fn item_reference(&self, typed: &str) -> Option<Reference> {
+        let (inside, is_optional) = without_question_mark(typed);
         let rest = inside.strip_prefix("item").filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']))?;
         let node = self.fanning_out.filter(|_| !self.outputs.contains_key("item"))?;
-        Some(Reference { path: path_of(rest), ..Reference::to(node) })
+        Some(Reference { path: path_of(rest), is_optional, typed: format!("${{{typed}}}"), ..Reference::to(node) })
     }
 
-    fn reference(&mut self, inside: &str, place: Place, at: impl Fn(&Self) -> Span) -> Option<Reference> {
-        // An id may hold dots, so the longest one that fits is meant.
-        let mut splits = inside.rmatch_indices('.').map(|(dot, _)| (&inside[..dot], &inside[dot + 1..]));
-        let Some((id, node, rest)) = splits.find_map(|(id, rest)| Some((id, self.index_of(id)?, rest))) else {
-            if place != Place::Prompt {
-                let (id, _) = inside.rsplit_once('.')?;
-                self.findings
-                    .error(&at(self), format!("`${{{inside}}}` names no node"))
-                    .hint("write `$${` for a literal `${`")
-                    .suggest(id, self.outputs.keys().map(String::as_str).chain(["user", "env"]));
+    /// The id that a reference starts with, its node, and the rest. An id may hold dots, so the longest is meant.
+    fn split_at_node<'t>(&self, text: &'t str) -> Option<(&'t str, NodeIndex, &'t str)> {
+        text.rmatch_indices('.')
+            .find_map(|(dot, _)| Some((&text[..dot], self.index_of(&text[..dot])?, &text[dot + 1..])))
+    }
+
+    /// In a prompt, `${order.id}` may be code for the model to read, so only a near miss of a node's id is an error.
+    fn report_no_node(&mut self, inside: &str, place: Place, at: impl Fn(&Self) -> Span) {
+        const SHORTEST_NEAR_MISS: usize = 4;
+        let id = inside.strip_prefix("node.").unwrap_or(inside).split('.').next().unwrap_or_default();
+        let ids = || self.outputs.keys().chain(self.groups.keys()).map(String::as_str).chain(["user", "env"]);
+        let mut severity = Severity::Error;
+        if place == Place::Prompt {
+            if id.chars().count() < SHORTEST_NEAR_MISS || nearest(id, ids()).is_none() {
+                return;
             }
+            severity = self.purpose.severity_of_new_rules();
+        }
+        let span = at(self);
+        self.findings
+            .add(severity, &span, format!("`${{{inside}}}` names no node"))
+            .hint("write `$${` for a literal `${`")
+            .suggest(id, ids());
+    }
+
+    fn reference(&mut self, typed: &str, place: Place, at: impl Fn(&Self) -> Span) -> Option<Reference> {
+        let (inside, is_optional) = without_question_mark(typed);
+        let found = self.split_at_node(inside).or_else(|| self.split_at_node(inside.strip_prefix("node.")?));
+        let Some((id, node, rest)) = found else {
+            self.report_no_node(inside, place, at);
             return None;
         };
         let declared = &self.outputs[node];
         let end = rest.find(['.', '[']).filter(|_| !declared.iter().any(|name| name == rest));
         let (output, path) = rest.split_at(end.unwrap_or(rest.len()));
         let position = declared.iter().position(|name| name == output);
-        if position.is_none() && !declared.is_empty() {
+        if position.is_none() && !declared.is_empty() && output != "feedback" {
             let severity = if place == Place::Input { Severity::Error } else { Severity::Warning };
             self.findings
                 .add(severity, &at(self), format!("`{id}` declares no output `{output}`"))
                 .hint(format!("its outputs are: {}", declared.join(", ")))
                 .suggest(output, declared.iter().map(String::as_str));
         }
-        Some(Reference { node, output: output.to_owned(), position, path: path_of(path) })
+        Some(Reference {
+            node,
+            output: output.to_owned(),
+            position,
+            path: path_of(path),
+            is_optional,
+            typed: format!("${{{typed}}}"),
+        })
     }
 
     /// Where a placeholder stands within a value, which may be a block below its key.
@@ -144,6 +194,20 @@ impl Loader<'_> {
         let nearby = &self.source[start..self.source.floor_char_boundary(reach)];
         nearby.find(written).map_or(item.span.clone(), |at| start + at..start + at + written.len())
     }
+}
+
+/// Whether a variable that follows the template so far is the left side of a comparison.
+fn is_compared(so_far: &Template, next: Option<&Piece>) -> bool {
+    let before = match &so_far.0[..] {
+        [] => "",
+        [.., Segment::Text(text)] => text,
+        [.., Segment::Reference(_) | Segment::Variable(_)] => return false,
+    };
+    matches!(next, Some(Piece::Text(after)) if super::condition::is_compared(before, after))
+}
+
+fn without_question_mark(typed: &str) -> (&str, bool) {
+    typed.strip_suffix('?').map_or((typed, false), |inside| (inside, true))
 }
 
 /// Reads `.items[0].name`.

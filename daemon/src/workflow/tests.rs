@@ -3,6 +3,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::model::Json;
+use crate::model::Subject;
 use crate::testing::{load_text, seeded, workflow};
 
 fn problems(text: &str, purpose: Purpose) -> String {
@@ -120,12 +121,14 @@ fn a_reference_adds_an_edge_only_to_a_node_that_is_no_ancestor() {
 
 #[test]
 fn conditions_compare_text() {
-    let holds = |when: &str, subject: &str| {
+    let evaluate = |when: &str, subject: &str| {
         let text = format!(
             "nodes:\n  a: {{agent: local://echo}}\n  b:\n    agent: local://echo\n    depends_on: a\n    when: {when}"
         );
-        workflow(&text).nodes[1].when.as_ref().unwrap().holds(&vec![Json::parse(subject.into()).ok(); 3])
+        let subject = Json::parse(subject.into()).map_or(Subject::Absent, Subject::Content);
+        workflow(&text).nodes[1].when.as_ref().unwrap().evaluate(&vec![subject; 3], &str::to_owned)
     };
+    let holds = |when: &str, subject: &str| evaluate(when, subject).holds.unwrap();
     assert!(holds("${a.x} == 'no'", r#"" no\n""#));
     assert!(holds("${a.x}==two words", r#""two words""#));
     assert!(holds("${a.x} == True", "true") && holds("${a.x} == false", r#""False""#));
@@ -147,10 +150,73 @@ fn conditions_compare_text() {
     ] {
         assert!(holds(when, report), "{when}");
     }
-    for when in
-        ["${a.x.score} > 7", "${a.x.level} > 1", "not ${a.x.gone} == 1", "${a.x.score} == 7 and ${a.x.level} == low"]
-    {
+    for when in [
+        "${a.x.score} > 7",
+        "not ${a.x.gone?} == 1",
+        "${a.x.level} == low and ${a.x.gone} > 1",
+        "${a.x.tags[-3]?} == ui",
+    ] {
         assert!(!holds(when, report), "{when}");
+    }
+    assert!(holds("${a.x.tags[-1]} == db", report) && holds("${node.a.x.level} == high", report));
+
+    assert!(holds("${a.x} == 1", "1.0") && holds("${a.x} == 100", r#""1e2""#) && holds("${a.x} contains 2", "[2.0]"));
+    assert!(!holds("${a.x} == '1.1'", r#""1.10""#) && !holds("${a.x} == 7", r#""007""#));
+    assert!(!holds("${a.x} == 9007199254740993", "9007199254740992"));
+
+    for (when, subject, problem) in [
+        ("${a.x} > 5", r#""8/10""#, "${a.x} is `8/10`, which is no number"),
+        ("${a.x} <= 5", "null", "${a.x} is `null`, which is no number"),
+        ("not ${a.x.gone} == 1", report, "${a.x.gone} is not there: the keys are level, score, tags"),
+        ("${a.x.n} == 1", r#""{\"n\": 1} or {\"n\": 2}""#, "could mean any of 2 JSON values"),
+    ] {
+        let found = evaluate(when, subject).holds.unwrap_err();
+        assert!(found.contains(problem), "{found}");
+    }
+    for (subject, is_near) in
+        [("Yes.", true), ("**yes**", true), ("Yes, it is", true), ("yesterday", false), ("no", false)]
+    {
+        let evaluation = evaluate("${a.x} == yes", Json::of(subject).raw());
+        assert_eq!((evaluation.holds, evaluation.near_misses.len()), (Ok(false), usize::from(is_near)), "{subject}");
+    }
+}
+
+#[test]
+fn a_variable_in_a_condition_is_only_a_value() {
+    let holds = |when: &str, value: &str| {
+        let text = format!("name: t\nnodes:\n  b:\n    agent: local://echo\n    when: {when}");
+        assert!(load_text(&text, &[], &[], Purpose::Check).workflow.is_some());
+        let workflow = load_text(&text, &[], &[("go", value)], Purpose::Run).workflow.unwrap();
+        workflow.nodes[0].when.as_ref().unwrap().evaluate(&[], &str::to_owned).holds.unwrap()
+    };
+    assert!(holds("${user.go} == yes", "yes") && holds("not (${user.go} > 2 and ${user.go} < 4)", "5"));
+    assert!(
+        !holds("${user.go} == yes", "no") && !holds("${user.go} == yes", "") && !holds("${user.go} == yes", "x or yes")
+    );
+}
+
+#[test]
+fn a_decision_is_compared_only_with_what_it_can_be() {
+    let loads = |keys: &str, purpose| {
+        let text = format!(
+            "name: t\nnodes:\n  ok: {{agent: human://approve}}\n  b: {{agent: local://echo, depends_on: ok, {keys}}}"
+        );
+        load_text(&text, &[], &[], purpose).workflow.is_some()
+    };
+    for when in ["${ok.decision} == approved", "${ok.x} != rejected", "${ok.feedback} contains typo"] {
+        assert!(loads(&format!("when: '{when}'"), Purpose::Run), "{when}");
+    }
+    for when in [
+        "${ok.x} != no",
+        "${ok.x} == Approved",
+        "${ok.x} == true",
+        "${ok.x} > 0",
+        "${ok.x} contains e",
+        "${ok.x} == ${ok.y}",
+    ] {
+        assert!(!loads(&format!("when: '{when}'"), Purpose::Check), "{when}");
+        assert!(!loads(&format!("back_edge: {{target: b, when: '{when}'}}"), Purpose::Run), "{when}");
+        assert!(loads(&format!("when: '{when}'"), Purpose::Recovery), "{when}");
     }
 }
 
@@ -234,7 +300,7 @@ proptest! {
         prop_assert!(loaded.workflow.is_some() || !loaded.diagnostics.is_empty());
         let content = Json::of(&serde_json::json!({"a": [1], "x": "[2]"}));
         if let Some(prompt) = loaded.workflow.as_ref().and_then(|workflow| workflow.nodes[1].system_prompt.as_ref()) {
-            let rendered = prompt.render(&mut |it| it.reach(&content).unwrap_or_else(Json::null));
+            let rendered = prompt.render(&mut |it| it.value_in(&Subject::Content(content.clone())).ok().flatten().unwrap_or_else(Json::null));
             prop_assert!(text.contains('$') || !text.is_ascii() || rendered == text);
         }
     }
@@ -244,7 +310,7 @@ proptest! {
         let holds = |when: &str| {
             let workflow = load_second(serde_json::json!({"when": when})).workflow?;
             let when = workflow.nodes[1].when.as_ref()?;
-            Some(when.holds(&vec![Some(Json::of(&subject)); when.subjects().len()]))
+            when.evaluate(&vec![Subject::Content(Json::of(&subject)); when.subjects().len()], &str::to_owned).holds.ok()
         };
         let both = [holds(&text), holds(&format!("not ({text})"))];
         // A bracket may be part of a value, and then pairs up with ours.

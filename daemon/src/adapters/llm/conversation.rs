@@ -57,7 +57,13 @@ pub(super) async fn hold(adapter: &LlmAdapter, call: &Call, settings: &LlmSettin
     let mut saved = VecDeque::new();
     for note in &call.context.saved {
         if let Note::Turn(turn) = note {
-            saved.extend(serde_json::from_str::<Turn>(call.host.fetch(turn.clone()).await?.raw()));
+            let turn = serde_json::from_str::<Turn>(call.host.fetch(turn.clone()).await?.raw());
+            saved.push_back(turn.map_err(|cause| {
+                Failure::new(
+                    FailureKind::Internal,
+                    format!("a stored turn of the conversation cannot be read: {cause}"),
+                )
+            })?);
         }
     }
     let fallbacks = settings.fallbacks.iter().filter(|_| !call.scope.options.no_fallback);
@@ -179,9 +185,6 @@ impl Conversation<'_> {
 
     fn conclude(self, completion: Completion) -> Reply {
         let partial = completion.stop.as_ref().is_some_and(StopReason::is_max_tokens);
-        if partial {
-            self.call.notice("the reply stopped at the token limit, and is marked partial");
-        }
         let mut metadata = json!({
             "requested_model": self.settings.model.written,
             "actual_model": self.models[self.model].written,
@@ -189,7 +192,16 @@ impl Conversation<'_> {
         });
         self.metadata.into_iter().for_each(|(key, value)| metadata[key] = value);
         let output = Output::new("llm_response", Json::of(&completion.text));
-        Reply::Outputs(vec![Output { partial, metadata: Some(Json::of(&metadata)), ..output }])
+        let outputs = vec![Output { partial, metadata: Some(Json::of(&metadata)), ..output }];
+        if partial && !self.settings.sets_token_limit() {
+            let message = "the reply was cut off at the model's token limit; ask for less, or set `config.max_tokens` \
+                           to raise the limit or to accept a reply that stops there";
+            return Reply::Refused(outputs, Failure::new(FailureKind::TokenLimit, message));
+        }
+        if partial {
+            self.call.notice("the reply stopped at the node's token limit, and is marked partial");
+        }
+        Reply::Outputs(outputs)
     }
 }
 

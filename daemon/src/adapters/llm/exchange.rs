@@ -10,10 +10,11 @@ use genai::{Client, Error, ServiceTarget, webc};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::pricing;
+use super::pricing::{self, Traffic};
 use crate::adapters::{Call, Scope};
+use crate::config::Config;
 use crate::http::{too_large, transport_failure};
-use crate::model::{Failure, FailureKind, Model, Note, Wire};
+use crate::model::{Cost, Failure, FailureKind, Json, Model, Note, Wire};
 
 pub(super) struct Completion {
     pub(super) text: String,
@@ -31,6 +32,11 @@ pub(super) struct Refusal {
 }
 
 impl Completion {
+    pub(super) fn cost(&self, model: &Model, request: &ChatRequest, config: &Config) -> Cost {
+        let traffic = || Traffic { sent: size_of(request), received: self.text.len() + size_of(&self.tool_use) };
+        pricing::cost_of(model, &self.usage, self.served_by.as_deref(), traffic, config)
+    }
+
     pub(super) fn checked(self) -> Result<Self, Failure> {
         let (kind, problem) = match &self.stop {
             Some(StopReason::ContentFilter(_)) => (FailureKind::Rejected, "the provider withheld the reply"),
@@ -55,13 +61,27 @@ impl Completion {
 struct Unfinished<'a> {
     call: &'a Call,
     model: &'a Model,
-    was_billed: bool,
+    sent: &'a ChatRequest,
+    /// How many bytes of its answer have come. `None` before the first piece, and after the last.
+    received: Option<usize>,
+}
+
+impl Unfinished<'_> {
+    fn add(&mut self, bytes: usize) {
+        *self.received.get_or_insert(0) += bytes;
+    }
+}
+
+fn size_of(value: &impl serde::Serialize) -> usize {
+    Json::of(value).raw().len()
 }
 
 impl Drop for Unfinished<'_> {
     fn drop(&mut self) {
-        if self.was_billed {
-            self.call.host.note(Note::Cost(pricing::cost_of(self.model, None, &self.call.scope.config)));
+        if let Some(received) = self.received {
+            let traffic = || Traffic { sent: size_of(self.sent), received };
+            let cost = pricing::cost_of(self.model, &Usage::default(), None, traffic, &self.call.scope.config);
+            self.call.host.note(Note::Cost(cost));
         }
     }
 }
@@ -70,12 +90,13 @@ pub(super) async fn send(
     client: &Client,
     model: &Model,
     target: &ServiceTarget,
-    request: ChatRequest,
+    sent: &ChatRequest,
     mut options: ChatOptions,
     stream: bool,
     call: &Call,
 ) -> Result<Completion, Refusal> {
     let refused = |error: Error| refusal(&error, &call.scope);
+    let request = sent.clone();
     let request =
         if model.provider.wire == Wire::Ollama { super::request::with_one_result_a_message(request) } else { request };
     if !stream {
@@ -116,7 +137,7 @@ pub(super) async fn send(
         });
     }
     let mut events = client.exec_chat_stream(target.clone(), request, Some(&options)).await.map_err(refused)?.stream;
-    let mut unfinished = Unfinished { call, model, was_billed: false };
+    let mut unfinished = Unfinished { call, model, sent, received: None };
     // These wires have no closing message, so genai reports an end even when the connection was cut.
     let needs_stop_reason = matches!(
         target.model.adapter_kind,
@@ -134,12 +155,12 @@ pub(super) async fn send(
                 break Refusal::of(Failure { kind: FailureKind::Config, ..too_large(max_bytes) });
             }
             Some(Ok(ChatStreamEvent::Chunk(chunk))) => {
-                unfinished.was_billed = true;
+                unfinished.add(chunk.content.len());
                 call.host.token(&chunk.content);
                 text.push_str(&chunk.content);
             }
             Some(Ok(ChatStreamEvent::End(mut end))) if end.captured_stop_reason.is_some() || !needs_stop_reason => {
-                unfinished.was_billed = false;
+                unfinished.received = None;
                 let (stop, usage) = (end.captured_stop_reason.take(), end.captured_usage.take().unwrap_or_default());
                 return Ok(Completion {
                     text,
@@ -152,8 +173,12 @@ pub(super) async fn send(
             Some(Ok(ChatStreamEvent::End(_))) | None => {
                 break Refusal::of(Failure::new(FailureKind::BadReply, "the reply broke off before its end"));
             }
-            Some(Ok(ChatStreamEvent::ReasoningChunk(_) | ChatStreamEvent::ToolCallChunk(_))) => {
-                unfinished.was_billed = true;
+            Some(Ok(ChatStreamEvent::ReasoningChunk(chunk))) => {
+                unfinished.add(chunk.content.len());
+                call.host.progress();
+            }
+            Some(Ok(ChatStreamEvent::ToolCallChunk(_))) => {
+                unfinished.add(1);
                 call.host.progress();
             }
             Some(Ok(_)) => {}

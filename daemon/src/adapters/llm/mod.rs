@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use genai::chat::{ChatMessage, ChatRequest};
 
 use self::exchange::{Completion, Refusal};
-pub(super) use self::pricing::{Tokens, cost_of_reported};
+pub(super) use self::pricing::{Tokens, cost_of_reported, has_price};
 pub(crate) use self::pricing::{cost_of_tokens, estimate_cost};
 use super::tools::Tools;
 use super::{Adapter, Call, Health, Reply, Scope};
@@ -94,18 +94,17 @@ impl LlmAdapter {
             loop {
                 call.host.may_spend()?;
                 let options = request::options(&target, sampling);
-                let refusal =
-                    match exchange::send(&client, model, &target, request.clone(), options, stream, call).await {
-                        Ok(completion) => {
-                            call.host.note(Note::Cost(pricing::cost_of(model, Some(&completion), &call.scope.config)));
-                            return completion.checked();
-                        }
-                        Err(refusal) => refusal,
-                    };
+                let refusal = match exchange::send(&client, model, &target, request, options, stream, call).await {
+                    Ok(completion) => {
+                        call.host.note(Note::Cost(completion.cost(model, request, &call.scope.config)));
+                        return completion.checked();
+                    }
+                    Err(refusal) => refusal,
+                };
                 let Refusal { failure, retry_after } = refusal;
                 call.host.may_spend()?;
                 let remedy = if let Some(change) = request::drop_refused_setting(sampling, &failure)
-                    .or_else(|| request::drop_refused_parts(request, &failure))
+                    .or_else(|| request::drop_refused_reasoning(request, &failure))
                 {
                     change
                 } else if stream && matches!(failure.kind, FailureKind::BadReply | FailureKind::Rejected) {

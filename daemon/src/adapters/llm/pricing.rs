@@ -3,7 +3,6 @@
 use genai_prices::{PriceRequest, Usage, UsageKey};
 use serde::Deserialize;
 
-use super::exchange::Completion;
 use crate::config::{Config, Price};
 use crate::model::{Cost, CostSource, Model, rounded};
 
@@ -25,11 +24,35 @@ impl Tokens {
     }
 }
 
-/// `None` stands for a call that was billed but reported no usage.
-pub(super) fn cost_of(model: &Model, completion: Option<&Completion>, config: &Config) -> Cost {
-    let tokens = completion.and_then(|completion| tokens_of(&completion.usage));
-    let served_by = completion.and_then(|completion| completion.served_by.as_deref());
-    cost(Some(model.written.clone()), tokens, |tokens| price(model, served_by, tokens, config))
+/// The bytes that went to a model and came back, from which to estimate a call that reported no usage.
+pub(super) struct Traffic {
+    pub(super) sent: usize,
+    pub(super) received: usize,
+}
+
+/// `traffic` is measured only if the usage says nothing.
+pub(super) fn cost_of(
+    model: &Model,
+    usage: &genai::chat::Usage,
+    served_by: Option<&str>,
+    traffic: impl FnOnce() -> Traffic,
+    config: &Config,
+) -> Cost {
+    // Prose has about four, so the estimate errs on the high side.
+    const BYTES_PER_TOKEN: usize = 3;
+    let tokens = tokens_of(usage);
+    let mut cost = cost(Some(model.written.clone()), tokens, |tokens| price(model, served_by, tokens, config));
+    if tokens.is_none() {
+        let Traffic { sent, received } = traffic();
+        let [input, output] = [sent, received].map(|bytes| bytes.div_ceil(BYTES_PER_TOKEN) as u64);
+        let guessed = Tokens { input, output, cache_read: 0, cache_write: 0 };
+        cost.estimate = price(model, served_by, guessed, config).map(rounded);
+    }
+    cost
+}
+
+pub(crate) fn has_price(model: &Model, config: &Config) -> bool {
+    price(model, None, Tokens { input: 1, output: 1, cache_read: 0, cache_write: 0 }, config).is_some()
 }
 
 /// A call that a framework made. It may know its model by a name that says nothing of the provider.

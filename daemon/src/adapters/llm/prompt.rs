@@ -4,11 +4,12 @@ use base64::Engine;
 use genai::chat::{Binary, ChatMessage, ChatRequest};
 
 use crate::adapters::{Call, InputArtifact};
-use crate::model::{BinaryEnvelope, Failure, Message};
+use crate::model::{BinaryEnvelope, Failure, Gathered, Message};
 
 pub(super) fn messages(call: &Call) -> Vec<Message> {
     let describe = |artifact: &InputArtifact, is_fed: bool| {
-        let (producer, content) = (call.producer_of(artifact), artifact.content.text());
+        let content = Gathered::without_repetition(&artifact.content);
+        let (producer, content) = (call.producer_of(artifact), content.text());
         if let Some(BinaryEnvelope { mime, size, sha256, .. }) = BinaryEnvelope::of(&artifact.content) {
             return format!("\n[{mime}, {size} bytes, sha256 {}, from {producer}]", &sha256[..12]);
         }
@@ -51,6 +52,8 @@ pub(super) async fn request(call: &Call, messages: Vec<Message>) -> Result<ChatR
         if let Some(last) = messages.last_mut().filter(|_| mime.starts_with("image/") && !mime.contains("svg")) {
             let encoded = base64::engine::general_purpose::STANDARD.encode(call.host.read_blob(sha256).await?);
             last.content.push(Binary::from_base64(mime, encoded, None));
+        } else {
+            call.host.warn(&format!("the model is told of a file of type {mime}, and cannot read it"));
         }
     }
     Ok(ChatRequest::new(messages))

@@ -84,8 +84,8 @@ pub(super) fn drop_refused_setting(sampling: &mut Sampling, failure: &Failure) -
     Some(format!("asking again without `{refused}`"))
 }
 
-/// No list says which models can see, or take their own reasoning back. So both are sent until they are refused.
-pub(super) fn drop_refused_parts(request: &mut ChatRequest, failure: &Failure) -> Option<String> {
+/// No list says which models take their own reasoning back, so it is sent until it is refused.
+pub(super) fn drop_refused_reasoning(request: &mut ChatRequest, failure: &Failure) -> Option<String> {
     let message = failure.message.to_lowercase();
     let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
     let is_unsupported = says(&[
@@ -96,8 +96,6 @@ pub(super) fn drop_refused_parts(request: &mut ChatRequest, failure: &Failure) -
         "not enabled",
         "not permitted",
         "unknown variant",
-        "not a multimodal",
-        "no endpoints",
     ]);
     if is_unsupported
         && says(&["reasoning_content"])
@@ -105,10 +103,7 @@ pub(super) fn drop_refused_parts(request: &mut ChatRequest, failure: &Failure) -
     {
         return Some("asking again without its earlier reasoning".into());
     }
-    let means_images =
-        is_unsupported && says(&["image", "vision", "multimodal"]) || says(&["content must be a string"]);
-    (means_images && drop_parts(request, |part| matches!(part, ContentPart::Binary(_))))
-        .then(|| "asking again without the images, which the model will not see".into())
+    None
 }
 
 /// One provider's reasoning and signatures mean nothing to another.

@@ -116,6 +116,7 @@ impl From<DeclaredCost> for Cost {
             currency: Some(currency).filter(|currency| currency != "USD"),
             unit: Some(unit),
             cached_tokens: None,
+            estimate: None,
             model,
             prompt_tokens,
             completion_tokens,

@@ -1,6 +1,6 @@
 //! Where a run's Python runs. Runs share a worker only when all of this is equal.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::model::{Failure, FailureKind};
@@ -53,6 +53,14 @@ impl Site {
             .iter()
             .flat_map(|folder| [format!("{module}.py"), format!("{module}/__init__.py")].map(|file| folder.join(file)));
         files.find(|file| file.is_file())
+    }
+
+    /// The name by which a file would be imported from the nearest folder that modules are looked for in.
+    pub(crate) fn module_name_of(&self, file: &Path) -> Option<String> {
+        let inside = self.folders.iter().filter_map(|folder| file.strip_prefix(folder).ok());
+        let inside = inside.min_by_key(|inside| inside.components().count())?.to_str()?;
+        let module = inside.strip_suffix(".py")?;
+        Some(module.strip_suffix("/__init__").unwrap_or(module).replace('/', "."))
     }
 
     /// The command that installs a package for this interpreter.

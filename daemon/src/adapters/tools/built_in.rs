@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use super::files::Root;
+use super::trusted::why_protected;
 use super::{Handler, Offer, Outcome, Toolbox, calculator, shell, web};
 use crate::model::Json;
 use crate::workflow::BuiltIn;
@@ -73,11 +74,24 @@ impl Toolbox<'_> {
                 match tool {
                     BuiltIn::ShellCommand => shell::run(&first, &root, &scope.env).await,
                     BuiltIn::ReadFile => off_thread(move || root.read(&first)).await,
-                    BuiltIn::WriteFile => off_thread(move || root.write(&first, &second)).await,
+                    BuiltIn::WriteFile => self.write_file(root, first, second).await,
                     _ => off_thread(move || root.list(&first)).await,
                 }
             }
         }
+    }
+
+    async fn write_file(&self, root: Root, written: String, content: String) -> Outcome {
+        // A workspace is a copy, from which Binex runs nothing.
+        let is_project = self.call.workspace.is_none();
+        let (scope, host) = (self.call.scope.clone(), self.call.host.clone());
+        off_thread(move || {
+            if is_project && let Some(what) = why_protected(&root.resolve(&written)?, &root.path, &scope, &*host) {
+                return Err(format!("`{written}` is {what}, and may not be written"));
+            }
+            root.write(&written, &content)
+        })
+        .await
     }
 }
 

@@ -6,6 +6,7 @@ mod files;
 mod math;
 mod mcp;
 mod shell;
+mod trusted;
 mod web;
 
 use std::collections::HashMap;
@@ -184,7 +185,11 @@ impl<'a> Toolbox<'a> {
     }
 
     fn answer_for(&self, round: usize, position: usize) -> Option<&Answer> {
-        self.call.answer.as_ref().filter(|_| self.call.continuation == Some(Json::of(&(round, position))))
+        let answer = self.call.answer.as_ref()?;
+        // An approved call may have been made before the restart, so a second one needs a second approval.
+        let is_used = self.call.context.is_answer_carried && matches!(answer, Answer::Decision { approved: true, .. });
+        let is_for_this = self.call.continuation == Some(Json::of(&(round, position)));
+        (is_for_this && !is_used).then_some(answer)
     }
 
     async fn settle(&self, round: usize, position: usize, wish: &Wish) -> Result<ToolResponse, Failure> {

@@ -24,6 +24,7 @@ fn text_of(shapes: &[Shape], concurrency: usize) -> String {
             "back_edge": back.as_ref().map(edge),
             "foreach": list.as_ref().and_then(earlier),
             "max_parallel": 2,
+            "on_item_failure": "continue",
         });
         format!("  n{index}: {keys}\n")
     };

@@ -13,7 +13,7 @@ use crate::workflow::Workflow;
 struct NoCaps;
 
 impl SharedSlots for NoCaps {
-    fn try_take(&mut self, _: &str, _: NodeIndex) -> bool {
+    fn try_take(&mut self, _: &Agent, _: NodeIndex) -> bool {
         true
     }
 }
@@ -56,8 +56,10 @@ impl Rig {
                     self.jobs.retain(|job| job.attempt.node != node);
                     self.timers.retain(|timer| !matches!(timer, Input::BackoffOver(waiting) if *waiting == node));
                 }
-                Effect::Recall(_) => {}
-                Effect::Fetch(node, _) => self.timers.push(Input::Fetched(node, Ok(vec![Some(Json::of("large"))]))),
+                Effect::Recall(_) | Effect::WatchQuestion(..) => {}
+                Effect::Fetch(node, _) => {
+                    self.timers.push(Input::Fetched(node, Ok(vec![Subject::Content(Json::of("large"))])))
+                }
                 Effect::Later(_, input) => self.timers.push(input),
             }
         }
@@ -123,16 +125,24 @@ impl Rig {
         let name = |node: NodeIndex| &self.state().nodes[node].plan.id;
         let tell = |Event(_, change)| {
             Some(match change {
-                Change::Planned(_) | Change::Noted { .. } | Change::CarriedOver(_) | Change::LoopResumed { .. } => {
+                Change::Planned(_)
+                | Change::Noted { .. }
+                | Change::CarriedOver(_)
+                | Change::LoopResumed { .. }
+                | Change::Continued { .. }
+                | Change::Restored
+                | Change::ResumedAfterRestore
+                | Change::EndedOnRejection => {
                     return None;
                 }
                 Change::Repeated { by, .. } => format!("{} goes back", name(by)),
                 Change::Reused { node, .. } => format!("{} reused", name(node)),
                 Change::AttemptStarted { node, .. } => format!("{} started", name(node)),
                 Change::AttemptFailed { node, .. } => format!("{} will retry", name(node)),
-                Change::AttemptInterrupted { node, held } => format!("{} interrupted, held: {held}", name(node)),
+                Change::AttemptInterrupted { node, held, .. } => format!("{} interrupted, held: {held}", name(node)),
                 Change::Released { node } => format!("{} released", name(node)),
                 Change::Asked { node, .. } => format!("{} asked", name(node)),
+                Change::QuestionWithdrawn { node } => format!("{} asks no more", name(node)),
                 Change::Answered { node, answer, .. } => format!("{} answered {}", name(node), answer.text()),
                 Change::NodeEnded { node, ending } => match ending {
                     Ending::Completed(_) => format!("{} completed", name(node)),

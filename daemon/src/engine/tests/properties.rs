@@ -66,7 +66,9 @@ pub(super) fn play_with(text: &str, choices: &[(Index, bool)], finish: impl Fn(&
         }
         let open = (0..rig.state().questions.len()).filter(|&question| rig.state().is_open(question));
         let mut for_a_person: Vec<_> = open.map(|question| answered(question, "true")).collect();
-        for_a_person.extend(rig.state().nodes.iter().any(|node| node.phase == Phase::Held).then_some(Input::Release));
+        for_a_person.extend(
+            rig.state().nodes.iter().any(|node| matches!(node.phase, Phase::Held { .. })).then_some(Input::Release),
+        );
         let (jobs, timers) = (rig.jobs.len(), rig.timers.len());
         let status = rig.state().progress.status;
         assert_eq!(status == RunStatus::Running, jobs + timers > 0, "a run is `running` just when it has work");
@@ -180,7 +182,7 @@ proptest! {
     ) {
         let old = play(&text_of(&shapes, ""), &shapes, &[]);
         let (node, nodes) = (chosen.index(shapes.len()), &old.workflow.nodes);
-        let rest = Fork::Rest { from: node..node + 1, counts_code: false, carries_spend: false };
+        let rest = Fork::Resume { from: node..node + 1 };
         let fork = only.map_or(rest, |only| Fork::From { nodes: node..node + 1, only, allow_drift: false });
         let describe = |node: &crate::workflow::Node| (node.uri.clone(), Default::default());
         let mut ledger = Machine::plan(RunId::from_bytes([9; 6]), &old.workflow, describe, Timestamp(0));

@@ -47,7 +47,7 @@ pub(crate) struct RouteReply {
     pub(crate) error_kind: Option<FailureKind>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) artifacts: Option<Vec<WireArtifact>>,
-    pub(crate) cost: Option<f64>,
+    pub(crate) cost: serde_json::Value,
     pub(crate) routed_to: Option<String>,
     pub(crate) endpoint: Option<String>,
     pub(crate) attempts: usize,
