@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use binex_proto::{Error, Result, is_base_variable};
+use binex_proto::{Diagnostic, Error, Result, Severity, is_base_variable};
 
 use super::{Project, dotenv};
 use crate::document::read_text;
 
 const MAX_DOTENV_BYTES: u64 = 1 << 20;
+const MAX_WARNINGS_PER_FILE: usize = 20;
 
 pub(crate) type Variables = BTreeMap<String, String>;
 
@@ -53,19 +54,32 @@ impl Environments {
     }
 
     pub(crate) fn assemble(&self, project: &Project, client: &Variables) -> Result<Environment> {
+        self.assemble_with_warnings(project, client).map(|(environment, _)| environment)
+    }
+
+    /// The warnings are about what the `.env` files seem meant to set, and do not.
+    pub(crate) fn assemble_with_warnings(
+        &self,
+        project: &Project,
+        client: &Variables,
+    ) -> Result<(Environment, Vec<Diagnostic>)> {
         if client.contains_key("PATH") && crate::lock(&self.base).is_none() {
             self.set_base(client)?;
         }
-        let mut variables = client.clone();
-        // `.env` is also a common name for a virtual environment's folder.
-        let project_dotenv = project.folders().map(|folder| folder.join(".env")).find(|path| path.is_file());
-        for path in project_dotenv.iter().chain(Some(&self.home_dotenv).filter(|path| path.is_file())) {
-            dotenv::load(&read_text(path, MAX_DOTENV_BYTES)?, &mut variables).map_err(|(line, problem)| {
-                Error::invalid(format!("{}:{line}: {problem}", path.display()))
-                    .with_hint("write each variable as NAME=value or NAME=\"value\"")
-            })?;
-        }
         let base = crate::lock(&self.base).clone().unwrap_or_else(|| base_of(std::env::vars()));
+        let (mut variables, mut warnings) = (client.clone(), Vec::new());
+        let project_dotenv = project.folders().find_map(|folder| usable(folder.join(".env"), &mut warnings));
+        for path in [project_dotenv, usable(self.home_dotenv.clone(), &mut warnings)].into_iter().flatten() {
+            let lost = dotenv::load(&read_text(&path, MAX_DOTENV_BYTES)?, &mut variables, &base);
+            for dotenv::Lost { first_line, last_line, reason } in lost.into_iter().take(MAX_WARNINGS_PER_FILE) {
+                let message = if first_line == last_line {
+                    format!("this line sets no usable variable, since {reason}")
+                } else {
+                    format!("lines {first_line} to {last_line} are read as one that sets nothing, since {reason}")
+                };
+                warnings.push(warning(&path, first_line, message, "write NAME=value or NAME=\"value\""));
+            }
+        }
         for (name, value) in base {
             match variables.get_mut(&name) {
                 Some(path) if name == "PATH" => extend_path(path, &value),
@@ -73,7 +87,33 @@ impl Environments {
                 None => _ = variables.insert(name, value),
             }
         }
-        Ok(Environment(variables))
+        Ok((Environment(variables), warnings))
+    }
+}
+
+/// The path, if there is a file to read. `.env` is also a common name for a virtual environment's folder.
+fn usable(path: PathBuf, warnings: &mut Vec<Diagnostic>) -> Option<PathBuf> {
+    path.symlink_metadata().ok()?;
+    if path.is_file() {
+        return Some(path);
+    }
+    if !path.is_dir() {
+        let message = "this is ignored, since it is a broken link, a pipe or a device".to_owned();
+        warnings.push(warning(&path, 1, message, "make it a file, or a link to one"));
+    }
+    None
+}
+
+/// It shows no source, which may be a secret.
+fn warning(path: &Path, line: usize, message: String, hint: &str) -> Diagnostic {
+    Diagnostic {
+        severity: Severity::Warning.into(),
+        rendered: format!("warning: {}:{line}: {message}\nhint: {hint}", path.display()),
+        message,
+        file: path.to_string_lossy().into_owned(),
+        line: line as u32,
+        column: 1,
+        hint: Some(hint.to_owned()),
     }
 }
 
