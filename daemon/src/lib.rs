@@ -8,6 +8,7 @@ mod document;
 mod engine;
 mod files;
 mod gateway;
+mod home_watch;
 mod http;
 mod logging;
 mod model;

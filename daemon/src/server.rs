@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api;
 use crate::config::ConfigFile;
+use crate::home_watch::{OwnFile, until_one_is_gone};
 use crate::runtime::Runtime;
 use crate::service::Service;
 use crate::store::{self, Store};
@@ -27,6 +28,14 @@ const DEFAULT_HTTP_PORT: u16 = 8421;
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 /// For the last replies to reach their clients.
 const FAREWELL: Duration = Duration::from_millis(500);
+/// The systemd unit does not restart the daemon after this exit code, since that would make a new home.
+const EXIT_HOME_GONE: u8 = 3;
+
+/// Why the daemon has ended, if not by an error.
+enum Ending {
+    Done,
+    HomeGone,
+}
 
 /// The Binex daemon. It runs in the foreground, and keeps its data in $BINEX_HOME (default ~/.binex).
 #[derive(Parser)]
@@ -51,7 +60,7 @@ pub fn main() -> ExitCode {
         if let Some(backup) = restore {
             let saved = store::restore(home.path(), &backup).map_err(|error| Error::invalid(error.into_cause()))?;
             saved.iter().for_each(|path| println!("{}", path.display()));
-            return Ok(());
+            return Ok(Ending::Done);
         }
         crate::logging::start(&home, detached);
         let tokio = tokio::runtime::Runtime::new().map_err(|cause| Error::internal(cause.to_string()))?;
@@ -66,7 +75,8 @@ pub fn main() -> ExitCode {
         })
     });
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(Ending::Done) => ExitCode::SUCCESS,
+        Ok(Ending::HomeGone) => ExitCode::from(EXIT_HOME_GONE),
         Err(error) => {
             eprintln!("Error: {error}");
             ExitCode::FAILURE
@@ -74,8 +84,9 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn serve(home: Home) -> Result<()> {
+async fn serve(home: Home) -> Result<Ending> {
     let unusable = |cause| home.unusable(&cause);
+    let lock = OwnFile::open(home.lock_file()).map_err(unusable)?;
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate()).map_err(unusable)?, signal(SignalKind::interrupt()).map_err(unusable)?);
     raise_file_limit();
@@ -84,11 +95,13 @@ async fn serve(home: Home) -> Result<()> {
     let port = tcp.local_addr().map_err(unusable)?.port();
     let token = crate::files::read_or_create_secret(&home.path().join("token")).map_err(unusable)?;
     let runtime = Runtime::new(home.path(), Store::open(home.path())?, config);
+    let store = OwnFile::open(home.path().join("store")).map_err(unusable)?;
     let (stop_requested, closing) = (CancellationToken::new(), CancellationToken::new());
     let service = Service::new(runtime.clone(), &home, format!("http://127.0.0.1:{port}"), stop_requested.clone());
     runtime.recover()?;
     tokio::spawn(service.clone().keep_schedules());
     let on_socket = axum::serve(bind_socket(&home).map_err(unusable)?, api::socket_router(service.clone()));
+    let socket = OwnFile::bound(home.socket()).map_err(unusable)?;
     let on_socket = on_socket.with_graceful_shutdown(closing.clone().cancelled_owned());
     let on_tcp = axum::serve(tcp, api::tcp_router(service, token, port));
     let on_tcp = on_tcp.with_graceful_shutdown(closing.clone().cancelled_owned());
@@ -97,28 +110,44 @@ async fn serve(home: Home) -> Result<()> {
 
     let _ = sd_notify::notify(&[NotifyState::Ready]);
     let mut store_failure = runtime.store.failure();
+    let (home_files, all_files) = ([&lock, &store], [&lock, &store, &socket]);
+    let is_home_gone = || home_files.iter().any(|file| file.is_gone());
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         () = stop_requested.cancelled() => {}
         _ = store_failure.changed() => {}
+        () = until_one_is_gone(&all_files) => {}
     }
-    if store_failure.borrow().is_none() {
+    if store_failure.borrow().is_none() && !is_home_gone() {
         tracing::info!("draining");
         let _ = sd_notify::notify(&[NotifyState::Stopping]);
         tokio::select! {
             () = runtime.drain() => {}
             _ = interrupt.recv() => {}
+            () = until_one_is_gone(&home_files) => {}
         }
     }
-    let _ = std::fs::remove_file(home.socket());
+    // Calls in flight get no time to finish, since their output would go to a home that is not this daemon's.
+    if is_home_gone() {
+        tracing::error!("stopping at once: the home {} has been deleted, moved or replaced", home.path().display());
+        return Ok(Ending::HomeGone);
+    }
+    let is_socket_gone = socket.is_gone();
+    if !is_socket_gone {
+        let _ = std::fs::remove_file(home.socket());
+    }
     closing.cancel();
     let _ = tokio::time::timeout(FAREWELL, servers).await;
-    let failure = store_failure.borrow().clone();
-    failure.map_or(Ok(()), |failure| {
-        Err(Error::from(failure)
-            .with_hint("free some disk space: runs carry on from their last step at the next start"))
-    })
+    if let Some(failure) = store_failure.borrow().clone() {
+        return Err(Error::from(failure)
+            .with_hint("free some disk space: runs carry on from their last step at the next start"));
+    }
+    if is_socket_gone {
+        return Err(Error::unavailable(format!("{} has been removed", home.socket().display()))
+            .with_hint("any `binex` command starts the daemon again, and its runs carry on"));
+    }
+    Ok(Ending::Done)
 }
 
 fn take_home(home: &Home) -> Result<File> {

@@ -16,8 +16,10 @@ use crate::{Caller, Error, Home, Result, ServiceUnit, VERSION, VERSION_HEADER, i
 
 /// Long enough for an earlier daemon to finish draining, and for a large store to open.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
-/// If a service has not taken the home by then, the client starts the daemon, and so learns what is wrong.
-const SERVICE_TIMEOUT: Duration = Duration::from_secs(12);
+/// How long a service that has been started may take to hold the home. launchd leaves ten seconds between starts.
+const SERVICE_TIMEOUT: Duration = Duration::from_secs(15);
+/// A manager ignores a start while it has not yet seen the last daemon end, so it is asked again.
+const SERVICE_RETRY: Duration = Duration::from_secs(1);
 /// The settings of the daemon itself.
 pub const DAEMON_VARIABLES: &[&str] = &["BINEX_HTTP_PORT", "BINEX_LOG", "BINEX_LOG_FORMAT"];
 
@@ -64,34 +66,64 @@ fn start(home: &Home) -> Result<UnixStream> {
     let turn = home.open_for_append("start.lock")?;
     turn.lock().map_err(unusable)?;
     let deadline = Instant::now() + START_TIMEOUT;
-    let timed_out = || Error::unavailable("binexd did not come up").with_hint(format!("see {}", home.log().display()));
-    let (mut started, mut service, mut service_due) = (None, ServiceUnit::of(home), None);
+    let log_start = home.log().metadata().map_or(0, |log| log.len());
+    let mut starter = match ServiceUnit::of(home) {
+        Some(unit) => Starter::Service { unit, first_asked: None, ask_at: Instant::now() },
+        None => Starter::Client(None),
+    };
     loop {
         if let Some(socket) = dial(home)? {
             // A client that outlives its daemon must collect it.
-            started.into_iter().for_each(|(mut daemon, _): (Child, _)| drop(std::thread::spawn(move || daemon.wait())));
+            if let Starter::Client(Some((mut daemon, _))) = starter {
+                std::thread::spawn(move || daemon.wait());
+            }
             return Ok(socket);
         }
-        // While the home is held, its daemon is on the way up or on the way down.
-        let is_awaited = started.is_some() || service_due.is_some_and(|due| Instant::now() < due);
-        if !is_awaited && home.daemon_lock()?.try_lock_shared().is_ok() {
-            if service.take().is_some_and(|service| service.start().is_ok()) {
-                service_due = Some(Instant::now() + SERVICE_TIMEOUT);
-            } else {
-                let log_start = home.log().metadata().map_or(0, |log| log.len());
-                started = Some((spawn(home)?, log_start));
+        match &mut starter {
+            Starter::Client(Some((daemon, log_start))) => {
+                if daemon.try_wait().map_err(unusable)?.is_some() {
+                    let failed = || Error::unavailable(format!("binexd could not start: {}", logged(home, *log_start)));
+                    return dial(home)?.ok_or_else(failed);
+                }
+            }
+            Starter::Client(spawned @ None) => {
+                if is_free(home)? {
+                    let log_start = home.log().metadata().map_or(0, |log| log.len());
+                    *spawned = Some((spawn(home)?, log_start));
+                }
+            }
+            Starter::Service { unit, first_asked, ask_at } => {
+                if Instant::now() >= *ask_at && is_free(home)? {
+                    if first_asked.get_or_insert_with(Instant::now).elapsed() > SERVICE_TIMEOUT {
+                        return Err(service_failed(home, unit, "it ended, or runs with another home", log_start));
+                    }
+                    unit.start().map_err(|error| service_failed(home, unit, &error.message, log_start))?;
+                    *ask_at = Instant::now() + SERVICE_RETRY;
+                }
             }
         }
-        if let Some((daemon, log_start)) = &mut started
-            && daemon.try_wait().map_err(unusable)?.is_some()
-        {
-            return dial(home)?.ok_or_else(|| failed_to_start(home, *log_start));
-        }
         if Instant::now() > deadline {
-            return Err(timed_out());
+            return Err(Error::unavailable("binexd did not come up").with_hint(format!("see {}", home.log().display())));
         }
         std::thread::sleep(Duration::from_millis(1));
     }
+}
+
+/// Who starts the daemon. Where there is a service the client never does: nothing would restart that daemon, and it
+/// would keep the service from starting.
+enum Starter {
+    /// Once it has: the process, and where its part of the log begins.
+    Client(Option<(Child, u64)>),
+    Service {
+        unit: ServiceUnit,
+        first_asked: Option<Instant>,
+        ask_at: Instant,
+    },
+}
+
+/// While the home is held, its daemon is on the way up or on the way down.
+fn is_free(home: &Home) -> Result<bool> {
+    Ok(home.daemon_lock()?.try_lock_shared().is_ok())
 }
 
 pub fn daemon_program() -> std::path::PathBuf {
@@ -120,11 +152,18 @@ fn spawn(home: &Home) -> Result<Child> {
         })
 }
 
-fn failed_to_start(home: &Home, log_start: u64) -> Error {
+fn service_failed(home: &Home, unit: &ServiceUnit, why: &str, log_start: u64) -> Error {
+    let message = format!("the service {} could not start: {why}\n{}", unit.name, logged(home, log_start));
+    Error::unavailable(message.trim_end())
+        .with_hint("mend that, or run `binex daemon uninstall` to have commands start the daemon themselves")
+}
+
+/// What has been added to the log since it had this length.
+fn logged(home: &Home, log_start: u64) -> String {
     let mut said = String::new();
     let _ = std::fs::File::open(home.log())
         .and_then(|mut log| log.seek(SeekFrom::Start(log_start)).and_then(|_| log.read_to_string(&mut said)));
-    Error::unavailable(format!("binexd could not start: {}", said.trim().trim_start_matches("Error: ")))
+    said.trim().trim_start_matches("Error: ").to_owned()
 }
 
 async fn speak_grpc(socket: UnixStream) -> Result<Client> {

@@ -41,8 +41,12 @@ impl Home {
     }
 
     /// The file that a daemon keeps locked for as long as it lives.
+    pub fn lock_file(&self) -> PathBuf {
+        self.0.join("binexd.lock")
+    }
+
     pub fn daemon_lock(&self) -> Result<File> {
-        self.open_for_append("binexd.lock")
+        self.open_for_append(self.lock_file())
     }
 
     pub fn open_for_append(&self, name: impl AsRef<Path>) -> Result<File> {

@@ -51,12 +51,32 @@ impl ServiceUnit {
 
     pub fn start(&self) -> Result<()> {
         match self.manager {
-            Manager::Systemd => self.tell(&["start", &self.name]),
+            Manager::Systemd => {
+                // systemd refuses a sixth start within ten seconds. That is for crash loops, so the count starts anew.
+                // This fails for a unit that is not loaded, which has no count.
+                let _ = self.tell(&["reset-failed", &self.name]);
+                self.tell(&["start", &self.name])
+            }
             Manager::Launchd => self.tell(&["kickstart", &format!("{}/{}", domain(), self.name)]),
         }
     }
 
+    /// The process that the manager is running for it, if any.
+    pub fn pid(&self) -> Result<Option<u32>> {
+        let (said, label) = match self.manager {
+            Manager::Systemd => (self.ask(&["show", "--property=MainPID", &self.name])?, "MainPID="),
+            Manager::Launchd => (self.ask(&["print", &format!("{}/{}", domain(), self.name)])?, "pid = "),
+        };
+        let pid = said.lines().find_map(|line| line.trim().strip_prefix(label)?.parse().ok());
+        Ok(pid.filter(|&pid| pid != 0))
+    }
+
     fn tell(&self, arguments: &[&str]) -> Result<()> {
+        self.ask(arguments).map(drop)
+    }
+
+    /// Runs the manager's command, and gives its output.
+    fn ask(&self, arguments: &[&str]) -> Result<String> {
         let (program, scope) = match self.manager {
             Manager::Systemd => ("systemctl", Some("--user")),
             Manager::Launchd => ("launchctl", None),
@@ -66,7 +86,9 @@ impl ServiceUnit {
         let mut command = Command::new(program);
         let said =
             match command.args(scope).args(arguments).env("XDG_RUNTIME_DIR", runtime).stdin(Stdio::null()).output() {
-                Ok(output) if output.status.success() => return Ok(()),
+                Ok(output) if output.status.success() => {
+                    return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+                }
                 Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
                 Err(cause) => cause.to_string(),
             };

@@ -2,9 +2,10 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Mock, Outcome, Runnable, World, assert_has};
+use crate::harness::{Mock, Outcome, Runnable, World, assert_has, eventually, signal};
 
 #[test]
 fn twenty_clients_at_once_share_one_daemon() {
@@ -27,6 +28,78 @@ fn start_status_and_stop() {
     world.program(env!("CARGO_BIN_EXE_binexd")).outcome().exits(1).says("another binexd is using");
     world.binex("daemon stop").exits(0);
     assert_eq!(world.daemon_pid(), None);
+}
+
+/// A daemon in the foreground, with a call in flight that never ends.
+fn busy_daemon(agent: &Mock) -> (World, std::process::Child) {
+    let world = World::with(&format!("nodes: {{held: {{agent: 'a2a://{}'}}}}", agent.url));
+    world.write("../home/config.yaml", "drain_seconds: 600");
+    let daemon = world.program(env!("CARGO_BIN_EXE_binexd")).spawn().unwrap();
+    eventually("it serves", || world.daemon_pid().is_some());
+    world.detach();
+    agent.await_call("held");
+    (world, daemon)
+}
+
+#[test]
+fn a_daemon_ends_when_its_home_or_its_store_is_deleted() {
+    for part in ["", "store"] {
+        let agent = Mock::agent();
+        let (world, daemon) = busy_daemon(&agent);
+        signal(daemon.id(), Signal::STOP);
+        std::fs::remove_dir_all(world.home.join(part)).unwrap();
+        signal(daemon.id(), Signal::CONT);
+        Outcome::of(daemon).exits(3).says("deleted, moved or replaced");
+        assert!(!world.home.join(part).exists());
+    }
+}
+
+#[test]
+fn a_daemon_whose_home_is_moved_leaves_the_next_one_alone_and_its_runs_carry_on() {
+    let agent = Mock::agent();
+    let (mut world, first) = busy_daemon(&agent);
+    // So that the second daemon is serving before the first one looks.
+    signal(first.id(), Signal::STOP);
+    let moved = world.home.with_file_name("moved");
+    std::fs::rename(&world.home, &moved).unwrap();
+    let second = world.json("daemon start")["pid"].clone();
+    signal(first.id(), Signal::CONT);
+    Outcome::of(first).exits(3);
+    assert_eq!(world.json("daemon stop")["pid"], second);
+
+    world.home = moved;
+    agent.release();
+    assert_eq!(world.json("wait latest")["status"], "completed");
+}
+
+#[test]
+fn a_daemon_whose_socket_is_deleted_finishes_its_calls_and_makes_way() {
+    let agent = Mock::agent();
+    let (world, daemon) = busy_daemon(&agent);
+    std::fs::remove_file(world.home.join("binexd.sock")).unwrap();
+    eventually("it drains", || world.read("../home/binexd.log").contains("draining"));
+    agent.release();
+    Outcome::of(daemon).exits(1).says("has been removed");
+    assert_eq!((&world.json("wait latest")["status"], agent.skills().len()), (&json!("completed"), 1));
+}
+
+#[test]
+fn a_dotenv_may_be_a_shell_script_and_a_lost_variable_is_told() {
+    let agent = Mock::agent();
+    let world = World::with(&format!("nodes: {{a: {{agent: 'a2a://{}', inputs: {{x: '${{env.DATA}}'}}}}}}", agent.url));
+    world.write(".env", "\u{feff}set -a\r\nNAME # note\r\nDATA=${HOME}/data\r\nset +a\r\n");
+    assert!(!world.binex("run w.yaml").exits(0).stderr.contains(".env"));
+    // A run with no shell, as from a schedule, knows HOME too.
+    let request = json!({"path": world.project.join("w.yaml"), "wait": true});
+    world.socket_client().post("http://localhost/v1/runs").json(&request).send().unwrap();
+    let given: Vec<_> = agent.seen_at("/execute").iter().map(|call| call.body["inputs"]["x"].clone()).collect();
+    assert_eq!(given, vec![json!(world.home.with_file_name("user/data")); 2]);
+
+    world.write(".env", "DATA=1\nMY_KEY: hunter2-hunter2");
+    for command in ["doctor", "validate w.yaml", "run w.yaml"] {
+        let told = world.binex(command).exits(0).says(".env:2: this line sets no usable variable");
+        assert!(!told.shown().contains("hunter2"));
+    }
 }
 
 #[test]

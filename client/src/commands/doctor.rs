@@ -1,5 +1,5 @@
 use binex_mcp_bridge::Host;
-use binex_proto::{Check, Empty, Error, Result, ServiceUnit};
+use binex_proto::{Check, Daemon, Empty, Error, Result, ServiceUnit};
 use clap::ValueEnum;
 use console::style;
 
@@ -39,12 +39,26 @@ async fn in_daemon(session: &Session) -> Result<Vec<Check>> {
     let mut daemon = session.daemon().await?;
     let (found, running) =
         (daemon.check_up(session.caller.clone()).await?.into_inner(), daemon.get_daemon(Empty {}).await?.into_inner());
-    let how = ServiceUnit::of(&session.home).map_or("started on demand".into(), |unit| format!("as {}", unit.name));
-    Ok([
-        vec![Check::ok("daemon", format!("binexd {}, pid {}, {how}", running.version, running.pid)).required()],
-        found.checks,
-    ]
-    .concat())
+    Ok([vec![check_daemon(&running, ServiceUnit::of(&session.home))], found.checks].concat())
+}
+
+fn check_daemon(running: &Daemon, service: Option<ServiceUnit>) -> Check {
+    let daemon = format!("binexd {}, pid {}", running.version, running.pid);
+    let Some(unit) = service else { return Check::ok("daemon", format!("{daemon}, started on demand")).required() };
+    match unit.pid() {
+        Ok(pid) if pid == Some(running.pid) => Check::ok("daemon", format!("{daemon}, as {}", unit.name)).required(),
+        Ok(_) => Check::warning(
+            "daemon",
+            format!("{daemon}, runs outside its service {}, so nothing would restart it", unit.name),
+            "`binex daemon restart`",
+        )
+        .required(),
+        Err(error) => Check::warning(
+            "daemon",
+            format!("{daemon}, may be running outside its service: {}", error.message),
+            "run `binex doctor` in a login session, or `binex daemon uninstall`",
+        ),
+    }
 }
 
 fn check_host(host: Host) -> Option<Check> {
