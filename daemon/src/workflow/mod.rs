@@ -5,6 +5,7 @@ mod api_keys;
 mod checks;
 mod child;
 mod condition;
+mod cron;
 mod definition;
 mod discover;
 mod flow;

@@ -20,15 +20,7 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     fn parse(written: &str, zone: TimeZone) -> Result<Self, String> {
-        let mut fields: Vec<_> = written.split_whitespace().collect();
-        match fields.len() {
-            // Seconds come last here, and first in croner.
-            6 => fields.rotate_right(1),
-            1 | 5 => {}
-            count => return Err(format!("it has {count} fields")),
-        }
-        let cron = fields.join(" ").replace("@midnight", "@daily").parse().map_err(|cause| format!("{cause}"))?;
-        let schedule = Self { written: written.trim().to_owned(), zone, cron };
+        let schedule = Self { written: written.trim().to_owned(), zone, cron: super::cron::parse(written)? };
         schedule.next_after(Timestamp(0)).map(|_| schedule).ok_or("that time never comes".into())
     }
 
@@ -101,15 +93,63 @@ mod tests {
         );
     }
 
+    /// The ticks are croniter's. 1 January 2026 is a Thursday.
+    #[test]
+    fn the_forms_of_croniter_work() {
+        for (cron, from, expected) in [
+            ("0/15 * * * *", "01-01T00:40", ["01-01T00:45", "01-01T01:00"]),
+            ("0 22-2 * * *", "01-01T01:30", ["01-01T02:00", "01-01T22:00"]),
+            ("0 22-4/3 * * *", "01-01T22:30", ["01-02T01:00", "01-02T04:00"]),
+            ("0 9 * * FRI-MON", "01-04T10:00", ["01-05T09:00", "01-09T09:00"]),
+            ("0 9 * * sat-sun", "01-03T10:00", ["01-04T09:00", "01-10T09:00"]),
+            ("0 9 * * 5-7", "01-03T10:00", ["01-04T09:00", "01-09T09:00"]),
+            ("0 9 * * 1/2", "01-01T00:00", ["01-02T09:00", "01-05T09:00"]),
+            ("0 0 1 nov-feb *", "01-15T00:00", ["02-01T00:00", "11-01T00:00"]),
+            ("0 0 30-L * *", "01-30T12:00", ["01-31T00:00", "03-30T00:00"]),
+            ("0 0 * * L5", "01-01T00:00", ["01-30T00:00", "02-27T00:00"]),
+            ("0 0 W15 * *", "01-20T00:00", ["02-16T00:00", "03-16T00:00"]),
+            ("0 0 1 * * 0 2026", "01-01T00:00", ["02-01T00:00", "03-01T00:00"]),
+            ("@midnight", "01-01T00:00", ["01-02T00:00", "01-03T00:00"]),
+        ] {
+            let whole = |time| format!("2026-{time}:00Z");
+            assert_eq!(ticks(cron, "UTC", &whole(from)), expected.map(whole), "{cron}");
+        }
+    }
+
+    #[test]
+    fn nonsense_is_refused() {
+        for cron in ["", "daily", "* * * *", "0/0 * * * *", "0 22-24 * * *", "0 0 0-5 * *", "0 0 * * 8-2", "0 0 30 2 *"]
+        {
+            assert!(Schedule::parse(cron, TimeZone::UTC).is_err(), "{cron}");
+        }
+    }
+
+    /// The times in UTC at which it fires within a day, when it is asked each minute as the scheduler asks it.
+    fn fired_in_paris(cron: &str, from: &str) -> Vec<String> {
+        const MINUTE: i64 = 60_000_000;
+        let schedule = Schedule::parse(cron, TimeZone::get("Europe/Paris").unwrap()).unwrap();
+        let start = from.parse::<jiff::Timestamp>().unwrap().as_microsecond();
+        let mut fired = Vec::new();
+        for since in (0..24 * 60).map(|minutes| start + minutes * MINUTE) {
+            let tick = schedule.next_after(Timestamp(since)).unwrap();
+            if tick.0 <= since + MINUTE {
+                fired.push(binex_proto::Timestamp::from(tick).instant().strftime("%H:%M").to_string());
+            }
+        }
+        fired
+    }
+
     #[test]
     fn a_time_that_comes_twice_or_not_at_all_fires_once() {
-        assert_eq!(
-            ticks("30 2 * * *", "Europe/Paris", "2026-10-24T12:00:00Z"),
-            ["2026-10-25T00:30:00Z", "2026-10-26T01:30:00Z"]
-        );
-        assert_eq!(
-            ticks("30 2 * * *", "Europe/Paris", "2026-03-28T12:00:00Z"),
-            ["2026-03-29T01:00:00Z", "2026-03-30T00:30:00Z"]
-        );
+        let (autumn, spring) = ("2026-10-24T20:00:30Z", "2026-03-28T20:00:30Z");
+        assert_eq!(fired_in_paris("30 2 * * *", autumn), ["00:30"]);
+        assert_eq!(fired_in_paris("30 2 * * *", spring), ["01:00"]);
+        for cron in ["30 2,14 * * *", "30 2-14/12 * * *", "30 2/12 * * *"] {
+            assert_eq!(fired_in_paris(cron, autumn), ["00:30", "13:30"], "{cron}");
+            assert_eq!(fired_in_paris(cron, spring), ["01:00", "12:30"], "{cron}");
+        }
+        for day in [autumn, spring] {
+            assert_eq!(fired_in_paris("0/30 * * * *", day).len(), 48);
+        }
     }
 }
