@@ -64,6 +64,10 @@ browse(async (page, errors) => {
   write("gateway.yaml", `agents: [{name: scout, endpoint: "${endpoint}", capabilities: [search], protocol: binex}]`);
   await follow("Gateway");
   await see("alive");
+  write("often.yaml", "name: often\nschedule: '* * * * * *'\nnodes: {ask: {agent: human://input}}");
+  await binex("scheduler", "add", "often.yaml");
+  await follow("Schedules");
+  await see(/Ticks are skipped until run_\w+ ends/);
   assert.deepEqual(errors, []);
   page.removeAllListeners("console");
   assert.equal((await visit(page, "run?id=run_000000000000")).status(), 404);

@@ -24,3 +24,18 @@ fn every_page_works_on_a_phone() {
 fn text_stays_text_and_other_origins_get_nothing() {
     browse("safety");
 }
+
+#[test]
+fn one_gesture_does_one_thing() {
+    browse("gestures");
+}
+
+#[test]
+fn a_form_sends_what_it_shows() {
+    browse("forms");
+}
+
+#[test]
+fn an_offline_evaluation_is_not_blessed_and_an_unknown_price_is_not_zero() {
+    browse("evals");
+}

@@ -58,10 +58,15 @@ pub(crate) async fn execute(session: &Session, command: Command) -> Result<u8> {
             ]
         };
         print::table(&["WORKFLOW", "SCHEDULE", "NEXT", "LAST RUN", "SKIPPED", "FILE"], schedules.iter().map(row));
-        schedules
-            .iter()
-            .filter_map(|it| Some((&it.path, it.problem.as_ref()?)))
-            .for_each(|(path, problem)| note!("warning: {}: {}", safe(path), safe(problem)));
+        for schedule in schedules {
+            if let Some(problem) = &schedule.problem {
+                note!("warning: {}: {}", safe(&schedule.path), safe(problem));
+            }
+            if let Some(run) = &schedule.blocked_by {
+                note!("warning: {}: ticks are skipped until {run} ends", safe(&schedule.path));
+                note!("hint: `binex status {run}` says what it needs, and `binex cancel {run}` ends it");
+            }
+        }
     });
     Ok(0)
 }

@@ -22,14 +22,22 @@ impl Service {
         let mut checks = vec![
             store.unwrap_or_else(|error| Check::warning("store", error.message, "`binex restore` a backup")).required(),
         ];
-        let env = self
-            .runtime
-            .config
-            .current()
-            .and_then(|_| self.runtime.environments.assemble(&project_around(&caller.cwd), &caller.env));
+        let env =
+            self.runtime.config.current().and_then(|_| {
+                self.runtime.environments.assemble_with_warnings(&project_around(&caller.cwd), &caller.env)
+            });
         match env {
-            Ok(env) => {
-                checks.push(Check::ok("settings", "config.yaml and .env can be read").required());
+            Ok((env, warnings)) => {
+                if warnings.is_empty() {
+                    checks.push(Check::ok("settings", "config.yaml and .env can be read").required());
+                }
+                for api::Diagnostic { file, line, message, hint, .. } in warnings {
+                    checks.push(Check::warning(
+                        "settings",
+                        format!("{file}:{line}: {message}"),
+                        hint.unwrap_or_default(),
+                    ));
+                }
                 checks.extend([
                     self.check_python(&caller, &env).await,
                     self.check_keys(&caller, &env).await?,
@@ -54,24 +62,41 @@ impl Service {
                 format!("`binex resume {id}`, or `binex cancel {id}`"),
             ));
         }
-        for api::ScheduledWorkflow { path, problem, skipped_ticks, .. } in
-            self.list_schedules(Default::default()).await?.schedules
-        {
-            checks.push(match (problem, skipped_ticks) {
-                (Some(problem), _) => Check::warning(
-                    "schedule",
-                    format!("{path}: {problem}"),
-                    "mend the file, or `binex scheduler remove` it",
-                ),
-                (None, 0) => Check::ok("schedule", path),
-                (None, count) => Check::warning(
-                    "schedule",
-                    format!("{path} has skipped {count} ticks, since its last run had not ended"),
-                    "answer or cancel that run, or schedule it less often",
-                ),
-            });
+        for schedule in self.list_schedules(Default::default()).await?.schedules {
+            checks.push(self.check_schedule(schedule).await?);
         }
         Ok(api::Checkup { checks })
+    }
+
+    /// A schedule that has stopped is an error, unless it waits for an answer that its workflow asks for.
+    async fn check_schedule(&self, schedule: api::ScheduledWorkflow) -> Result<Check> {
+        let api::ScheduledWorkflow { path, problem, skipped_ticks, blocked_by, .. } = schedule;
+        if let Some(run) = blocked_by {
+            let status = self.get_run(api::RunRef { run: run.clone(), caller: None }).await?.status();
+            let detail = format!("{path} has skipped {skipped_ticks} ticks, and skips all while {run} is");
+            if status == api::RunStatus::Interrupted {
+                let remedy = format!("`binex resume {run}`, or `binex cancel {run}`");
+                return Ok(Check::warning("schedule", format!("{detail} interrupted"), remedy).required());
+            }
+            if problem.is_none() {
+                let remedy = format!("`binex attach {run}` to answer it, or `binex cancel {run}`");
+                return Ok(Check::warning("schedule", format!("{detail} waiting"), remedy));
+            }
+        }
+        Ok(match (problem, skipped_ticks) {
+            (Some(problem), _) => Check::warning(
+                "schedule",
+                format!("{path}: {problem}"),
+                "mend that before its next tick, or `binex scheduler remove` it",
+            )
+            .required(),
+            (None, 0) => Check::ok("schedule", path),
+            (None, count) => Check::warning(
+                "schedule",
+                format!("{path} has skipped {count} ticks, since its last run had not ended"),
+                "schedule it less often, if its runs take longer than the time between ticks",
+            ),
+        })
     }
 
     async fn check_python(&self, caller: &api::Caller, env: &Environment) -> Check {

@@ -1,6 +1,6 @@
 //! Starts workflows at the times that they name. A tick is stored before its run starts, so none fires twice.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,13 +11,14 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::Service;
+use super::schedule_paths::{as_named, is_under, resolved};
 use super::start::Extras;
 use super::workflows::{self, Opening};
-use crate::model::{RunId, RunInfo, Timestamp, excerpt};
+use crate::model::{RunId, RunInfo, RunStatus, Timestamp, excerpt};
 use crate::project::Variables;
-use crate::runtime::Runtime;
+use crate::runtime::{LiveRun, Runtime};
 use crate::store::Shelf;
-use crate::workflow::{self, Purpose, Schedule};
+use crate::workflow::{self, Loaded, Purpose, Schedule};
 
 const RESCAN: Duration = Duration::from_secs(60);
 /// A tick that is older, as after a suspend, is missed and not made up.
@@ -34,6 +35,9 @@ struct Added {
 struct History {
     last_tick: Option<Timestamp>,
     last_run: Option<RunId>,
+    /// The file of the last run, to which the schedule's path may no longer lead.
+    #[serde(default)]
+    last_file: Option<PathBuf>,
     skipped: u32,
     problem: Option<String>,
 }
@@ -43,8 +47,8 @@ type Files = BTreeMap<PathBuf, Option<String>>;
 
 impl Service {
     pub(crate) async fn add_schedule(&self, request: api::ScheduleRequest) -> Result<api::ScheduleList> {
-        let (path, asked) = (path_of(&request), request.clone());
-        if path.parent().is_none() {
+        let (path, asked) = (as_named(&request), request.clone());
+        if resolved(&path).parent().is_none() {
             return Err(
                 Error::invalid("`path` must name a workflow or a folder of them").with_hint("give an absolute path")
             );
@@ -56,38 +60,50 @@ impl Service {
                 refuse_shell_variables(runtime, &path, shell)?;
                 read(runtime, &path, None)?;
             }
-            Ok::<_, Error>(
-                Shelf::Schedules.put(&path.to_string_lossy(), &Added { path: path.clone(), timezone: zone })?,
-            )
+            // It takes the place of any other path to the same file or folder.
+            let mut changes = Vec::new();
+            for earlier in runtime.store.all::<Added>(Shelf::Schedules)? {
+                if earlier.path != path && resolved(&earlier.path) == resolved(&path) {
+                    changes.push(Shelf::Schedules.remove(&earlier.path.to_string_lossy()));
+                }
+            }
+            changes.push(Shelf::Schedules.put(&path.to_string_lossy(), &Added { path: path.clone(), timezone: zone })?);
+            Ok::<_, Error>(changes)
         };
-        self.runtime.store.shelve(vec![self.runtime.blocking(check).await?]).await?;
+        self.runtime.store.shelve(self.runtime.blocking(check).await?).await?;
         self.schedules_changed.notify_one();
         self.list_schedules(request).await
     }
 
     pub(crate) async fn remove_schedule(&self, request: api::ScheduleRequest) -> Result<api::ScheduleList> {
-        let (path, added) = (path_of(&request), self.runtime.store.all::<Added>(Shelf::Schedules)?);
-        if !added.iter().any(|added| added.path == path) {
-            let hint = match added.iter().find(|added| path.starts_with(&added.path)) {
+        let (path, added) = (as_named(&request), self.runtime.store.all::<Added>(Shelf::Schedules)?);
+        let by_name = added.iter().find(|added| added.path == path);
+        let Some(found) = by_name.or_else(|| added.iter().find(|added| resolved(&added.path) == resolved(&path)))
+        else {
+            let hint = match added.iter().find(|added| is_under(&path, &added.path)) {
                 Some(folder) => format!("remove its folder {}, or its `schedule`", folder.path.display()),
                 None => "`binex scheduler list` shows what has been".to_owned(),
             };
             return Err(Error::not_found(format!("{} has not been added", path.display())).with_hint(hint));
-        }
-        self.runtime.store.shelve(vec![Shelf::Schedules.remove(&path.to_string_lossy())]).await?;
+        };
+        self.runtime.store.shelve(vec![Shelf::Schedules.remove(&found.path.to_string_lossy())]).await?;
         self.schedules_changed.notify_one();
         self.list_schedules(api::ScheduleRequest::default()).await
     }
 
     /// Under a path, workflows that have not been added are listed too.
     pub(crate) async fn list_schedules(&self, request: api::ScheduleRequest) -> Result<api::ScheduleList> {
-        let under = (!request.path.is_empty()).then(|| path_of(&request));
+        let under = (!request.path.is_empty()).then(|| as_named(&request));
         let list = move |runtime: &Runtime| {
             let mut active = added_files(runtime)?;
-            active.retain(|path, _| under.as_ref().is_none_or(|under| path.starts_with(under)));
-            let mut all: Files =
-                under.iter().flat_map(|under| files_in(runtime, under)).map(|path| (path, None)).collect();
-            all.extend(active.clone());
+            active.retain(|path, _| under.as_ref().is_none_or(|under| is_under(path, under)));
+            let mut all = active.clone();
+            let mut listed: HashSet<_> = active.keys().map(|path| resolved(path)).collect();
+            for path in under.iter().flat_map(|under| files_in(runtime, under)) {
+                if listed.insert(resolved(&path)) {
+                    all.insert(path, None);
+                }
+            }
             let describe = |(path, zone): (PathBuf, Option<String>)| {
                 let (history, is_active) = (history_of(runtime, &path)?, active.contains_key(&path));
                 let (found, from) = (
@@ -95,6 +111,9 @@ impl Service {
                     Timestamp::now().max(history.last_tick.unwrap_or_default()),
                 );
                 let schedule = found.as_ref().ok().map(|(_, schedule)| schedule);
+                let stopped = unended_run(runtime, &resolved(&path), &history).filter(|run| {
+                    matches!(run.committed().progress.status, RunStatus::Waiting | RunStatus::Interrupted)
+                });
                 Ok(api::ScheduledWorkflow {
                     name: found.as_ref().map(|(name, _)| name.clone()).unwrap_or_default(),
                     schedule: schedule.map(|it| it.written.clone()).unwrap_or_default(),
@@ -105,7 +124,7 @@ impl Service {
                     last_run_id: history.last_run.map(|run| run.to_string()),
                     last_tick: history.last_tick.map(Into::into),
                     skipped_ticks: history.skipped,
-                    blocked_by: None,
+                    blocked_by: stopped.filter(|_| is_active).map(|run| run.info().id.to_string()),
                     problem: found.err().map(|error| error.message).or(history.problem),
                 })
             };
@@ -122,14 +141,19 @@ impl Service {
                 files = self.runtime.blocking(added_files).await.unwrap_or(files);
                 scanned = Some(Instant::now());
             }
-            // Each file is read anew, so that an edit counts from its next tick on.
+            // Each file is read anew, so that an edit or a switched link counts from its next tick on.
             let listed = files.clone();
             let read_all = move |runtime: &Runtime| {
-                Vec::from_iter(
-                    listed
-                        .into_iter()
-                        .filter_map(|(path, zone)| Some((read(runtime, &path, zone.as_deref()).ok()?.1, path))),
-                )
+                let (mut schedules, mut seen) = (Vec::new(), HashSet::new());
+                for (path, zone) in listed {
+                    // A link may have come to lead to another scheduled file since the last scan.
+                    if seen.insert(resolved(&path))
+                        && let Ok((_, schedule)) = read(runtime, &path, zone.as_deref())
+                    {
+                        schedules.push((schedule, path));
+                    }
+                }
+                schedules
             };
             let schedules = self.runtime.blocking(read_all).await;
             let now = Timestamp::now();
@@ -162,18 +186,16 @@ impl Service {
         if history.last_tick.is_some_and(|last| tick <= last) {
             return Ok(());
         }
-        let is_busy = self.runtime.live_runs().iter().any(|run| {
-            let is_scheduled = run.info().source.as_deref() == Some(RunInfo::FROM_SCHEDULE);
-            is_scheduled
-                && run.info().workflow_path.as_deref() == Some(path)
-                && !run.committed().progress.status.is_final()
-        });
-        (history.last_tick, history.skipped) = (Some(tick), history.skipped + u32::from(is_busy));
-        store.remember(&history_key(path), &history).await?;
-        if is_busy {
-            return Ok(());
+        history.last_tick = Some(tick);
+        let file = resolved(path);
+        if let Some(run) = unended_run(&self.runtime, &file, &history) {
+            history.skipped += 1;
+            history.last_file = run.info().workflow_path.clone();
+            return Ok(store.remember(&history_key(path), &history).await?);
         }
-        let request = api::StartRunRequest { path: path.to_string_lossy().into_owned(), ..Default::default() };
+        history.last_file = Some(file.clone());
+        store.remember(&history_key(path), &history).await?;
+        let request = api::StartRunRequest { path: file.to_string_lossy().into_owned(), ..Default::default() };
         let outcome =
             self.launch(request, Extras { source: Some(RunInfo::FROM_SCHEDULE.into()), ..Extras::default() }).await;
         history.last_run = outcome.as_ref().map_or(history.last_run, |run| Some(run.info().id));
@@ -183,9 +205,14 @@ impl Service {
     }
 }
 
-fn path_of(request: &api::ScheduleRequest) -> PathBuf {
-    let path = Path::new("/").join(request.caller.as_ref().map_or("", |caller| &caller.cwd)).join(&request.path);
-    path.canonicalize().unwrap_or_else(|_| path.components().collect())
+/// The scheduled run that has to end before the next one may start. `file` is where the schedule's path leads now.
+fn unended_run(runtime: &Runtime, file: &Path, history: &History) -> Option<LiveRun> {
+    runtime.live_runs().into_iter().find(|run| {
+        let Some(its_file) = &run.info().workflow_path else { return false };
+        run.info().source.as_deref() == Some(RunInfo::FROM_SCHEDULE)
+            && (its_file == file || Some(its_file) == history.last_file.as_ref())
+            && !run.committed().progress.status.is_final()
+    })
 }
 
 fn history_key(path: &Path) -> String {
@@ -201,13 +228,18 @@ fn zone_named(name: &str) -> Result<TimeZone> {
         .map_err(|_| Error::invalid(format!("`{name}` is not a time zone")).with_hint("write it as Europe/Paris"))
 }
 
+/// A file that several paths lead to is there once.
 fn added_files(runtime: &Runtime) -> Result<Files> {
     let mut added: Vec<Added> = runtime.store.all(Shelf::Schedules)?;
-    // A file's own time zone wins over its folder's.
-    added.sort_by(|a, b| a.path.cmp(&b.path));
-    let files =
-        |Added { path, timezone }| files_in(runtime, &path).into_iter().map(move |file| (file, timezone.clone()));
-    Ok(added.into_iter().flat_map(files).collect())
+    // A file's own time zone wins over its folder's, and an inner folder's over an outer one's.
+    added.sort_by_cached_key(|added| resolved(&added.path));
+    let mut by_target = BTreeMap::new();
+    for Added { path, timezone } in added {
+        for file in files_in(runtime, &path) {
+            by_target.insert(resolved(&file), (file, timezone.clone()));
+        }
+    }
+    Ok(by_target.into_values().collect())
 }
 
 fn files_in(runtime: &Runtime, path: &Path) -> Vec<PathBuf> {
@@ -227,15 +259,28 @@ fn files_in(runtime: &Runtime, path: &Path) -> Vec<PathBuf> {
 /// The workflow's name and schedule, as a run without a client would load them.
 fn read(runtime: &Runtime, path: &Path, zone: Option<&str>) -> Result<(String, Schedule)> {
     let opening = Opening { needs_plugins: false, ..Opening::new(Purpose::Run) };
-    let (scope, _) =
-        workflows::open(runtime, Some(&path.to_string_lossy()), &api::Caller::default(), &Variables::new(), opening)?
-            .into_scope()?;
+    let opened =
+        workflows::open(runtime, Some(&path.to_string_lossy()), &api::Caller::default(), &Variables::new(), opening)?;
+    refuse_user_variables(&opened.loaded)?;
+    let (scope, _) = opened.into_scope()?;
     let mut schedule = scope.workflow.schedule.clone().ok_or_else(|| {
         Error::invalid(format!("{} has no `schedule`", path.display()))
             .with_hint("add one, such as `schedule: \"0 9 * * *\"`")
     })?;
     schedule.zone = zone.map_or(Ok(schedule.zone.clone()), zone_named)?;
     Ok((scope.quote(&scope.workflow.name), schedule))
+}
+
+/// The loader's own advice is to pass `--var`, which a schedule cannot have.
+fn refuse_user_variables(loaded: &Loaded) -> Result<()> {
+    let errors: Vec<_> = loaded.diagnostics.iter().filter(|found| found.severity() == api::Severity::Error).collect();
+    let mut needed: Vec<_> = loaded.user_vars.iter().map(|name| format!("`${{user.{name}}}`")).collect();
+    needed.retain(|reference| errors.iter().any(|error| error.message.contains(reference)));
+    if needed.is_empty() {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("the workflow needs {}, which a scheduled run is not given", needed.join(", ")))
+        .with_hint("write the value in the workflow, or use `${env.NAME}` and put NAME in the project's .env"))
 }
 
 fn refuse_shell_variables(runtime: &Runtime, path: &Path, env: Variables) -> Result<()> {

@@ -37,24 +37,19 @@ pub(super) async fn perform(visit: &Visit) -> Result<String> {
             id_of(service.resume_run(api::ResumeRequest { run, start: Some(start), ..Default::default() }).await?)
         }
         "replay" => {
-            let edited = |name: &str| {
-                visit
-                    .fields
-                    .get(name)
-                    .map(|_| visit.given(name).unwrap_or_default())
-                    .filter(|new| *new != visit.given(&format!("old_{name}")).unwrap_or_default())
-            };
+            // An empty prompt is a prompt too.
+            let shown = |name: &str| visit.fields.contains_key(name).then(|| visit.given(name).unwrap_or_default());
             let (from, only) = (visit.given("node"), visit.given("onward").is_none());
             let request = api::ReplayRequest {
                 run,
                 from,
                 only,
-                model: edited("model"),
-                prompt: edited("prompt"),
+                model: shown("model"),
+                prompt: shown("prompt"),
                 start: Some(start),
                 ..Default::default()
             };
-            let new = id_of(service.replay(request).await?);
+            let new = id_of(service.replay_as_shown(request).await?);
             return Ok(visit.link(
                 "compare",
                 &[

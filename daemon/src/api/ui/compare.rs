@@ -62,12 +62,19 @@ async fn comparison(visit: &Visit) -> Result<Markup> {
         prompts.push(visit.service.get_record(wanted).await.ok().and_then(|record| record.prompt));
     }
     let summary = diff.summary.unwrap_or_default();
+    let (before, after) =
+        tokio::try_join!(visit.service.get_run(run_ref(&diff.run_a)), visit.service.get_run(run_ref(&diff.run_b)))?;
+    let cost_change = if before.unpriced_calls > 0 || after.unpriced_calls > 0 {
+        "unknown".to_owned()
+    } else {
+        format!("{}{}", if summary.cost_delta < 0.0 { "−" } else { "+" }, figures::dollars(summary.cost_delta.abs()))
+    };
     Ok(html! {
         (facts(&[
             ("Before", html! { (run_link(visit, &diff.run_a)) " " (badge(&diff.status_a)) }),
             ("After", html! { (run_link(visit, &diff.run_b)) " " (badge(&diff.status_b)) }),
             ("Changed", html! { (changed.iter().filter(|step| step.status_changed || step.artifacts_changed).count()) " of " (summary.total_nodes) " nodes" }),
-            ("Cost", html! { (if summary.cost_delta < 0.0 { "−" } else { "+" }) (figures::dollars(summary.cost_delta.abs())) }),
+            ("Cost", html! { (cost_change) }),
         ]))
         @if changed.is_empty() { (empty("These runs are alike", html! { "Every node has the same status and output." })) }
         @for step in changed.iter().take(SHOWN) {

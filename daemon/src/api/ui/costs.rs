@@ -31,6 +31,8 @@ pub(super) async fn page(visit: &Visit) -> Result<Page> {
         stacks.values().map(|stack| stack.iter().sum()).fold(f64::MIN_POSITIVE, f64::max),
         100.0 / stacks.len() as f64,
     );
+    let known: f64 = entries.iter().map(|entry| entry.cost).sum();
+    let unpriced: u32 = entries.iter().map(|entry| entry.unpriced_calls).sum();
     let row = |(place, (name, &(cost, calls, unpriced))): (usize, (&String, _))| {
         vec![
             html! { i.swatch data-colour=(place.min(COLOURS - 1)) {} (name) },
@@ -49,7 +51,11 @@ pub(super) async fn page(visit: &Visit) -> Result<Page> {
             (empty("Nothing was spent in this period", html! { "Calls to models, and costs that agents report, add up here." }))
         } @else {
             section.card {
-                header { h2 { (figures::dollars(totals.values().map(|total| total.0).sum())) " in all" } span.muted { "The highest day: " (figures::dollars(most)) } }
+                header {
+                    h2 { (figures::cost(known, unpriced)) " in all" }
+                    @if unpriced > 0 { span.muted { "Calls with no known price, which the chart leaves out: " (unpriced) } }
+                    @else { span.muted { "The highest day: " (figures::dollars(if known > 0.0 { most } else { 0.0 })) } }
+                }
                 div.padded { svg.chart height=(HEIGHT + 22.0) role="img" aria-label="Cost by day" {
                     line x1="0" x2="100%" y1=(HEIGHT) y2=(HEIGHT) {}
                     @for (place, (day, stack)) in stacks.iter().enumerate() { @for colour in (0..COLOURS).filter(|&colour| stack[colour] > 0.0) {

@@ -18,15 +18,19 @@ fn verdict(result: &api::EvalResult) -> Markup {
     })
 }
 
+fn offline_tag(result: &api::EvalResult) -> Markup {
+    html! { @if result.offline { " " span.tag { "offline" } } }
+}
+
 pub(super) async fn list(visit: &Visit) -> Result<Page> {
     let evals = visit.service.list_evals(visit.caller()).await?.evals;
     let row = |eval: &api::EvalResult| {
         vec![
-            html! { a.name href=(visit.link("eval", &[("id", &eval.eval_id)])) { (eval.suite_name) } },
+            html! { a.name href=(visit.link("eval", &[("id", &eval.eval_id)])) { (eval.suite_name) } (offline_tag(eval)) },
             verdict(eval),
             html! { progress max=(eval.total) value=(eval.passed) {} " " (eval.passed) "/" (eval.total) },
             html! { (eval.failed) },
-            html! { (figures::dollars(eval.total_cost)) },
+            html! { (figures::cost(eval.total_cost, eval.unpriced_calls)) },
             time(eval.executed_at),
         ]
     };
@@ -55,17 +59,18 @@ pub(super) async fn page(visit: &Visit) -> Result<Page> {
             } },
             html! { @if let Some(run) = &case.run_id {
                 @if is_blessed { span.tag { "baseline" } }
-                @else { (action(visit, "bless", &[("eval", &eval.eval_id), ("case", &case.case_id), ("run", run)], html! { button { "Bless" } })) }
+                // An offline run has only played its baseline back, at no cost and in no time.
+                @else if !eval.offline { (action(visit, "bless", &[("eval", &eval.eval_id), ("case", &case.case_id), ("run", run)], html! { button { "Bless" } })) }
             } },
         ]
     };
     let body = html! {
-        div.heading { h1 { (eval.suite_name) " " (verdict(&eval)) } }
+        div.heading { h1 { (eval.suite_name) " " (verdict(&eval)) (offline_tag(&eval)) } }
         (facts(&[
             ("Suite", html! { span.id { (eval.suite_path) } }),
             ("When", time(eval.executed_at)),
             ("Passed", html! { (eval.passed) " of " (eval.total) }),
-            ("Cost", html! { (figures::dollars(eval.total_cost)) }),
+            ("Cost", html! { (figures::cost(eval.total_cost, eval.unpriced_calls)) }),
         ]))
         (table(&["Case", "Verdict", "~Run", ">Like its baseline", ">"], eval.cases.iter().map(row)))
     };

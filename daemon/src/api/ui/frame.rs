@@ -43,6 +43,7 @@ pub(super) async fn document(visit: &Visit, page: Page) -> Html<String> {
                 title { (page.title) " · Binex" }
                 link rel="icon" href="icon.svg";
                 link rel="stylesheet" href="ui.css";
+                script src="gestures.js" defer {}
                 script src="ui.js" defer {}
             }
             body data-live=(link("live", page.follows.as_deref().map(|run| ("run", run)))) {

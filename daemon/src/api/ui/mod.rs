@@ -60,6 +60,7 @@ async fn show(
     let page = match visit.page.as_str() {
         "ui.css" => return asset("text/css", include_str!("ui.css")),
         "ui.js" => return asset("text/javascript", include_str!("ui.js")),
+        "gestures.js" => return asset("text/javascript", include_str!("gestures.js")),
         "icon.svg" => return asset("image/svg+xml", include_str!("icon.svg")),
         "live" => return live::events(visit).await.unwrap_or_else(refusal),
         "content" => return content::download(visit).await.unwrap_or_else(refusal),

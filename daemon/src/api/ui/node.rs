@@ -29,6 +29,7 @@ pub(super) async fn card(visit: &Visit, run: &api::Run, node: &str) -> Result<Ma
     let other_run = |id: &Option<String>| html! { @if let Some(id) = id { (run_link(visit, id)) } };
     let has_log = record.attempts.len() > 1
         || record.attempts.iter().any(|attempt| !attempt.log.is_empty() || !attempt.tries.is_empty());
+    let replay = if run.status().is_final() { Some(replay_form(visit, &record, &messages).await?) } else { None };
     Ok(html! {
         section.card.node id=(record.id) aria-label="The chosen node" {
             header { h2 { (record.task_id) } (badge(record.status())) }
@@ -65,7 +66,7 @@ pub(super) async fn card(visit: &Visit, run: &api::Run, node: &str) -> Result<Ma
             @if !record.inputs.is_empty() { (part("Inputs", record.prompt.is_none(), artifacts(&record.inputs, true))) }
             @if has_log { (part("Log", record.error.is_some(), log(&record))) }
             @if let Some(tree) = &lineage { (part("Lineage", false, ancestors(visit, tree, LINEAGE_DEPTH))) }
-            @if run.status().is_final() { (part("Replay", false, replay_form(visit, run, &record, &messages))) }
+            @if let Some(form) = replay { (part("Replay", false, form)) }
         }
     })
 }
@@ -106,32 +107,29 @@ fn ancestors(visit: &Visit, tree: &api::LineageTree, depth: usize) -> Markup {
     } }
 }
 
-fn replay_form(visit: &Visit, run: &api::Run, record: &api::Record, messages: &[Message]) -> Markup {
-    let system = messages.iter().find(|message| message.role == "system").map_or("", |message| &message.content);
-    let prompt = system.split(Message::SCHEMA_LEAD).next().unwrap_or_default().trim_end().replace("${", "$${");
-    let prompt = Secrets::as_references(&prompt);
-    // A worker shares its prompt and model with the others.
+async fn replay_form(visit: &Visit, record: &api::Record, messages: &[Message]) -> Result<Markup> {
+    // Only a model's node takes a model and a prompt, and a worker shares those with the others.
     let model = record.agent_id.strip_prefix("llm://").filter(|_| !record.task_id.contains("::"));
-    // A replay starts from the file again, so what an earlier replay changed must be sent anew.
-    let is_as_written = run.forked_from.is_none() && run.resumed_from.is_none();
-    let as_written = |text| if is_as_written { text } else { "" };
-    let fixed = [
-        ("run", record.run_id.as_str()),
-        ("node", &record.task_id),
-        ("old_prompt", as_written(&prompt)),
-        ("old_model", as_written(model.unwrap_or(""))),
-    ];
-    action(
-        visit,
-        "replay",
-        &fixed,
-        html! {
-            @if let Some(model) = model {
-                label { "Model" input name="model" value=(model) required; }
-                label { "System prompt" textarea name="prompt" rows="6" { "\n" (prompt) } }
-            }
-            label.choice { input type="checkbox" name="onward"; "Also run the nodes after it" }
-            div.buttons { button.primary { "Replay and compare" } }
-        },
-    )
+    let mut prompt = None;
+    if model.is_some() {
+        let written = visit.service.written_prompt(run_ref(&record.run_id), record.task_id.clone()).await?;
+        prompt = written.or_else(|| sent_prompt(messages)).map(|prompt| Secrets::as_references(&prompt));
+    }
+    let controls = html! {
+        @if let Some(model) = model { label #model { "Model" input name="model" value=(model) required; } }
+        @if let Some(prompt) = prompt { label #prompt { "System prompt" textarea name="prompt" rows="6" { "\n" (prompt) } } }
+        label.choice { input type="checkbox" name="onward"; "Also run the nodes after it" }
+        div.buttons {
+            button.primary { "Replay and compare" }
+            @if model.is_some() { span.muted { "Uses what is shown here, even if the file has changed." } }
+        }
+    };
+    Ok(action(visit, "replay", &[("run", &record.run_id), ("node", &record.task_id)], controls))
+}
+
+/// The system prompt that the model got, written so that it would get the same again.
+fn sent_prompt(messages: &[Message]) -> Option<String> {
+    let system = &messages.iter().find(|message| message.role == "system")?.content;
+    let prompt = system.split_once(Message::SCHEMA_LEAD).map_or(system.as_str(), |(prompt, _)| prompt.trim_end());
+    Some(prompt.replace("${", "$${"))
 }

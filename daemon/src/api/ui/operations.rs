@@ -50,6 +50,7 @@ pub(super) async fn schedules(visit: &Visit) -> Result<Page> {
             html! {
                 a.name href=(visit.link("workflow", &[("path", &it.path)])) { (if it.name.is_empty() { &it.path } else { &it.name }) }
                 @if let Some(problem) = &it.problem { div.muted.wraps { (with_code(problem)) } }
+                @if let Some(run) = &it.blocked_by { p.problem data-status="warning" { "Ticks are skipped until " (run_link(visit, run)) " ends." } }
             },
             html! { code { (it.schedule) } " " span.muted { (it.timezone) } },
             html! { @if it.active { (time(it.next_run)) } @else { span.muted { "Not until " code { "binex scheduler add" } } } },

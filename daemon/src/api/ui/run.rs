@@ -32,7 +32,7 @@ pub(super) async fn page(visit: &Visit) -> Result<Page> {
         div.heading {
             h1 { (run.workflow_name) " " (badge(run.status())) }
             a.button href=(visit.link("compare", &[("a", earlier.map_or("", String::as_str)), ("b", &run.run_id)])) { "Compare" }
-            @if !matches!(run.status(), RunStatus::Running | RunStatus::Waiting | RunStatus::Completed) {
+            @if run.resumed_by.is_none() && !matches!(run.status(), RunStatus::Running | RunStatus::Waiting | RunStatus::Completed) {
                 (action(visit, "resume", &[("run", &run.run_id)], html! { button.primary { "Resume" } }))
             }
             @if !run.status().is_final() { (action(visit, "cancel", &[("run", &run.run_id)], html! { button.danger { "Cancel run" } })) }
@@ -45,6 +45,7 @@ pub(super) async fn page(visit: &Visit) -> Result<Page> {
             ("Nodes", html! { (run.completed_nodes) " of " (run.total_nodes) " completed" }),
             ("Cost", html! { (figures::cost(run.total_cost, run.unpriced_calls)) @if let Some(budget) = run.budget { " of " (figures::dollars(budget)) } }),
             ("Continues", html! { @if let Some(earlier) = earlier { (run_link(visit, earlier)) } }),
+            ("Resumed as", html! { @if let Some(successor) = &run.resumed_by { (run_link(visit, successor)) } }),
             ("Part of", html! { @if let Some(parent) = &run.parent_run_id { (run_link(visit, parent)) } }),
             ("Note", with_code(run.reason.as_deref().unwrap_or(""))),
         ]))

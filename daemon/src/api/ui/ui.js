@@ -3,6 +3,8 @@
 
 const PAUSE_MS = 150;
 const POLL_MS = 5000;
+// Set in the browser, and not by the daemon.
+const OWN_ATTRIBUTES = ["open", "inert", "aria-disabled"];
 const streamed = new Map();
 let source = null;
 let isRefreshing = false;
@@ -15,7 +17,7 @@ function morph(old, fresh) {
     return;
   }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    if (name === "open" || name === "inert" || old.getAttribute(name) === fresh.getAttribute(name)) continue;
+    if (OWN_ATTRIBUTES.includes(name) || old.getAttribute(name) === fresh.getAttribute(name)) continue;
     if (fresh.hasAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
     else old.removeAttribute(name);
   }
@@ -46,8 +48,10 @@ function show(html) {
   const page = new DOMParser().parseFromString(html, "text/html");
   const main = page.querySelector("main");
   if (!main) return location.reload();
-  morph(document.querySelector("main"), main);
-  showStream();
+  holdingMovedControls(() => {
+    morph(document.querySelector("main"), main);
+    showStream();
+  });
   if (document.body.dataset.live !== page.body.dataset.live) {
     document.body.dataset.live = page.body.dataset.live;
     listen();
@@ -86,7 +90,8 @@ function listen() {
   source?.close();
   if (document.hidden) return;
   source = new EventSource(document.body.dataset.live);
-  source.onopen = source.onerror = (event) => (document.getElementById("offline").hidden = event.type === "open");
+  source.onopen = source.onerror = (event) =>
+    holdingMovedControls(() => (document.getElementById("offline").hidden = event.type === "open"));
   source.onmessage = refresh;
   source.addEventListener("token", (event) => {
     const { node, text } = JSON.parse(event.data);
@@ -98,15 +103,16 @@ function listen() {
 
 async function send(form, submitter) {
   const body = new URLSearchParams(new FormData(form, submitter));
-  const complaint = form.querySelector("output");
+  let complaint;
   form.inert = true;
   try {
     const reply = await fetch(form.getAttribute("action"), { method: "POST", body });
     if (reply.redirected) return location.assign(reply.url);
-    complaint.textContent = await reply.text();
+    complaint = await reply.text();
   } catch {
-    complaint.textContent = "The daemon is not answering. Try again in a moment.";
+    complaint = "The daemon is not answering. Try again in a moment.";
   }
+  holdingMovedControls(() => (form.querySelector("output").textContent = complaint));
   form.inert = false;
 }
 
@@ -127,6 +133,8 @@ document.addEventListener("click", async (event) => {
 });
 document.addEventListener("visibilitychange", listen);
 window.addEventListener("popstate", refresh);
+// A page that Back brings out of the browser's cache is out of date, and the form that left it is still inert.
+window.addEventListener("pageshow", (event) => event.persisted && location.reload());
 window.addEventListener("focus", refresh);
 if (document.querySelector("[data-polls]")) setInterval(() => document.hidden || refresh(), POLL_MS);
 

@@ -38,7 +38,7 @@ pub(super) async fn page(visit: &Visit) -> Result<Page> {
     let name = if validation.valid { &validation.name } else { file_name(path) };
     let problem = |found: &api::Diagnostic| {
         html! {
-            p.problem data-status=(api::name_of(found.severity())) { (with_code(&found.message)) @if let Some(hint) = &found.hint { ": " (with_code(hint)) } }
+            p.problem data-status=(api::name_of(found.severity())) { @if file_name(&found.file) != file_name(path) { (file_name(&found.file)) ":" (found.line) ": " } (with_code(&found.message)) @if let Some(hint) = &found.hint { ": " (with_code(hint)) } }
         }
     };
     let last = file.source.lines().take(MAX_LINES).count() as u32;
@@ -57,7 +57,8 @@ pub(super) async fn page(visit: &Visit) -> Result<Page> {
                     section.card.padded {
                         h2 { "Start a run" }
                         (action(visit, "start", &[("path", path)], html! {
-                            @for name in &file.vars { label { (name) textarea name={ "var." (name) } rows="1" required {} } }
+                            // The id keeps a typed value with its variable when the file gains or loses another.
+                            @for name in &file.vars { label id={ "var-" (crate::model::short_hash(name)) } { (name) textarea name={ "var." (name) } rows="1" required {} } }
                             div.buttons { button.primary { "Start" } span.muted { "Keys come from the project's " code { ".env" } "." } }
                         }))
                     }
