@@ -5,6 +5,7 @@ mod api_keys;
 mod checks;
 mod child;
 mod condition;
+mod cron;
 mod decisions;
 mod definition;
 mod discover;
