@@ -21,6 +21,8 @@ const OMITTED_WHEN_ABSENT: &[&str] = &[
     "WorkflowEntry.schedule",
     "Run.parent_run_id",
     "GraphNode.group",
+    "RunEvent.fan_out",
+    "DebugNode.fan_out",
     "RunList.next_page_token",
 ];
 const OMITTED_WHEN_EMPTY: &[&str] = &[
@@ -31,6 +33,7 @@ const OMITTED_WHEN_EMPTY: &[&str] = &[
     "Validation.health",
     "GatewayStatus.agents",
     "Diff.semantic",
+    "CostReport.judge_calls",
     "Export.artifacts",
     "StartedRun.warnings",
 ];

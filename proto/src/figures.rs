@@ -25,3 +25,20 @@ pub fn cost(known: f64, unpriced_calls: u32) -> String {
         (true, _) => format!("{} + unknown", dollars(known)),
     }
 }
+
+/// A case whose asserts hold has passed, whether or not it has a baseline to be compared with too.
+pub fn eval_summary(result: &crate::EvalResult) -> String {
+    let by_asserts = result.passed_without_baseline;
+    let mut summary = format!("{} passed", result.passed + by_asserts);
+    if by_asserts > 0 {
+        summary += &format!(" ({by_asserts} on asserts alone, without a baseline)");
+    }
+    summary += &format!(", {} failed", result.failed);
+    if result.flaky > 0 {
+        summary += &format!(" ({} flaky)", result.flaky);
+    }
+    if result.no_baseline > by_asserts {
+        summary += &format!(", {} with no assert and no baseline", result.no_baseline - by_asserts);
+    }
+    format!("{summary}; cost {}", cost(result.total_cost, result.unpriced_calls))
+}

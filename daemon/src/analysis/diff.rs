@@ -14,12 +14,14 @@ pub(crate) fn diff(a: &Digest, b: &Digest) -> api::Diff {
     let latency_delta = |step: &api::DiffStep| Some(step.latency_b? as i64 - step.latency_a? as i64);
     let similarity = steps.iter().map(|step| step.content_similarity).sum::<f64>() / steps.len().max(1) as f64;
     let is_all_alike = steps.iter().all(|step| step.content_similarity == 1.0);
+    let known_cost = |run: &Digest| run.nodes.values().map(|node| node.cost).sum::<f64>();
     let summary = api::DiffSummary {
         total_nodes: steps.len() as u32,
         changed_nodes,
         unchanged_nodes: steps.len() as u32 - changed_nodes,
         latency_delta_ms: steps.iter().filter_map(latency_delta).sum(),
-        cost_delta: rounded(steps.iter().map(|step| step.cost_b.unwrap_or(0.0) - step.cost_a.unwrap_or(0.0)).sum()),
+        cost_delta: rounded(known_cost(b) - known_cost(a)),
+        unpriced_calls: a.nodes.values().chain(b.nodes.values()).map(|node| node.unpriced_calls).sum(),
         content_similarity: if is_all_alike { 1.0 } else { four_decimals(similarity).min(0.9999) },
     };
     api::Diff {
@@ -53,8 +55,8 @@ fn step(id: &str, run_a: &Digest, run_b: &Digest) -> api::DiffStep {
         artifacts_changed: content_a != content_b,
         latency_a: a.map(|it| it.latency_ms),
         latency_b: b.map(|it| it.latency_ms),
-        cost_a: a.map(|it| it.cost),
-        cost_b: b.map(|it| it.cost),
+        cost_a: a.and_then(NodeDigest::whole_cost),
+        cost_b: b.and_then(NodeDigest::whole_cost),
         content_a: text(&content_a),
         content_b: text(&content_b),
         content_similarity: 1.0,

@@ -1,16 +1,23 @@
 //! What a run came to, with its content at hand. Runs are compared in this form, and a baseline file is one.
 
+use std::collections::BTreeSet;
+
 use binex_proto::{NodeStatus, name_of};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::verdict::Judging;
 use crate::model::{
-    Artifact, AttemptEnd, Json, NodeState, Output, Phase, Recording, Request, RunInfo, RunState, RunStatus,
+    Artifact, AttemptEnd, Json, NodeState, Note, Output, Phase, Recording, Request, RunInfo, RunState, RunStatus,
 };
 use crate::store::{Blobs, Result};
 
+const FORMAT: u32 = 1;
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Digest {
+    #[serde(default)]
+    pub(crate) format: u32,
     pub(crate) run_id: String,
     pub(crate) workflow: String,
     pub(crate) status: RunStatus,
@@ -23,7 +30,10 @@ pub(crate) struct NodeDigest {
     pub(crate) agent: String,
     pub(crate) status: String,
     pub(crate) latency_ms: u64,
+    /// Of the calls whose price is known.
     pub(crate) cost: f64,
+    #[serde(default, skip_serializing_if = "crate::model::is_default")]
+    pub(crate) unpriced_calls: u32,
     /// Taken from an earlier run, so that its latency and cost say nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) reused: bool,
@@ -31,7 +41,15 @@ pub(crate) struct NodeDigest {
     pub(crate) error: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) request: Option<Request>,
+    /// The approval at which it stopped. `outputs` is then what it had to show.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) question: Option<String>,
     pub(crate) outputs: Vec<Output<Json>>,
+    /// The fingerprints of what its `judge` assertions passed, and of what they were not asked about.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) judged: Vec<String>,
+    #[serde(skip)]
+    pub(crate) unjudged: Vec<String>,
     /// The pass of its loop that `outputs` are from, and the replies of the passes before.
     #[serde(default, skip_serializing_if = "crate::model::is_default")]
     pub(crate) pass: u32,
@@ -43,6 +61,15 @@ impl Digest {
     pub(crate) fn of(info: &RunInfo, state: &RunState, blobs: &Blobs) -> Result<Self> {
         let mut nodes = IndexMap::new();
         for node in &state.nodes {
+            let (mut judged, mut unjudged) = (Vec::new(), Vec::new());
+            for note in node.attempts.iter().flat_map(|attempt| &attempt.notes) {
+                let Note::Trace(event) = note else { continue };
+                match serde_json::from_str(event.raw()) {
+                    Ok(Judging::JudgePassed { fingerprint }) => judged.push(fingerprint),
+                    Ok(Judging::JudgeNotAsked { fingerprint }) => unjudged.push(fingerprint),
+                    Err(_) => {}
+                }
+            }
             let digest = NodeDigest {
                 agent: node.plan.agent.clone(),
                 status: name_of(node_status(state, node)),
@@ -50,7 +77,11 @@ impl Digest {
                 cost: node.spend.known,
                 reused: node.reused_from.is_some(),
                 error: node.failure().map(|failure| failure.message.clone()),
+                unpriced_calls: node.spend.unpriced_calls,
                 request: None,
+                question: None,
+                judged,
+                unjudged,
                 outputs: outputs_of(node.outputs(), blobs)?,
                 pass: node.pass,
                 earlier: Vec::new(),
@@ -59,6 +90,7 @@ impl Digest {
         }
         let progress = &state.progress;
         Ok(Self {
+            format: FORMAT,
             run_id: info.name(),
             workflow: info.workflow_name.clone(),
             status: progress.status,
@@ -67,7 +99,12 @@ impl Digest {
         })
     }
 
-    /// Adds what each completed node was asked, so that its reply can be played back.
+    /// The nodes that stopped at an approval.
+    pub(crate) fn questions(&self) -> BTreeSet<&str> {
+        self.nodes.iter().filter(|(_, node)| node.question.is_some()).map(|(id, _)| id.as_str()).collect()
+    }
+
+    /// Adds what each node was asked, so that its reply or its question can be played back.
     pub(crate) fn with_requests(mut self, state: &RunState, blobs: &Blobs) -> Result<Self> {
         let artifacts = state.artifacts();
         for (digest, node) in self.nodes.values_mut().zip(&state.nodes) {
@@ -75,9 +112,11 @@ impl Digest {
             else {
                 continue;
             };
-            for attempt in
-                node.attempts.iter().filter(|attempt| matches!(attempt.end, Some((_, AttemptEnd::Completed))))
-            {
+            for attempt in &node.attempts {
+                let is_asking = attempt.end.is_none() && digest.question.is_some();
+                if !is_asking && !matches!(attempt.end, Some((_, AttemptEnd::Completed))) {
+                    continue;
+                }
                 let regular = attempt.inputs[..attempt.inputs.len() - attempt.fed].iter();
                 let received = outputs_of(regular.filter_map(|id| Some(artifacts.get(id)?.1)), blobs)?;
                 let request =
@@ -106,9 +145,24 @@ fn outputs_of<'a>(artifacts: impl IntoIterator<Item = &'a Artifact>, blobs: &Blo
 
 impl NodeDigest {
     pub(crate) fn recordings(&self) -> Vec<Recording> {
-        let last =
-            self.request.clone().map(|request| Recording { pass: self.pass, request, outputs: self.outputs.clone() });
-        self.earlier.iter().cloned().chain(last).collect()
+        let mut recordings = self.earlier.clone();
+        if let (Some(request), None) = (self.request.clone(), &self.question) {
+            recordings.push(Recording { pass: self.pass, request, outputs: self.outputs.clone() });
+        }
+        recordings
+    }
+
+    /// For a reused node: what is known only from the run that did its work.
+    pub(crate) fn take_measures_of(&mut self, original: &Self) {
+        self.cost = original.cost;
+        self.unpriced_calls = original.unpriced_calls;
+        self.latency_ms = original.latency_ms;
+        self.judged.clone_from(&original.judged);
+        self.reused = original.reused;
+    }
+
+    pub(super) fn whole_cost(&self) -> Option<f64> {
+        if self.unpriced_calls == 0 { Some(self.cost) } else { None }
     }
 
     pub(crate) fn all_outputs(&mut self) -> impl Iterator<Item = &mut Output<Json>> {

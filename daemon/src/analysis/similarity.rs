@@ -67,15 +67,46 @@ pub(crate) fn unified_diff(a: &str, b: &str, header_a: &str, header_b: &str) -> 
     diff.unified_diff().missing_newline_hint(false).header(header_a, header_b).to_string()
 }
 
-/// The share of leaf paths that are unchanged, and the rest. `None` unless both are objects or arrays.
-pub(super) fn compare_structures(a: &Json, b: &Json) -> Option<(f64, Vec<FieldChange>)> {
-    let parse =
-        |json: &Json| json.raw().starts_with(['{', '[']).then(|| serde_json::from_str::<Value>(json.raw()).ok())?;
-    let (a, b) = (parse(a)?, parse(b)?);
+/// Like `compare_texts`, for any content. A structure is only as alike as its fields are both on average and by their
+/// length, so that neither many small fields nor one long one can hide a change in the others.
+pub(super) fn compare_contents(a: &Json, b: &Json) -> f64 {
+    if a == b {
+        return 1.0;
+    }
+    let (Some(a), Some(b)) = (structure_of(a), structure_of(b)) else { return compare_texts(&a.text(), &b.text()).0 };
+    let leaves = paired_leaves(&a, &b);
+    let (mut sum, mut weighted_sum, mut total_length) = (0.0, 0.0, 0.0);
+    for pair in leaves.values() {
+        let ratio = match pair {
+            [before, after] if before == after => 1.0,
+            [Some(Value::String(before)), Some(Value::String(after))] => compare_texts(before, after).0,
+            _ => 0.0,
+        };
+        let length = pair.iter().flatten().map(|leaf| leaf.to_string().len()).sum::<usize>() as f64;
+        sum += ratio;
+        weighted_sum += ratio * length;
+        total_length += length;
+    }
+    f64::min(sum / leaves.len() as f64, weighted_sum / total_length)
+}
+
+fn structure_of(json: &Json) -> Option<Value> {
+    if json.raw().starts_with(['{', '[']) { serde_json::from_str(json.raw()).ok() } else { None }
+}
+
+/// What each of two values has at each leaf path.
+fn paired_leaves<'a>(a: &'a Value, b: &'a Value) -> BTreeMap<String, [Option<&'a Value>; 2]> {
     let mut leaves = BTreeMap::new();
-    for (side, value) in [&a, &b].into_iter().enumerate() {
+    for (side, value) in [a, b].into_iter().enumerate() {
         flatten(value, String::new(), &mut |path, leaf| leaves.entry(path).or_insert([None; 2])[side] = Some(leaf));
     }
+    leaves
+}
+
+/// The share of leaf paths that are unchanged, and the rest. `None` unless both are objects or arrays.
+pub(super) fn compare_structures(a: &Json, b: &Json) -> Option<(f64, Vec<FieldChange>)> {
+    let (a, b) = (structure_of(a)?, structure_of(b)?);
+    let leaves = paired_leaves(&a, &b);
     let all = leaves.len() as f64;
     let change = |(path, [before, after]): (String, [Option<&Value>; 2])| {
         let kind = match (before, after) {
@@ -114,6 +145,7 @@ fn flatten<'a>(value: &'a Value, path: String, found: &mut impl FnMut(String, &'
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use serde_json::json;
 
     use super::*;
     use crate::testing::{any_json, seeded};
@@ -124,6 +156,16 @@ mod tests {
         let words = |stem: &str| (0..100).map(|n| format!("{stem}{n} ")).collect::<String>();
         assert_eq!(compare_texts(&words("a"), &words("b")).0, 0.0);
         assert_eq!(compare_texts(&words("a"), &words("a").replace("a7 ", "x ")).0, 0.99);
+    }
+
+    #[test]
+    fn no_field_hides_a_change_in_another() {
+        let alike = |a: Value, b: Value| compare_contents(&Json::of(&a), &Json::of(&b));
+        let (text, flags) = ("we will refund you ".repeat(20), [true; 20]);
+        let garbled = alike(json!({"flags": flags, "text": text}), json!({"flags": flags, "text": "x y ".repeat(90)}));
+        assert!(garbled < 0.2, "{garbled}");
+        assert_eq!(alike(json!({"refund": true, "why": text}), json!({"refund": false, "why": text})), 0.5);
+        assert!(alike(json!({"text": text}), json!({"text": text.replacen("will", "shall", 1)})) > 0.98);
     }
 
     proptest! {

@@ -1,6 +1,9 @@
 //! Typed reading. A reader reports what is wrong and returns `None`, so that one pass finds every problem.
 
-use super::{Findings, Item, Map, Value, nearest};
+use super::{Findings, Item, Map, Span, Value, nearest};
+
+/// The share of letter pairs that two keys must have in common for one to be worth naming in place of the other.
+const RELATED: f64 = 0.5;
 
 pub(crate) trait Read {
     fn findings(&mut self) -> &mut Findings;
@@ -94,20 +97,41 @@ pub(crate) trait Read {
 
     /// A mapping with fixed keys. An unknown key is an error when it looks like a typo, and otherwise a warning.
     fn fields<'a>(&mut self, item: &'a Item, known: &[&str]) -> Option<Fields<'a>> {
-        let map = self.map(item)?;
-        // `x-` keys are the customary place for YAML anchors.
-        for (key, entry) in map.iter().filter(|(key, _)| !known.contains(&key.as_str()) && !key.starts_with("x-")) {
-            let absent = known.iter().copied().filter(|name| !map.contains_key(*name));
-            if let Some(name) = nearest(key, absent.clone()) {
-                let hint = format!("did you mean `{name}`?");
-                self.findings().error(&entry.key_span, format!("unknown key `{key}`")).hint(hint);
-            } else {
-                let likeness = |name: &&str| (strsim::sorensen_dice(key, name) * 1000.0) as u32;
-                let finding = self.findings().warning(&entry.key_span, format!("unknown key `{key}` is ignored"));
-                absent.max_by_key(likeness).map(|name| finding.hint(format!("the nearest valid key is `{name}`")));
+        for (key, span) in self.foreign_keys(item, known)? {
+            let finding = self.findings().warning(span, format!("unknown key `{key}` is ignored"));
+            let likeness = |name: &&str| strsim::sorensen_dice(key, name);
+            let absent = known.iter().copied().filter(|name| item.get(name).is_none());
+            if let Some(name) = absent.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+                && likeness(&name) >= RELATED
+            {
+                finding.hint(format!("the nearest valid key is `{name}`"));
             }
         }
         Some(Fields(item))
+    }
+
+    /// The same where an ignored key would be a check that is silently not made, so every unknown key is an error.
+    fn exact_fields<'a>(&mut self, item: &'a Item, known: &[&str]) -> Option<Fields<'a>> {
+        for (key, span) in self.foreign_keys(item, known)? {
+            let hint = format!("the keys here are `{}`", known.join("`, `"));
+            self.findings().error(span, format!("unknown key `{key}`")).hint(hint);
+        }
+        Some(Fields(item))
+    }
+
+    /// Reports the unknown keys that look like typos, and returns the others.
+    fn foreign_keys<'a>(&mut self, item: &'a Item, known: &[&str]) -> Option<Vec<(&'a str, &'a Span)>> {
+        let (map, mut foreign) = (self.map(item)?, Vec::new());
+        // `x-` keys are the customary place for YAML anchors.
+        for (key, entry) in map.iter().filter(|(key, _)| !known.contains(&key.as_str()) && !key.starts_with("x-")) {
+            if let Some(name) = nearest(key, known.iter().copied().filter(|name| !map.contains_key(*name))) {
+                let hint = format!("did you mean `{name}`?");
+                self.findings().error(&entry.key_span, format!("unknown key `{key}`")).hint(hint);
+            } else {
+                foreign.push((key.as_str(), &entry.key_span));
+            }
+        }
+        Some(foreign)
     }
 
     fn required<'a>(&mut self, fields: Fields<'a>, key: &str) -> Option<&'a Item> {
@@ -131,7 +155,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Where a key stands, if it has a value.
-    pub(crate) fn key_span(self, key: &str) -> Option<&'a super::Span> {
+    pub(crate) fn key_span(self, key: &str) -> Option<&'a Span> {
         self.get(key).and(self.0.as_map()?.get(key)).map(|entry| &entry.key_span)
     }
 }

@@ -10,7 +10,7 @@ use super::{Service, views};
 use crate::model::{Answer, Answerer, QuestionKind, RunId, RunState};
 use crate::project::Variables;
 use crate::runtime::Brought;
-use crate::workflow::Workflow;
+use crate::workflow::{Agent, ToolUse, Workflow};
 
 impl Service {
     pub(crate) async fn find_question(&self, request: api::AnswerRequest) -> Result<api::OpenQuestion> {
@@ -36,7 +36,7 @@ impl Service {
         let run = self.unfinished(id)?;
         if let Some(parent) = run.info().parent {
             return Err(Error::conflict(format!("Run '{id}' is a node of {parent}, which asks its questions"))
-                .with_hint(format!("`binex attach {parent}`")));
+                .with_hint(format!("answer it there: `binex attach {parent}`")));
         }
 
         let env = wanted.caller.unwrap_or_default().env;
@@ -116,29 +116,57 @@ pub(super) fn scripted(workflow: &Workflow, given: Variables) -> Result<BTreeMap
 }
 
 /// The answers among `inputs`, and the names of the entries that gave them. A sole input also answers a sole
-/// question, but never an approval.
+/// question, but never an approval. An unattended run ends at an approval that it has no answer for, and is refused
+/// if it is sure to come to any other such question.
 pub(super) fn from_inputs<'a>(
     workflow: &Workflow,
     inputs: &'a Variables,
-    needs_all: bool,
+    is_unattended: bool,
 ) -> Result<(Variables, Vec<&'a String>)> {
-    let asking: Vec<_> = workflow.nodes.iter().filter_map(|node| Some((&node.id, node.agent.asks()?))).collect();
+    let asking: Vec<_> =
+        workflow.nodes.iter().enumerate().filter_map(|(index, node)| Some((index, node.agent.asks()?))).collect();
     let sole = inputs.iter().next().filter(|_| inputs.len() == 1 && matches!(asking[..], [(_, QuestionKind::Input)]));
-    let (mut answers, mut used) = (Variables::new(), Vec::new());
-    for (id, _) in asking {
-        match inputs.get_key_value(id).or(sole) {
-            Some((name, text)) => {
-                answers.insert(id.clone(), text.clone());
-                used.push(name);
-            }
-            None if needs_all => {
-                let hint = format!("add `{id}` to the case's `inputs`");
-                return Err(Error::invalid(format!("`{id}` needs an answer")).with_hint(hint));
-            }
-            None => {}
+    let (mut answers, mut used, mut unanswered) = (Variables::new(), Vec::new(), Vec::new());
+    for (index, kind) in asking {
+        let id = &workflow.nodes[index].id;
+        if let Some((name, text)) = inputs.get_key_value(id).or(sole) {
+            answers.insert(id.clone(), text.clone());
+            used.push(name);
+        } else if is_unattended && kind == QuestionKind::Input {
+            unanswered.push(index);
+        }
+    }
+    if !unanswered.is_empty() {
+        let is_uncertain = uncertain_nodes(workflow);
+        if let Some(index) = unanswered.into_iter().find(|&index| !is_uncertain[index]) {
+            let id = &workflow.nodes[index].id;
+            let hint = format!("add `{id}` to the case's `inputs`");
+            return Err(Error::invalid(format!("`{id}` needs an answer")).with_hint(hint));
         }
     }
     Ok((answers, used))
+}
+
+/// For each node, whether a condition or a possible approval may keep a run from reaching it.
+fn uncertain_nodes(workflow: &Workflow) -> Vec<bool> {
+    let (mut dependents, mut to_mark) = (vec![Vec::new(); workflow.nodes.len()], Vec::new());
+    for (index, node) in workflow.nodes.iter().enumerate() {
+        for &dependency in &node.after {
+            dependents[dependency].push(index);
+        }
+        let may_ask_approval = node.agent.asks() == Some(QuestionKind::Approval)
+            || matches!(node.agent, Agent::Child(_))
+            || node.tools().iter().any(ToolUse::may_ask);
+        if node.when.is_some() || may_ask_approval {
+            to_mark.push(index);
+        }
+    }
+    let mut is_uncertain = vec![false; workflow.nodes.len()];
+    while let Some(index) = to_mark.pop() {
+        is_uncertain[index] = true;
+        to_mark.append(&mut dependents[index]);
+    }
+    is_uncertain
 }
 
 pub(super) fn answerer(env: &Variables, client: &str) -> Answerer {

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use binex_proto::{self as api, Error, Result};
+use binex_proto::{self as api, Error, Result, name_of};
 use jiff::tz::TimeZone;
 
+use super::judge::JudgeCall;
 use super::lookup::list_scope;
 use super::runs::{find_node, load};
 use super::{Service, views};
 use crate::adapters::estimate_cost;
 use crate::analysis::graph;
-use crate::model::{NodeState, Spend, Timestamp, dependency_order, rounded};
+use crate::model::{Cost, NodeState, Spend, Timestamp, dependency_order, rounded};
 use crate::runtime::Runtime;
+use crate::store::Shelf;
 
 const MAX_DAYS: u32 = 3660;
 
@@ -22,11 +24,14 @@ const DOWNSTREAM_MARGIN: f64 = 0.4;
 
 impl Service {
     pub(crate) async fn get_costs(&self, wanted: api::RunRef) -> Result<api::CostReport> {
-        self.query(Some(wanted), |_, info, state| {
+        self.query(Some(wanted), |runtime, info, state| {
             let api::Run { run_id, total_cost, unpriced_calls, budget, remaining_budget, .. } =
                 views::run(info, &state.progress);
             let nodes = (0..state.costs.len()).map(|serial| views::cost(info, state, serial)).collect();
+            let mut judge_calls: Vec<JudgeCall> = runtime.store.group(Shelf::JudgeCalls, &info.id.to_string())?;
+            judge_calls.sort_by_key(|call| call.at);
             Ok(api::CostReport {
+                judge_calls: judge_calls.into_iter().map(judge_cost).collect(),
                 run_id,
                 total_cost,
                 currency: "USD".into(),
@@ -49,7 +54,26 @@ impl Service {
             );
             days.reverse();
             let mut sums = BTreeMap::<_, (Spend, u32)>::new();
-            for id in runtime.store.runs(list_scope(&request.cwd).as_deref()) {
+            let mut add = |at: Timestamp, workflow: &str, agent: &str, cost: &Cost| {
+                if day_of(at) >= days[0] && cost.amount != Some(0.0) {
+                    let model = cost.model.as_deref().unwrap_or(agent);
+                    let (spend, calls) = sums.entry((day_of(at), workflow.to_owned(), model.to_owned())).or_default();
+                    spend.add(cost);
+                    *calls += 1;
+                }
+            };
+            let project = list_scope(&request.cwd);
+            for JudgeCall { run, at, cost } in runtime.store.all(Shelf::JudgeCalls)? {
+                // A run that has been cleaned away takes all its costs with it.
+                if runtime.store.first_run_in((run, run))?.is_none() {
+                    continue;
+                }
+                let info = runtime.store.info(run)?;
+                if info.is_in(project.as_deref()) {
+                    add(at, &info.workflow_name, "judge", &cost);
+                }
+            }
+            for id in runtime.store.runs(project.as_deref()) {
                 let id = id?;
                 let progress = runtime.committed(id)?.progress;
                 if progress.spend == Spend::default() || progress.ended_at.is_some_and(|at| day_of(at) < days[0]) {
@@ -57,16 +81,10 @@ impl Service {
                 }
                 let (info, state) = (runtime.store.info(id)?, load(runtime, id)?);
                 // A nested run's costs are also its parent's.
-                for (node, at, cost) in state
-                    .costs
-                    .iter()
-                    .filter(|(_, at, cost)| info.parent.is_none() && day_of(*at) >= days[0] && cost.amount != Some(0.0))
-                {
-                    let model = cost.model.as_ref().unwrap_or(&state.nodes[*node].plan.agent);
-                    let (spend, calls) =
-                        sums.entry((day_of(*at), info.workflow_name.clone(), model.clone())).or_default();
-                    spend.add(cost);
-                    *calls += 1;
+                if info.parent.is_none() {
+                    for (node, at, cost) in &state.costs {
+                        add(*at, &info.workflow_name, &state.nodes[*node].plan.agent, cost);
+                    }
                 }
             }
             let entries = sums.into_iter().map(|((day, workflow, model), (spend, calls))| api::SpendingEntry {
@@ -114,10 +132,12 @@ impl Service {
             let estimate = |index: usize| {
                 let (node, is_swapped) = (&state.nodes[index], affected[index] == "swapped");
                 let (calls, original_cost) = (calls(node), node.spend.known);
-                let price = |call: &crate::model::Cost| {
+                let price = |call: &Cost| {
                     estimate_cost(model, call.prompt_tokens?, call.completion_tokens.unwrap_or(0), &config)
                 };
                 let repriced: Option<f64> = if is_swapped { calls.iter().map(price).sum() } else { None };
+                let mut costs = node.costs.iter().map(|&serial| &state.costs[serial].2);
+                let is_counted = costs.all(|cost| cost.amount.is_some() || cost.prompt_tokens.is_some());
                 let (middle, margin) = match (repriced, affected[index]) {
                     (Some(cost), _) => (cost, SWAPPED_MARGIN),
                     (None, "downstream") => (original_cost, DOWNSTREAM_MARGIN),
@@ -131,7 +151,8 @@ impl Service {
                     estimated_high: rounded(middle * (1.0 + margin)),
                     model_from: calls.last().and_then(|call| call.model.clone()),
                     model_to: is_swapped.then(|| model.to_owned()),
-                    priced: repriced.is_some() || !is_swapped,
+                    priced: if is_swapped { repriced.is_some() && is_counted } else { node.spend.unpriced_calls == 0 },
+                    unpriced_calls: node.spend.unpriced_calls,
                 }
             };
             let nodes: Vec<_> = order.iter().copied().map(estimate).collect();
@@ -140,6 +161,7 @@ impl Service {
                 run_id: info.name(),
                 target_model: model.to_owned(),
                 original_total: total(|node| node.original_cost),
+                unpriced_calls: nodes.iter().map(|node| node.unpriced_calls).sum(),
                 estimated_total_low: total(|node| node.estimated_low),
                 estimated_total_high: total(|node| node.estimated_high),
                 disclaimer: "An estimate from the stored token counts. No model was called.".into(),
@@ -147,5 +169,23 @@ impl Service {
             })
         })
         .await
+    }
+}
+
+fn judge_cost(JudgeCall { run, at, cost }: JudgeCall) -> api::Cost {
+    api::Cost {
+        run_id: run.to_string(),
+        task_id: "judge".into(),
+        cost: cost.amount,
+        currency: "USD".into(),
+        source: name_of(cost.source),
+        prompt_tokens: cost.prompt_tokens,
+        completion_tokens: cost.completion_tokens,
+        cached_tokens: cost.cached_tokens,
+        model: cost.model,
+        unit: "tokens".into(),
+        provenance: "price_table".into(),
+        timestamp: Some(at.into()),
+        ..api::Cost::default()
     }
 }

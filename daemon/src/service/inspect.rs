@@ -34,12 +34,15 @@ impl Service {
     pub(crate) async fn debug(&self, request: api::DebugRequest) -> Result<api::DebugReport> {
         let api::DebugRequest { run, node, errors } = request;
         self.query(run, move |runtime, info, state| {
-            let (views, run) = (Views::of(runtime, info, state), views::run(info, &state.progress));
+            let views = Views::of(runtime, info, state);
+            let resumed_by = runtime.store.successor(info.id)?.map(|run| run.to_string());
+            let run = api::Run { resumed_by, ..views::run(info, &state.progress) };
             let mut chosen =
                 node.map_or_else(|| Ok(dependency_order(state)), |id| find_node(state, &id).map(|node| vec![node]))?;
             chosen.retain(|&node| !errors || matches!(state.nodes[node].ending(), Some(Ending::Failed { .. })));
             let blockers = blockers(state);
-            let nodes = chosen.into_iter().map(|node| Ok(debug_node(views.record(node)?, &blockers[node], state)));
+            let nodes =
+                chosen.into_iter().map(|node| Ok(debug_node(views.record(node)?, node, &blockers[node], state)));
             let ended = state.progress.ended_at.unwrap_or_else(crate::model::Timestamp::now);
             Ok(api::DebugReport {
                 duration_ms: ended.since(info.started_at).as_millis() as u64,
@@ -210,6 +213,12 @@ impl Service {
     }
 }
 
+/// The `foreach` of which a node is a worker.
+pub(super) fn fan_out_of(state: &RunState, index: NodeIndex) -> Option<api::FanOut> {
+    let parent = &state.nodes[state.nodes[index].plan.item?.0];
+    Some(api::FanOut { node: parent.plan.id.clone(), items: parent.workers.len() as u32 })
+}
+
 fn group_of(state: &RunState, index: NodeIndex) -> Option<String> {
     let plan = &state.nodes[index].plan;
     let mut splitters = plan
@@ -239,7 +248,7 @@ fn blockers(state: &RunState) -> Vec<Vec<NodeIndex>> {
     found
 }
 
-fn debug_node(record: api::Record, blockers: &[NodeIndex], state: &RunState) -> api::DebugNode {
+fn debug_node(record: api::Record, index: NodeIndex, blockers: &[NodeIndex], state: &RunState) -> api::DebugNode {
     let preview = |artifact: api::Artifact| {
         let content = artifact.content.and_then(|content| Json::parse(content.text).ok()).unwrap_or_else(Json::null);
         let (envelope, text) = (BinaryEnvelope::of(&content), content.text());
@@ -272,6 +281,7 @@ fn debug_node(record: api::Record, blockers: &[NodeIndex], state: &RunState) -> 
         tool_calls: record.tool_calls,
         cached_from: record.cached_from,
         child_run_id: record.child_run_id,
+        fan_out: fan_out_of(state, index),
     }
 }
 

@@ -4,13 +4,15 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use binex_proto::{Error, Result};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Service;
 use crate::adapters::{Call, Host, Reply, Scope};
-use crate::model::{Failure, FailureKind, Json, Note, Payload, RunId, Snapshot, Spend};
+use crate::model::{Cost, Failure, FailureKind, Json, Note, Payload, RunId, Snapshot, Spend, Timestamp};
 use crate::project::{Environment, Project, Variables};
+use crate::runtime::Runtime;
+use crate::store::Shelf;
 use crate::workflow::{self, Bindings, Origin, Purpose};
 
 pub(super) struct Judge<'a> {
@@ -19,15 +21,33 @@ pub(super) struct Judge<'a> {
     host: Arc<Tally>,
 }
 
-/// Adds up the cost, and keeps nothing else.
-#[derive(Default)]
-struct Tally(Mutex<Spend>);
+/// A billed call, as the store keeps it.
+#[derive(Serialize, Deserialize)]
+pub(super) struct JudgeCall {
+    /// The run that was judged.
+    pub(super) run: RunId,
+    pub(super) at: Timestamp,
+    pub(super) cost: Cost,
+}
+
+/// Adds up and stores the costs, and keeps nothing else.
+struct Tally {
+    runtime: Arc<Runtime>,
+    judged: RunId,
+    spend: Mutex<Spend>,
+}
 
 #[async_trait]
 impl Host for Tally {
     fn note(&self, note: Note) {
         if let Note::Cost(cost) = note {
-            crate::lock(&self.0).add(&cost);
+            crate::lock(&self.spend).add(&cost);
+            let call = JudgeCall { run: self.judged, at: Timestamp::now(), cost };
+            match Shelf::JudgeCalls.add(&self.judged.to_string(), &call) {
+                // The write is under way at once, so it is made even if the caller hangs up.
+                Ok(change) => drop(self.runtime.store.shelve(vec![change])),
+                Err(error) => tracing::error!("a judge's cost cannot be stored: {error}"),
+            }
         }
     }
 
@@ -66,7 +86,14 @@ fn no_store() -> Failure {
 }
 
 impl<'a> Judge<'a> {
-    pub(super) fn new(service: &'a Service, model: &str, project: &Project, env: &Environment) -> Result<Self> {
+    /// Its calls are put down to the run `judged`.
+    pub(super) fn new(
+        service: &'a Service,
+        model: &str,
+        project: &Project,
+        env: &Environment,
+        judged: RunId,
+    ) -> Result<Self> {
         let config = service.runtime.config.current()?;
         let node =
             json!({"agent": format!("llm://{}", model.trim_start_matches("llm://")), "config": {"temperature": 0}});
@@ -79,33 +106,29 @@ impl<'a> Judge<'a> {
             .workflow
             .ok_or_else(|| Error::invalid(format!("the judge's model cannot be used: {}", problem())))?;
         let scope = Arc::new(Scope::new(workflow, project.clone(), env.clone(), loaded.secrets, config));
-        Ok(Self { service, scope, host: Arc::default() })
+        let host = Arc::new(Tally { runtime: service.runtime.clone(), judged, spend: Mutex::default() });
+        Ok(Self { service, scope, host })
     }
 
-    pub(super) fn spent(&self) -> f64 {
-        crate::lock(&self.host.0).known
+    pub(super) fn spent(&self) -> Spend {
+        *crate::lock(&self.host.spend)
     }
 
-    /// Asks for a JSON object, which may come inside prose or a code fence. An error is the reason in words.
-    pub(super) async fn ask<T: DeserializeOwned>(
-        &self,
-        instructions: &str,
-        material: &[(&str, &str)],
-    ) -> Result<T, String> {
+    /// The reply to the whole of the material. An error is the reason in words.
+    pub(super) async fn ask(&self, instructions: &str, material: &[(&str, &str)]) -> Result<String, String> {
         let call = Call {
             system_prompt: Some(instructions.to_owned()),
             inputs: material.iter().map(|&(name, text)| (name.to_owned(), Json::of(text))).collect(),
             ..Call::new(self.scope.clone(), self.host.clone(), RunId::random(), 0)
         };
         let reply = self.service.runtime.adapters.of(&call.node().agent).execute(&call).await;
-        let Reply::Outputs(outputs) = reply.map_err(|failure| self.scope.quote(&failure.message))? else {
-            return Err("no verdict".into());
-        };
-        let text = outputs
-            .first()
-            .map(|output| self.scope.secrets.mask(&output.content.text()).into_owned())
-            .unwrap_or_default();
-        let parsed = Json::of(&text).structured().and_then(|(json, _)| serde_json::from_str(json.raw()).ok());
-        parsed.ok_or_else(|| format!("the judge gave no verdict: {}", self.scope.quote(&text)))
+        // Writes keep their order, so this one waits for that of the cost.
+        self.service.runtime.store.shelve(Vec::new()).await.map_err(|error| error.to_string())?;
+        match reply.map_err(|failure| self.scope.quote(&failure.message))? {
+            Reply::Outputs(outputs) if !outputs.is_empty() => {
+                Ok(self.scope.secrets.mask(&outputs[0].content.text()).into_owned())
+            }
+            _ => Err("the judge gave no reply".into()),
+        }
     }
 }

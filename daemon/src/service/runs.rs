@@ -11,6 +11,7 @@ use crate::model::{NodeIndex, RunId, RunInfo, RunState, RunStatus};
 use crate::runtime::{Brought, LiveRun, Runtime, already_ended};
 
 const DEFAULT_LIST_LIMIT: usize = 20;
+const NODES_IN_HINT: usize = 20;
 
 impl Service {
     pub(crate) async fn list_runs(&self, request: api::ListRunsRequest) -> Result<api::RunList> {
@@ -43,6 +44,7 @@ impl Service {
                 let has_text =
                     |text: &String| info.name().contains(text) || info.workflow_name.to_lowercase().contains(text);
                 if is_named
+                    && (request.with_children || info.parent.is_none())
                     && status.is_none_or(|status| status == progress.status)
                     && text.as_ref().is_none_or(has_text)
                 {
@@ -157,7 +159,11 @@ pub(super) fn find_node(state: &RunState, id: &str) -> Result<NodeIndex> {
     state.node_named(id).ok_or_else(|| {
         let hint = match crate::document::nearest(id, state.nodes.iter().map(|node| node.plan.id.as_str())) {
             Some(near) => format!("did you mean `{near}`?"),
-            None => format!("`binex status {}` lists its nodes", state.id),
+            None => {
+                let names: Vec<_> = state.nodes.iter().take(NODES_IN_HINT).map(|node| node.plan.id.as_str()).collect();
+                let more = if state.nodes.len() > NODES_IN_HINT { ", …" } else { "" };
+                format!("its nodes: {}{more}", names.join(", "))
+            }
         };
         Error::not_found(format!("Node '{id}' not found in run '{}'", state.id)).with_hint(hint)
     })

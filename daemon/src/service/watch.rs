@@ -8,9 +8,10 @@ use tokio::sync::broadcast::error::{RecvError, TryRecvError};
 use tokio::sync::{broadcast, mpsc};
 
 use super::Service;
+use super::inspect::fan_out_of;
 use super::lookup::find_run;
 use super::views::{self, Views};
-use crate::model::{Change, Event, Note, Phase, RunInfo, RunState};
+use crate::model::{Change, Event, NodeIndex, Note, Phase, RunInfo, RunState};
 use crate::runtime::{LiveRun, Runtime, Token, stopping};
 use crate::store::LogPosition;
 
@@ -108,8 +109,9 @@ impl Reader {
             }
             let shown = (self.state.event_count >= self.after).then(|| change.clone());
             self.state.apply(event);
-            let kind = shown.map(|change| self.describe(runtime, change)).transpose()?.flatten();
-            batch.extend(kind.map(|kind| self.event(kind)));
+            if let Some(change) = shown {
+                batch.extend(self.describe(runtime, change)?);
+            }
         }
         batch.extend(tokens.drain(..).map(|token| self.token(token)));
 
@@ -126,15 +128,15 @@ impl Reader {
     }
 
     /// What a watcher is told of a change that has just been applied.
-    fn describe(&self, runtime: &Runtime, change: Change) -> Result<Option<Kind>> {
+    fn describe(&self, runtime: &Runtime, change: Change) -> Result<Option<api::RunEvent>> {
         let notice = |node: &str, text| Some(Kind::Notice(api::NodeText { node: node.to_owned(), text }));
-        Ok(match change {
+        let kind = match change {
             Change::AttemptStarted { node, .. }
             | Change::AttemptFailed { node, .. }
             | Change::AttemptInterrupted { node, .. }
             | Change::Asked { node, .. }
             | Change::Reused { node, .. }
-            | Change::NodeEnded { node, .. } => Some(Kind::Node(views::node_summary(&self.state, node))),
+            | Change::NodeEnded { node, .. } => return Ok(Some(self.node_event(node))),
             Change::Answered { node, .. } => {
                 let question = self.state.nodes[node].question;
                 question.and_then(|question| views::answered(&self.state, question)).map(Kind::Answered)
@@ -145,7 +147,13 @@ impl Reader {
             }
             Change::Warned(text) => notice("", text),
             _ => None,
-        })
+        };
+        Ok(kind.map(|kind| self.event(kind)))
+    }
+
+    fn node_event(&self, node: NodeIndex) -> api::RunEvent {
+        let event = self.event(Kind::Node(views::node_summary(&self.state, node)));
+        api::RunEvent { fan_out: fan_out_of(&self.state, node), ..event }
     }
 
     fn token(&self, Token { node, text }: Token) -> api::RunEvent {
@@ -153,6 +161,6 @@ impl Reader {
     }
 
     fn event(&self, kind: Kind) -> api::RunEvent {
-        api::RunEvent { cursor: self.state.event_count.max(self.after), kind: Some(kind) }
+        api::RunEvent { cursor: self.state.event_count.max(self.after), kind: Some(kind), fan_out: None }
     }
 }

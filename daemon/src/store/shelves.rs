@@ -12,6 +12,8 @@ pub(crate) enum Shelf {
     Baselines = b'b',
     Cache = b'c',
     Evals = b'e',
+    /// The cost of each call that judged a run afterwards, grouped by that run.
+    JudgeCalls = b'j',
     Schedules = b's',
     /// Webhook calls that are still to be made.
     Outbox = b'w',
@@ -26,6 +28,13 @@ impl Shelf {
             value if value.len() > MAX_VALUE => Err(StoreError(format!("a record is over {MAX_VALUE} bytes"))),
             value => Ok(Shelved((keys::on_shelf(self, name), Some(value)))),
         }
+    }
+
+    /// Adds one more value to those that `Store::group` finds under a name.
+    pub(crate) fn add(self, group: &str, value: &impl Serialize) -> Result<Shelved> {
+        let Shelved((mut key, value)) = self.put(group, value)?;
+        key.extend(uuid::Uuid::new_v4().as_bytes());
+        Ok(Shelved((key, value)))
     }
 
     pub(crate) fn remove(self, name: &str) -> Shelved {
@@ -45,12 +54,16 @@ impl Store {
     }
 
     pub(crate) fn all<T: DeserializeOwned>(&self, shelf: Shelf) -> Result<Vec<T>> {
+        self.values_under(&keys::shelf(shelf))
+    }
+
+    /// In no order.
+    pub(crate) fn group<T: DeserializeOwned>(&self, shelf: Shelf, group: &str) -> Result<Vec<T>> {
+        self.values_under(&keys::on_shelf(shelf, group))
+    }
+
+    fn values_under<T: DeserializeOwned>(&self, prefix: &[u8]) -> Result<Vec<T>> {
         let generation = self.generation();
-        generation
-            .db
-            .scan_prefix(keys::shelf(shelf))
-            .values()
-            .map(|value| Ok(serde_json::from_slice(&value?)?))
-            .collect()
+        generation.db.scan_prefix(prefix).values().map(|value| Ok(serde_json::from_slice(&value?)?)).collect()
     }
 }

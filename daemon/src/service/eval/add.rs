@@ -5,7 +5,6 @@ use serde_json::json;
 
 use super::baselines::{describe, newest_key, suite_path, write};
 use super::suite::Suite;
-use crate::analysis::Digest;
 use crate::config::Limits;
 use crate::document::{self, Findings, Format};
 use crate::project::Secrets;
@@ -19,19 +18,20 @@ impl Service {
             let workflow =
                 info.workflow_path.as_ref().ok_or_else(|| Error::invalid("this run has no workflow file"))?;
             let mut inputs = runtime.store.setup(info.id)?.vars;
-            if let Some((name, _)) = inputs.iter().find(|(_, value)| Secrets::is_marked(value)) {
-                return Err(Error::invalid(format!("`--var {name}` holds a secret, which a suite must not"))
-                    .with_hint("pass it as ${env.NAME}"));
+            for node in state.nodes.iter().filter(|node| node.plan.item.is_none()) {
+                let (id, agent) = (&node.plan.id, node.plan.worker_agent.as_ref().unwrap_or(&node.plan.agent));
+                if agent == "human://approve" {
+                    // An approval was for one run. In a suite it would let every evaluation do what it guards.
+                    inputs.remove(id);
+                } else if node.plan.agent == "human://input"
+                    && let Some(answer) = node.outputs().first()
+                {
+                    inputs.insert(id.clone(), runtime.store.blobs().fetch(&answer.output.content)?.text().into_owned());
+                }
             }
-            let digest = Digest::of(info, state, runtime.store.blobs())?;
-            for (id, node) in digest
-                .nodes
-                .iter()
-                .filter(|(_, node)| node.agent.starts_with("human://") && node.agent != "human://output")
-            {
-                let said: Vec<_> = node.outputs.iter().map(|output| output.content.text()).collect();
-                // A question that was never reached still needs an entry, and must not be approved by it.
-                inputs.insert(id.clone(), if said.is_empty() { "no".into() } else { said.join(": ") });
+            if let Some((name, _)) = inputs.iter().find(|(_, value)| Secrets::is_marked(value)) {
+                return Err(Error::invalid(format!("the input `{name}` holds a secret, which a suite must not"))
+                    .with_hint("pass it as ${env.NAME}"));
             }
             let id = request.case.unwrap_or_else(|| info.name().replace('_', "-"));
             let folder = path.with_file_name("");

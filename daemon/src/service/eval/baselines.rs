@@ -4,20 +4,20 @@ use std::path::{Path, PathBuf};
 
 use binex_proto::{self as api, Error, ErrorKind, Result};
 
+use super::outcome::Outcome;
 use super::suite::{Case, Suite};
 use crate::adapters::attach;
 use crate::analysis::Digest;
 use crate::document;
-use crate::model::{BinaryEnvelope, RunId, RunStatus};
+use crate::model::{BinaryEnvelope, RunId};
 use crate::runtime::Runtime;
-use crate::service::runs::load;
 use crate::service::{Service, lookup};
 use crate::store::Shelf;
 
 pub(super) fn read(suite: &Suite, case: &Case, runtime: &Runtime) -> Result<Option<Digest>> {
     let (path, limits) = (suite.baseline_path(case), runtime.config.current()?.limits);
     let text = match document::read_text(&path, limits.file_bytes.max(4 * limits.artifact_bytes as u64)) {
-        Err(error) if error.kind() == ErrorKind::FileNotFound => return imported(suite, case, runtime),
+        Err(error) if error.kind() == ErrorKind::FileNotFound => return from_history(suite, case, runtime),
         other => other?,
     };
     let mut digest: Digest = serde_json::from_str(&text).map_err(|cause| {
@@ -34,10 +34,22 @@ pub(in crate::service) fn imported_key(folder: &Path, suite: &str, case: &str) -
     format!("{}\0{suite}\0{case}", folder.display())
 }
 
-fn imported(suite: &Suite, case: &Case, runtime: &Runtime) -> Result<Option<Digest>> {
+/// For a case without a baseline file: the run that Python Binex blessed, or else its `baseline_run_id`.
+fn from_history(suite: &Suite, case: &Case, runtime: &Runtime) -> Result<Option<Digest>> {
     let find = |folder| runtime.store.find(Shelf::Baselines, &imported_key(folder, &suite.name, &case.id)).transpose();
-    let Some(id) = suite.path.ancestors().find_map(find).transpose()? else { return Ok(None) };
-    Ok(Some(Digest::of(&runtime.store.info(id)?, &load(runtime, id)?, runtime.store.blobs())?))
+    if let Some(id) = suite.path.ancestors().find_map(find).transpose()? {
+        return Ok(Some(Outcome::of(runtime, id, &case.answered())?.digest));
+    }
+    named_in_suite(case, runtime)?.map(|id| baseline_of(runtime, case, id)).transpose()
+}
+
+fn named_in_suite(case: &Case, runtime: &Runtime) -> Result<Option<RunId>> {
+    let Some(run) = case.baseline_run_id.clone() else { return Ok(None) };
+    let found = lookup::find_run(runtime, &api::RunRef { run, caller: None }).map_err(|error| {
+        Error::invalid(format!("the `baseline_run_id` of `{}`: {}", case.id, error.message))
+            .with_hint("remove that key, or bless the case where the run is and commit its baseline")
+    })?;
+    Ok(Some(found))
 }
 
 /// The store's key for a case's newest run.
@@ -89,19 +101,21 @@ impl Service {
                     .transpose()?;
                 let mut chosen = Vec::new();
                 for case in cases {
-                    let newest: Option<RunId> = runtime.store.lookup(&newest_key(&suite, &case.id))?;
+                    let mut newest: Option<RunId> = runtime.store.lookup(&newest_key(&suite, &case.id))?;
+                    if named.or(newest).is_none() && !suite.baseline_path(case).exists() {
+                        newest = named_in_suite(case, runtime)?;
+                    }
                     // A case with no new run keeps the baseline that it has.
                     if named.or(newest).is_some() || request.case.is_some() || !suite.baseline_path(case).exists() {
-                        chosen.push((
-                            case,
-                            baseline_of(
-                                runtime,
-                                &suite,
-                                case,
-                                named.or(newest),
-                                request.force || named.is_none() || named == newest,
-                            )?,
-                        ));
+                        let no_run = || refusal(case, "it has no run").with_hint("`binex eval run` the suite first");
+                        let id = named.or(newest).ok_or_else(no_run)?;
+                        let is_its_own = Some(id) == newest
+                            || runtime.store.info(id)?.eval == Some((suite.name.clone(), case.id.clone()));
+                        if !is_its_own && !request.force {
+                            return Err(refusal(case, &format!("{id} is not a run of it"))
+                                .with_hint("pass --force to use it all the same"));
+                        }
+                        chosen.push((case, baseline_of(runtime, case, id)?));
                     }
                 }
                 // This keeps the runs from a clean-up.
@@ -136,24 +150,18 @@ pub(super) fn describe(suite: &Suite, case: &Case, run_id: Option<String>) -> ap
     }
 }
 
-fn baseline_of(
-    runtime: &Runtime,
-    suite: &Suite,
-    case: &Case,
-    run: Option<RunId>,
-    is_vouched_for: bool,
-) -> Result<Digest> {
-    let refusal =
-        |why: String, hint: &str| Error::invalid(format!("`{}` cannot be blessed: {why}", case.id)).with_hint(hint);
-    let id = run.ok_or_else(|| refusal("it has no run".into(), "`binex eval run` the suite first"))?;
-    let (info, state) = (runtime.store.info(id)?, load(runtime, id)?);
-    if !is_vouched_for && info.eval != Some((suite.name.clone(), case.id.clone())) {
-        return Err(refusal(format!("{id} is not a run of it"), "pass --force to use it all the same"));
+fn refusal(case: &Case, why: &str) -> Error {
+    Error::invalid(format!("`{}` cannot be blessed: {why}", case.id))
+}
+
+fn baseline_of(runtime: &Runtime, case: &Case, id: RunId) -> Result<Digest> {
+    let Outcome { digest, state, problem, .. } = Outcome::for_baseline(runtime, id, &case.answered())
+        .map_err(|error| Error { message: refusal(case, &error.message).message, ..error })?;
+    if let Some(problem) = problem {
+        return Err(refusal(case, &format!("{id} did not complete; {problem}"))
+            .with_hint("bless the other cases one by one, with --case"));
     }
-    if state.progress.status != RunStatus::Completed {
-        return Err(refusal(format!("{id} did not complete"), "bless the other cases one by one, with --case"));
-    }
-    let mut digest = Digest::of(&info, &state, runtime.store.blobs())?.with_requests(&state, runtime.store.blobs())?;
+    let mut digest = digest.with_requests(&state, runtime.store.blobs())?;
     for output in digest.nodes.values_mut().flat_map(|node| node.all_outputs()) {
         if let Some(envelope) = BinaryEnvelope::of(&output.content) {
             output.content = attach(&envelope, &runtime.store.blobs().get(&envelope.sha256)?);

@@ -6,9 +6,21 @@ use std::path::{Path, PathBuf};
 use binex_proto::Result;
 
 use super::asserts::{Assert, Check};
+use super::outcome::Answered;
 use crate::config::Limits;
 use crate::document::{self, Findings, Format, Item, Read};
+use crate::model::RunId;
 use crate::project::Variables;
+
+/// Each type of assert, and its keys beside `type` and `node`.
+const ASSERTS: [(&str, &[&str]); 5] = [
+    ("contains", &["value"]),
+    ("not_contains", &["value"]),
+    ("regex", &["pattern"]),
+    ("json_path", &["path", "exists"]),
+    ("llm_judge", &["prompt", "model"]),
+];
+const ASSERT_KEYS: [&str; 8] = ["type", "node", "value", "pattern", "path", "exists", "prompt", "model"];
 
 pub(super) struct Suite {
     pub(super) path: PathBuf,
@@ -22,6 +34,14 @@ pub(super) struct Case {
     pub(super) inputs: Variables,
     pub(super) thresholds: Thresholds,
     pub(super) asserts: Vec<Assert>,
+    /// The run that is its baseline until another is blessed.
+    pub(super) baseline_run_id: Option<String>,
+}
+
+impl Case {
+    pub(super) fn answered(&self) -> Answered {
+        self.inputs.keys().cloned().collect()
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -58,7 +78,7 @@ impl Suite {
 }
 
 fn suite(path: &Path, root: &Item, reader: &mut Findings) -> Option<Suite> {
-    let fields = reader.fields(root, &["name", "description", "workflow", "thresholds", "cases"])?;
+    let fields = reader.exact_fields(root, &["name", "description", "workflow", "thresholds", "cases"])?;
     let name = reader.required(fields, "name").and_then(|item| reader.text(item));
     let workflow = reader.required(fields, "workflow").and_then(|item| {
         let found = reader.text(item).map(|workflow| path.with_file_name("").join(workflow))?;
@@ -81,7 +101,7 @@ fn suite(path: &Path, root: &Item, reader: &mut Findings) -> Option<Suite> {
 
 fn thresholds(item: Option<&Item>, defaults: Thresholds, reader: &mut Findings) -> Thresholds {
     let Some(fields) =
-        item.and_then(|item| reader.fields(item, &["min_similarity", "max_cost_delta", "max_latency_delta_ms"]))
+        item.and_then(|item| reader.exact_fields(item, &["min_similarity", "max_cost_delta", "max_latency_delta_ms"]))
     else {
         return defaults;
     };
@@ -103,25 +123,52 @@ fn thresholds(item: Option<&Item>, defaults: Thresholds, reader: &mut Findings) 
 }
 
 fn case(item: &Item, defaults: Thresholds, ids: &mut BTreeSet<String>, reader: &mut Findings) -> Option<Case> {
-    let fields = reader.fields(item, &["id", "description", "inputs", "thresholds", "asserts", "baseline_run_id"])?;
+    let fields =
+        reader.exact_fields(item, &["id", "description", "inputs", "thresholds", "asserts", "baseline_run_id"])?;
     let given = fields.get("inputs").and_then(|item| reader.map(item)).into_iter().flatten();
     let inputs = given.filter_map(|(name, entry)| Some((name.clone(), reader.text(&entry.item)?))).collect();
     let asserts = reader.list(fields.get("asserts")).iter().filter_map(|item| assert(item, reader)).collect();
+    let run_id = |text: &str| RunId::range_of(text).map(|_| text.to_owned());
+    let baseline_run_id = fields.get("baseline_run_id").and_then(|item| reader.scalar(item, "a run's id", run_id));
     let id_item = reader.required(fields, "id")?;
     let id = reader.text(id_item)?;
     if !ids.insert(id.clone()) {
         reader.error(&id_item.span, format!("the id `{id}` is given twice"));
     }
-    Some(Case { id, inputs, thresholds: thresholds(fields.get("thresholds"), defaults, reader), asserts })
+    Some(Case {
+        id,
+        inputs,
+        thresholds: thresholds(fields.get("thresholds"), defaults, reader),
+        asserts,
+        baseline_run_id,
+    })
 }
 
 fn assert(item: &Item, reader: &mut Findings) -> Option<Assert> {
-    let fields = reader.fields(item, &["type", "node", "value", "pattern", "path", "exists", "prompt", "model"])?;
-    let kinds = ["contains", "not_contains", "regex", "json_path", "llm_judge"].map(|kind| (kind, kind));
-    let kind = reader.required(fields, "type").and_then(|item| reader.choice(item, &kinds))?;
+    let fields = reader.exact_fields(item, &ASSERT_KEYS)?;
+    let kinds = ASSERTS.map(|(kind, keys)| (kind, (kind, keys)));
+    let (kind, own_keys) = reader.required(fields, "type").and_then(|item| reader.choice(item, &kinds))?;
+    for key in ASSERT_KEYS.iter().filter(|key| !["type", "node"].contains(key) && !own_keys.contains(key)) {
+        if let Some(span) = fields.key_span(key) {
+            let hint = match (kind, *key) {
+                ("json_path", "value") => {
+                    "compare in the path, such as `$[?@ == 'yes']` or `$.items[?@.n == 2]`".into()
+                }
+                _ => format!("it takes `{}`", own_keys.join("` and `")),
+            };
+            reader.error(span, format!("a `{kind}` assert does not use `{key}`")).hint(hint);
+        }
+    }
     let exists = fields.get("exists").and_then(|item| reader.flag(item)).unwrap_or(true);
     let node = fields.get("node").and_then(|item| reader.text(item));
-    let mut text = |key| reader.required(fields, key).and_then(|item| reader.text(item));
+    let mut text = |key| {
+        let item = reader.required(fields, key)?;
+        let text = reader.text(item)?;
+        if text.is_empty() {
+            reader.error(&item.span, format!("`{key}` is empty, so this assert checks nothing"));
+        }
+        Some(text)
+    };
     let check = match kind {
         "regex" => Check::Regex(text("pattern")?),
         "json_path" => Check::JsonPath { path: text("path")?, exists },
