@@ -6,10 +6,17 @@ use std::io::{ErrorKind, Write};
 
 pub(crate) use binex_proto::figures::{cost, dollars, duration, local_time};
 use binex_proto::{
-    Diagnostic, Error, NodeStatus, NodeSummary, Question, QuestionKind, Run, RunStatus, Severity, name_of,
+    Diagnostic, Error, FanOut, NodeStatus, NodeSummary, Question, QuestionKind, Run, RunStatus, Severity, name_of,
 };
 use console::{Style, style};
 use serde::Serialize;
+
+/// The type of a `foreach` node's artifacts, each of which is the input of one worker.
+pub(crate) const ITEM: &str = "foreach_item";
+/// A fan-out with more workers is folded.
+pub(crate) const WORKERS_SHOWN: usize = 20;
+/// How many of a folded fan-out's failed workers are still shown.
+pub(crate) const FAILURES_SHOWN: u32 = 10;
 
 /// Prints a line on stdout.
 macro_rules! out {
@@ -101,6 +108,10 @@ pub(crate) fn node_cost(node: &NodeSummary) -> Option<String> {
     (node.cost.is_some() || node.unpriced_calls > 0).then(|| cost(node.cost.unwrap_or(0.0), node.unpriced_calls))
 }
 
+pub(crate) fn is_large(fan_out: &FanOut) -> bool {
+    fan_out.items as usize > WORKERS_SHOWN
+}
+
 pub(crate) fn node_mark(status: NodeStatus) -> (&'static str, Style) {
     match status {
         NodeStatus::Completed => ("✓", Style::new().green()),
@@ -134,6 +145,18 @@ pub(crate) fn run(run: &Run) {
     out!("Status: {}{reason}", colour.apply_to(name_of(run.status())));
     out!("Nodes: {}/{} completed{others}", run.completed_nodes, run.total_nodes);
     out!("Cost: {}{budget}", cost(run.total_cost, run.unpriced_calls));
+    if let Some(successor) = &run.resumed_by {
+        out!("Resumed by: {successor}");
+    }
+}
+
+pub(crate) fn warnings(warnings: &[String]) {
+    for warning in warnings.iter().take(20) {
+        out!("Warning: {}", safe(warning));
+    }
+    if warnings.len() > 20 {
+        out!("And {} more warnings; --json has them all.", warnings.len() - 20);
+    }
 }
 
 /// Says on stderr how to get a run that has not ended to go on.
@@ -141,6 +164,9 @@ pub(crate) fn next_steps(run: &Run) {
     let id = &run.run_id;
     for question in run.questions.iter().take(20) {
         note!("`{}` asks: {}\n  {}", safe(&question.node), brief(&question.text, 200), answer_command(id, question));
+    }
+    if let Some(successor) = &run.resumed_by {
+        return note!("It was resumed: `binex status {successor}` shows how that went.");
     }
     match run.status() {
         RunStatus::Failed | RunStatus::OverBudget => note!("`binex diagnose {id}` says why, and what to do."),

@@ -131,6 +131,14 @@ pub(crate) struct AnswerPrompt {
     pub(crate) answer: Option<String>,
 }
 
+/// Finish a run that failed, was cancelled or ran over its budget, once the cause is mended. A new run reuses what had
+/// finished and runs the rest; this waits as run_workflow does.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct ResumeRun {
+    /// A run id, or `latest`.
+    pub(crate) run_id: String,
+}
+
 /// Stop a run that has not ended. Calls in flight are abandoned; finished nodes keep their results.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct CancelRun {
@@ -169,6 +177,7 @@ catalog! {
     reading::diagnose_run(DiagnoseRun) Reads "Diagnose a run";
     reading::diff_runs(DiffRuns) Reads "Compare two runs";
     running::replay_node(ReplayNode) Runs "Replay a node";
+    running::resume_run(ResumeRun) Runs "Resume a run";
     running::eval_run(EvalRun) Runs "Run an eval suite";
     reading::get_artifact(GetArtifact) Reads "Get an artifact";
     running::answer_prompt(AnswerPrompt) Runs "Answer a run's question";

@@ -4,6 +4,7 @@ mod asking;
 mod call;
 mod catalog;
 mod fit;
+mod hints;
 mod hosts;
 mod reading;
 mod reports;

@@ -3,11 +3,12 @@
 
 use std::io;
 
-use binex_proto::{self as api, Error, NodeStatus, Result, RunStatus, name_of};
+use binex_proto::{self as api, Error, NodeStatus, Result, RunStatus, figures, name_of};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::call::{Bridge, Reply, send};
+use crate::hints::for_a_model;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.').remove(b'/');
 
@@ -89,7 +90,20 @@ pub(crate) async fn workflows(bridge: &Bridge, folder: &str) -> Result<Report> {
 
 pub(crate) async fn runs(bridge: &Bridge, limit: u32) -> Result<Report> {
     let request = api::ListRunsRequest { cwd: bridge.caller.cwd.clone(), limit, ..Default::default() };
-    Ok(Report::new(&["runs", &limit.to_string()], json!({"runs": send!(bridge, list_runs(request))?.runs})))
+    let runs: Vec<_> = send!(bridge, list_runs(request))?.runs.iter().map(describe_run).collect();
+    Ok(Report::new(&["runs", &limit.to_string()], json!({"runs": runs})))
+}
+
+fn describe_run(run: &api::Run) -> Value {
+    with_whole_cost(json!(run), "total_cost", run.unpriced_calls)
+}
+
+/// A model would take a sum that leaves calls out for the whole cost, so `whole_cost` says otherwise.
+fn with_whole_cost(mut value: Value, key: &str, unpriced_calls: u32) -> Value {
+    if unpriced_calls > 0 {
+        value["whole_cost"] = figures::cost(value[key].as_f64().unwrap_or(0.0), unpriced_calls).into();
+    }
+    value
 }
 
 pub(crate) async fn run(bridge: &Bridge, id: &str) -> Result<Report> {
@@ -99,7 +113,7 @@ pub(crate) async fn run(bridge: &Bridge, id: &str) -> Result<Report> {
     let run = run.unwrap_or_default();
     let failed = nodes.iter().filter(|node| matches!(node.status(), NodeStatus::Failed | NodeStatus::TimedOut));
     let failures: Vec<_> = failed.map(|node| json!({"node_id": node.node_id, "error": node.error})).collect();
-    let report = Report::new(&["run", &run.run_id], json!(run));
+    let report = Report::new(&["run", &run.run_id], describe_run(&run));
     let report =
         report.with("failures", failures).with("outputs", artifacts(&final_artifacts)).with("warnings", warnings);
     Ok(report.with("next", next_step(&run)))
@@ -110,12 +124,16 @@ pub(crate) async fn replay(bridge: &Bridge, id: &str) -> Result<Report> {
     let node = whole["forked_at_step"].as_str().unwrap_or("").to_owned();
     let record = send!(bridge, get_record(api::NodeRef { run: Some(bridge.run_ref(id)), node, with_inputs: false }))?;
     let report = Report::new(&["replay", id], json!({"new_run_id": id, "node_output": artifacts(&record.outputs)}));
-    let shared = ["status", "total_cost", "failures", "outputs", "questions", "next"];
+    let shared =
+        ["status", "reason", "total_cost", "whole_cost", "warnings", "failures", "outputs", "questions", "next"];
     Ok(shared.into_iter().fold(report, |report, key| report.with(key, whole[key].clone())))
 }
 
 fn next_step(run: &api::Run) -> Option<String> {
     let id = &run.run_id;
+    if let Some(successor) = &run.resumed_by {
+        return Some(format!("It was resumed. Call get_run_status with run_id '{successor}'."));
+    }
     Some(match run.status() {
         RunStatus::Running => format!("It goes on. Call get_run_status with run_id '{id}' and wait_seconds 50."),
         RunStatus::Waiting => format!(
@@ -135,16 +153,20 @@ pub(crate) async fn node(bridge: &Bridge, run: &str, node: &str) -> Result<Repor
     let described = json!({
         "node_id": record.task_id, "agent_id": record.agent_id, "status": name_of(record.status()),
         "latency_ms": record.latency_ms, "inputs": artifacts(&record.inputs), "outputs": artifacts(&record.outputs),
-        "prompt": record.prompt, "cost": record.cost, "error": record.error, "reason": record.reason,
+        "prompt": record.prompt, "cost": record.cost, "error": record.error, "reason": record.reason.as_deref().map(for_a_model),
         "run_id": record.run_id, "model": record.model, "reused_from": record.reused_from,
         "tool_calls": record.tool_calls, "attempts": record.attempts.len(),
         "log": record.attempts.last().map_or(&[][..], |attempt| &attempt.log),
     });
-    Ok(Report::new(&["node", &record.run_id, node], described))
+    let unpriced_calls = record.costs.iter().filter(|cost| cost.cost.is_none()).count() as u32;
+    Ok(Report::new(&["node", &record.run_id, node], with_whole_cost(described, "cost", unpriced_calls)))
 }
 
 pub(crate) async fn diagnosis(bridge: &Bridge, run: &str) -> Result<Report> {
-    let diagnosis = send!(bridge, diagnose(bridge.run_ref(run)))?;
+    let mut diagnosis = send!(bridge, diagnose(bridge.run_ref(run)))?;
+    for advice in &mut diagnosis.recommendations {
+        *advice = for_a_model(advice);
+    }
     Ok(Report::new(&["diagnosis", &diagnosis.run_id], json!(diagnosis)))
 }
 
@@ -154,12 +176,20 @@ pub(crate) async fn diff(bridge: &Bridge, a: &str, b: &str) -> Result<Report> {
     diff.steps.sort_by_key(|step| {
         (step.error_b.is_none(), step.error_a.is_none(), !step.status_changed, !step.artifacts_changed)
     });
-    Ok(Report::new(&["diff", &diff.run_a, &diff.run_b], json!(diff)))
+    let mut described = json!(diff);
+    if diff.summary.is_some_and(|summary| summary.unpriced_calls > 0) {
+        described["summary"]["whole_cost_delta"] = "unknown".into();
+    }
+    Ok(Report::new(&["diff", &diff.run_a, &diff.run_b], described))
 }
 
 pub(crate) fn evaluation(mut result: api::EvalResult) -> Report {
     result.cases.sort_by_key(|case| case.verdict != "fail");
-    Report::new(&["eval", &result.eval_id], json!(result)).with("status", "completed")
+    let mut described = with_whole_cost(json!(result), "total_cost", result.unpriced_calls);
+    let describe = |case: &api::CaseResult| with_whole_cost(json!(case), "cost", case.unpriced_calls);
+    described["cases"] = result.cases.iter().map(describe).collect();
+    let report = Report::new(&["eval", &result.eval_id], described);
+    report.with("status", "completed").with("summary", figures::eval_summary(&result))
 }
 
 fn artifacts(artifacts: &[api::Artifact]) -> Vec<Value> {

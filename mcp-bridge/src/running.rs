@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::asking::{self, Asked};
 use crate::call::{Call, Reply, send};
-use crate::catalog::{AnswerPrompt, CancelRun, EvalRun, ReplayNode, RunWorkflow};
+use crate::catalog::{AnswerPrompt, CancelRun, EvalRun, ReplayNode, ResumeRun, RunWorkflow};
 use crate::reports;
 
 /// A request that can be sent again after a lost connection, and still start one run.
@@ -48,6 +48,28 @@ pub(crate) async fn replay_node(call: &Call, arguments: ReplayNode) -> Result<Re
     };
     let started = send!(call.bridge, replay(request))?;
     follow(call, (started.run.unwrap_or_default().run_id, true), Shape::Replay).await
+}
+
+pub(crate) async fn resume_run(call: &Call, ResumeRun { run_id }: ResumeRun) -> Result<Reply> {
+    if let Some(reply) = asking::take_answer(call).await? {
+        return follow(call, reply, Shape::Run).await;
+    }
+    let run = send!(call.bridge, get_run(call.bridge.run_ref(&run_id)))?;
+    // Carrying on may repeat a call that had taken effect, so it is the person's to decide, like an approval.
+    if run.status() == RunStatus::Interrupted && !call.bridge.options.allow_approvals {
+        let message = format!(
+            "Only a person can resume an interrupted run. They can run `binex resume {}` in a terminal.",
+            run.run_id
+        );
+        return Err(Error::new(ErrorKind::Unsupported, message).with_hint("then call get_run_status with wait_seconds"));
+    }
+    let request = api::ResumeRequest {
+        run: Some(call.bridge.run_ref(&run.run_id)),
+        start: Some(start_request(call)),
+        ..Default::default()
+    };
+    let started = send!(call.bridge, resume_run(request))?;
+    follow(call, (started.run.unwrap_or_default().run_id, true), Shape::Run).await
 }
 
 pub(crate) async fn answer_prompt(

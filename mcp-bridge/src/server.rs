@@ -12,6 +12,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
 use crate::call::{Bridge, Call, Reply};
+use crate::hints::for_a_model;
 use crate::{Options, catalog};
 
 const INSTRUCTIONS: &str = "Binex runs and debugs AI agent workflows, which are YAML files. Find one with \
@@ -77,13 +78,15 @@ fn describe(error: &Error) -> Value {
     let brief = |text: &str| text.chars().take(MAX_MESSAGE_CHARS).collect::<String>();
     let mut described = json!({"error": brief(&error.message), "code": error.kind().mcp_code()});
     let hint = match error.kind() {
-        ErrorKind::WorkflowDrift => Some("replay an earlier node, or pass allow_drift: true to keep the old output"),
-        _ => error.hint.as_deref(),
+        ErrorKind::WorkflowDrift => {
+            Some("replay an earlier node, or pass allow_drift: true to keep the old output".into())
+        }
+        _ => error.hint.as_deref().map(for_a_model),
     };
-    hint.into_iter().for_each(|hint| described["hint"] = brief(hint).into());
+    hint.into_iter().for_each(|hint| described["hint"] = brief(&hint).into());
     let problems = error.diagnostics.iter().filter(|found| found.severity() == Severity::Error).take(MAX_PROBLEMS);
     let problems: Vec<_> = problems
-        .map(|found| json!({"file": found.file, "line": found.line, "message": brief(&found.message), "hint": found.hint.as_deref().map(brief)}))
+        .map(|found| json!({"file": found.file, "line": found.line, "message": brief(&found.message), "hint": found.hint.as_deref().map(|hint| brief(&for_a_model(hint)))}))
         .collect();
     if !problems.is_empty() {
         described["problems"] = problems.into();

@@ -83,7 +83,8 @@ fn show(diff: &Diff) {
         summary.total_nodes,
         summary.content_similarity
     );
-    out!("Latency {:+} ms, cost {:+.6}", summary.latency_delta_ms, summary.cost_delta);
+    let cost = if summary.unpriced_calls == 0 { format!("{:+.6}", summary.cost_delta) } else { "unknown".into() };
+    out!("Latency {:+} ms, cost {cost}", summary.latency_delta_ms);
     for step in diff.steps.iter().filter(|step| step.status_changed || step.artifacts_changed || step.agent_changed) {
         show_step(step);
         diff.semantic.iter().filter(|verdict| verdict.node_id == step.task_id).for_each(show_verdict);

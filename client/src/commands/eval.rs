@@ -55,7 +55,7 @@ struct Run {
     /// How many cases run at once
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     parallel: u32,
-    /// Run each case this many times, and report those that are flaky
+    /// Run each case this many times, past the cache, and report those that are flaky
     #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     repeat: u32,
     /// Answer model and agent calls from the baselines, with no key and no spend

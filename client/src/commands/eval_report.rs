@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use binex_proto::figures::eval_summary;
 use binex_proto::{CaseResult, Error, EvalResult, Result};
 use console::style;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use crate::print::{dollars, out, safe};
+use crate::print::{out, safe};
 
 fn reasons(case: &CaseResult) -> Vec<String> {
     let flaky = case.flaky.then(|| format!("flaky: {} of {} runs failed", case.failures, case.runs));
@@ -17,21 +18,22 @@ fn reasons(case: &CaseResult) -> Vec<String> {
 
 pub(super) fn show(result: &EvalResult) {
     for case in &result.cases {
-        let mark = match case.verdict.as_str() {
-            "pass" => style("✓").green(),
-            "fail" => style("✗").red(),
-            _ => style("?").yellow(),
+        let (mark, verdict) = match case.verdict.as_str() {
+            "pass" => (style("✓").green(), "pass"),
+            "fail" => (style("✗").red(), "fail"),
+            _ if !case.assert_results.is_empty() => (style("✓").green(), "no_baseline, and its asserts passed"),
+            other => (style("?").yellow(), other),
         };
-        out!("{mark} {}  {}  {}", safe(&case.case_id), case.verdict, case.run_id.as_deref().unwrap_or(""));
+        out!("{mark} {}  {verdict}  {}", safe(&case.case_id), case.run_id.as_deref().unwrap_or(""));
+        let mut remarks = reasons(case);
+        if let Some(first) = case.ended_at_approvals.first() {
+            remarks.push(format!("it ends at the approval of `{first}`"));
+        }
+        remarks.extend(case.warnings.iter().map(|warning| format!("warning: {warning}")));
         // The bar keeps a model's text from the start of a line, where CI would take `::` for a command.
-        reasons(case).iter().flat_map(|reason| reason.lines()).for_each(|line| out!("  │ {}", safe(line)));
+        remarks.iter().flat_map(|remark| remark.lines()).for_each(|line| out!("  │ {}", safe(line)));
     }
-    let EvalResult { passed, failed, no_baseline, flaky, .. } = result;
-    out!(
-        "\n{}: {passed} passed, {failed} failed ({flaky} flaky), {no_baseline} without a baseline; {}",
-        safe(&result.suite_name),
-        dollars(result.total_cost)
-    );
+    out!("\n{}: {}", safe(&result.suite_name), eval_summary(result));
 }
 
 pub(super) fn annotations(result: &EvalResult, file: &str) -> impl Iterator<Item = String> {

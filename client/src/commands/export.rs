@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::print::{out, safe};
 use crate::session::Session;
 
-const RUN_COLUMNS: &str = "run_id workflow_name workflow_path status started_at completed_at total_nodes completed_nodes failed_nodes skipped_nodes total_cost";
+const RUN_COLUMNS: &str = "run_id workflow_name workflow_path status started_at completed_at total_nodes completed_nodes failed_nodes skipped_nodes total_cost unpriced_calls";
 const RECORD_COLUMNS: &str =
     "id run_id task_id agent_id status latency_ms timestamp trace_id error prompt model tool_calls";
 const COST_COLUMNS: &str = "id run_id task_id cost currency source prompt_tokens completion_tokens model timestamp";

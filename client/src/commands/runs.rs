@@ -17,11 +17,21 @@ pub(crate) struct Args {
     /// Only runs of the workflow with this name
     #[arg(long, value_name = "NAME")]
     workflow: Option<String>,
+    /// Also list the runs of workflow:// nodes
+    #[arg(long)]
+    children: bool,
 }
 
-pub(crate) async fn execute(session: &Session, Args { all, limit, status, workflow }: Args) -> Result<u8> {
-    let request =
-        ListRunsRequest { cwd: session.caller.cwd.clone(), all, limit, status, workflow, ..Default::default() };
+pub(crate) async fn execute(session: &Session, Args { all, limit, status, workflow, children }: Args) -> Result<u8> {
+    let request = ListRunsRequest {
+        cwd: session.caller.cwd.clone(),
+        all,
+        limit,
+        status,
+        workflow,
+        with_children: children,
+        ..Default::default()
+    };
     let runs = session.daemon().await?.list_runs(request).await?.into_inner().runs;
     session.show(&runs, |runs| {
         if runs.is_empty() {

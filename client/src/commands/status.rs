@@ -1,4 +1,4 @@
-use binex_proto::{NodeSummary, ReportRequest, Result, name_of};
+use binex_proto::{NodeSummary, ReportRequest, Result, Run, name_of};
 
 use crate::print::{self, brief, out, safe};
 use crate::session::Session;
@@ -8,17 +8,25 @@ pub(crate) struct Args {
     run: String,
 }
 
+#[derive(serde::Serialize)]
+struct Status<'a> {
+    #[serde(flatten)]
+    run: &'a Run,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    warnings: &'a [String],
+}
+
 pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
     let mut daemon = session.daemon().await?;
-    if session.json {
-        print::json(&daemon.get_run(session.run_ref(&args.run)).await?.into_inner());
-        return Ok(0);
-    }
     let request = ReportRequest { run: Some(session.run_ref(&args.run)), ..ReportRequest::default() };
     let report = daemon.get_report(request).await?.into_inner();
     let run = report.run.unwrap_or_default();
+    if session.json {
+        print::json(&Status { run: &run, warnings: &report.warnings });
+        return Ok(0);
+    }
     print::run(&run);
-    report.warnings.iter().for_each(|warning| out!("Warning: {}", safe(warning)));
+    print::warnings(&report.warnings);
     out!("");
     print::table(&["NODE", "STATUS", "TIME", "COST", "AGENT", ""], report.nodes.iter().map(row));
     for shown in run.questions.iter().flat_map(|question| &question.context) {

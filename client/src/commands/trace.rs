@@ -97,7 +97,8 @@ fn record(record: &Record) {
         .iter()
         .for_each(|call| out!("\n{}\n{}", heading("tool call"), safe(&print::tool_call(call, usize::MAX))));
     for artifact in &record.outputs {
-        let title = format!("output {} ({}, {})", artifact.id, artifact.r#type, artifact.status);
+        let label = if artifact.r#type == print::ITEM { "item" } else { "output" };
+        let title = format!("{label} {} ({}, {})", artifact.id, artifact.r#type, artifact.status);
         out!("\n{}\n{}", heading(&title), safe(&artifact.content.clone().unwrap_or_default().readable()));
     }
 }

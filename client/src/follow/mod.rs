@@ -1,13 +1,16 @@
 //! Following a run to its end: progress and questions on stderr, then the result on stdout.
 
 mod dialog;
+mod folding;
 mod progress;
 mod reconnect;
 
 use std::collections::HashSet;
 
 use binex_proto::run_event::Kind;
-use binex_proto::{AnswerRequest, Client, Error, ErrorKind, ReportRequest, Result, RunReport, RunStatus, WatchRequest};
+use binex_proto::{
+    AnswerRequest, Client, Error, ErrorKind, Json, ReportRequest, Result, RunEvent, RunReport, RunStatus, WatchRequest,
+};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::dialog::Dialog;
@@ -41,7 +44,7 @@ impl<'a> Follower<'a> {
     /// Returns the exit code.
     pub(crate) async fn follow(mut self, mut daemon: Client, id: &str) -> Result<u8> {
         let session = self.session;
-        let mut watcher = Watcher::new(session, id);
+        let mut watcher = Watcher::new(session, id, self.verbose);
         let is_detached = tokio::select! {
             outcome = watcher.watch(&mut daemon) => outcome.map(|()| false),
             _ = self.interrupt.recv() => Ok(true),
@@ -70,13 +73,27 @@ impl<'a> Follower<'a> {
 }
 
 fn result(report: &RunReport) {
-    let every = report.artifacts.iter().filter_map(|artifact| Some((&artifact.node, artifact.content.as_ref()?)));
-    let last = report.nodes.iter().filter_map(|node| report.output.get_key_value(&node.node_id));
-    for (node, content) in every.chain(last.filter(|_| report.artifacts.is_empty())) {
-        out!("\n{}\n{}", console::style(heading(node)).bold(), safe(content.readable().trim_end()));
+    let show = |title: &str, content: &Json| {
+        out!("\n{}\n{}", console::style(heading(title)).bold(), safe(content.readable().trim_end()));
+    };
+    for artifacts in report.artifacts.chunk_by(|a, b| a.node == b.node) {
+        for (place, artifact) in artifacts.iter().enumerate() {
+            let Some(content) = &artifact.content else { continue };
+            if artifact.r#type == print::ITEM {
+                show(&format!("{}: input of worker {}", artifact.node, place + 1), content);
+            } else {
+                show(&artifact.node, content);
+            }
+        }
+    }
+    if report.artifacts.is_empty() {
+        for (node, content) in report.nodes.iter().filter_map(|node| report.output.get_key_value(&node.node_id)) {
+            show(node, content);
+        }
     }
     out!("");
     report.run.iter().for_each(print::run);
+    print::warnings(&report.warnings);
 }
 
 struct Watcher<'a> {
@@ -91,8 +108,8 @@ struct Watcher<'a> {
 }
 
 impl<'a> Watcher<'a> {
-    fn new(session: &'a Session, id: &'a str) -> Self {
-        let (progress, dialog) = (Progress::new(session.json), Dialog::new());
+    fn new(session: &'a Session, id: &'a str, verbose: bool) -> Self {
+        let (progress, dialog) = (Progress::new(session.json, verbose), Dialog::new());
         Self { session, id, cursor: 0, progress, dialog, answered: HashSet::new(), status: RunStatus::Running }
     }
 
@@ -123,7 +140,7 @@ impl<'a> Watcher<'a> {
                 event = events.message() => {
                     let event = event?.ok_or_else(|| tonic::Status::unavailable("the event stream ended"))?;
                     self.cursor = event.cursor;
-                    event.kind.into_iter().for_each(|kind| self.on_event(kind));
+                    self.on_event(event);
                 }
                 answer = self.dialog.answer() => if let Some((question, text)) = answer {
                     self.submit(daemon, question, text).await?;
@@ -132,13 +149,14 @@ impl<'a> Watcher<'a> {
         }
     }
 
-    fn on_event(&mut self, kind: Kind) {
+    fn on_event(&mut self, event: RunEvent) {
+        let Some(kind) = event.kind else { return };
         match kind {
             Kind::Node(node) => {
                 if node.status().is_final() {
                     self.dialog.withdraw(&node.node_id);
                 }
-                self.progress.node(&node);
+                self.progress.node(&node, event.fan_out.as_ref());
             }
             Kind::Question(question) if !self.answered.contains(&question.id) => self.dialog.add(question),
             Kind::Answered(answered) if !self.answered.contains(&answered.question_id) => {

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use binex_proto::{NodeStatus, NodeSummary, name_of};
+use binex_proto::{FanOut, NodeStatus, NodeSummary, name_of};
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::folding::{Folding, Shown};
 use crate::print::{self, note, safe, write_err};
 
 pub(super) struct Progress {
@@ -22,16 +23,19 @@ pub(super) struct Progress {
     /// Lines kept back while the person is typing.
     held: Option<Vec<String>>,
     asking: HashSet<String>,
+    /// `None` when every node is to be shown.
+    folding: Option<Folding>,
 }
 
 impl Progress {
-    pub(super) fn new(is_quiet: bool) -> Self {
+    pub(super) fn new(is_quiet: bool, is_verbose: bool) -> Self {
         let is_terminal = std::io::stderr().is_terminal() && !is_quiet;
         let (running, asking) = Default::default();
-        Self { is_quiet, is_terminal, spinner: None, running, streaming: None, held: None, asking }
+        let folding = if is_verbose { None } else { Some(Folding::default()) };
+        Self { is_quiet, is_terminal, spinner: None, running, streaming: None, held: None, asking, folding }
     }
 
-    pub(super) fn node(&mut self, node: &NodeSummary) {
+    pub(super) fn node(&mut self, node: &NodeSummary, fan_out: Option<&FanOut>) {
         let (id, status) = (&node.node_id, node.status());
         if let Some(rest) = self.running.remove(id).filter(|rest| !rest.is_empty()) {
             self.streamed_line(id, &rest);
@@ -60,11 +64,26 @@ impl Progress {
                 Some(format!("{}{why}", name_of(status)))
             }
         };
-        if let Some(detail) = detail.filter(|_| !self.is_quiet) {
-            let (mark, colour) = print::node_mark(status);
-            self.line(format!("{} {}  {}", colour.for_stderr().apply_to(mark), safe(id), safe(&detail)));
+        let shown = match (&mut self.folding, fan_out) {
+            (Some(folding), Some(fan_out)) => folding.count(node, fan_out),
+            _ => Shown { has_own_line: true, summary: None },
+        };
+        if let Some(detail) = detail
+            && shown.has_own_line
+        {
+            self.node_line(status, id, &detail);
+        }
+        if let (Some((status, summary)), Some(fan_out)) = (shown.summary, fan_out) {
+            self.node_line(status, &fan_out.node, &summary);
         }
         self.refresh();
+    }
+
+    fn node_line(&mut self, status: NodeStatus, id: &str, detail: &str) {
+        if !self.is_quiet {
+            let (mark, colour) = print::node_mark(status);
+            self.line(format!("{} {}  {}", colour.for_stderr().apply_to(mark), safe(id), safe(detail)));
+        }
     }
 
     pub(super) fn notice(&mut self, node: &str, text: &str) {
@@ -73,6 +92,9 @@ impl Progress {
     }
 
     pub(super) fn token(&mut self, node: &str, text: &str) {
+        if self.folding.as_ref().is_some_and(|folding| folding.hides(node)) {
+            return;
+        }
         if !self.is_terminal && self.held.is_none() {
             if self.streaming.as_deref() != Some(node) {
                 self.end_stream();

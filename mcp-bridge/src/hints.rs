@@ -1,0 +1,80 @@
+//! The daemon words its advice for a terminal. A model has no terminal, so each command becomes the call that does
+//! the same.
+
+const PROGRAM: &str = "binex ";
+
+/// A command stands in backticks, or after a colon at the end of the text.
+pub(crate) fn for_a_model(advice: &str) -> String {
+    if advice.contains("`binex runs --all`") {
+        return "start one with run_workflow".into();
+    }
+    if advice.contains("`binex artifacts list") {
+        return "debug_node gives the ids of a node's artifacts".into();
+    }
+    let (body, last_command) = match advice.rsplit_once(&format!(": {PROGRAM}")) {
+        Some((body, command)) if !command.contains('\n') => (body, Some(command)),
+        _ => (advice, None),
+    };
+    let (mut reworded, mut rest) = (String::new(), body);
+    while let Some((before, after)) = rest.split_once(&format!("`{PROGRAM}"))
+        && let Some((command, after)) = after.split_once('`')
+    {
+        reworded += before;
+        reworded += &call_for(command, advice);
+        rest = after;
+    }
+    reworded += rest;
+    if let Some(command) = last_command {
+        reworded += &format!(": {}", call_for(command, advice));
+    }
+    reworded
+}
+
+fn call_for(command: &str, advice: &str) -> String {
+    // A node's id comes last, and is quoted if it holds spaces.
+    let node_after =
+        |word: &str| command.split_once(word).map_or("", |(_, node)| node.trim().trim_matches(['\'', '"'])).to_owned();
+    match command.split_whitespace().collect::<Vec<_>>()[..] {
+        ["runs", ..] => "list_runs".into(),
+        ["list", ..] => "list_workflows".into(),
+        ["diff", ..] => "diff_runs".into(),
+        ["eval", "run", ..] => "eval_run".into(),
+        ["resume"] => "resume_run".into(),
+        ["resume", run] => format!("resume_run(run_id: '{run}')"),
+        ["cancel", run] => format!("cancel_run(run_id: '{run}')"),
+        ["diagnose", run] => format!("diagnose_run(run_id: '{run}')"),
+        ["attach", run] if advice.contains("answer") => format!("answer_prompt(run_id: '{run}')"),
+        ["status" | "attach" | "wait" | "debug", run] => format!("get_run_status(run_id: '{run}')"),
+        ["trace", "node", run, ..] => format!("debug_node(run_id: '{run}', node_id: '{}')", node_after(run)),
+        ["replay", run, "--only", ..] => format!("replay_node(run_id: '{run}', node_id: '{}')", node_after("--only")),
+        ["replay", run, "--from", ..] => {
+            format!("replay_node(run_id: '{run}', node_id: '{}', downstream: true)", node_after("--from"))
+        }
+        ["replay", run, ..] => format!("replay_node(run_id: '{run}', node_id: the first to run, downstream: true)"),
+        _ => format!("`{PROGRAM}{command}` (for the person, in a terminal)"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::for_a_model;
+
+    #[test]
+    fn commands_become_calls() {
+        for (advice, reworded) in [
+            (
+                "`binex attach r` follows it, and `binex cancel r` ends it",
+                "get_run_status(run_id: 'r') follows it, and cancel_run(run_id: 'r') ends it",
+            ),
+            ("To answer: binex attach r", "To answer: answer_prompt(run_id: 'r')"),
+            (
+                "Mend `a b`, then: binex replay run_1 --from 'a b'",
+                "Mend `a b`, then: replay_node(run_id: 'run_1', node_id: 'a b', downstream: true)",
+            ),
+            ("`binex freeze` it again", "`binex freeze` (for the person, in a terminal) it again"),
+            ("did you mean `b`?", "did you mean `b`?"),
+        ] {
+            assert_eq!(for_a_model(advice), reworded);
+        }
+    }
+}
