@@ -75,3 +75,34 @@ fn every_failed_assertion_is_named_and_none_is_retried() {
         (3, 3, &json!("héllo héllo"))
     );
 }
+
+#[test]
+fn a_judge_reads_to_the_end_and_passes_only_by_a_whole_word() {
+    let model = Mock::new(|request| match (request.said("system").contains("polite"), request.said("user")) {
+        (true, text) if text.ends_with("RUDE") => Reply::text(request, "Passive-aggressive at the end."),
+        (true, _) => Reply::text(request, "PASS"),
+        (false, _) => Reply::text(request, &format!("{}RUDE", "kind ".repeat(5000))),
+    });
+    let world = World::with_model(&model, "nodes: {a: {agent: MODEL, assertions: [{judge: polite}]}}");
+    world.binex("run w.yaml").exits(1).says("the judge gave no clear verdict: Passive-aggressive");
+}
+
+#[test]
+fn offline_only_a_judges_earlier_pass_counts() {
+    let model = Mock::model("PASS");
+    let world = World::with_model(&model, "nodes: {a: {agent: MODEL, assertions: [{judge: polite}]}}");
+    world.binex("run w.yaml --cache").exits(0);
+    world.binex("run w.yaml --offline").exits(0);
+    world.edit("w.yaml", "polite", "rhymes");
+    world.binex("run w.yaml --offline").exits(1).says("run once with --cache");
+    assert_eq!(model.seen().len(), 2);
+    world.binex("run w.yaml --cache").exits(0);
+    world.binex("run w.yaml --offline").exits(0);
+}
+
+#[test]
+fn an_unknown_cost_is_not_under_cost_max() {
+    let model = Mock::model("text");
+    let world = World::with_model(&model, "nodes: {a: {agent: llm://openai/homemade, assertions: [{cost_max: 1}]}}");
+    world.binex("run w.yaml").exits(1).says("its cost is unknown");
+}

@@ -175,3 +175,59 @@ fn limits_are_named_and_can_be_raised() {
     world.write("../home/config.yaml", "limits: {nodes: 2}");
     world.binex("run w.yaml").exits(0);
 }
+
+#[test]
+fn an_unrelated_key_gets_no_hint() {
+    let world = World::with(&format!("finally: x\nvars: {{}}\nconcurrency_limit: 2\n{ECHO}"));
+    let shown = world.binex("validate w.yaml").says("unknown key `finally`").says("valid key is `concurrency`").shown();
+    assert_eq!(shown.matches("hint:").count(), 1, "{shown}");
+}
+
+#[test]
+fn child_runs_are_listed_only_on_request() {
+    let world = World::with("nodes: {a: {agent: workflow://child.yaml}, b: {agent: workflow://child.yaml}}");
+    world.write("child.yaml", &format!("name: child\n{ECHO}"));
+    let parent = world.json("run w.yaml");
+    assert_eq!(world.json("runs -n 1")[0]["run_id"], parent["run_id"]);
+    assert_eq!(world.json("runs --children").as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn a_large_fan_out_is_folded_and_items_are_not_called_outputs() {
+    let world = World::with(
+        "nodes:
+  list: {agent: local://steps.numbers}
+  each: {agent: local://steps.invert, foreach: list, on_item_failure: continue}",
+    );
+    world.write(
+        "steps.py",
+        "def numbers(task, artifacts): return list(range(60))\ndef invert(task, artifacts): return 1 // artifacts[0].content",
+    );
+    let run =
+        world.binex("run w.yaml").exits(0).says("each  59 of 60 items completed, 1 failed").says("ZeroDivisionError");
+    assert!(run.stderr.lines().count() < 30, "{}", run.stderr);
+    let debug = world.binex("debug latest").says("more workers of each: 56 completed").says("ZeroDivisionError");
+    assert!(debug.stdout.lines().count() < 70, "{}", debug.stdout);
+    assert_eq!(world.binex("debug latest --all").stdout.matches("local://steps.invert").count(), 60);
+    let verbose = world.binex("attach latest -v").says("── each: input of worker 60 ──");
+    assert!(!verbose.stdout.contains("── each ──"), "{}", verbose.stdout);
+}
+
+#[test]
+fn a_runs_reason_warnings_and_successor_are_shown() {
+    let model =
+        Mock::new(|request| if request.number == 0 { Reply::error(400, "no") } else { Reply::text(request, "x") });
+    let world = World::with_model(&model, "budget: {max_cost: 0.0001, policy: warn}\nnodes: {a: {agent: MODEL}}");
+    let failed = world.binex("run w.yaml --json").exits(1).json()["run_id"].as_str().unwrap().to_owned();
+    for command in ["resume latest", "status latest"] {
+        let shown = world.binex(command).exits(0).stdout;
+        assert!(shown.contains("Status: completed (spent $") && shown.contains("\nWarning: spent $"), "{shown}");
+    }
+    let successor = world.json("status latest");
+    assert_eq!(successor["warnings"].as_array().unwrap().len(), 1);
+    for command in ["status", "debug"] {
+        world
+            .binex(&format!("{command} {failed}"))
+            .says(&format!("Resumed by: {}", successor["run_id"].as_str().unwrap()));
+    }
+}

@@ -55,3 +55,25 @@ fn diff_and_bisect_find_where_two_runs_part() {
     world.binex(&format!("diff {first} latest --semantic --semantic-model gpt-4o-mini --yes")).exits(0);
     assert!(model.seen()[2].body.to_string().contains("the red fox"));
 }
+
+#[test]
+fn a_semantic_judge_reads_all_is_counted_and_must_be_clear() {
+    let verdict = |changed: bool| {
+        let answer = |changed: bool| serde_json::json!({"changed": changed, "reason": "why"});
+        serde_json::json!({"structure": answer(false), "facts": answer(changed), "tone_format": answer(true)})
+            .to_string()
+    };
+    let middle = "same ".repeat(4000);
+    let model = Mock::new(move |request| match request.number {
+        0 => Reply::text(request, &format!("Hi {middle} refund")),
+        1 => Reply::text(request, &format!("Hello {middle} refuse")),
+        2 => Reply::text(request, &verdict(request.said("user").contains("refuse"))),
+        _ => Reply::text(request, &format!("{}\n{}", verdict(false), verdict(true))),
+    });
+    let world = served_by(&model, "nodes: {a: {agent: llm://gpt-4o-mini}}");
+    let first = world.json("run w.yaml")["run_id"].as_str().unwrap().to_owned();
+    world.binex("run w.yaml").exits(0);
+    assert_eq!(world.json(&format!("diff {first} latest --semantic --yes"))["semantic"][0]["meaningful"], true);
+    world.binex(&format!("bisect {first} latest --semantic --yes")).says("first part at a").says("no clear verdict");
+    assert_eq!(world.json("cost history")["entries"][0]["calls"], 4);
+}

@@ -45,7 +45,7 @@ fn drive_every_tool(sdk: Sdk) {
     world.write("suite.yaml", suite);
     let chat = &mut world.chat(sdk, false, "--project PROJECT");
     let read_only = chat.tools.as_array().unwrap().iter().filter(|tool| tool["annotations"]["readOnlyHint"] == true);
-    assert_eq!((chat.tools.as_array().unwrap().len(), read_only.count()), (12, 7));
+    assert_eq!((chat.tools.as_array().unwrap().len(), read_only.count()), (13, 7));
 
     let listed = json!([{"path": "flows/gated.yml", "name": "gated"}, {"path": "w.yaml", "name": "test", "description": "Writes"}]);
     assert_eq!(chat.call("list_workflows", json!({}))["workflows"], listed);
@@ -88,15 +88,22 @@ fn drive_every_tool(sdk: Sdk) {
     assert_eq!(artifact["lineage"], json!({"produced_by": "last", "derived_from": [node["outputs"][0]["id"]]}));
     chat.fails("get_artifact", json!({"artifact_id": "../a#b"}), "not_found");
 
-    assert_eq!(chat.call("diagnose_run", json!({"run_id": "latest"})), world.json("diagnose latest"));
-    chat.fails("diagnose_run", json!({"run_id": "x"}), "not_found");
+    let diagnosis = chat.call("diagnose_run", json!({"run_id": "latest"}));
+    assert_eq!(diagnosis["root_causes"], world.json("diagnose latest")["root_causes"]);
+    assert_has(
+        &diagnosis["recommendations"][0],
+        &format!("resume_run(run_id: '{}')", failed["run_id"].as_str().unwrap()),
+    );
+    assert_eq!(chat.fails("diagnose_run", json!({"run_id": "x"}), "not_found")["hint"], "list_runs lists the runs");
+    assert_eq!(chat.call("resume_run", json!({"run_id": "latest"}))["resumed_from"], failed["run_id"]);
+    assert_has(&chat.call("get_run_status", json!({"run_id": failed["run_id"]}))["next"], "It was resumed");
     let replay =
         chat.call("replay_node", json!({"run_id": id, "node_id": "edit", "model": "openai/other", "prompt": "longer"}));
     assert_eq!(
         (&replay["status"], &replay["node_output"][0]["content"]),
         (&json!("completed"), &json!("other: longer"))
     );
-    assert_eq!(world.node("last")["status"], "skipped");
+    assert_eq!((&world.node("last")["status"], &replay["whole_cost"]), (&json!("skipped"), &json!("unknown")));
     let diff = chat.call("diff_runs", json!({"run_id_a": id, "run_id_b": replay["new_run_id"]}));
     assert_eq!((&diff["summary"]["changed_nodes"], &diff["steps"][2]["task_id"]), (&json!(2), &json!("draft")));
     chat.fails("diff_runs", json!({"run_id_a": id, "run_id_b": "x"}), "not_found");
