@@ -36,7 +36,9 @@ fn the_parents_cancel_stop_and_budget_reach_down() {
     world.binex("daemon restart").exits(0);
     eventually("it is called again", || agent.skills().len() == 2);
     world.binex("cancel latest").exits(0);
-    eventually("both runs are cancelled", || world.json("runs --status cancelled").as_array().unwrap().len() == 2);
+    eventually("both runs are cancelled", || {
+        world.json("runs --children --status cancelled").as_array().unwrap().len() == 2
+    });
     world.write(
         "child.yaml",
         "name: child\nnodes: {a: {agent: llm://gpt-4o-mini, back_edge: {target: a, when: true, max_iterations: 50}}}",

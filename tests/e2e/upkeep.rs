@@ -130,7 +130,9 @@ fn a_store_of_format_1_opens_whole() {
     Outcome::of(unpack.unwrap()).exits(0);
     let shown: Value = serde_json::from_str(&world.read("../home/shown.json")).unwrap();
     assert!(shown.as_object().unwrap().len() > 20);
-    shown.as_object().unwrap().iter().for_each(|(command, then)| assert_covers(&world.json(command), then));
+    for (command, then) in shown.as_object().unwrap() {
+        assert_covers(&world.json(&command.replace("runs --all", "runs --all --children")), then);
+    }
     let waiting = world.json("runs --all --status waiting")[0]["run_id"].as_str().unwrap().to_owned();
     world.binex(&format!("answer {waiting} ask yes")).exits(0);
     world.binex(&format!("wait {waiting}")).exits(0);

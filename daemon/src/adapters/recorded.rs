@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::{Adapter, Call, Reply, a2a};
-use crate::model::{Failure, FailureKind, Request};
+use crate::model::{Failure, FailureKind, Question, QuestionKind, Request};
 
 use crate::workflow::{Access, Node};
 
@@ -36,6 +36,13 @@ impl Adapter for RecordedAdapter {
                 call.id(),
                 changed.join(" and its ")
             )));
+        }
+        if let Some(text) = recording.question.clone() {
+            let mut context = Vec::new();
+            for output in a2a::store_attachments(call, recording.outputs.clone()).await? {
+                context.push((output.kind, call.host.keep(output.content).await?));
+            }
+            return Ok(Reply::Ask(Question { kind: QuestionKind::Approval, text, context, continuation: None }));
         }
         Ok(Reply::Outputs(a2a::store_attachments(call, recording.outputs.clone()).await?))
     }

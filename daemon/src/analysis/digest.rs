@@ -127,6 +127,7 @@ impl Digest {
                         pass,
                         request,
                         outputs: outputs_of(&attempt.superseded, blobs)?,
+                        question: None,
                     }),
                 }
             }
@@ -146,8 +147,9 @@ fn outputs_of<'a>(artifacts: impl IntoIterator<Item = &'a Artifact>, blobs: &Blo
 impl NodeDigest {
     pub(crate) fn recordings(&self) -> Vec<Recording> {
         let mut recordings = self.earlier.clone();
-        if let (Some(request), None) = (self.request.clone(), &self.question) {
-            recordings.push(Recording { pass: self.pass, request, outputs: self.outputs.clone() });
+        if let Some(request) = self.request.clone() {
+            let (outputs, question) = (self.outputs.clone(), self.question.clone());
+            recordings.push(Recording { pass: self.pass, request, outputs, question });
         }
         recordings
     }

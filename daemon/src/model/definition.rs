@@ -101,6 +101,9 @@ pub(crate) struct Recording {
     pub(crate) pass: u32,
     pub(crate) request: Request,
     pub(crate) outputs: Vec<Output<Json>>,
+    /// The approval at which the node stopped, in place of a reply. `outputs` is then what it had to show.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) question: Option<String>,
 }
 
 /// What a replay changes in one node.

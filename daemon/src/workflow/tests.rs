@@ -44,7 +44,7 @@ nodes:
 ";
     assert_snapshot!(problems(text, Purpose::Run), @r#"
     error 2:1 expected version 1, found `2`
-    warning 3:1 unknown key `colour` is ignored [the nearest valid key is `concurrency`]
+    warning 3:1 unknown key `colour` is ignored
     error 7:12 unknown provider `opnai` [did you mean `openai`?]
     error 8:5 unknown key `dependson` [did you mean `depends_on`?]
     error 9:33 expected a whole number, 0 or more, found `many`
