@@ -28,6 +28,22 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The request header in which a client states its version.
 pub const VERSION_HEADER: &str = "binex-version";
 
+/// The variable in which a client reports its umask, in octal.
+pub const UMASK_VARIABLE: &str = "BINEX_UMASK";
+
+/// This process's umask. The system call would change it for a moment, for every thread, so Linux is asked through
+/// `/proc` and other systems through a shell.
+pub fn current_umask() -> Option<u32> {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let octal = match status.lines().find_map(|line| line.strip_prefix("Umask:")) {
+        Some(octal) => octal.to_owned(),
+        None => {
+            String::from_utf8(std::process::Command::new("/bin/sh").args(["-c", "umask"]).output().ok()?.stdout).ok()?
+        }
+    };
+    u32::from_str_radix(octal.trim(), 8).ok()
+}
+
 impl RunStatus {
     pub fn is_final(self) -> bool {
         !matches!(self, Self::Running | Self::Waiting | Self::Interrupted)
@@ -57,13 +73,15 @@ impl Check {
 }
 
 impl Caller {
-    /// This process's directory and variables.
+    /// This process's directory and variables, and its umask as one more of them.
     pub fn current() -> Result<Self> {
         let cwd = std::env::current_dir().map_err(|cause| {
             Error::invalid(format!("cannot read the current directory: {cause}")).with_hint("change to one that exists")
         })?;
+        let umask = current_umask().map(|umask| (UMASK_VARIABLE.to_owned(), format!("{umask:03o}")));
         let env = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .chain(umask)
             .collect();
         Ok(Self { cwd: cwd.to_string_lossy().into_owned(), env })
     }

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Environment, Project};
+use super::{Environment, Project, uv_workspace_of};
 
-/// `BINEX_PYTHON`, the active virtual environment, the project's `.venv`, then `python3` on the run's `PATH`.
-/// Links are not followed, since a virtual environment's Python is one.
+/// `BINEX_PYTHON`, the active virtual environment, the project's `.venv`, that of its uv workspace, then `python3` on the
+/// run's `PATH`. Links are not followed, since a virtual environment's Python is one.
 pub(crate) fn find_interpreter(project: &Project, env: &Environment) -> Result<PathBuf, String> {
     let on_path = |name: &str| {
         let folders = std::env::split_paths(env.setting("PATH")?).filter(|folder| folder.is_absolute());
@@ -17,7 +17,8 @@ pub(crate) fn find_interpreter(project: &Project, env: &Environment) -> Result<P
         return found.filter(|path| path.is_file()).ok_or_else(missing);
     }
     let active = env.setting("VIRTUAL_ENV").map(|folder| Path::new(folder).to_owned());
-    let environments = active.into_iter().chain(project.folders().map(|folder| folder.join(".venv")));
+    let folders = project.folders().chain(uv_workspace_of(&project.root));
+    let environments = active.into_iter().chain(folders.map(|folder| folder.join(".venv")));
     environments
         .map(|folder| folder.join("bin/python"))
         .find(|path| path.is_file())

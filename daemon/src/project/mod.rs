@@ -7,6 +7,8 @@ mod interpreter;
 mod private_files;
 mod process;
 mod secrets;
+mod umask;
+mod uv;
 mod workspace;
 
 use std::path::{Path, PathBuf};
@@ -17,7 +19,9 @@ pub(crate) use interpreter::find_interpreter;
 pub(crate) use private_files::{PRIVATE_FILES, is_private_file};
 pub(crate) use process::ProcessGroup;
 pub(crate) use secrets::{Secrets, StreamMask, has_secret_name, is_secret_var};
-pub(crate) use workspace::{Seed, Workspace, unusable_workspace};
+pub(crate) use umask::Umask;
+pub(crate) use uv::uv_workspace_of;
+pub(crate) use workspace::{Changes, Role, Seed, StoppingProcess, Visit, Workspace, unusable_workspace};
 
 /// A folder, and the project that it is in.
 #[derive(Debug, Clone)]
@@ -43,6 +47,17 @@ impl Project {
     pub(crate) fn folders(&self) -> impl Iterator<Item = &Path> {
         self.folder.ancestors().take_while(|folder| folder.starts_with(&self.root))
     }
+}
+
+/// Starting a program in a folder that is gone fails just as a missing program does, so this is checked first.
+pub(crate) fn require_folder(folder: &Path) -> Result<(), String> {
+    if folder.is_dir() {
+        return Ok(());
+    }
+    Err(format!(
+        "the project's folder {} is gone; put it back, or start a new run from where it is now",
+        folder.display()
+    ))
 }
 
 pub(crate) fn is_outside_projects(folder: &Path) -> bool {

@@ -5,10 +5,13 @@ use std::path::Path;
 use super::attempt::Attempt;
 use crate::adapters::Call;
 use crate::model::{Failure, Note};
-use crate::project::{Seed, unusable_workspace};
-use crate::workflow::{Access, WorkspaceSource};
+use crate::project::{Changes, Role, Seed, Visit, unusable_workspace};
+use crate::workflow::{Access, Agent, BuiltIn, Node, ToolKind, WorkspaceSource};
 
-/// How a writer's attempt has ended.
+/// How many of the files that were left out a notice names.
+const MAX_NAMED: usize = 100;
+
+/// How an attempt has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Leaving {
     Finished,
@@ -18,8 +21,8 @@ pub(super) enum Leaving {
 }
 
 impl Attempt {
-    /// For a writer, gives the message of its commit.
-    pub(super) async fn enter_workspace(&self, call: &mut Call) -> Result<Option<String>, Failure> {
+    /// `None` for a node that does not use the workspace.
+    pub(super) async fn enter_workspace(&self, call: &mut Call) -> Result<Option<Visit>, Failure> {
         let (Some(access), scope) = (call.node().workspace, &call.scope) else { return Ok(None) };
         let root_of = |run: crate::model::RunId| self.runtime.home.join("workspaces").join(run.to_string());
         let (root, folder) = (root_of(call.run), scope.options.workspace_source.as_deref());
@@ -32,21 +35,51 @@ impl Attempt {
             (_, Some(WorkspaceSource::Git { path, reference })) => {
                 Seed::Clone(folder.and_then(Path::to_str).unwrap_or(path), reference.as_deref())
             }
-            _ => Seed::Empty,
+            (_, Some(WorkspaceSource::Empty) | None) => Seed::Empty,
         };
-        let message =
-            (access == Access::Write).then(|| format!("node: {}\n\npass {}", call.id().trim(), call.context.pass + 1));
-        scope.workspace.enter(&root, seed, message.as_deref(), &scope.env).await?;
-        call.workspace = Some(root);
-        Ok(message)
+        let left_out = scope.workspace.open(&root, seed, &scope.env, &scope.secrets).await?;
+        if !left_out.is_empty() {
+            let (named, rest) = left_out.split_at(left_out.len().min(MAX_NAMED));
+            let more = if rest.is_empty() { String::new() } else { format!(", and {} more", rest.len()) };
+            call.notice(format!("left out of the workspace: {}{more}", named.join(", ")));
+        }
+        let role = match access {
+            Access::Write => Role::Writer { commit_message: commit_message(call) },
+            Access::Read if runs_code(call.node()) => Role::ReaderWithCode,
+            Access::Read => Role::Reader,
+        };
+        let visit = scope.workspace.enter(role).await?;
+        call.workspace = Some(visit.folder.clone());
+        Ok(Some(visit))
     }
 
-    pub(super) async fn leave_workspace(&self, call: &Call, message: &str, leaving: Leaving) -> Result<(), Failure> {
-        let Some(root) = &call.workspace else { return Ok(()) };
-        let message = (leaving == Leaving::Finished).then_some(message);
-        if let Some(commit) = call.scope.workspace.leave(root, message, &call.scope.env).await? {
+    pub(super) async fn leave_workspace(&self, call: &Call, visit: &Visit, leaving: Leaving) -> Result<(), Failure> {
+        let changes = match leaving {
+            Leaving::Finished => Changes::Commit,
+            Leaving::Paused | Leaving::Failed => Changes::RollBack,
+        };
+        if let Some(commit) = visit.leave(changes).await? {
             call.host.note(Note::Committed(commit));
         }
         Ok(())
     }
+}
+
+/// It tells one piece of work from every other. A worker's id has an item's key in it, which may be any text.
+fn commit_message(call: &Call) -> String {
+    let mut id = String::new();
+    for character in call.scope.secrets.mask(call.id()).chars() {
+        if character.is_control() {
+            id.extend(character.escape_default());
+        } else {
+            id.push(character);
+        }
+    }
+    format!("node: {id}\n\npass {}", call.context.pass + 1)
+}
+
+/// Whether it gives the workspace's folder to a program.
+fn runs_code(node: &Node) -> bool {
+    matches!(node.agent, Agent::Python(_))
+        || node.tools().iter().any(|tool| matches!(tool.kind, ToolKind::BuiltIn(BuiltIn::ShellCommand)))
 }

@@ -18,7 +18,7 @@ use super::Outcome;
 use crate::adapters::Scope;
 use crate::http::{Clients, root_cause};
 use crate::model::{Failure, FailureKind};
-use crate::project::ProcessGroup;
+use crate::project::{ProcessGroup, Umask, require_folder};
 use crate::workflow::McpServer;
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -68,9 +68,12 @@ async fn start(
     args: &[String],
     env: &BTreeMap<String, String>,
 ) -> Opened<(Session, Option<ProcessGroup>)> {
-    let (mut command, mut log) = (tokio::process::Command::new(program), tempfile::tempfile()?);
-    let base = scope.env.0.iter().filter(|(name, value)| binex_proto::is_base_variable(name, value));
-    command.args(args).env_clear().envs(base).envs(env).current_dir(&scope.project.folder);
+    require_folder(&scope.project.folder)?;
+    let mut variables = scope.env.0.clone();
+    variables.retain(|name, value| binex_proto::is_base_variable(name, value));
+    variables.extend(env.clone());
+    let (mut command, mut log) = (Umask::of(&scope.env).command(program, variables), tempfile::tempfile()?);
+    command.args(args).current_dir(&scope.project.folder);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?);
     let mut process = ProcessGroup::spawn(&mut command).map_err(|cause| format!("cannot run `{program}`: {cause}"))?;
     let pipes = process.child.stdout.take().zip(process.child.stdin.take()).ok_or("it has no pipes")?;

@@ -8,7 +8,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use super::Outcome;
 use super::files::Root;
 use crate::model::excerpt;
-use crate::project::{Environment, PRIVATE_FILES, ProcessGroup};
+use crate::project::{Environment, PRIVATE_FILES, ProcessGroup, Umask};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_CHARS: usize = 10_240;
@@ -43,15 +43,15 @@ pub(super) async fn run(command: &str, root: &Root, env: &Environment) -> Outcom
     let is_allowed =
         env.setting("BINEX_SHELL_ALLOW").is_some_and(|names| names.split(',').any(|name| name.trim() == program));
     let is_trusted = is_allowed || env.setting("BINEX_SHELL_ALLOW_ALL") == Some("1");
-    let mut command = tokio::process::Command::new(&program);
-    command.env_clear().envs(env.0.iter().filter(|(name, value)| binex_proto::is_base_variable(name, value)));
-    if is_trusted {
-        command.args(words);
-    } else {
+    let mut variables = env.0.clone();
+    variables.retain(|name, value| binex_proto::is_base_variable(name, value));
+    if !is_trusted {
+        words = checked(&program, words, root)?;
         // The run's own PATH may lead into the project, where a model can write.
-        command.args(checked(&program, words, root)?).env("PATH", "/usr/bin:/bin");
+        variables.insert("PATH".into(), "/usr/bin:/bin".into());
     }
-    command.current_dir(&root.path).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut command = Umask::of(env).command(&program, variables);
+    command.args(words).current_dir(&root.path).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut process = ProcessGroup::spawn(&mut command).map_err(|cause| format!("cannot run `{program}`: {cause}"))?;
     let (stdout, stderr) = (start_of(process.child.stdout.take()), start_of(process.child.stderr.take()));
     let ended = tokio::time::timeout(TIMEOUT, async { tokio::join!(stdout, stderr, process.child.wait()) }).await;
@@ -117,10 +117,17 @@ fn checked(program: &str, words: Vec<String>, root: &Root) -> Outcome<Vec<String
     paths.iter().try_for_each(|path| root.resolve(path).map(drop))?;
     if program == "grep" {
         let home = root.home.iter().filter_map(|home| Some(home.file_name()?.to_string_lossy().into_owned()));
-        let hidden = PRIVATE_FILES.iter().map(|name| (*name).to_owned()).chain([".env.*".into()]).chain(home);
+        let hidden = PRIVATE_FILES.iter().map(|name| in_any_case(name)).chain(home);
         options.extend(hidden.flat_map(|name| [format!("--exclude={name}"), format!("--exclude-dir={name}")]));
     }
     Ok([options, vec!["--".into()], operands].concat())
+}
+
+/// A pattern of names for grep, which has no option to ignore their case.
+fn in_any_case(pattern: &str) -> String {
+    let either =
+        |it: char| if it.is_ascii_lowercase() { format!("[{it}{}]", it.to_ascii_uppercase()) } else { it.into() };
+    pattern.chars().map(either).collect()
 }
 
 fn check_find(words: &[String], root: &Root) -> Outcome<()> {
