@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Mock, NO_TELEMETRY, Reply, Seen, World, eventually};
+use crate::harness::{Mock, NO_TELEMETRY, Reply, Seen, World, assert_has, eventually};
 
 /// 1,000 tokens in and 100 out of gpt-4o-mini.
 const ONE_CALL: f64 = 0.00021;
@@ -125,4 +125,114 @@ fn a_team_gets_its_inputs_and_none_of_a_members_earlier_history() {
     with_frameworks(&model, workflow).binex("run w.yaml").exits(0);
     let heard = said(&model.seen()[1]);
     assert!(heard.contains("Summarise") && heard.contains("reply 0") && !heard.contains("private"), "{heard}");
+}
+
+const TEXT: &str = "def give(task, artifacts): return task.inputs['text']";
+
+#[test]
+fn a_flow_gets_its_inputs_and_starts_afresh_in_every_run_and_node() {
+    let world = with_frameworks(
+        &numbered_model(),
+        "concurrency: 1
+nodes:
+  s: {agent: local://text.give, inputs: {text: '${user.who}'}}
+  first: {agent: crewai://flows.flow, depends_on: s, inputs: {topic: '${s.text}'}}
+  second: {agent: crewai://flows.flow, depends_on: s, inputs: {topic: fixed}}",
+    );
+    world.write("text.py", TEXT);
+    for who in ["alice", "bob"] {
+        assert_eq!(
+            world.json(&format!("run w.yaml --var who={who}"))["output"],
+            json!({"first": who, "second": "fixed"})
+        );
+    }
+    assert_eq!(world.read("starts"), "xxxx", "its listener is called once for each start");
+}
+
+#[test]
+fn a_graph_gets_its_inputs_and_an_agent_gets_one_message_and_gives_its_last() {
+    let model = numbered_model();
+    let world = with_frameworks(
+        &model,
+        "concurrency: 1
+nodes:
+  s: {agent: local://text.give, inputs: {text: '${user.who}'}}
+  graph: {agent: langchain://graphs.writer, depends_on: s, inputs: {topic: '${s.text}'}}
+  both: {agent: langchain://graphs.echo, depends_on: s, inputs: {tone: dry}}
+  after_text: {agent: langchain://graphs.agent, depends_on: s}
+  after_agent: {agent: langchain://graphs.agent, depends_on: after_text}
+  asked: {agent: langchain://graphs.remembers, depends_on: after_agent, inputs: {question: 'Is ${after_agent.text} so?'}}",
+    );
+    world.write("text.py", TEXT);
+    for (first, who) in [(0, "alice"), (3, "bob")] {
+        let reply = |number: usize| format!("reply {}", first + number);
+        let expected = json!({
+            "graph": format!(r#"{{"topic": "{who}", "draft": "on {who}"}}"#),
+            "both": format!(r#"{{"input": "{who}", "tone": "dry"}}"#),
+            "asked": reply(2),
+        });
+        assert_eq!(world.json(&format!("run w.yaml --var who={who}"))["output"], expected);
+        let sent = Vec::from_iter(model.seen()[first..].iter().map(|seen| seen.body["messages"].clone()));
+        let texts = [who.to_owned(), reply(0), format!("Is {} so?", reply(1))];
+        assert_eq!(sent, texts.map(|text| json!([{"role": "user", "content": text}])));
+        let state = world.node("after_text")["outputs"][1].clone();
+        let messages = json!([{"role": "user", "content": who}, {"role": "assistant", "content": reply(0)}]);
+        assert_eq!((&state["type"], &state["content"]), (&json!("state"), &json!({"messages": messages})));
+    }
+}
+
+#[test]
+fn a_graph_that_is_interrupted_or_would_drop_its_inputs_fails() {
+    let world = with_frameworks(
+        &numbered_model(),
+        "concurrency: 1
+nodes:
+  asks: {agent: langchain://graphs.asks, inputs: {topic: t}}
+  next: {agent: local://echo, depends_on: asks}
+  hidden: {agent: langchain://graphs.asks_within_a_chain, inputs: {topic: t}}
+  before: {agent: langchain://graphs.stops_before, inputs: {topic: t}}
+  misnamed: {agent: langchain://graphs.writer, inputs: {subject: t}}",
+    );
+    assert_eq!(world.binex("run w.yaml --json").exits(1).json()["completed_nodes"], 0);
+    for (node, error) in [
+        ("asks", "stopped at an interrupt (Send it?)"),
+        ("hidden", "stopped at an interrupt (Send it?)"),
+        ("before", "stopped at an interrupt,"),
+        ("misnamed", "no field for `inputs` (subject); name them after its fields: topic, draft"),
+    ] {
+        assert_has(&world.node(node)["error"], error);
+    }
+}
+
+#[test]
+fn a_providers_refusal_has_its_kind_and_a_short_message_and_a_call_without_usage_is_unknown() {
+    let model = Mock::new(|request| {
+        let status = [400, 401, 429, 503].into_iter().find(|status| said(request).contains(&format!("give {status}")));
+        let choice = json!({"index": 0, "message": {"role": "assistant", "content": "ok"}, "finish_reason": "stop"});
+        match status {
+            Some(status) => Reply::error(status, "the provider says no").header("x-should-retry", "false"),
+            None => Reply::json(
+                json!({"id": "1", "object": "chat.completion", "created": 1, "model": "gpt-4o-mini", "choices": [choice]}),
+            ),
+        }
+    });
+    let objects =
+        ["langchain://graphs.agent", "crewai://crews.crew", "autogen://teams.team", "autogen://teams.classic"];
+    let nodes: String = (objects.iter().enumerate())
+        .map(|(n, object)| format!("  n{n}: {{agent: {object}, inputs: {{subject: 'give ${{user.status}}'}}}}\n"))
+        .collect();
+    let world = with_frameworks(&model, &format!("concurrency: 1\nnodes:\n{nodes}"));
+    for (status, kind) in [(400, "rejected"), (401, "auth"), (429, "rate_limit"), (503, "server")] {
+        world.binex(&format!("run w.yaml --var status={status}")).exits(1);
+        let causes = world.binex("diagnose latest --json").json()["root_causes"].as_array().unwrap().clone();
+        assert_eq!(Vec::from_iter(causes.iter().map(|cause| &cause["kind"])), [kind; 4], "{causes:?}");
+        for cause in causes {
+            let message = cause["error_message"].as_str().unwrap();
+            assert!(message.contains("the provider says no") && message.lines().count() == 1, "{message}");
+        }
+        assert!(world.node("n0")["attempts"][0]["log"].to_string().contains("Traceback"));
+    }
+    world.binex("run w.yaml --var status=200").exits(0);
+    let unknown = |calls| vec![Value::Null; calls];
+    assert_eq!(["n0", "n1", "n2", "n3"].map(|node| costs(&world, node)), [1, 2, 2, 1].map(unknown));
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::{Mock, Runnable, World, assert_has, venv};
+use crate::harness::{Mock, Reply, Runnable, World, assert_has, venv};
 
 pub(crate) fn with_handlers(workflow: &str) -> World {
     let world = World::with(workflow);
@@ -141,4 +141,83 @@ fn secrets_that_python_prints_are_masked_and_needed_again_after_a_crash() {
     world.binex("wait latest").exits(3).says("needs SERVICE_TOKEN, SIGNING_KEY");
     assert_eq!(world.command("attach latest --json").envs(secrets).fed("go\n").exits(1).json()["output"]["later"], 18);
     assert!(world.files_holding("tok-from").is_empty() && world.files_holding("second-line").is_empty());
+}
+
+#[test]
+fn an_edit_to_any_module_that_a_handler_imports_is_seen() {
+    let world = World::with("nodes:\n  a: {agent: local://pkg.run, cache: true}");
+    world.write("pkg/__init__.py", "from .steps import run");
+    world.write("pkg/steps.py", "def run(task, artifacts):\n    import shared\n    return shared.value");
+    world.write("libs/shared.py", "value = 1");
+    world.write(".env", "PYTHONPATH=libs");
+    assert_eq!(world.json("run w.yaml")["output"]["a"], 1);
+    world.write("unrelated.py", "value = 0");
+    world.binex("replay latest --changed").says("nothing has changed");
+    world.write("libs/shared.py", "value = 2");
+    assert_eq!(world.json("replay latest --changed")["output"]["a"], 2);
+    world.edit("pkg/steps.py", "shared.value", "-shared.value");
+    assert_eq!(world.json("run w.yaml")["output"]["a"], -2);
+}
+
+#[test]
+fn a_member_of_a_uv_workspace_uses_the_shared_environment() {
+    let world = World::new();
+    world.use_venv("tools");
+    world.write("pyproject.toml", "[tool.uv.workspace]\nmembers = ['packages/*']\nexclude = ['packages/apart']");
+    let uses_shared = |package: &str| {
+        world.copy("tests/e2e/python/handlers", package);
+        world.write(&format!("{package}/pyproject.toml"), "[project]");
+        world.write(&format!("{package}/w.yaml"), "name: t\nnodes:\n  a: {agent: local://good.identity}");
+        world.json(&format!("run {package}/w.yaml"))["output"]["a"]["prefix"] == json!(world.project.join(".venv"))
+    };
+    assert_eq!(["packages/member", "packages/apart", "elsewhere"].map(uses_shared), [true, false, false]);
+}
+
+#[test]
+fn an_http_error_has_its_own_kind_unless_the_handler_then_fails_by_itself() {
+    let provider = Mock::new(|_| Reply::error(429, "slow down"));
+    let world = World::with("nodes:\n  a: {agent: local://calls.plain}\n  b: {agent: local://calls.faulty}");
+    let handlers = "import urllib.request
+def plain(task, artifacts): urllib.request.urlopen('URL')
+def faulty(task, artifacts):
+    try: plain(task, artifacts)
+    except OSError: return 1 / 0";
+    world.write("calls.py", &handlers.replace("URL", &provider.url));
+    world.binex("run w.yaml").exits(1);
+    let causes = world.binex("diagnose latest --json").json()["root_causes"].as_array().unwrap().clone();
+    let kind_of = |node| causes.iter().find(|cause| cause["node_id"] == node).unwrap()["kind"].clone();
+    assert_eq!(["a", "b"].map(kind_of), ["rate_limit", "exception"]);
+    assert_eq!(
+        world.node("a")["error"],
+        "a request that it made got HTTP 429: HTTPError: HTTP Error 429: Too Many Requests"
+    );
+}
+
+#[test]
+fn a_cost_that_cannot_be_read_is_unknown() {
+    let world = World::with("nodes:\n  a: {agent: local://costs.run}");
+    let handler = "from binex.models import CostRecord, ExecutionResult
+def run(task, artifacts, report_cost):
+    for cost in (float('nan'), -1, 'free', object()): report_cost(cost=cost)
+    report_cost(seconds=3)
+    return ExecutionResult(artifacts=[], cost=CostRecord(id='', run_id='', task_id='', source='agent_report', cost=[1]))";
+    world.write("costs.py", handler);
+    world.json("run w.yaml");
+    let costs = world.node("a")["costs"].as_array().unwrap().clone();
+    assert_eq!(Vec::from_iter(costs.iter().map(|cost| cost["cost"].is_null())), [true; 6]);
+}
+
+#[test]
+fn a_deleted_project_is_named_as_the_cause() {
+    let world = World::new();
+    world.write(
+        "inner/w.yaml",
+        "name: t\nnodes:\n  ask: {agent: human://input}\n  a: {agent: local://m.f, depends_on: ask}",
+    );
+    world.write("inner/m.py", "def f(task, artifacts): return 1");
+    world.binex("run inner/w.yaml").exits(3);
+    std::fs::remove_dir_all(world.project.join("inner")).unwrap();
+    world.binex("answer latest ask go").exits(0);
+    world.binex("wait latest").exits(1);
+    assert_has(&world.node("a")["error"], "project/inner is gone");
 }

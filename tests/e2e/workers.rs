@@ -1,11 +1,12 @@
 //! Worker processes: what user code cannot harm, when they are reused, and when they end.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
 use crate::handlers::with_handlers;
-use crate::harness::{Runnable, World, assert_has, eventually, is_alive};
+use crate::harness::{Mock, Runnable, World, assert_has, eventually, is_alive};
 
 /// The processes of a node, once it has announced them.
 fn pids_of(world: &World, node: &str) -> Vec<u64> {
@@ -150,4 +151,60 @@ def second(task, artifacts):
     kept[0](cost=9)";
     world.write("late.py", handlers);
     assert_eq!(world.binex("run w.yaml --json").exits(1).says("after its node had ended").json()["total_cost"], 0.5);
+}
+
+#[test]
+fn nothing_that_a_run_leaves_in_a_warm_worker_reaches_the_next() {
+    let world = World::with("nodes:\n  a: {agent: 'local://${user.module}.run', inputs: {who: '${user.who}'}}");
+    let handler = "import os
+from space import store
+def run(task, artifacts):
+    store.seen.append(task.inputs['who'])
+    return [os.getpid(), store.seen, os.environ.setdefault('WHO', task.inputs['who'])]\n";
+    world.write("space/store.py", "seen = []");
+    world.write("plain.py", handler);
+    world.write("once.py", &format!("{handler}import multiprocessing\nmultiprocessing.set_start_method('spawn')"));
+    world.write(
+        "kept.py",
+        "BINEX_KEEP_LOADED = True\nseen = []\ndef run(task, artifacts): return seen.append(1) or len(seen)",
+    );
+    world.binex("daemon start").exits(0);
+    let run =
+        |module, who| world.json(&format!("run w.yaml --var module={module} --var who={who}"))["output"]["a"].clone();
+    let pid = run("plain", "alice")[0].clone();
+    assert_eq!(run("plain", "bob"), json!([pid, ["bob"], "bob"]));
+    assert_eq!(run("once", "carol"), json!([pid, ["carol"], "carol"]));
+    let in_new_worker = run("once", "dan");
+    assert_eq!((in_new_worker[0] == pid, &in_new_worker[1]), (false, &json!(["dan"])));
+    assert_eq!([run("kept", "x"), run("kept", "x")], [1, 2]);
+}
+
+#[test]
+fn python_the_shell_tool_and_mcp_servers_get_the_umask_of_their_run() {
+    let model = Mock::caller(&[("shell_command", json!({"command": "touch by-shell"}))]);
+    let world = World::with_model(
+        &model,
+        "mcp_servers: {s: {command: touch, args: [by-mcp]}}
+nodes:
+  python: {agent: local://m.make}
+  shell: {agent: MODEL, tools: [builtin://shell_command]}
+  mcp: {agent: MODEL, tools: [mcp://s]}",
+    );
+    world.write("m.py", "def make(task, artifacts): open('by-python', 'w').close()");
+    let with_umask = |umask: &str, command: &str| {
+        let script = format!("umask {umask}; exec \"$0\" {command}");
+        world
+            .program("sh")
+            .args(["-c", &script, env!("CARGO_BIN_EXE_binex")])
+            .env("BINEX_SHELL_ALLOW", "touch")
+            .outcome()
+    };
+    with_umask("027", "daemon start").exits(0);
+    for (umask, mode) in [("077", 0o600), ("002", 0o664), ("027", 0o640)] {
+        with_umask(umask, "run w.yaml").exits(1).says("cannot connect to the MCP server");
+        for file in ["by-python", "by-shell", "by-mcp"].map(|name| world.project.join(name)) {
+            assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, mode, "{file:?}");
+            std::fs::remove_file(file).unwrap();
+        }
+    }
 }

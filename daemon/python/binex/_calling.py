@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from binex._json import as_amount
 from binex.models import Artifact, ExecutionResult, Lineage, TaskNode
 from binex.trace import trace
 
@@ -27,10 +28,9 @@ def call_handler(handler: Callable[..., Any], task: TaskNode, artifacts: list[Ar
         for name, amount in (("seconds", seconds), ("characters", characters), ("requests", requests)):
             if amount is not None:
                 unit, quantity = name, amount
-        quantity, unit_price = (None if it is None else float(it) for it in (quantity, unit_price))
-        total = float((quantity or 0) * (unit_price or 0) if cost is None else cost)
-        if not 0 <= total < float("inf"):
-            raise ValueError(f"a cost cannot be {total}")
+        quantity, unit_price, total = as_amount(quantity), as_amount(unit_price), as_amount(cost)
+        if cost is None and quantity is not None and unit_price is not None:
+            total = as_amount(quantity * unit_price)
         on_cost({"cost": total, "unit": unit, "quantity": quantity, "unit_price": unit_price, "currency": currency})
 
     offered: dict[str, Any] = {"report_progress": trace.progress, "report_cost": report_cost}

@@ -5,6 +5,7 @@ import datetime
 import decimal
 import enum
 import json
+import math
 import pathlib
 import uuid
 from collections.abc import Callable, Mapping
@@ -30,6 +31,15 @@ def plain(value: object) -> Any:
             return getattr(value, method)()
     remedy = "use binex.artifacts.make_binary_artifact" if isinstance(value, bytes) else "convert it first"
     raise TypeError(f"a {type(value).__name__} cannot be stored as JSON; {remedy}")
+
+
+def as_amount(value: Any) -> float | None:
+    """A cost or a count as a number, or None if it cannot be one."""
+    try:
+        amount = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return amount if math.isfinite(amount) and amount >= 0 and not isinstance(value, bool) else None
 
 
 def dumps(value: object, default: Callable[[object], Any] = plain) -> str:

@@ -5,6 +5,7 @@ import copy
 import inspect
 import logging
 import sys
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,8 +13,8 @@ from binex._frameworks.base import FrameworkPlugin, input_as_text, mapped_input
 from binex._worker.channel import report_usage
 from binex.models import Artifact, TaskNode
 
-_first_states: dict[int, Any] = {}
-"""Each team's state as its module made it. Modules keep their objects alive, so the ids stay valid."""
+_first_states: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+"""Each team's state as its module made it."""
 
 
 class Plugin(FrameworkPlugin):
@@ -46,10 +47,10 @@ async def _forget(team: Any) -> None:
     """Puts a team or an agent back as its module made it, so that no node sees another's history."""
     from autogen_core import CancellationToken
 
-    if id(team) not in _first_states:
-        _first_states[id(team)] = copy.deepcopy(await team.save_state())
+    if team not in _first_states:
+        _first_states[team] = copy.deepcopy(await team.save_state())
     await (team.reset() if hasattr(team, "reset") else team.on_reset(CancellationToken()))
-    await team.load_state(copy.deepcopy(_first_states[id(team)]))
+    await team.load_state(copy.deepcopy(_first_states[team]))
 
 
 @contextlib.contextmanager
@@ -97,6 +98,6 @@ async def _run_classic(agent: Any, message: str, config: dict[str, Any]) -> Any:
         return await response.summary
     finally:
         for member in members:
-            for model, usage in (member.get_actual_usage() or {}).items():
-                if isinstance(usage, dict):
-                    report_usage(model, usage["prompt_tokens"], usage["completion_tokens"])
+            usages = {model: it for model, it in (member.get_actual_usage() or {}).items() if isinstance(it, dict)}
+            for model, usage in usages.items():
+                report_usage(model, usage["prompt_tokens"], usage["completion_tokens"])

@@ -2,13 +2,26 @@
 
 import asyncio
 import inspect
+import json
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from binex._calling import new_artifact, settled
 from binex._json import dumps, plain
-from binex._worker import sources
+from binex._worker import state
+from binex._worker.errors import Unusable
 from binex.models import Artifact, TaskNode
+
+_STATE_MARK = {"framework_state": True}
+
+
+@dataclass
+class WithState:
+    """An answer, and the state that it was taken from, which becomes a second artifact."""
+
+    answer: Any
+    state: Any
 
 
 class FrameworkPlugin:
@@ -22,7 +35,7 @@ class FrameworkPlugin:
 
     @classmethod
     def binex_preload(cls, uri: str) -> Any:
-        subject = sources.load(uri)
+        subject = state.load_unused(uri)
         if isinstance(subject, type) or not any(hasattr(subject, method) for method in cls.methods):
             wanted = " or ".join(cls.methods)
             raise TypeError(f"{cls.prefix}:// needs an object with {wanted}, and {uri} is a {type(subject).__name__}")
@@ -33,7 +46,14 @@ class FrameworkPlugin:
         return self
 
     async def execute(self, task: TaskNode, input_artifacts: list[Artifact], trace_id: str) -> list[Artifact]:
-        return [new_artifact(task, "text", as_text(await self.answer(task, input_artifacts)))]
+        # An earlier node's state repeats its answer, so it comes in only through a reference.
+        artifacts = [artifact for artifact in input_artifacts if artifact.metadata != _STATE_MARK]
+        answer = await self.answer(task, artifacts)
+        if not isinstance(answer, WithState):
+            return [new_artifact(task, "text", as_text(answer))]
+        whole = new_artifact(task, "state", json.loads(dumps(answer.state, default=_as_data)))
+        whole.metadata = _STATE_MARK
+        return [new_artifact(task, "text", as_text(answer.answer)), whole]
 
     async def answer(self, task: TaskNode, artifacts: list[Artifact]) -> Any:
         raise NotImplementedError
@@ -47,15 +67,46 @@ class FrameworkPlugin:
 
 
 def mapped_input(task: TaskNode, artifacts: list[Artifact], variables: Collection[str] = ()) -> Any:
-    """One artifact's content, or several by id; but the node's inputs where there is none, or they are asked for."""
+    """The node's inputs and what its artifacts add to them. `variables` are those that a template needs."""
     if not artifacts or (variables and task.inputs.keys() >= set(variables)):
         return task.inputs
-    value = artifacts[0].content if len(artifacts) == 1 else {artifact.id: artifact.content for artifact in artifacts}
-    supplied = task.inputs | value if isinstance(value, dict) and len(artifacts) == 1 else task.inputs
+    supplied = _fields_of(artifacts) | task.inputs
     missing = [name for name in variables if name not in supplied]
     if len(missing) == 1:
-        return task.inputs | {missing[0]: value if len(artifacts) == 1 else artifacts_as_text(artifacts)}
-    return supplied if variables and not missing else value
+        return supplied | {missing[0]: _as_one_value(artifacts)}
+    if variables and not missing:
+        return supplied
+    if not task.inputs:
+        return artifacts[0].content if len(artifacts) == 1 else {it.id: it.content for it in artifacts}
+    others = unplaced(task, artifacts)
+    if not others:
+        return task.inputs
+    return (_fields_of(others) or {"input": _as_one_value(others)}) | task.inputs
+
+
+def state_input(task: TaskNode, artifacts: list[Artifact], fields: Collection[str]) -> Any:
+    """For an object whose state has these fields, and which drops any other in silence."""
+    if task.inputs and task.inputs.keys().isdisjoint(fields):
+        given, known = ", ".join(task.inputs), ", ".join(fields)
+        raise Unusable(f"its state has no field for `inputs` ({given}); name them after its fields: {known}")
+    value = mapped_input(task, artifacts)
+    if len(fields) == 1 and not task.inputs and artifacts and not (isinstance(value, dict) and value.keys() & fields):
+        return dict.fromkeys(fields, _as_one_value(artifacts))
+    return value
+
+
+def unplaced(task: TaskNode, artifacts: list[Artifact]) -> list[Artifact]:
+    """The artifacts that no reference has put into the node's inputs."""
+    placed = set(task.config.get("_placed_artifacts", ()))
+    return [artifact for artifact in artifacts if artifact.id not in placed]
+
+
+def _fields_of(artifacts: list[Artifact]) -> dict[str, Any]:
+    return artifacts[0].content if len(artifacts) == 1 and isinstance(artifacts[0].content, dict) else {}
+
+
+def _as_one_value(artifacts: list[Artifact]) -> Any:
+    return artifacts[0].content if len(artifacts) == 1 else artifacts_as_text(artifacts)
 
 
 def input_as_text(task: TaskNode, artifacts: list[Artifact]) -> str:
@@ -78,6 +129,16 @@ def as_text(value: Any) -> str:
     if value is None:
         return ""
     return str(value) if isinstance(value, str) else dumps(value, default=_readable)
+
+
+def _as_data(value: Any) -> Any:
+    """A LangChain message with its role, and other objects as they are in an answer."""
+    if not (hasattr(value, "additional_kwargs") and hasattr(value, "content")):
+        return _readable(value)
+    roles = {"human": "user", "ai": "assistant"}
+    message = {"role": getattr(value, "role", None) or roles.get(value.type, value.type), "content": value.content}
+    details = {name: getattr(value, name, None) for name in ("name", "tool_calls", "tool_call_id")}
+    return message | {name: detail for name, detail in details.items() if detail}
 
 
 def _readable(value: Any) -> Any:

@@ -4,8 +4,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from binex._frameworks.base import FrameworkPlugin, mapped_input
+from binex._frameworks.base import FrameworkPlugin, mapped_input, state_input
 from binex._worker.channel import report_usage
+from binex._worker.errors import Unusable
 from binex.models import Artifact, TaskNode
 
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_][A-Za-z0-9_-]*)}")
@@ -20,7 +21,10 @@ class Plugin(FrameworkPlugin):
         if crewai and type(self.subject) is getattr(crewai, "Crew", None):
             # A crew that has run keeps its filled-in placeholders and its tools' cached results.
             self.subject = self.subject.copy()
-        value = mapped_input(task, artifacts, _placeholders(self.subject))
+        if fields := _fields_of_flow(self.subject):
+            value = state_input(task, artifacts, fields)
+        else:
+            value = mapped_input(task, artifacts, _placeholders(self.subject))
         has_events = _has_call_events()
         before = getattr(self.subject, "calculate_usage_metrics", lambda: None)()
         with _reporting_calls() if has_events else contextlib.nullcontext():
@@ -29,11 +33,40 @@ class Plugin(FrameworkPlugin):
                 async for _ in result:
                     pass
                 result = result.result
-        if not has_events and (after := getattr(result, "token_usage", None)):
+        if not has_events and hasattr(result, "token_usage"):
+            after = result.token_usage
             counts = ("prompt_tokens", "completion_tokens")
             prompt, completion = (getattr(after, count, 0) - getattr(before, count, 0) for count in counts)
             report_usage(None, prompt, completion)
+        if type(result).__name__ == "HumanFeedbackPending":
+            raise Unusable(
+                "the flow stopped for a person's feedback, which Binex cannot give; "
+                "split it there, with a `human://` node between its parts"
+            )
         return getattr(result, "raw", result)
+
+
+def unregister_listeners(modules: set[str]) -> None:
+    """Takes the listeners and hooks of these modules out of CrewAI, before they are imported again."""
+    bus: Any = getattr(sys.modules.get("crewai.events"), "crewai_event_bus", None)
+    for registry in (getattr(bus, "_sync_handlers", {}), getattr(bus, "_async_handlers", {})):
+        for event, handlers in list(registry.items()):
+            for handler in handlers:
+                if getattr(handler, "__module__", None) in modules:
+                    bus.off(event, handler)
+    hooks: Any = sys.modules.get("crewai.hooks")
+    for point in getattr(hooks, "InterceptionPoint", ()):
+        for hook in list(hooks.get_hooks(point)):
+            if getattr(hook, "__module__", None) in modules:
+                hooks.unregister_hook(point, hook)
+
+
+def _fields_of_flow(flow: Any) -> list[str]:
+    """Those of a flow whose state is a model. One whose state is a dict takes any."""
+    model = type(getattr(flow, "state", None))
+    if getattr(model, "model_config", {}).get("extra") == "allow":
+        return []
+    return [field.alias or name for name, field in getattr(model, "model_fields", {}).items() if name != "id"]
 
 
 def _placeholders(crew: Any) -> set[str]:
@@ -55,7 +88,10 @@ def _reporting_calls() -> Iterator[None]:
     from crewai.types.usage_metrics import UsageMetrics
 
     def on_call(_source: Any, event: Any) -> None:
-        usage = UsageMetrics.from_provider_dict(event.usage) or UsageMetrics()
+        usage = UsageMetrics.from_provider_dict(event.usage)
+        if usage is None:
+            report_usage(event.model, None, None)
+            return
         cached = (usage.cached_prompt_tokens, usage.cache_creation_tokens)
         report_usage(event.model, usage.prompt_tokens, usage.completion_tokens, *cached)
 

@@ -1,8 +1,10 @@
 import sys
+import uuid
 from typing import Any
 
-from binex._frameworks.base import FrameworkPlugin, input_as_text, mapped_input
+from binex._frameworks.base import FrameworkPlugin, WithState, input_as_text, mapped_input, state_input, unplaced
 from binex._worker.channel import report_usage
+from binex._worker.errors import Unusable
 from binex.models import Artifact, TaskNode
 
 
@@ -12,12 +14,33 @@ class Plugin(FrameworkPlugin):
 
     async def answer(self, task: TaskNode, artifacts: list[Artifact]) -> Any:
         runnables = sys.modules.get("langchain_core.runnables")
-        if not (runnables and isinstance(self.subject, runnables.Runnable)):
+        pauses: list[Any] = []
+        if runnables and isinstance(self.subject, runnables.Runnable):
+            config = {"callbacks": [_usage_callback(), *_pause_callbacks(pauses)], **_new_thread(self.subject)}
+            result = await self.call(_input_for(self.subject, task, artifacts), config=config)
+        else:
             result = await self.call(mapped_input(task, artifacts))
-            if getattr(result, "usage_metadata", None):
+            if hasattr(result, "usage_metadata"):
                 _report(result)
-            return result
-        return await self.call(_input_for(self.subject, task, artifacts), config={"callbacks": [_usage_callback()]})
+        if not pauses and isinstance(result, dict) and "__interrupt__" in result:
+            pauses.append(result["__interrupt__"])
+        if pauses:
+            asked = "".join(f" ({getattr(interrupt, 'value', interrupt)})" for interrupt in pauses[-1])
+            raise Unusable(
+                f"the graph stopped at an interrupt{asked}, which Binex cannot answer; "
+                "split it there, with a `human://` node between its parts"
+            )
+        return _answer_in(result)
+
+
+def _answer_in(result: Any) -> Any:
+    """An agent's result is its whole conversation, and its answer is the end of that."""
+    state = dict(result) if hasattr(result, "model_dump") else result
+    messages = state.get("messages") if isinstance(state, dict) else None
+    if not (isinstance(messages, list) and messages and getattr(messages[-1], "type", None) in ("ai", "tool")):
+        return result
+    structured = state.get("structured_response")
+    return WithState(messages[-1] if structured is None else structured, state)
 
 
 def _input_for(runnable: Any, task: TaskNode, artifacts: list[Artifact]) -> Any:
@@ -29,15 +52,79 @@ def _input_for(runnable: Any, task: TaskNode, artifacts: list[Artifact]) -> Any:
         return mapped_input(task, artifacts, first.input_variables)
     if isinstance(first, BaseLanguageModel):
         value = mapped_input(task, artifacts)
-        is_conversation = isinstance(value, list) and value and all(isinstance(m, dict) and "role" in m for m in value)
-        return value if is_conversation else input_as_text(task, artifacts)
-    # Other runnables, such as graphs, say what they take in their schema, when they have one.
+        return value if _is_conversation(value) else input_as_text(task, artifacts)
+    if fields := _fields_of_graph(first):
+        return (
+            _conversation_input(task, artifacts, fields)
+            if "messages" in fields
+            else state_input(task, artifacts, fields)
+        )
+    # Other runnables say what they take in their schema, when they have one.
     try:
         schema = runnable.get_input_jsonschema()
     except Exception:
         schema = {}
     names = [name for name in schema.get("required") or schema.get("properties", ()) if name != "root"]
     return mapped_input(task, artifacts, names if task.inputs.keys() >= set(names) else ())
+
+
+def _fields_of_graph(runnable: Any) -> list[str]:
+    """What a LangGraph graph takes. Not every state has a JSON schema, so this asks the graph's builder."""
+    builder = getattr(runnable, "builder", None)
+    channels = getattr(builder, "schemas", {}).get(getattr(builder, "input_schema", None), ())
+    return [name for name in channels if name != "__root__"]
+
+
+def _conversation_input(task: TaskNode, artifacts: list[Artifact], fields: list[str]) -> dict[str, Any]:
+    """Whatever is not a field of the graph's state becomes one user message."""
+    state = {name: value for name, value in task.inputs.items() if name in fields}
+    rest = task.model_copy(update={"inputs": {name: value for name, value in task.inputs.items() if name not in state}})
+    others = unplaced(task, artifacts)
+    content = others[0].content if len(others) == 1 else None
+    if "messages" not in state and _is_conversation(content):
+        state, others = state | {"messages": content}, []
+    elif (
+        isinstance(content, dict)
+        and content
+        and (content.keys() <= set(fields) or _is_conversation(content.get("messages")))
+    ):
+        state, others = content | state, []
+    given = state.get("messages") or []
+    messages = list(given) if isinstance(given, list) else [given]
+    if text := input_as_text(rest, others):
+        messages.append({"role": "user", "content": text})
+    return state | {"messages": messages}
+
+
+def _is_conversation(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(it, dict) and "role" in it for it in value)
+
+
+def _new_thread(runnable: Any) -> dict[str, Any]:
+    """A graph with a checkpointer needs a thread, and gets an empty one unless its author has bound another."""
+    first = _first_step(runnable)
+    configs = (getattr(part, "config", None) or {} for part in (runnable, first))
+    if not getattr(first, "checkpointer", None) or any("thread_id" in it.get("configurable", {}) for it in configs):
+        return {}
+    return {"configurable": {"thread_id": str(uuid.uuid4())}}
+
+
+def _pause_callbacks(pauses: list[Any]) -> list[Any]:
+    """Keeps the interrupts of each graph that has stopped, even where a later step hides them from the result."""
+    handler: Any = getattr(sys.modules.get("langgraph.callbacks"), "GraphCallbackHandler", None)
+    if not handler:
+        return []
+
+    class PauseCallback(handler):  # type: ignore[misc]
+        run_inline = True
+
+        def on_interrupt(self, event: Any) -> None:
+            pauses.append(event.interrupts)
+
+        def on_resume(self, event: Any) -> None:
+            del pauses[-1:]
+
+    return [PauseCallback()]
 
 
 def _first_step(runnable: Any) -> Any:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from binex._json import dumps
+from binex._json import as_amount, dumps
 
 _lock = threading.Lock()
 _replies: BinaryIO | None = None
@@ -55,10 +55,18 @@ def send(frame: bytes) -> None:
 
 
 def report_cost(cost: dict[str, Any]) -> None:
-    send(encode("cost", cost))
+    # A field that JSON cannot hold must not keep the call from being counted.
+    send(dumps({"cost": cost}, default=str).encode(errors="backslashreplace") + b"\n")
 
 
-def report_usage(model: object, prompt: int | None, completion: int | None, read: int = 0, written: int = 0) -> None:
+def report_usage(model: object, prompt: object, completion: object, read: object = 0, written: object = 0) -> None:
     """One model call, for the daemon to price. `read` and `written` are the cached part of `prompt`."""
-    tokens = {"input": prompt, "output": completion, "cache_read": read, "cache_write": written}
-    send(encode("usage", {"model": model and str(model), "tokens": {k: int(n or 0) for k, n in tokens.items()}}))
+    counts = {"input": prompt, "output": completion, "cache_read": read or 0, "cache_write": written or 0}
+    amounts = {name: as_amount(count) for name, count in counts.items()}
+    tokens = {name: int(amount) for name, amount in amounts.items() if amount is not None}
+    send(
+        encode(
+            "usage",
+            {"model": str(model) if model else None, "tokens": tokens if tokens.keys() == counts.keys() else None},
+        )
+    )

@@ -2,25 +2,21 @@
 
 import asyncio
 import faulthandler
-import importlib
 import inspect
 import io
 import json
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Awaitable, Callable
 from types import FrameType
 from typing import Any
 
-import binex
 from binex._calling import as_result, call_handler, settled
-from binex._worker import channel, sources
+from binex._worker import channel, sources, state
+from binex._worker.errors import describe
 from binex.models import Artifact, TaskNode
 from binex.tools import build_tool_schema
-
-_MACHINERY = (*(os.path.dirname(str(package.__file__)) + os.sep for package in (binex, asyncio, importlib)), "<frozen ")
 
 
 class Stopped(BaseException):
@@ -34,7 +30,7 @@ class Worker:
         self.running: asyncio.Future[Any] | None = None
         self.task: TaskNode | None = None
 
-    def reset(self) -> None:
+    def tidy(self) -> None:
         """Undoes what the last call may have done to the loop, the streams and the signal handler."""
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
         if self.loop.is_closed():
@@ -57,6 +53,17 @@ class Worker:
         finally:
             self.running = None
 
+    def reset(self) -> bool:
+        """Forgets what earlier calls have left, and returns whether it could."""
+        self.task = None
+        if leftovers := asyncio.all_tasks(self.loop):
+            for leftover in leftovers:
+                leftover.cancel()
+            _, unstopped = self.finish(asyncio.wait(leftovers, timeout=1))
+            if unstopped:
+                return False
+        return state.reset()
+
     def plugins(self) -> list[dict[str, str]]:
         from importlib.metadata import entry_points
 
@@ -67,7 +74,7 @@ class Worker:
         ]
 
     def load(self, target: dict[str, Any]) -> None:
-        found = sources.load(target["path"])
+        found = state.load(target["path"]) if target["uri"] is None else sources.load(target["path"])
         if target["uri"] is None and not callable(found) and not hasattr(found, "execute"):
             raise TypeError(f"{target['path']} is a {type(found).__name__}, not a function")
         if target["uri"] is not None and not hasattr(found, "create_adapter"):
@@ -81,7 +88,8 @@ class Worker:
 
     def call_tool(self, path: str, arguments: dict[str, Any]) -> str:
         self.task = None
-        result = self.finish(sources.load(path)(**arguments))
+        with state.noting_variables():
+            result = self.finish(sources.load(path)(**arguments))
         return json.dumps(result, ensure_ascii=False, default=str) if isinstance(result, dict | list) else str(result)
 
     def health(self, target: dict[str, Any], config: dict[str, Any]) -> str:
@@ -107,13 +115,14 @@ class Worker:
                     await settled(adapter.cancel(task.id))
                 raise
 
-        if target["uri"] is not None:
-            returned = with_adapter(target, dict(task.config), execute)
-        elif callable(handler := sources.load(target["path"])):
-            returned = call_handler(handler, task, artifacts, report_cost)
-        else:
-            returned = execute(handler)
-        result = as_result(self.finish(returned), task)
+        with state.noting_variables():
+            if target["uri"] is not None:
+                returned = with_adapter(target, dict(task.config), execute)
+            elif callable(handler := sources.load(target["path"])):
+                returned = call_handler(handler, task, artifacts, report_cost)
+            else:
+                returned = execute(handler)
+            result = as_result(self.finish(returned), task)
         if result.cost:
             channel.report_cost(result.cost.model_dump())
         return [
@@ -132,16 +141,6 @@ async def with_adapter(target: dict[str, Any], config: dict[str, Any], use: Call
             await settled(adapter.close())
 
 
-def describe(error: BaseException) -> dict[str, Any]:
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_MACHINERY)]
-    return {
-        "summary": f"{type(error).__name__}: {error}".removesuffix(": "),
-        "traceback": "".join(report.format()) if report.stack or isinstance(error, SyntaxError) else "",
-        "missing_module": error.name if isinstance(error, ModuleNotFoundError) else None,
-    }
-
-
 def main() -> None:
     requests = channel.open_channel()
     for stream in (sys.stdout, sys.stderr):
@@ -149,11 +148,13 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     faulthandler.enable()
     project, worker, pid = os.getcwd(), Worker(), os.getpid()
+    umask = int(os.environ["BINEX_UMASK"], 8)
     sources.watch(project, sys.argv[1:])
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     for request in requests:
         ((operation, arguments),) = request.items()
-        worker.reset()
+        worker.tidy()
+        os.umask(umask)
         try:
             os.chdir(project)
             reply = channel.encode("returned", getattr(worker, operation)(**arguments))

@@ -1,7 +1,9 @@
+import math
 from collections.abc import Callable
 from typing import Any
 
 from binex._calling import as_result, call_handler, settled
+from binex._json import as_amount
 from binex.models import AgentHealth, Artifact, CostRecord, ExecutionResult, TaskNode
 
 HandlerType = Callable[..., Any]
@@ -19,7 +21,8 @@ class LocalPythonAdapter:
         result = as_result(await settled(call_handler(self.handler, task, input_artifacts, reports.append)), task)
         if reports:
             amounts = [report["cost"] for report in reports] + ([result.cost.cost] if result.cost else [])
-            fields = (reports[0] if len(amounts) == 1 else {"unit": "custom"}) | {"cost": sum(amounts)}
+            total = sum(math.nan if amount is None else amount for amount in map(as_amount, amounts))
+            fields = (reports[0] if len(amounts) == 1 else {"unit": "custom"}) | {"cost": total}
             ids = {"id": f"cost_{task.node_id}", "run_id": task.run_id, "task_id": task.node_id}
             result.cost = CostRecord.model_validate(ids | fields | {"source": "agent_report", "provenance": "declared"})
         return result

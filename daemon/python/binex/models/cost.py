@@ -1,3 +1,4 @@
+import math
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -10,7 +11,8 @@ class CostRecord(Model):
     id: str
     run_id: str
     task_id: str
-    cost: float = 0.0
+    cost: float = math.nan
+    """Anything but a number of 0 or more is recorded as unknown."""
     currency: str = "USD"
     source: str
     prompt_tokens: int | None = None
@@ -22,10 +24,6 @@ class CostRecord(Model):
     unit_price: float | None = None
     provenance: str = "litellm"
     timestamp: datetime = field(default_factory=now)
-
-    def __post_init__(self) -> None:
-        if self.cost < 0:
-            raise ValueError("a cost cannot be negative")
 
 
 @dataclass(kw_only=True)

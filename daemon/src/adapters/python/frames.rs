@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::adapters::llm::Tokens;
-use crate::model::{Cost, CostSource, Json};
+use crate::model::{Cost, CostSource, FailureKind, Json};
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Request<'a> {
     /// The entry points in the group `binex.plugins`.
     Plugins {},
+    /// Forgets what earlier calls have left in the process, and returns whether it could.
+    Reset {},
     DescribeTool {
         path: &'a str,
     },
@@ -79,7 +80,8 @@ pub(super) enum Frame {
     Cost(DeclaredCost),
     Usage {
         model: Option<String>,
-        tokens: Tokens,
+        /// Whatever cannot be read as `Tokens` is an unknown usage.
+        tokens: Json,
     },
     /// Files and folders that the worker's state now depends on.
     Sources(Vec<PathBuf>),
@@ -92,35 +94,43 @@ pub(super) struct Raised {
     pub(super) summary: String,
     pub(super) traceback: String,
     pub(super) missing_module: Option<String>,
+    /// The status of the HTTP reply that the exception stands for.
+    pub(super) http_status: Option<u16>,
+    /// Set when the fault is known not to be in the code.
+    pub(super) kind: Option<FailureKind>,
 }
 
+/// Its fields come from users' code unchecked, so each may be of any type. One that cannot be read is unknown.
 #[derive(Deserialize)]
-pub(super) struct DeclaredCost {
-    cost: Option<f64>,
-    currency: String,
-    unit: String,
-    quantity: Option<f64>,
-    unit_price: Option<f64>,
-    model: Option<String>,
-    prompt_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
+pub(super) struct DeclaredCost(IndexMap<String, Json>);
+
+impl DeclaredCost {
+    fn text(&self, field: &str) -> Option<String> {
+        serde_json::from_str(self.0.get(field)?.raw()).ok()
+    }
+
+    /// A `Decimal` comes as text.
+    fn amount(&self, field: &str) -> Option<f64> {
+        let amount: f64 = self.0.get(field)?.text().parse().ok()?;
+        (amount.is_finite() && amount >= 0.0).then_some(amount)
+    }
 }
 
 impl From<DeclaredCost> for Cost {
     fn from(declared: DeclaredCost) -> Self {
-        let DeclaredCost { cost, currency, unit, quantity, unit_price, model, prompt_tokens, completion_tokens } =
-            declared;
+        // With these sources, Python Binex's adapters write 0 for a cost that they do not know.
+        let says_unknown = matches!(declared.text("source").as_deref(), Some("unknown" | "llm_tokens_unavailable"));
         Self {
-            amount: cost.filter(|&amount| amount >= 0.0),
+            amount: declared.amount("cost").filter(|&amount| amount > 0.0 || !says_unknown),
             source: CostSource::AgentReport,
-            currency: Some(currency).filter(|currency| currency != "USD"),
-            unit: Some(unit),
+            currency: declared.text("currency").filter(|currency| currency != "USD"),
+            unit: declared.text("unit"),
             cached_tokens: None,
-            model,
-            prompt_tokens,
-            completion_tokens,
-            quantity,
-            unit_price,
+            model: declared.text("model"),
+            prompt_tokens: declared.amount("prompt_tokens").map(|count| count as u64),
+            completion_tokens: declared.amount("completion_tokens").map(|count| count as u64),
+            quantity: declared.amount("quantity"),
+            unit_price: declared.amount("unit_price"),
         }
     }
 }
@@ -131,6 +141,19 @@ mod tests {
 
     use super::*;
     use crate::testing::{any_json, seeded};
+
+    #[test]
+    fn a_cost_that_cannot_be_read_is_unknown() {
+        let amount_of = |fields: &str| match serde_json::from_str(&format!(r#"{{"cost": {{{fields}}}}}"#)).unwrap() {
+            Frame::Cost(cost) => Cost::from(cost).amount,
+            _ => unreachable!(),
+        };
+        for cost in ["null", "-1", "1e999", "true", "[1]", r#""NaN""#, r#""free""#, r#"0, "source": "unknown""#] {
+            assert_eq!(amount_of(&format!(r#""cost": {cost}"#)), None, "{cost}");
+        }
+        assert_eq!(amount_of(r#""cost": "0.5", "prompt_tokens": -1, "unit": 7"#), Some(0.5));
+        assert_eq!(amount_of(r#""cost": 0"#), Some(0.0));
+    }
 
     proptest! {
         #![proptest_config(seeded(256))]

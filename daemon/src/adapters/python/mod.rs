@@ -1,6 +1,8 @@
 //! Users' Python: `local://` handlers and plugins, the frameworks' included, each in a worker process.
 
 mod frames;
+mod imports;
+mod modules;
 mod output;
 mod pool;
 mod process;
@@ -28,6 +30,7 @@ use self::worker::Worker;
 use super::{Adapter, Call, Health, Reply, Scope};
 use crate::config::Config;
 use crate::model::{BinaryEnvelope, Failure, FailureKind, Json, Output};
+use crate::project::StoppingProcess;
 use crate::workflow::{Agent, Node, PythonEntry, PythonSettings};
 
 /// Beyond the limit on workers, so that busy nodes cannot keep a workflow from being checked or started.
@@ -40,7 +43,13 @@ const IMPORT_PATIENCE: Duration = Duration::from_secs(120);
 pub(crate) struct PythonAdapter {
     pool: Arc<Pool>,
     /// The workers of calls that were dropped, each until its `cancel`.
-    abandoned: Mutex<HashMap<(String, usize), Lease>>,
+    abandoned: Mutex<HashMap<(String, usize), Abandoned>>,
+}
+
+struct Abandoned {
+    lease: Lease,
+    /// Its code may write to the workspace until it has been stopped.
+    _in_workspace: Option<StoppingProcess>,
 }
 
 /// Keeps a call's worker alive if the call is dropped, so that `cancel` can stop it gently.
@@ -53,7 +62,10 @@ struct InCall<'a> {
 impl Drop for InCall<'_> {
     fn drop(&mut self) {
         if let Some(lease) = self.lease.take() {
-            crate::lock(&self.adapter.abandoned).insert((self.call.task_id(), self.call.attempt), lease);
+            let call = self.call;
+            let _in_workspace = call.workspace.as_ref().map(|_| call.scope.workspace.stopping_process());
+            let abandoned = Abandoned { lease, _in_workspace };
+            crate::lock(&self.adapter.abandoned).insert((call.task_id(), call.attempt), abandoned);
         }
     }
 }
@@ -75,7 +87,8 @@ impl Adapter for PythonAdapter {
         lease.serve(Some(Audience { host: call.host.clone(), scope: scope.clone() }));
         let outcome = async {
             let target = while_beating(call, load(lease, site, settings)).await?;
-            lease.ask(&request_for(call, &call.run.to_string(), &target, &config_for(call))).await
+            lease.note_call(site, &target);
+            lease.ask(&request_for(call, &call.run.to_string(), &target, &config_for(call, &target))).await
         };
         let outcome = outcome.await;
         // After a failed import or a crash, the worker's state is unknown.
@@ -92,7 +105,7 @@ impl Adapter for PythonAdapter {
 
     async fn cancel(&self, call: &Call) {
         let abandoned = crate::lock(&self.abandoned).remove(&(call.task_id(), call.attempt));
-        if let Some(lease) = abandoned {
+        if let Some(Abandoned { lease, _in_workspace }) = abandoned {
             lease.stop(GRACE).await;
         }
     }
@@ -150,15 +163,18 @@ impl PythonAdapter {
         path: &str,
         request: &Request<'_>,
     ) -> Result<Result<Json, Raised>, Failure> {
-        let mut lease =
-            self.pool.lend(scope.python_site()?, |target| target.path == path, scope.config.python_workers).await?;
+        let (site, target) = (scope.python_site()?, Target { path: path.to_owned(), uri: None });
+        let mut lease = self.pool.lend(site, |loaded| loaded.path == path, scope.config.python_workers).await?;
         lease.serve(audience);
-        let outcome = lease.ask(request).await?;
-        // After a failed import, the worker's state is unknown.
-        if outcome.is_ok() || matches!(request, Request::CallTool { .. }) {
-            lease.loaded.insert(Target { path: path.to_owned(), uri: None });
-            lease.give_back(scope.config.python_idle);
+        // After a failed import, the worker's state is unknown, so it is not given back.
+        if let Err(raised) = import(&mut lease, site, &target).await? {
+            return Ok(Err(raised));
         }
+        if matches!(request, Request::CallTool { .. }) {
+            lease.note_call(site, &target);
+        }
+        let outcome = lease.ask(request).await?;
+        lease.give_back(scope.config.python_idle);
         Ok(outcome)
     }
 
@@ -224,7 +240,7 @@ async fn plugins_of<'a>(worker: &'a mut Worker, site: &Site) -> Result<&'a [Plug
 }
 
 /// Finds what serves a node, and has the worker import it unless it already has.
-async fn load(worker: &mut Worker, site: &Site, settings: &PythonSettings) -> Result<Target, Failure> {
+async fn load(worker: &mut Lease, site: &Site, settings: &PythonSettings) -> Result<Target, Failure> {
     let uri = Some(settings.target.clone());
     let target = match &settings.entry {
         PythonEntry::Handler => Target { path: settings.target.clone(), uri: None },
@@ -233,21 +249,55 @@ async fn load(worker: &mut Worker, site: &Site, settings: &PythonSettings) -> Re
             Target { path: plugin_for(&settings.scheme, plugins_of(worker, site).await?, site)?.path.clone(), uri }
         }
     };
-    if !worker.loaded.contains(&target) {
-        worker.ask(&Request::Load { target: &target }).await?.map_err(|raised| {
-            let Failure { kind, message } = failure_of(&raised, FailureKind::Config, site);
-            Failure::new(kind, format!("cannot load it with {}: {message}", site.interpreter.display()))
-        })?;
-        worker.loaded.insert(target.clone());
-    }
+    import(worker, site, &target).await?.map_err(|raised| {
+        let Failure { kind, message } = failure_of(&raised, FailureKind::Config, site);
+        Failure::new(kind, format!("cannot load it with {}: {message}", site.interpreter.display()))
+    })?;
     Ok(target)
 }
 
-fn config_for(call: &Call) -> Json {
-    let own = &settings_of(call.node()).config;
-    let Some(root) = &call.workspace else { return own.clone() };
+/// Has the worker import a target, free of all that another run has left. A framework's object gathers state as it
+/// runs, so it is made anew for every call.
+async fn import(worker: &mut Lease, site: &Site, target: &Target) -> Result<Result<(), Raised>, Failure> {
+    let has_served_another_run = worker.used_by.is_some_and(|run| run != site.run);
+    if has_served_another_run || registry::is_framework(target) && worker.called.contains(target) {
+        if matches!(worker.ask(&Request::Reset {}).await, Ok(Ok(done)) if done.raw() == "true") {
+            worker.note_reset();
+        } else {
+            worker.replace_worker(site)?;
+        }
+    }
+    if worker.loaded.contains(target) {
+        return Ok(Ok(()));
+    }
+    let mut outcome = worker.ask(&Request::Load { target }).await;
+    // Some modules can be imported only once in a process.
+    if worker.was_reset && !matches!(outcome, Ok(Ok(_))) {
+        worker.replace_worker(site)?;
+        outcome = worker.ask(&Request::Load { target }).await;
+    }
+    if let Err(raised) = outcome? {
+        return Ok(Err(raised));
+    }
+    worker.loaded.insert(target.clone());
+    Ok(Ok(()))
+}
+
+fn config_for(call: &Call, target: &Target) -> Json {
+    let (own, mut added) = (&settings_of(call.node()).config, Vec::new());
+    if let Some(root) = &call.workspace {
+        added.push(("_workspace_root".to_owned(), Json::of(&root.to_string_lossy())));
+    }
+    // A framework gets no `system_prompt`, so an artifact that may stand only there has not been passed yet.
+    if registry::is_framework(target) && call.system_prompt.is_none() {
+        let placed = call.artifacts.iter().filter(|artifact| artifact.is_placed);
+        added.push(("_placed_artifacts".to_owned(), Json::of(&Vec::from_iter(placed.map(|it| it.id.to_string())))));
+    }
+    if added.is_empty() {
+        return own.clone();
+    }
     let mut config: indexmap::IndexMap<String, Json> = serde_json::from_str(own.raw()).unwrap_or_default();
-    config.insert("_workspace_root".into(), Json::of(&root.to_string_lossy()));
+    config.extend(added);
     Json::of(&config)
 }
 
@@ -285,6 +335,11 @@ fn read<T: DeserializeOwned>(returned: &Json) -> Result<T, Failure> {
 }
 
 fn failure_of(raised: &Raised, kind: FailureKind, site: &Site) -> Failure {
+    if let Some(status) = raised.http_status {
+        let message = format!("a request that it made got HTTP {status}: {}", raised.summary);
+        return Failure::new(FailureKind::of_http_status(status), message);
+    }
+    let kind = raised.kind.unwrap_or(kind);
     let (kind, remedy) = match raised.missing_module.as_deref().map(registry::package_of) {
         None => (kind, String::new()),
         Some(Some(package)) => (FailureKind::Config, format!("; install it with `{}`", site.install_command(package))),

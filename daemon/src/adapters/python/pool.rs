@@ -51,6 +51,7 @@ impl Pool {
         wanted: impl Fn(&Target) -> bool,
         limit: usize,
     ) -> Result<Lease, Failure> {
+        site.require_project()?;
         let place = loop {
             let returned = self.returned.notified();
             if let Some(place) = self.take_place(limit) {
@@ -69,7 +70,11 @@ impl Pool {
             state.idle.drain(..count).collect()
         };
         drop(surplus);
-        Ok(Lease { worker: Box::new(Worker::start(site, self.sdk()?, &self.home.join("blobs"))?), place })
+        Ok(Lease { worker: self.start(site)?, place })
+    }
+
+    fn start(&self, site: &Site) -> Result<Box<Worker>, Failure> {
+        Ok(Box::new(Worker::start(site, self.sdk()?, &self.home.join("blobs"))?))
     }
 
     fn take_place(self: &Arc<Self>, limit: usize) -> Option<Place> {
@@ -82,9 +87,12 @@ impl Pool {
 
     fn take_idle(&self, site: &Site, wanted: impl Fn(&Target) -> bool) -> Option<Worker> {
         let idle = &mut crate::lock(&self.state).idle;
-        let fits = |(_, worker): &(_, Worker)| worker.identity == site.identity;
-        let warm = idle.iter().rposition(|entry| fits(entry) && entry.1.loaded.iter().any(&wanted));
-        idle.remove(warm.or_else(|| idle.iter().rposition(fits))?).map(|(_, worker)| worker)
+        let candidates = idle.iter().map(|(_, worker)| worker).enumerate();
+        // One that has served another run has its libraries loaded, and must import users' modules again.
+        let (best, _) = candidates
+            .filter(|(_, worker)| worker.identity == site.identity)
+            .max_by_key(|(_, worker)| (worker.loaded.iter().any(&wanted), worker.used_by == Some(site.run)))?;
+        idle.remove(best).map(|(_, worker)| worker)
     }
 
     fn sdk(&self) -> Result<&PathBuf, Failure> {
@@ -123,6 +131,14 @@ impl Lease {
         if !std::mem::replace(&mut state.is_reaping, true) {
             tokio::spawn(pool.clone().reap());
         }
+    }
+
+    /// Kills the worker, and has a new one serve the same node.
+    pub(super) fn replace_worker(&mut self, site: &Site) -> Result<(), Failure> {
+        let audience = self.worker.audience();
+        self.worker = self.place.0.start(site)?;
+        self.worker.serve(audience);
+        Ok(())
     }
 
     pub(super) async fn stop(self, grace: Duration) {

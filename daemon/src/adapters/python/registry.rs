@@ -3,9 +3,11 @@
 use serde::Deserialize;
 
 use super::Site;
+use super::frames::Target;
 use crate::model::{Failure, FailureKind};
 use crate::workflow::FRAMEWORK_SCHEMES;
 
+const FRAMEWORKS_PACKAGE: &str = "binex._frameworks.";
 const SDK_PACKAGE: &str = "binex-sdk";
 /// Python Binex registers its own adapters for the frameworks, in modules that our `binex` package hides.
 const PYTHON_BINEX: &str = "binex";
@@ -23,12 +25,16 @@ pub(super) fn with_bundled(mut installed: Vec<Plugin>) -> Vec<Plugin> {
     installed.retain(|plugin| plugin.package != PYTHON_BINEX);
     installed.extend(FRAMEWORK_SCHEMES.iter().map(|&prefix| Plugin {
         prefix: prefix.to_owned(),
-        path: format!("binex._frameworks.{prefix}:Plugin"),
+        path: format!("{FRAMEWORKS_PACKAGE}{prefix}:Plugin"),
         package: SDK_PACKAGE.to_owned(),
         version: binex_proto::VERSION.to_owned(),
     }));
     installed.sort_by(|a, b| (&a.prefix, &a.package).cmp(&(&b.prefix, &b.package)));
     installed
+}
+
+pub(super) fn is_framework(target: &Target) -> bool {
+    target.path.starts_with(FRAMEWORKS_PACKAGE)
 }
 
 pub(crate) fn plugin_for<'a>(scheme: &str, plugins: &'a [Plugin], site: &Site) -> Result<&'a Plugin, Failure> {

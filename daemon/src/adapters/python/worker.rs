@@ -16,7 +16,7 @@ use super::registry::Plugin;
 use super::sources::Sources;
 use crate::adapters::llm;
 use crate::http::too_large;
-use crate::model::{Failure, FailureKind, Json, Note};
+use crate::model::{Cost, CostSource, Failure, FailureKind, Json, Note};
 
 const CHUNK: usize = 16 << 10;
 /// More than a pipe holds. A background process may go on printing for ever.
@@ -28,6 +28,11 @@ pub(super) struct Worker {
     pub(super) identity: blake3::Hash,
     pub(super) loaded: HashSet<Target>,
     pub(super) plugins: Option<Vec<Plugin>>,
+    /// The `Site::run` whose calls may have left state in it, and what they called.
+    pub(super) used_by: Option<u64>,
+    pub(super) called: HashSet<Target>,
+    /// Whether it has dropped users' modules, which some cannot be imported after.
+    pub(super) was_reset: bool,
     process: Process,
     channel: UnixStream,
     inbox: Vec<u8>,
@@ -36,7 +41,7 @@ pub(super) struct Worker {
     output: pipe::Receiver,
     printed: Printed,
     sources: Sources,
-    /// The `Site::serial` for which its sources were last found current.
+    /// The `Site::revision` for which its sources were last found current.
     checked_for: u64,
     request_sent: SystemTime,
     max_frame: usize,
@@ -54,6 +59,9 @@ impl Worker {
             identity: site.identity,
             loaded: HashSet::new(),
             plugins: None,
+            used_by: None,
+            called: HashSet::new(),
+            was_reset: false,
             process,
             channel,
             inbox: Vec::new(),
@@ -61,7 +69,7 @@ impl Worker {
             output,
             printed: Printed::new(None),
             sources: Sources::default(),
-            checked_for: site.serial,
+            checked_for: site.revision(),
             request_sent: SystemTime::now(),
             max_frame: 0,
         })
@@ -69,7 +77,8 @@ impl Worker {
 
     /// Whether it still lives, and has the code that is on disk.
     pub(super) fn is_fit_for(&mut self, site: &Site) -> bool {
-        let is_checked = std::mem::replace(&mut self.checked_for, site.serial) == site.serial;
+        let revision = site.revision();
+        let is_checked = std::mem::replace(&mut self.checked_for, revision) == revision;
         self.process.is_alive() && (is_checked || self.sources.are_current())
     }
 
@@ -81,6 +90,22 @@ impl Worker {
         let limits = audience.as_ref().map_or(crate::config::Config::default().limits, |it| it.scope.config.limits);
         self.max_frame = limits.artifact_bytes;
         self.printed = Printed::new(audience);
+    }
+
+    pub(super) fn audience(&self) -> Option<Audience> {
+        self.printed.audience.clone()
+    }
+
+    /// To be called before users' code is.
+    pub(super) fn note_call(&mut self, site: &Site, target: &Target) {
+        self.used_by = Some(site.run);
+        self.called.insert(target.clone());
+    }
+
+    pub(super) fn note_reset(&mut self) {
+        (self.used_by, self.was_reset) = (None, true);
+        self.loaded.clear();
+        self.called.clear();
     }
 
     pub(super) fn rest(&mut self) {
@@ -154,7 +179,10 @@ impl Worker {
                 (Frame::Cost(cost), Some(Audience { host, .. })) => host.note(Note::Cost(cost.into())),
                 (Frame::Usage { model, tokens }, Some(Audience { host, scope })) => {
                     host.progress();
-                    host.note(Note::Cost(llm::cost_of_reported(model, tokens, &scope.config)));
+                    host.note(Note::Cost(match serde_json::from_str::<llm::Tokens>(tokens.raw()) {
+                        Ok(tokens) => llm::cost_of_reported(model, tokens, &scope.config),
+                        Err(_) => Cost { source: CostSource::LlmTokensUnavailable, model, ..Cost::default() },
+                    }));
                 }
                 (Frame::Cost(_) | Frame::Usage { .. }, None) => {}
             }
