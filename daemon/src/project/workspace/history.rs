@@ -19,7 +19,7 @@ pub(super) const HEAD: &str = "refs/binex/head";
 /// Holds a reference to each commit that was taken back, by its id.
 pub(super) const WITHDRAWN: &str = "refs/binex/withdrawn";
 /// What a workspace of the first format held that its commits did not.
-const ADOPTED: &str = "refs/binex/adopted";
+pub(super) const ADOPTED: &str = "refs/binex/adopted";
 pub(super) const REPLAY_MESSAGE: &str = "workspace: replay";
 const WITHDRAWAL_MESSAGE: &str = "workspace: withdraw\n\n";
 const SAVE_MESSAGE: &str = "workspace: unfinished";

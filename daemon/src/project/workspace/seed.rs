@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::copy::copy_files;
 use super::folder::{Folder, remove_all};
 use super::git::{self, Git};
-use super::history::{BASELINE, HEAD, REPLAY_MESSAGE, WITHDRAWN};
+use super::history::{ADOPTED, BASELINE, HEAD, REPLAY_MESSAGE, WITHDRAWN};
 use super::merge::{Merged, merge, names_of};
 use super::screen::private_part_of_history;
 use super::tree::{Commit, store_commit};
@@ -114,7 +114,7 @@ fn replay(git: &Git, earlier: &Path, commits: &[String]) -> Result<()> {
     git.copy_history_from(earlier)?;
     let mut head = git.run(&["rev-parse", "--verify", BASELINE])?;
     let mut tree = Commit::read(git, &head)?.tree(git)?;
-    for commit in standing(git, commits)? {
+    for commit in with_adopted_files(git, &head, standing(git, commits)?)? {
         if commit.parent.as_ref() == Some(&head) {
             tree = commit.tree(git)?;
             head = commit.id;
@@ -137,6 +137,31 @@ fn replay(git: &Git, earlier: &Path, commits: &[String]) -> Result<()> {
     let start = store_commit(git, &tree, &[&head], REPLAY_MESSAGE)?;
     git.run(&["update-ref", HEAD, &start])?;
     Ok(())
+}
+
+/// Commits of the first format lack the files of nested repositories. Those were committed when the workspace was
+/// adopted, which helps only if all that came before is reused.
+fn with_adopted_files(git: &Git, baseline: &str, mut commits: Vec<Commit>) -> Result<Vec<Commit>> {
+    if let Some(adopted) = git.resolve(ADOPTED)? {
+        let (adopted, mut reached, mut count) = (Commit::read(git, &adopted)?, baseline, 0);
+        while let Some(next) = commits.get(count).filter(|next| next.parent.as_deref() == Some(reached)) {
+            (reached, count) = (&next.id, count + 1);
+        }
+        if adopted.parent.as_deref() == Some(reached) {
+            commits.insert(count, adopted);
+            return Ok(commits);
+        }
+    }
+    for commit in &commits {
+        let changes = git.run(&["diff-tree", "-r", &commit.id])?;
+        if changes.lines().any(|change| change.split(' ').nth(1) == Some("160000")) {
+            return Err(Problem::Refused(
+                "a node that is reused made a repository, whose files an older Binex did not keep; start a new run"
+                    .into(),
+            ));
+        }
+    }
+    Ok(commits)
 }
 
 /// A run's log also names the commits of attempts that were then made again. Those are marked as withdrawn, or else

@@ -95,8 +95,12 @@ async fn a_workspace_of_the_first_format_keeps_its_files_and_its_waiting_writer(
         echo saved > b; git add -A; git commit-tree -p HEAD -m unfinished $(git write-tree); git reset -q --hard",
     );
     let (commit, save) = made.split_once('\n').unwrap();
-    fixture.open("replay", Seed::Replay(fixture.root("old"), &[commit.to_owned()])).await;
-    assert_eq!(fixture.shell("replay", "git log --format=%s"), "workspace: replay\nnode: a\nworkspace: baseline");
+    let (commits, secrets) = ([commit.to_owned()], Secrets::default());
+    let seed = || Seed::Replay(fixture.root("old"), &commits);
+    let too_early = Workspace::default().open(&fixture.root("replay"), seed(), &fixture.env, &secrets).await;
+    assert!(too_early.unwrap_err().message.contains("an older Binex did not keep"));
+    fixture.open("bare", Seed::Replay(fixture.root("old"), &[])).await;
+    assert_eq!(fixture.shell("bare", "git log --format=%s"), "workspace: replay\nworkspace: baseline");
 
     let workspace = fixture.open("old", Seed::Empty).await;
     let visit = workspace.enter(writer("b")).await.unwrap();
@@ -105,4 +109,6 @@ async fn a_workspace_of_the_first_format_keeps_its_files_and_its_waiting_writer(
     assert_eq!(fixture.shell("old", read_all), "x\r\nsaved\ninner\ninner");
     visit.leave(Changes::Commit).await.unwrap();
     assert_eq!(fixture.shell("old", read_all), "x\r\nsaved\ninner\ninner");
+    fixture.open("replay", seed()).await;
+    assert_eq!(fixture.shell("replay", "cat dos app/f"), "x\r\ninner");
 }
