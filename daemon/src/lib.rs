@@ -10,12 +10,16 @@ mod files;
 mod gateway;
 mod home_watch;
 mod http;
+mod json;
+#[cfg(test)]
+mod laws;
 mod logging;
 mod model;
 mod otel;
 mod project;
 mod python_binex;
 mod runtime;
+mod secrets;
 mod server;
 mod service;
 mod store;

@@ -21,7 +21,7 @@ use crate::config::ConfigFile;
 use crate::home_watch::{OwnFile, until_one_is_gone};
 use crate::runtime::Runtime;
 use crate::service::Service;
-use crate::store::{self, Store};
+use crate::store::{Restored, Store};
 
 const DEFAULT_HTTP_PORT: u16 = 8421;
 /// A daemon that was killed a moment ago, or a client that is checking for one, may still hold the lock.
@@ -58,8 +58,9 @@ pub fn main() -> ExitCode {
         // The lock must outlast the store, which stays open until the process ends.
         std::mem::forget(take_home(&home)?);
         if let Some(backup) = restore {
-            let saved = store::restore(home.path(), &backup).map_err(|error| Error::invalid(error.into_cause()))?;
-            saved.iter().for_each(|path| println!("{}", path.display()));
+            let Restored { replaced, interrupted } = crate::runtime::restore_backup(home.path(), &backup)?;
+            let interrupted = Vec::from_iter(interrupted.iter().map(ToString::to_string));
+            println!("{}", serde_json::json!({"replaced": replaced.map(|path| path.display().to_string()), "interrupted": interrupted}));
             return Ok(Ending::Done);
         }
         crate::logging::start(&home, detached);

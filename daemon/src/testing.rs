@@ -5,8 +5,9 @@ use proptest::test_runner::RngSeed;
 use serde_json::Value;
 
 use crate::config::Config;
-use crate::model::Snapshot;
+use crate::model::{Json, Snapshot};
 use crate::project::Environment;
+use crate::secrets::{Hidden, SealKey, Sealed, Secrets};
 use crate::workflow::{Bindings, Loaded, Origin, Purpose, Workflow, load};
 
 /// The same cases on every run, so that a failure can be repeated. `scripts/fuzz` asks for new ones, without end.
@@ -37,6 +38,15 @@ pub(crate) fn any_json() -> impl Strategy<Value = Value> {
             prop::collection::btree_map(text, inner, 0..5).prop_map(Value::from_iter),
         ]
     })
+}
+
+/// JSON as it is stored by a run without secrets.
+pub(crate) fn sealed(value: &(impl serde::Serialize + ?Sized)) -> Sealed {
+    Secrets::default().seal(&Json::of(value), &SealKey::derived_from("test"))
+}
+
+pub(crate) fn hidden(text: &str) -> Hidden {
+    Secrets::default().hide(text)
 }
 
 pub(crate) fn load_text(text: &str, env: &[(&str, &str)], vars: &[(&str, &str)], purpose: Purpose) -> Loaded {

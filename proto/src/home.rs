@@ -15,6 +15,11 @@ const MAX_SOCKET_PATH: usize = 100;
 pub struct Home(PathBuf);
 
 impl Home {
+    /// `path` must be absolute.
+    pub fn at(path: PathBuf) -> Self {
+        Self(path)
+    }
+
     /// `$BINEX_HOME`, else `~/.binex`.
     pub fn locate() -> Result<Self> {
         let chosen = std::env::var_os("BINEX_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);

@@ -94,7 +94,7 @@ fn what_it_finished_is_not_paid_for_again_and_an_edit_to_it_counts() {
 }
 
 #[test]
-fn after_a_crash_a_hold_is_asked_about_and_a_cancel_leaves_no_orphan() {
+fn after_a_crash_a_hold_below_interrupts_the_run_and_a_cancel_leaves_no_orphan() {
     let agent = Mock::agent();
     let world = World::with("nodes: {sub: {agent: workflow://child.yaml, inputs: {x: '${env.MY_TOKEN}'}}}");
     world.write(
@@ -106,7 +106,7 @@ fn after_a_crash_a_hold_is_asked_about_and_a_cancel_leaves_no_orphan() {
     agent.await_call("held");
     world.kill_daemon();
     with_token("wait latest").exits(3).says("on_interrupt: hold");
-    with_token("answer latest sub yes").exits(0);
+    with_token("resume latest --detach").exits(0);
     eventually("it is called again", || agent.skills().len() == 2);
     world.kill_daemon();
     world.binex("cancel latest").exits(0);

@@ -20,7 +20,8 @@ fn a_side_branch_waits_for_the_last_pass_and_a_person_decides_at_the_limit() {
   check: {agent: AGENT, depends_on: draft, back_edge: {target: draft, when: true, max_iterations: 2}}"
             .replace("AGENT", &format!("'a2a://{}'", agent.url)),
     );
-    assert_eq!(world.json("run w.yaml")["output"]["side"], json!({"art_draft": "draft draft@3"}));
+    world.binex("run w.yaml").exits(1).says("has run 3 times, which is its limit");
+    assert_eq!(world.node("side")["status"], "blocked");
     let third = &agent.seen_at("/execute")[4].body["artifacts"];
     assert_eq!(
         (&third[0]["content"], &third[1]["content"], &world.node("draft")["iteration"]),
@@ -29,6 +30,12 @@ fn a_side_branch_waits_for_the_last_pass_and_a_person_decides_at_the_limit() {
     let mut terminal = Terminal::run(world.command("run w.yaml"));
     terminal.expect("which is its limit").enter("n").enter("");
     assert_eq!((terminal.exit_code(), &world.node("side")["status"]), (Some(1), &json!("blocked")));
+
+    world.edit("w.yaml", "max_iterations: 2", "max_iterations: 2, on_limit: continue");
+    assert_eq!(world.json("run w.yaml")["output"]["side"], json!({"art_draft": "draft draft@3"}));
+    let diagnosis = world.json("diagnose latest");
+    assert_eq!(diagnosis["status"], "issues_found");
+    assert!(diagnosis["recommendations"].to_string().contains("its last result stands"));
 }
 
 /// Its agent fails for the item `bad`, and holds the reply to `held`.
@@ -45,16 +52,21 @@ fn fan_out(items: serde_json::Value, settings: &str) -> (World, Mock) {
 #[test]
 fn workers_are_named_counted_and_replayed() {
     let items = json!([{"id": "a b"}, {"id": "bad"}, {"id": "a b"}, {"id": "aggregate"}, "BIG"]);
-    let (world, agent) = fan_out(items.clone(), "item_key: $.id");
+    let (world, agent) = fan_out(items.clone(), "on_item_failure: continue, item_key: $.id");
     let run = world.json("run w.yaml");
     let ids: Vec<_> =
         run["nodes"].as_array().unwrap()[3..].iter().map(|node| node["node_id"].as_str().unwrap()).collect();
     assert_eq!(ids, ["each::a-b", "each::bad", "each::a-b-2", "each::aggregate-3", "each::3940e5173f8f"]);
     let gathered = json!({"results": [items[0], items[2], items[3], items[4]], "total": 5, "succeeded": 4, "failed": ["each::bad"]});
+    let mut found = run["output"]["each::aggregate"].clone();
+    let listed = found.as_object_mut().unwrap().remove("items").unwrap();
+    assert_eq!((&found, &run["total_nodes"], &run["failed_nodes"]), (&gathered, &json!(8), &json!(1)));
     assert_eq!(
-        (&run["output"]["each::aggregate"], &run["total_nodes"], &run["failed_nodes"]),
-        (&gathered, &json!(8), &json!(1))
+        listed[2],
+        json!({"key": "a-b-2", "item": items[2], "status": "completed", "result": items[2], "error": null})
     );
+    assert_eq!((&listed[1]["item"], &listed[1]["status"]), (&items[1], &json!("failed")));
+    assert!(listed[1]["error"].as_str().unwrap().contains("HTTP 400"));
     assert_eq!(world.json("replay latest --from each::a-b")["output"], run["output"]);
     assert_eq!(agent.skills().len(), 6 + 2, "the worker that was named, and the one that failed");
     world.json("replay latest --from each");
@@ -123,8 +135,10 @@ fn a_resumed_loop_goes_on_from_its_last_pass() {
             Reply::text(request, &format!("reply {}", request.number))
         }
     });
-    let world =
-        World::with_model(&model, "nodes: {a: {agent: MODEL, back_edge: {target: a, when: true, max_iterations: 3}}}");
+    let world = World::with_model(
+        &model,
+        "nodes: {a: {agent: MODEL, back_edge: {target: a, when: true, max_iterations: 3, on_limit: continue}}}",
+    );
     world.binex("run w.yaml").exits(1);
     assert_eq!(world.json("resume latest")["output"]["a"], "reply 4");
     assert!(model.seen()[3].said("user").contains("reply 1"));

@@ -59,7 +59,7 @@ fn cost_counts_cached_tokens_and_never_guesses() {
     let world = served_by(
         &model,
         &format!(
-            "budget: {{max_cost: 1}}
+            "budget: {{max_cost: 1, policy: warn}}
 nodes:
   openai: {{agent: llm://gpt-4o-mini}}
   anthropic: {{agent: llm://claude-haiku-4-5, config: {{api_base: '{}'}}}}
@@ -69,7 +69,7 @@ nodes:
         ),
     );
     world.write("../home/config.yaml", "prices:\n  openai/mine: {input: 10, output: 20, cached_input: 1}");
-    world.binex("run w.yaml").exits(0).says("+ unknown").says("cannot count calls to openai/unheard-of");
+    world.binex("run w.yaml").exits(0).says("+ unknown").says("cannot count a call");
     let micro_dollars = |node| world.node(node)["cost"].as_f64().map(|cost| (cost * 1e6).round());
     assert_eq!(micro_dollars("openai"), Some(200.0 * 0.15 + 800.0 * 0.075 + 100.0 * 0.6));
     assert_eq!(micro_dollars("anthropic"), Some(200.0 + 800.0 * 0.1 + 400.0 * 1.25 + 100.0 * 5.0));
@@ -120,6 +120,8 @@ fn a_cut_stream_is_asked_again_and_an_empty_reply_fails() {
     assert!(empty["total_cost"].as_f64().unwrap() > 0.0, "a failed call is still billed");
     assert_has(&world.node("a")["error"], "raise `max_tokens`");
     world.binex("run w.yaml").exits(1).says("withheld");
+    world.binex("run w.yaml").exits(1).says("cut off at the model's token limit");
+    world.write("w.yaml", "name: w\nnodes: {a: {agent: llm://gpt-4o-mini, config: {max_tokens: 4}}}");
     world.binex("run w.yaml").exits(0).says("marked partial");
     assert_eq!(world.node("a")["outputs"][0]["status"], "partial");
 }

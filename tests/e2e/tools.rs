@@ -80,7 +80,7 @@ fn rounds_and_spending_are_limited() {
     world.binex("run w.yaml").exits(1).says("after 2 rounds");
     assert_eq!(model.seen().len(), 3);
     world.edit("w.yaml", "config: {max_tool_rounds: 2}", "budget: 0.0003");
-    world.binex("run w.yaml").exits(1).says("budget is spent");
+    world.binex("run w.yaml").exits(1).says("no further call is made");
     assert_eq!(model.seen().len(), 5);
 }
 
@@ -168,14 +168,15 @@ fn mcp_servers_are_reached_over_both_http_transports() {
 }
 
 #[test]
-fn a_model_that_takes_no_images_gets_a_line_about_them() {
+fn a_model_that_takes_no_images_fails_its_node() {
     let model = Mock::new(|request| match request.said("user").contains("image_url") {
         true => Reply::error(400, "Invalid content type. image_url is only supported by certain models."),
         false => Reply::text(request, &request.said("user")),
     });
     let world = World::with_model(&model, "");
     world.copy("examples/features", ".");
-    world.binex("run image.yaml").exits(0).says("without the images").says("[image/png, ");
+    world.binex("run image.yaml").exits(1).says("image_url is only supported");
+    assert_eq!(model.seen().len(), 1);
 }
 
 #[test]

@@ -63,12 +63,12 @@ impl Adapter for A2aAdapter {
             secrets: &scope.secrets,
         };
         let address = address_of(settings);
-        let returned = match (&scope.options.gateway, &scope.gateway, &address) {
+        let returned = match (&scope.external_gateway, &scope.gateway, &address) {
             (Some(url), ..) => self.through_external(url, call, &task).await?,
             (_, Some(gateway), _) => {
                 let target =
                     Target { name: &settings.target, address: address.as_ref().map(|it| (it, &*self.0, &scope.env)) };
-                let mut on_try = |tried| call.host.note(Note::Tried(tried));
+                let mut on_try = |tried: Try| call.host.note(Note::Tried(tried.hidden(&call.scope.secrets)));
                 let routed = gateway.route(target, &settings.routing, &task, &mut on_try).await;
                 routed.map_err(|(Unrouted::NoAgent(failure) | Unrouted::AllFailed(failure))| failure)?.returned
             }
@@ -83,7 +83,7 @@ impl Adapter for A2aAdapter {
 
     async fn recall(&self, call: &Call) {
         let (scope, settings, asked) = (&call.scope, settings_of(call.node()), asked_by(call));
-        if let Some(gateway) = &scope.options.gateway {
+        if let Some(gateway) = &scope.external_gateway {
             if let (Some(asked), Ok(request)) = (asked, self.post_to(gateway, "route/cancel", scope)) {
                 let _ = request.json(&asked).timeout(CANCEL_TIMEOUT).send().await;
             }
@@ -151,7 +151,7 @@ impl A2aAdapter {
             error: None,
         });
         let tries = if reply.tries.is_empty() { Vec::from_iter(served) } else { reply.tries };
-        tries.into_iter().for_each(|tried| call.host.note(Note::Tried(tried)));
+        tries.into_iter().for_each(|tried| call.host.note(Note::Tried(tried.hidden(&call.scope.secrets))));
         if let Some((kind, message)) = reply.error_kind.zip(reply.error) {
             return Err(Failure::new(kind, message));
         }
@@ -204,7 +204,8 @@ async fn reply_of(call: &Call, returned: Returned) -> Result<Reply, Failure> {
         call.host.note(Note::Cost(cost_of(&returned.cost)));
     }
     if let Some(asking) = returned.asking {
-        let (text, continuation) = (asking.question.clone(), Some(Json::of(&asking)));
+        let (text, continuation) =
+            (call.scope.secrets.hide(&asking.question), Some(call.host.seal(&Json::of(&asking))));
         return Ok(Reply::Ask(Question { kind: QuestionKind::Input, text, context: Vec::new(), continuation }));
     }
     Ok(Reply::Outputs(

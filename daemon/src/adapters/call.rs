@@ -9,12 +9,17 @@ use indexmap::IndexMap;
 
 use super::Scope;
 use crate::model::{Answer, ArtifactId, Context, Failure, FailureKind, Json, NodeIndex, Note, Payload, RunId, Subject};
+use crate::secrets::{Hidden, Sealed};
 use crate::workflow::{Node, Reference};
 
-/// The runtime, as an adapter sees it. Whatever passes through it has its secrets masked.
+/// The runtime, as an adapter sees it. It seals what it is given to keep, and opens what it hands back.
 #[async_trait]
 pub(crate) trait Host: Send + Sync {
     fn note(&self, note: Note);
+
+    fn hide(&self, text: &str) -> Hidden;
+
+    fn seal(&self, content: &Json) -> Sealed;
 
     /// Shows streamed text to whoever is watching. It counts as progress.
     fn token(&self, text: &str);
@@ -66,6 +71,13 @@ pub(crate) struct InputArtifact {
     pub(crate) metadata: Option<Json>,
     /// Whether a reference has already put it into the prompt or the inputs.
     pub(crate) is_placed: bool,
+}
+
+impl InputArtifact {
+    /// An agent's whole state comes beside its answer, and reaches a model only where a reference asks for it.
+    pub(super) fn is_framework_state(&self) -> bool {
+        self.metadata.as_ref().is_some_and(|metadata| metadata.raw() == r#"{"framework_state":true}"#)
+    }
 }
 
 pub(crate) struct Call {
@@ -122,6 +134,11 @@ impl Call {
         self.node().fan_out.is_some() && self.context.worker.is_none()
     }
 
+    /// Whether a baseline's reply stands in for its agent.
+    pub(crate) fn is_played_back(&self) -> bool {
+        self.scope.options.recordings.is_some() && self.node().agent.reaches_a_model() && !self.splits()
+    }
+
     /// What it received from other nodes, and then what a loop or a refused attempt has fed back to it.
     pub(crate) fn regular_and_fed(&self) -> (&[InputArtifact], &[InputArtifact]) {
         self.artifacts.split_at(self.artifacts.len() - self.context.fed)
@@ -138,8 +155,8 @@ impl Call {
         self.node().deadline.map_or(self.scope.config.limits.call, |_| std::time::Duration::MAX)
     }
 
-    pub(crate) fn notice(&self, text: impl Into<String>) {
-        self.host.note(Note::Notice(text.into()));
+    pub(crate) fn notice(&self, text: impl AsRef<str>) {
+        self.host.note(Note::Notice(self.host.hide(text.as_ref())));
     }
 
     pub(crate) fn node(&self) -> &Node {

@@ -66,7 +66,7 @@ fn key_of(item: &Json, fan_out: &FanOut, call: &Call) -> String {
     let named = fan_out.item_key.as_ref().and_then(|path| path.value_in(&Subject::Content(item.clone())).ok()?);
     match named.as_ref().map(Json::text) {
         // A key becomes part of an id, which is shown everywhere.
-        Some(key) if !key.is_empty() && call.scope.secrets.found_in(key.as_bytes()).is_none() => {
+        Some(key) if !key.is_empty() && *call.scope.secrets.hide(&key) == *key => {
             key.chars().take(MAX_KEY_CHARS).map(plain).collect()
         }
         _ => python_hash(&serde_json::from_str(item.raw()).unwrap_or_default())[..12].to_owned(),

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 
 use super::{Adapter, Call, Reply};
 use crate::model::{Answer, Failure, Json, Note, Output, Question, QuestionKind};
+use crate::secrets::Hidden;
 
 pub(super) struct HumanAdapter;
 
@@ -24,15 +25,15 @@ fn material(call: &Call) -> impl Iterator<Item = (String, &Json)> {
     inputs.chain(call.unplaced_artifacts().map(|artifact| (call.producer_of(artifact).to_owned(), &artifact.content)))
 }
 
-fn prompt_or(call: &Call, default: &str) -> String {
+fn prompt_or(call: &Call, default: &str) -> Hidden {
     let prompt = call.system_prompt.as_deref().map(str::trim).filter(|prompt| !prompt.is_empty());
-    prompt.unwrap_or(default).to_owned()
+    call.host.hide(prompt.unwrap_or(default))
 }
 
 async fn ask(call: &Call, kind: QuestionKind) -> Result<Reply, Failure> {
     let mut context = Vec::new();
     for (label, content) in material(call).collect::<Vec<_>>() {
-        context.push((label, call.host.keep(content.clone()).await?));
+        context.push((call.host.hide(&label), call.host.keep(content.clone()).await?));
     }
     let text = prompt_or(call, if kind == QuestionKind::Input { "What is your input?" } else { "Do you approve?" });
     Ok(Reply::Ask(Question { kind, text, context, continuation: None }))

@@ -34,7 +34,7 @@ pub(crate) enum Reply {
     /// The node's nested run skipped all its last nodes.
     Skipped,
     /// The node's nested run is interrupted, for this reason.
-    Held(String),
+    Held(crate::secrets::Hidden),
     /// The node needs a person. It is executed again with the answer.
     Ask(Question),
     /// The daemon is stopping, and the work goes on at its next start.
@@ -105,7 +105,7 @@ impl Adapters {
         let agent = &call.node().agent;
         if call.splits() {
             &fan_out::Splitter
-        } else if call.scope.options.recordings.is_some() && agent.reaches_a_model() {
+        } else if call.is_played_back() {
             &recorded::RecordedAdapter
         } else {
             self.of(agent)

@@ -84,7 +84,7 @@ impl Scope {
         }
         let paths: BTreeSet<_> = self.workflow.nodes.iter().flat_map(Node::python_paths).collect();
         for path in paths {
-            files.extend(self.python_site().ok().and_then(|site| site.module_file(path)));
+            files.extend(self.python_site().map(|site| site.module_files(path)).unwrap_or_default());
         }
         for nested in self.workflow.nodes.iter().filter_map(|node| self.nested_of(node)) {
             files.extend(nested.files.iter().cloned());

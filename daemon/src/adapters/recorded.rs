@@ -37,10 +37,10 @@ impl Adapter for RecordedAdapter {
                 changed.join(" and its ")
             )));
         }
-        if let Some(text) = recording.question.clone() {
+        if let Some(text) = recording.question.as_deref().map(|text| call.host.hide(text)) {
             let mut context = Vec::new();
             for output in a2a::store_attachments(call, recording.outputs.clone()).await? {
-                context.push((output.kind, call.host.keep(output.content).await?));
+                context.push((call.host.hide(&output.kind), call.host.keep(output.content).await?));
             }
             return Ok(Reply::Ask(Question { kind: QuestionKind::Approval, text, context, continuation: None }));
         }

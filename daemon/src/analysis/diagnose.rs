@@ -20,7 +20,13 @@ pub(crate) fn root_cause(state: &RunState, node: NodeIndex) -> Option<api::RootC
         _ => "unknown".to_owned(),
     };
     let (node_id, error_message) = (state.nodes[node].plan.id.clone(), failure.message.clone());
-    Some(api::RootCause { node_id, error_message, pattern, kind: name_of(failure.kind), blocked: Vec::new() })
+    Some(api::RootCause {
+        node_id,
+        error_message: error_message.into(),
+        pattern,
+        kind: name_of(failure.kind),
+        blocked: Vec::new(),
+    })
 }
 
 pub(crate) fn diagnose(info: &RunInfo, state: &RunState) -> api::Diagnosis {
@@ -76,7 +82,7 @@ pub(crate) fn diagnose(info: &RunInfo, state: &RunState) -> api::Diagnosis {
         recommendations
             .extend(state.progress.reason.iter().map(|reason| format!("{reason}. To go on: binex resume {run}")));
     }
-    recommendations.extend(state.warnings.iter().cloned());
+    recommendations.extend(state.warnings.iter().map(ToString::to_string));
     let is_clean = failed.is_empty()
         && state.warnings.is_empty()
         && !matches!(

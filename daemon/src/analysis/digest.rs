@@ -71,12 +71,12 @@ impl Digest {
                 }
             }
             let digest = NodeDigest {
-                agent: node.plan.agent.clone(),
+                agent: node.plan.agent.to_string(),
                 status: name_of(node_status(state, node)),
                 latency_ms: node.latency().as_millis() as u64,
                 cost: node.spend.known,
                 reused: node.reused_from.is_some(),
-                error: node.failure().map(|failure| failure.message.clone()),
+                error: node.failure().map(|failure| failure.message.to_string()),
                 unpriced_calls: node.spend.unpriced_calls,
                 request: None,
                 question: None,
@@ -92,7 +92,7 @@ impl Digest {
         Ok(Self {
             format: FORMAT,
             run_id: info.name(),
-            workflow: info.workflow_name.clone(),
+            workflow: info.workflow_name.to_string(),
             status: progress.status,
             total_cost: progress.spend.known,
             nodes,
@@ -139,7 +139,7 @@ impl Digest {
 fn outputs_of<'a>(artifacts: impl IntoIterator<Item = &'a Artifact>, blobs: &Blobs) -> Result<Vec<Output<Json>>> {
     let read = |artifact: &Artifact| {
         let Output { kind, content, partial, metadata } = artifact.output.clone();
-        Ok(Output { kind, content: blobs.fetch(&content)?, partial, metadata })
+        Ok(Output { kind, content: blobs.shown(&content)?, partial, metadata: metadata.map(|sealed| sealed.shown()) })
     };
     artifacts.into_iter().map(read).collect()
 }

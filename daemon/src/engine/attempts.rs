@@ -3,8 +3,9 @@
 use super::{AttemptId, Context, Effect, Input, Job, Machine, Verdict};
 use crate::model::{
     Answer, Answerer, Artifact, Asked, Attempt, AttemptEnd, Change, Ending, Failure, FailureKind, NodeIndex, Note,
-    Output, Payload, Phase, Question, Spend,
+    Phase, Question, Spend, StoredFailure, StoredOutput,
 };
+use crate::secrets::{Hidden, SealedText};
 use crate::workflow::Agent;
 
 impl Machine {
@@ -107,14 +108,14 @@ impl Machine {
         }
     }
 
-    pub(super) fn on_outputs(&mut self, node: NodeIndex, outputs: Vec<Output<Payload>>, verdict: Verdict) {
+    pub(super) fn on_outputs(&mut self, node: NodeIndex, outputs: Vec<StoredOutput>, verdict: Verdict) {
         let state = &self.ledger.state;
         let numbered = (state.artifact_count..).zip(outputs);
         let artifacts: Vec<_> =
             numbered.map(|(serial, output)| Artifact { id: state.id.artifact(serial), output }).collect();
         let affordable =
             if self.splits(node) { self.afford(node, artifacts.len()) } else { self.check_budget_after(node) };
-        match (affordable, verdict) {
+        match (affordable.map_err(|failure| failure.hidden(&self.secrets)), verdict) {
             (Err(failure), _) | (_, Verdict::Refused(failure)) => self.on_failure(node, failure, artifacts),
             (_, Verdict::Accepted) => self.end(node, Ending::Completed(artifacts)),
             (_, Verdict::Repeat(edge)) => {
@@ -125,7 +126,7 @@ impl Machine {
         }
     }
 
-    pub(super) fn on_failure(&mut self, node: NodeIndex, failure: Failure, discarded: Vec<Artifact>) {
+    pub(super) fn on_failure(&mut self, node: NodeIndex, failure: StoredFailure, discarded: Vec<Artifact>) {
         let policy = self.spec(node).retry;
         let failures = self.node(node).failed_attempts() + 1;
         if !failure.kind.is_transient() || failures >= policy.attempts {
@@ -148,7 +149,7 @@ impl Machine {
     pub(super) fn on_question(&mut self, node: NodeIndex, question: Question) {
         let spec = self.spec(node);
         let (answers, by) = &self.scripted;
-        let is_for_this = |answer: &&Answer| {
+        let is_for_this = |answer: &&Answer<_>| {
             spec.agent.is_human() && answer.kind() == question.kind && question.continuation.is_none()
         };
         let scripted = answers.get(&spec.id).filter(is_for_this).map(|answer| (answer.clone(), by.clone()));
@@ -174,7 +175,7 @@ impl Machine {
         }
     }
 
-    pub(super) fn on_answer(&mut self, node: NodeIndex, answer: Answer, by: Answerer) {
+    pub(super) fn on_answer(&mut self, node: NodeIndex, answer: Answer<SealedText>, by: Answerer) {
         self.record(Change::Answered { node, answer, by });
         self.enqueue(node);
     }
@@ -184,7 +185,7 @@ impl Machine {
         self.enqueue(node);
     }
 
-    pub(super) fn on_held(&mut self, node: NodeIndex, reason: String) {
+    pub(super) fn on_held(&mut self, node: NodeIndex, reason: Hidden) {
         self.set_aside(node);
         self.record(Change::AttemptInterrupted { node, held: true, reason: Some(reason) });
         self.held.push(node);

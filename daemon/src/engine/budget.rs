@@ -42,8 +42,9 @@ impl Machine {
     }
 
     pub(super) fn warn_of_spending(&mut self, before: Spend) {
+        // An unknown cost and a passed limit are each told once. After that only the amount would change.
         if let Some(budget) = self.workflow.budget
-            && before.overrun(budget.max_cost, "run").is_none()
+            && before.counted() <= budget.max_cost
             && let Some(overspend) = self.overspend()
         {
             self.warn(overspend);

@@ -1,7 +1,7 @@
 //! Whether a node whose dependencies have all ended runs, or is skipped.
 
 use super::{Effect, Machine};
-use crate::model::{Ending, Failure, FailureKind, Json, NodeIndex, Payload, Phase, Skip, Subject, excerpt};
+use crate::model::{Ending, Failure, FailureKind, Json, NodeIndex, Payload, Phase, Skip, Subject};
 use crate::workflow::Condition;
 
 const QUOTED_CHARS: usize = 80;
@@ -40,7 +40,8 @@ impl Machine {
 
     pub(super) fn evaluate_when(&mut self, node: NodeIndex, subjects: &[Subject<Json>]) {
         let Some(condition) = &self.spec(node).when else { return self.enqueue(node) };
-        let evaluation = condition.evaluate(subjects, &|text| excerpt(text.trim(), QUOTED_CHARS));
+        let evaluation =
+            condition.evaluate(subjects, &|text| self.secrets.hide(text.trim()).cut_to(QUOTED_CHARS).into());
         for near_miss in evaluation.near_misses {
             self.warn_about(node, &format!("in its `when`, {near_miss}"));
         }
@@ -66,11 +67,11 @@ impl Machine {
     }
 }
 
-/// `None` for content that the runtime must read.
+/// `None` for content that the runtime must read or open.
 fn at_hand(subject: &Subject<Payload>) -> Option<Subject<Json>> {
     match subject {
         Subject::Content(Payload::Blob { .. }) => None,
-        Subject::Content(Payload::Inline(content)) => Some(Subject::Content(content.clone())),
+        Subject::Content(Payload::Inline(content)) => content.if_plain().cloned().map(Subject::Content),
         Subject::Absent => Some(Subject::Absent),
         Subject::NoOutput => Some(Subject::NoOutput),
     }

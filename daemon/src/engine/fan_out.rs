@@ -22,7 +22,7 @@ pub(super) fn workers_of(state: &RunState, parent: NodeIndex) -> Vec<PlannedNode
 }
 
 fn key_of(item: &Artifact) -> String {
-    item.output.metadata.as_ref().map(|key| key.text().into_owned()).unwrap_or_default()
+    item.output.metadata.as_ref().map(|key| key.shown().text().into_owned()).unwrap_or_default()
 }
 
 impl Machine {

@@ -1,4 +1,5 @@
 use crate::model::{Change, Ending, Event, RunState, RunStatus, Timestamp};
+use crate::secrets::Hidden;
 
 pub(crate) const RESTORED: &str = "it comes from a backup, and what it did after that backup would be done again";
 
@@ -45,7 +46,7 @@ impl Ledger {
         std::mem::take(&mut self.unstored)
     }
 
-    pub(crate) fn set_status(&mut self, now: Timestamp, status: RunStatus, reason: Option<String>) {
+    pub(crate) fn set_status(&mut self, now: Timestamp, status: RunStatus, reason: Option<Hidden>) {
         let progress = &self.state.progress;
         if !progress.status.is_final() && (progress.status, &progress.reason) != (status, &reason) {
             self.record(now, Change::StatusChanged { status, reason });
@@ -69,7 +70,7 @@ impl Ledger {
     }
 
     /// Ends the run where it stands.
-    pub(crate) fn abandon(&mut self, now: Timestamp, status: RunStatus, reason: Option<String>) {
+    pub(crate) fn abandon(&mut self, now: Timestamp, status: RunStatus, reason: Option<Hidden>) {
         for node in 0..self.state.nodes.len() {
             if self.state.nodes[node].ending().is_none() {
                 self.record(now, Change::NodeEnded { node, ending: Ending::Cancelled });

@@ -10,15 +10,18 @@ use crate::model::{
     Answer, Answerer, Change, Definition, Ending, Failure, NodeIndex, NodeState, Phase, PlannedNode, RunId, RunState,
     RunStatus, Skip, Timestamp,
 };
+use crate::secrets::{Hidden, SealedText, Secrets};
 use crate::workflow::{Node, OnItemFailure, Workflow};
 
 pub(crate) struct Machine {
     pub(super) workflow: Arc<Workflow>,
+    /// For its own messages, which may quote output.
+    pub(super) secrets: Arc<Secrets>,
     pub(super) ledger: Ledger,
     pub(super) effects: Vec<Effect>,
     pub(super) queue: Queue,
     pub(super) now: Timestamp,
-    pub(super) scripted: (BTreeMap<String, Answer>, Answerer),
+    pub(super) scripted: (BTreeMap<String, Answer<SealedText>>, Answerer),
     /// For each ended node that is a rejection or descends from one.
     pub(super) rejections: HashMap<NodeIndex, Rejections>,
     /// Nodes that will move on without a person.
@@ -36,7 +39,7 @@ impl Machine {
     pub(crate) fn plan(
         id: RunId,
         workflow: &Workflow,
-        mut describe: impl FnMut(&Node) -> (String, Definition),
+        mut describe: impl FnMut(&Node) -> (Hidden, Definition),
         now: Timestamp,
     ) -> Ledger {
         let plans = workflow.nodes.iter().map(|node| {
@@ -64,14 +67,16 @@ impl Machine {
     /// Takes up a run wherever its ledger stands. Work that the ledger shows in flight was lost with its daemon.
     pub(crate) fn new(
         workflow: Arc<Workflow>,
+        secrets: Arc<Secrets>,
         ledger: Ledger,
-        scripted: (BTreeMap<String, Answer>, Answerer),
+        scripted: (BTreeMap<String, Answer<SealedText>>, Answerer),
         now: Timestamp,
     ) -> Self {
         let count = ledger.state.nodes.len();
         let mut machine = Self {
             queue: Queue::new(&workflow),
             workflow,
+            secrets,
             ledger,
             effects: Vec::new(),
             now,
@@ -148,7 +153,7 @@ impl Machine {
             }
             Input::Fetched(node, content) if self.node(node).phase == Phase::Pending => match content {
                 Ok(contents) => self.evaluate_when(node, &contents),
-                Err(failure) => self.fail(node, failure),
+                Err(failure) => self.end(node, Ending::Failed { failure, discarded: Vec::new() }),
             },
             Input::Skipped(attempt) if self.is_running(attempt) => {
                 self.end(attempt.node, Ending::Skipped(Skip::Inside));
@@ -219,7 +224,7 @@ impl Machine {
         if status == RunStatus::Completed && self.open_rejection().is_some() {
             self.record(Change::EndedOnRejection);
         }
-        self.ledger.set_status(now, status, reason);
+        self.ledger.set_status(now, status, reason.map(|reason| self.secrets.hide(&reason)));
     }
 
     fn status(&self) -> (RunStatus, Option<String>) {
@@ -265,13 +270,13 @@ impl Machine {
     }
 
     pub(super) fn fail(&mut self, node: NodeIndex, failure: Failure) {
-        self.end(node, Ending::Failed { failure, discarded: Vec::new() });
+        self.end(node, Ending::Failed { failure: failure.hidden(&self.secrets), discarded: Vec::new() });
     }
 
     /// A run with thousands of workers may have as many reasons to warn, of which the first are enough.
     pub(super) fn warn(&mut self, warning: String) {
         const MAX_WARNINGS: usize = 100;
-        let warnings = &self.ledger.state.warnings;
+        let (warnings, warning) = (&self.ledger.state.warnings, self.secrets.hide(&warning));
         if warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
             self.record(Change::Warned(warning));
         }

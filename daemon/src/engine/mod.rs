@@ -35,8 +35,10 @@ pub(crate) use ledger::{Ledger, RESTORED};
 pub(crate) use machine::Machine;
 
 use crate::model::{
-    Answer, Answerer, Artifact, Context, Failure, Json, NodeIndex, Note, Output, Payload, Question, Spend, Subject,
+    Answer, Answerer, Artifact, Context, Json, NodeIndex, Note, Payload, Question, Spend, StoredFailure, StoredOutput,
+    Subject,
 };
+use crate::secrets::{Hidden, Sealed, SealedText};
 use crate::workflow::{Agent, Budget};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,21 +51,21 @@ pub(crate) struct AttemptId {
 #[derive(Debug, Clone)]
 pub(crate) enum Input {
     Noted(AttemptId, Note),
-    Produced(AttemptId, Vec<Output<Payload>>, Verdict),
+    Produced(AttemptId, Vec<StoredOutput>, Verdict),
     Asked(AttemptId, Question),
-    Failed(AttemptId, Failure),
+    Failed(AttemptId, StoredFailure),
     /// The attempt's nested run skipped all its last nodes.
     Skipped(AttemptId),
     /// The attempt's nested run is interrupted, for this reason.
-    Held(AttemptId, String),
+    Held(AttemptId, Hidden),
     /// Something that the run's reader must be told, though the node goes on.
     Warned(NodeIndex, String),
     /// The reply to `Effect::Fetch`.
-    Fetched(NodeIndex, Result<Vec<Subject<Json>>, Failure>),
+    Fetched(NodeIndex, Result<Vec<Subject<Json>>, StoredFailure>),
     BackoffOver(NodeIndex),
     Answered {
         question: usize,
-        answer: Answer,
+        answer: Answer<SealedText>,
         by: Answerer,
     },
     AnswerOverdue {
@@ -101,7 +103,7 @@ pub(crate) enum Verdict {
     /// It stands, and the node's back edge of this number is taken.
     Repeat(usize),
     /// It failed a check, and is kept only for debugging.
-    Refused(Failure),
+    Refused(StoredFailure),
 }
 
 #[derive(Debug, Clone)]
@@ -125,8 +127,8 @@ pub(crate) struct Job {
     pub(crate) budget: Option<NodeBudget>,
     pub(crate) inputs: Vec<(NodeIndex, Artifact)>,
     /// These two are set when the attempt has asked a question.
-    pub(crate) answer: Option<Answer>,
-    pub(crate) continuation: Option<Json>,
+    pub(crate) answer: Option<Answer<SealedText>>,
+    pub(crate) continuation: Option<Sealed>,
     pub(crate) context: Context,
 }
 

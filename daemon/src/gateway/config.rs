@@ -13,7 +13,8 @@ use super::Address;
 use crate::config::Limits;
 use crate::document::{self, Fields, Findings, Format, Item, Read};
 use crate::model::Protocol;
-use crate::project::{Environment, Project, Secrets, has_secret_name};
+use crate::project::{Environment, Project};
+use crate::secrets::{Secrets, has_secret_name};
 
 const KEYS: &[&str] = &["host", "port", "auth", "agents", "fallback", "health", "workflows", "allow_unregistered"];
 const AGENT_KEYS: &[&str] = &["name", "endpoint", "capabilities", "priority", "api_key", "headers", "protocol"];
@@ -74,10 +75,10 @@ impl GatewayFile {
     pub(crate) fn parse(path: &Path, text: String, env: &Environment, limits: Limits) -> Result<Self> {
         let (config, reader) = read_config(path, &text, env, limits);
         let Reader { findings, variables, secrets, .. } = reader;
-        let mut hidden = Secrets::of(env, |name| variables.contains(name));
+        let hidden = Secrets::of(&env.0, |name| variables.contains(name));
         secrets.iter().for_each(|(name, value)| hidden.add(name, value));
         let (file, failed) = (path.to_string_lossy(), findings.has_errors());
-        let mut diagnostics = findings.diagnostics(&file, &text, |text| hidden.mask(text));
+        let mut diagnostics = findings.diagnostics(&file, &text, |text| String::from(hidden.hide(text)).into());
         let Some(mut config) = config.filter(|_| !failed) else {
             // Any line of a broken file may hold a key that was never reached.
             for found in &mut diagnostics {

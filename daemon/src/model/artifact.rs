@@ -1,35 +1,40 @@
 use serde::{Deserialize, Serialize};
 
 use super::{ArtifactId, Json, is_default};
+use crate::secrets::{Sealed, SealedRecord};
 
 /// JSON that is either held in place or, when large, in a blob file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Payload {
-    Inline(Json),
+    Inline(Sealed),
     Blob { sha256: String, size: u64 },
 }
 
 impl Payload {
     pub(crate) fn is_text(&self, text: &str) -> bool {
-        matches!(self, Self::Inline(json) if json.text() == text)
+        matches!(self, Self::Inline(json) if json.if_plain().is_some_and(|json| json.text() == text))
     }
 }
 
-/// One thing that an agent returned. `C` is `Json` as adapters see it, and `Payload` once stored.
+/// One thing that an agent returned. Adapters see its content and metadata as `Json`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Output<C> {
+pub(crate) struct Output<C, M = Json> {
     #[serde(rename = "type")]
     pub(crate) kind: String,
     pub(crate) content: C,
     /// Whether the content was cut short.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) partial: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) metadata: Option<Json>,
+    #[serde(default = "Option::default", skip_serializing_if = "Option::is_none")]
+    pub(crate) metadata: Option<M>,
 }
 
-impl<C> Output<C> {
+pub(crate) type StoredOutput = Output<Payload, Sealed>;
+
+impl SealedRecord for Vec<StoredOutput> {}
+
+impl<C, M> Output<C, M> {
     pub(crate) fn new(kind: impl Into<String>, content: C) -> Self {
         Self { kind: kind.into(), content, partial: false, metadata: None }
     }
@@ -39,7 +44,7 @@ impl<C> Output<C> {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Artifact {
     pub(crate) id: ArtifactId,
-    pub(crate) output: Output<Payload>,
+    pub(crate) output: StoredOutput,
 }
 
 /// The content of an artifact that stands for bytes, which are in a blob.

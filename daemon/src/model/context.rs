@@ -36,7 +36,7 @@ pub(crate) struct WorkerEnd {
     pub(crate) status: NodeStatus,
     /// Whether one of the gathering node's inputs is its result.
     pub(crate) has_result: bool,
-    pub(crate) error: Option<String>,
+    pub(crate) error: Option<crate::secrets::Hidden>,
     /// Whether the run's budget kept it from running or finishing.
     pub(crate) was_turned_away: bool,
 }

@@ -62,7 +62,8 @@ pub(crate) struct Spend {
 impl Spend {
     pub(crate) fn add(&mut self, cost: &Cost) {
         // There is no rate by which to turn another currency into dollars.
-        if let (Some(amount), None) = (cost.amount, &cost.currency) {
+        let is_in_dollars = cost.currency.as_ref().is_none_or(|currency| currency.eq_ignore_ascii_case("USD"));
+        if let (Some(amount), true) = (cost.amount, is_in_dollars) {
             self.known = rounded(self.known + amount);
             return;
         }

@@ -4,9 +4,10 @@ use binex_proto::NodeStatus;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Answerer, Artifact, ArtifactId, Cost, Failure, Json, NodeIndex, Payload, Question, RunStatus, Timestamp,
+    Answer, Answerer, Artifact, ArtifactId, Cost, NodeIndex, Payload, Question, RunStatus, StoredFailure, Timestamp,
     is_default,
 };
+use crate::secrets::{Hidden, Sealed, SealedText};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Event(pub(crate) Timestamp, pub(crate) Change);
@@ -30,7 +31,7 @@ pub(crate) enum Change {
     /// An attempt failed, and another will follow.
     AttemptFailed {
         node: NodeIndex,
-        failure: Failure,
+        failure: StoredFailure,
         /// Output that was refused, and the reasons.
         #[serde(default, skip_serializing_if = "is_default")]
         discarded: Vec<Artifact>,
@@ -41,7 +42,7 @@ pub(crate) enum Change {
         held: bool,
         /// For a `workflow://` node that is held because its run is: that run's reason.
         #[serde(default, skip_serializing_if = "is_default")]
-        reason: Option<String>,
+        reason: Option<Hidden>,
     },
     Released {
         node: NodeIndex,
@@ -52,7 +53,7 @@ pub(crate) enum Change {
     },
     Answered {
         node: NodeIndex,
-        answer: Answer,
+        answer: Answer<SealedText>,
         by: Answerer,
     },
     /// The question needs no answer any more, and the attempt goes on without one.
@@ -96,17 +97,17 @@ pub(crate) enum Change {
     EndedOnRejection,
     /// What the run that this one resumes had spent.
     CarriedOver(super::Spend),
-    Warned(String),
+    Warned(Hidden),
     StatusChanged {
         status: RunStatus,
-        reason: Option<String>,
+        reason: Option<Hidden>,
     },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PlannedNode {
     pub(crate) id: String,
-    pub(crate) agent: String,
+    pub(crate) agent: Hidden,
     /// The nodes that it directly depends on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) after: Vec<NodeIndex>,
@@ -116,7 +117,7 @@ pub(crate) struct PlannedNode {
     pub(crate) definition: Option<super::Definition>,
     /// For a `foreach` node: its workers' agent. The node after it gathers their results.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) worker_agent: Option<String>,
+    pub(crate) worker_agent: Option<Hidden>,
     /// For a worker: its `foreach` node, and the place of its item among that node's artifacts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) item: Option<(NodeIndex, usize)>,
@@ -132,15 +133,15 @@ pub(crate) enum Note {
     /// The messages sent to a model.
     Prompt(Payload),
     Model {
-        requested: String,
-        actual: String,
+        requested: Hidden,
+        actual: Hidden,
     },
     Cost(Cost),
-    Tried(super::Try),
+    Tried(super::Try<Hidden>),
     /// A log line that watchers are shown too.
-    Notice(String),
-    Log(String),
-    Trace(Json),
+    Notice(Hidden),
+    Log(Hidden),
+    Trace(Sealed),
     /// A model's reply that needed another, in the adapter's own form.
     Turn(Payload),
     /// A finished tool call.
@@ -155,7 +156,7 @@ pub(crate) enum Note {
     Committed(String),
     /// Text to show a person.
     Display {
-        title: String,
+        title: Hidden,
         text: Payload,
     },
 }
@@ -172,7 +173,7 @@ impl Note {
 pub(crate) enum Ending {
     Completed(Vec<Artifact>),
     Failed {
-        failure: Failure,
+        failure: StoredFailure,
         /// Output that was refused. It is kept for debugging, and no node receives it.
         #[serde(default, skip_serializing_if = "is_default")]
         discarded: Vec<Artifact>,

@@ -1,12 +1,18 @@
 use binex_proto::NodeStatus;
 use serde::{Deserialize, Serialize};
 
+use crate::secrets::{Hidden, Secrets};
+
+const MAX_STORED_CHARS: usize = 16_000;
+
 /// Why an attempt failed. Adapters choose the kind, and nothing matches on the message.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Failure {
+pub(crate) struct Failure<M = String> {
     pub(crate) kind: FailureKind,
-    pub(crate) message: String,
+    pub(crate) message: M,
 }
+
+pub(crate) type StoredFailure = Failure<Hidden>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -48,6 +54,12 @@ impl Failure {
         Self { kind, message: message.into() }
     }
 
+    pub(crate) fn hidden(&self, secrets: &Secrets) -> StoredFailure {
+        Failure { kind: self.kind, message: secrets.hide(&self.message).cut_to(MAX_STORED_CHARS) }
+    }
+}
+
+impl StoredFailure {
     pub(crate) fn status(&self) -> NodeStatus {
         if self.kind == FailureKind::Timeout { NodeStatus::TimedOut } else { NodeStatus::Failed }
     }

@@ -8,7 +8,6 @@ mod event;
 mod failure;
 mod gathered;
 mod ids;
-mod json;
 mod provider;
 mod python_json;
 mod question;
@@ -19,15 +18,14 @@ mod state;
 mod time;
 mod tool_call;
 
-pub(crate) use artifact::{Artifact, BinaryEnvelope, CacheEntry, Output, Payload};
+pub(crate) use artifact::{Artifact, BinaryEnvelope, CacheEntry, Output, Payload, StoredOutput};
 pub(crate) use context::{Context, Subject, WorkerEnd};
 pub(crate) use cost::{Cost, CostSource, Spend, rounded};
 pub(crate) use definition::{Definition, Override, Recording, Request, short_hash};
 pub(crate) use event::{Change, Ending, Event, Message, Note, PlannedNode, Skip};
-pub(crate) use failure::{Failure, FailureKind};
+pub(crate) use failure::{Failure, FailureKind, StoredFailure};
 pub(crate) use gathered::{Gathered, GatheredItem};
 pub(crate) use ids::{ArtifactId, NodeIndex, RunId, hex, random_hex, sha256_hex};
-pub(crate) use json::Json;
 pub(crate) use provider::{Model, Provider, Wire};
 pub(crate) use python_json::{python_float, python_hash};
 pub(crate) use question::{Answer, Answerer, Question, QuestionKind};
@@ -37,6 +35,8 @@ pub(crate) use run::{Git, KeyedRequest, Progress, RunInfo, RunOptions, RunSetup,
 pub(crate) use state::{Artifacts, Asked, Attempt, AttemptEnd, NodeState, Phase, RunState, dependency_order};
 pub(crate) use time::Timestamp;
 pub(crate) use tool_call::ToolCall;
+
+pub(crate) use crate::json::Json;
 
 /// Keeps default values out of stored records.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

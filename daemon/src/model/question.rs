@@ -1,18 +1,19 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Json, is_default};
+use super::is_default;
+use crate::secrets::{Hidden, Sealed, SealedText};
 
 /// Something that a node needs from a person before it can go on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Question {
     pub(crate) kind: QuestionKind,
-    pub(crate) text: String,
+    pub(crate) text: Hidden,
     /// Labelled text to show with the question.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) context: Vec<(String, super::Payload)>,
+    pub(crate) context: Vec<(Hidden, super::Payload)>,
     /// What the adapter needs in order to carry on, handed back to it with the answer.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) continuation: Option<Json>,
+    pub(crate) continuation: Option<Sealed>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,9 +25,9 @@ pub(crate) enum QuestionKind {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Answer {
-    Text(String),
-    Decision { approved: bool, feedback: Option<String> },
+pub(crate) enum Answer<T = String> {
+    Text(T),
+    Decision { approved: bool, feedback: Option<T> },
 }
 
 impl Answer {
@@ -43,6 +44,23 @@ impl Answer {
         match self {
             Self::Text(_) => None,
             Self::Decision { feedback, .. } => feedback.as_deref(),
+        }
+    }
+}
+
+impl Answer<SealedText> {
+    pub(crate) fn shown(&self) -> Answer {
+        self.map(|text| text.shown().into())
+    }
+}
+
+impl<T> Answer<T> {
+    pub(crate) fn map<U>(&self, convert: impl FnOnce(&T) -> U) -> Answer<U> {
+        match self {
+            Self::Text(text) => Answer::Text(convert(text)),
+            Self::Decision { approved, feedback } => {
+                Answer::Decision { approved: *approved, feedback: feedback.as_ref().map(convert) }
+            }
         }
     }
 

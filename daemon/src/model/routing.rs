@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::secrets::{Hidden, Secrets};
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Protocol {
     Binex,
@@ -46,10 +48,21 @@ pub(crate) enum Preference {
 
 /// One call that a gateway made, or an agent that it passed over.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Try {
-    pub(crate) agent: String,
-    pub(crate) endpoint: String,
+pub(crate) struct Try<T = String> {
+    pub(crate) agent: T,
+    pub(crate) endpoint: T,
     pub(crate) was_called: bool,
     /// `None` if this agent served the task.
-    pub(crate) error: Option<String>,
+    pub(crate) error: Option<T>,
+}
+
+impl Try {
+    pub(crate) fn hidden(&self, secrets: &Secrets) -> Try<Hidden> {
+        Try {
+            agent: secrets.hide(&self.agent),
+            endpoint: secrets.hide(&self.endpoint),
+            was_called: self.was_called,
+            error: self.error.as_deref().map(|error| secrets.hide(error)),
+        }
+    }
 }

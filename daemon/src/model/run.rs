@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, Answerer, Payload, RunId, Spend, Timestamp};
+use crate::secrets::{Hidden, SealedText};
 
 /// What is fixed when a run starts, and shown in lists.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RunInfo {
     pub(crate) id: RunId,
-    pub(crate) workflow_name: String,
+    pub(crate) workflow_name: Hidden,
     pub(crate) workflow_path: Option<PathBuf>,
     pub(crate) workflow_hash: String,
     pub(crate) project: PathBuf,
@@ -36,7 +37,7 @@ impl RunInfo {
     pub(crate) const FROM_SCHEDULE: &str = "schedule";
     pub(crate) const FROM_PYTHON_BINEX: &str = "python-binex";
 
-    pub(crate) fn new(id: RunId, workflow_name: String, project: PathBuf, started_at: Timestamp) -> Self {
+    pub(crate) fn new(id: RunId, workflow_name: Hidden, project: PathBuf, started_at: Timestamp) -> Self {
         let (workflow_path, workflow_hash, git, budget, forked_from, resumed_from, eval, source) = Default::default();
         let started_from = project.clone();
         Self {
@@ -91,7 +92,7 @@ pub(crate) struct Git {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Progress {
     pub(crate) status: RunStatus,
-    pub(crate) reason: Option<String>,
+    pub(crate) reason: Option<Hidden>,
     pub(crate) ended_at: Option<Timestamp>,
     pub(crate) total: u32,
     pub(crate) completed: u32,
@@ -132,33 +133,46 @@ impl RunStatus {
     }
 }
 
-/// What it takes to load a run's workflow again. It holds no secret.
+/// What it takes to load a run's workflow again.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RunSetup {
     /// A `Snapshot`. Runs of one workflow share it when it is large.
     pub(crate) snapshot: Payload,
-    pub(crate) vars: BTreeMap<String, String>,
+    pub(crate) vars: BTreeMap<String, SealedText>,
     /// The folder from which the run looks for `.env` files.
     pub(crate) folder: PathBuf,
     /// A keyed hash of each variable that the run depends on, or `None` if it was unset.
     pub(crate) variables: BTreeMap<String, Option<String>>,
-    /// The same for what Python code may have read: every secret, and every provider's variables.
+    /// The same for what Python code may have read: every credential, and every provider's variables.
     #[serde(default)]
     pub(crate) python_variables: BTreeMap<String, Option<String>>,
-    /// A keyed hash of each secret that was masked in the snapshot or the vars.
+    /// A keyed hash of each secret in the snapshot or the vars, by which to know it again where the key cannot open it.
     pub(crate) masked: BTreeMap<String, String>,
     /// The settings, such as `BINEX_PYTHON`, in force at the start.
-    pub(crate) settings: BTreeMap<String, String>,
+    pub(crate) settings: BTreeMap<String, SealedText>,
     pub(crate) options: RunOptions,
-    /// With its secrets masked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) webhook: Option<String>,
+    pub(crate) webhook: Option<SealedText>,
+    /// The run's variables without its credentials, encrypted whole. They are stored apart, and only until the run ends.
+    #[serde(skip)]
+    pub(crate) environment: Option<String>,
 }
 
 impl RunSetup {
     pub(crate) fn new(snapshot: Payload, folder: PathBuf) -> Self {
         let (vars, variables, python_variables, masked, settings, options) = Default::default();
-        Self { snapshot, vars, folder, variables, python_variables, masked, settings, options, webhook: None }
+        Self {
+            snapshot,
+            vars,
+            folder,
+            variables,
+            python_variables,
+            masked,
+            settings,
+            options,
+            webhook: None,
+            environment: None,
+        }
     }
 }
 
@@ -176,16 +190,24 @@ pub(crate) struct Snapshot {
     pub(crate) overrides: BTreeMap<String, super::Override>,
 }
 
+impl Snapshot {
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &String> {
+        let overridden = self.overrides.values().flat_map(|it| it.agent.iter().chain(&it.system_prompt));
+        let gateway = self.gateway.iter().map(|(_, text)| text);
+        [&self.text].into_iter().chain(self.prompts.values()).chain(gateway).chain(overridden)
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct RunOptions {
     pub(crate) stream: bool,
     pub(crate) no_fallback: bool,
     /// Answers given in advance, by node id.
-    pub(crate) answers: BTreeMap<String, Answer>,
+    pub(crate) answers: BTreeMap<String, Answer<SealedText>>,
     pub(crate) started_by: Answerer,
     /// The address of a gateway to use in place of the project's own.
-    pub(crate) gateway: Option<String>,
+    pub(crate) gateway: Option<SealedText>,
     /// The context that the A2A caller which started the run gave it.
     pub(crate) a2a_context: Option<String>,
     /// For an offline run: the replies that stand in for models and agents, by node id and pass.

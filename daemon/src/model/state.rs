@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::{
-    Answer, Answerer, Artifact, ArtifactId, Change, Cost, Ending, Event, Failure, NodeIndex, Note, PlannedNode,
-    Progress, Question, RunId, Skip, Spend, Timestamp,
+    Answer, Answerer, Artifact, ArtifactId, Change, Cost, Ending, Event, NodeIndex, Note, PlannedNode, Progress,
+    Question, RunId, Skip, Spend, StoredFailure, Timestamp,
 };
+use crate::secrets::{Hidden, SealedText};
 
 /// A run's artifacts, each with the node that produced it.
 pub(crate) type Artifacts<'a> = HashMap<ArtifactId, (&'a NodeState, &'a Artifact)>;
@@ -19,7 +20,7 @@ pub(crate) struct RunState {
     /// Every question so far. A question's position is its number.
     pub(crate) questions: Vec<Asked>,
     pub(crate) costs: Vec<(NodeIndex, Timestamp, Cost)>,
-    pub(crate) warnings: Vec<String>,
+    pub(crate) warnings: Vec<Hidden>,
     pub(crate) artifact_count: u32,
     pub(crate) event_count: u64,
     /// Whether it comes from a backup, and waits to be resumed.
@@ -59,7 +60,7 @@ pub(crate) enum Phase {
     Asking,
     /// Interrupted, and not to run again until a person resumes the run.
     Held {
-        reason: Option<String>,
+        reason: Option<Hidden>,
     },
     Ended(Ending),
 }
@@ -81,7 +82,7 @@ pub(crate) struct Attempt {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum AttemptEnd {
     Completed,
-    Failed(Failure),
+    Failed(StoredFailure),
     /// `was_released` once a person has said that the held node may run again.
     Interrupted {
         was_released: bool,
@@ -95,7 +96,7 @@ pub(crate) struct Asked {
     /// The number of the attempt that asked.
     pub(crate) attempt: usize,
     pub(crate) question: Question,
-    pub(crate) answer: Option<(Timestamp, Answer, Answerer)>,
+    pub(crate) answer: Option<(Timestamp, Answer<SealedText>, Answerer)>,
 }
 
 impl RunState {
@@ -393,7 +394,7 @@ impl NodeState {
     }
 
     /// Why it failed, or why it is about to be tried again.
-    pub(crate) fn failure(&self) -> Option<&Failure> {
+    pub(crate) fn failure(&self) -> Option<&StoredFailure> {
         match &self.phase {
             Phase::Ended(Ending::Failed { failure, .. }) => Some(failure),
             Phase::Backoff => self.attempts.last()?.failure(),
@@ -412,7 +413,7 @@ impl NodeState {
 }
 
 impl Attempt {
-    pub(crate) fn failure(&self) -> Option<&Failure> {
+    pub(crate) fn failure(&self) -> Option<&StoredFailure> {
         match &self.end {
             Some((_, AttemptEnd::Failed(failure))) => Some(failure),
             _ => None,

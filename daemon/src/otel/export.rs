@@ -160,8 +160,7 @@ pub(crate) fn spans_of(info: &RunInfo, state: &RunState) -> Vec<Span> {
             (node.spend.known > 0.0)
                 .then(|| attribute("gen_ai.usage.total_cost", any_value::Value::DoubleValue(node.spend.known))),
         ];
-        let (times, error) =
-            ((first.started_at, node.ended_at), node.failure().map(|failure| failure.message.as_str()));
+        let (times, error) = ((first.started_at, node.ended_at), node.failure().map(|failure| &*failure.message));
         spans.push(span(
             &node.plan.id,
             &format!("/{}", node.plan.id),

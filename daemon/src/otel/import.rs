@@ -11,6 +11,7 @@ use crate::model::{
     Artifact, Change, Cost, CostSource, Ending, Event, Failure, FailureKind, Json, Note, Output, Payload, PlannedNode,
     RunId, RunStatus,
 };
+use crate::secrets::Hidden;
 use crate::store::Result;
 
 const INPUT: &[&str] = &["llm.input_messages", "gen_ai.prompt", "gen_ai.input.messages", "input.value"];
@@ -22,7 +23,7 @@ const COMPLETION_TOKENS: &[&str] =
 const COST: &[&str] = &["llm.token_count.total_cost", "gen_ai.usage.total_cost"];
 
 pub(crate) struct Imported {
-    pub(crate) name: String,
+    pub(crate) name: Hidden,
     pub(crate) events: Vec<Event>,
     pub(crate) warnings: Vec<String>,
 }
@@ -34,7 +35,7 @@ pub(crate) fn to_events(
     is_partial: bool,
     config: &Config,
     keep: impl Fn(Json) -> Result<Payload>,
-    mask: impl Fn(&str) -> String,
+    mask: impl Fn(&str) -> Hidden,
 ) -> Result<Imported> {
     spans.sort_by_key(|span| (span.start, std::cmp::Reverse(span.end)));
     let mut seen = HashSet::new();
@@ -48,7 +49,7 @@ pub(crate) fn to_events(
 
     let mut taken = HashMap::new();
     let plan = |(span, parent): (&Span, &Option<usize>)| {
-        let (id, agent) = (node_id(&mask(&span.name), &mut taken), format!("otel://{}", span.scope));
+        let (id, agent) = (node_id(&mask(&span.name), &mut taken), mask(&format!("otel://{}", span.scope)));
         PlannedNode { id, agent, after: Vec::from_iter(*parent), ..PlannedNode::default() }
     };
     let started = spans.first().map(|span| span.start).unwrap_or_default();
@@ -68,18 +69,19 @@ pub(crate) fn to_events(
             span.start,
             Change::AttemptStarted { node, inputs: input.iter().map(|input| input.id).collect(), fed: 0 },
         ));
-        let model = first(span, MODEL).and_then(Value::as_str).map(String::from);
+        let model = first(span, MODEL).and_then(Value::as_str).map(&mask);
         let notes = [
             input.as_ref().map(|input| Note::Prompt(input.output.content.clone())),
             model.clone().map(|model| Note::Model { requested: model.clone(), actual: model }),
-            cost_of(span, model, config).map(Note::Cost),
+            cost_of(span, model.map(String::from), config).map(Note::Cost),
         ];
         events.extend(notes.into_iter().flatten().map(|note| Event(span.end, Change::Noted { node, note })));
         let artifacts = output.into_iter().chain(input).collect();
         let ending = match &span.error {
-            Some(message) => {
-                Ending::Failed { failure: Failure::new(FailureKind::Exception, mask(message)), discarded: artifacts }
-            }
+            Some(message) => Ending::Failed {
+                failure: Failure { kind: FailureKind::Exception, message: mask(message) },
+                discarded: artifacts,
+            },
             None => Ending::Completed(artifacts),
         };
         events.push(Event(span.end.max(span.start), Change::NodeEnded { node, ending }));

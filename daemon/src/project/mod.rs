@@ -6,7 +6,6 @@ mod git;
 mod interpreter;
 mod private_files;
 mod process;
-mod secrets;
 mod umask;
 mod uv;
 mod workspace;
@@ -18,10 +17,9 @@ pub(crate) use git::GitProbe;
 pub(crate) use interpreter::find_interpreter;
 pub(crate) use private_files::{PRIVATE_FILES, is_private_file};
 pub(crate) use process::ProcessGroup;
-pub(crate) use secrets::{Secrets, StreamMask, has_secret_name, is_secret_var};
 pub(crate) use umask::Umask;
 pub(crate) use uv::uv_workspace_of;
-pub(crate) use workspace::{Changes, Role, Seed, StoppingProcess, Visit, Workspace, unusable_workspace};
+pub(crate) use workspace::{Changes, Role, Seed, StoppingProcess, Visit, Workspace, remove_all, unusable_workspace};
 
 /// A folder, and the project that it is in.
 #[derive(Debug, Clone)]

@@ -55,7 +55,6 @@ impl Umask {
     }
 
     /// Opens a file to be written from its start. If it is new, it and any new folders above it get this umask.
-    #[cfg_attr(not(test), expect(dead_code, reason = "for `write_file`"))]
     pub(crate) fn create_file(self, path: &Path) -> io::Result<File> {
         let (folder_mode, file_mode) = (0o777 & !self.0, 0o666 & !self.0);
         let missing = Vec::from_iter(path.ancestors().skip(1).take_while(|folder| !folder.exists()));

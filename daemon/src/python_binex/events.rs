@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use super::{History, Recovered, Row};
 use crate::model::{
     Artifact, ArtifactId, BinaryEnvelope, Change, Cost, Ending, Event, Failure, FailureKind, Json, NodeIndex, Note,
-    Output, Payload, PlannedNode, RunId, RunState, RunStatus, Skip, Timestamp, dependency_order,
+    Output, Payload, PlannedNode, RunId, RunState, RunStatus, Skip, StoredOutput, Timestamp, dependency_order,
 };
-use crate::project::Secrets;
-use crate::store::Blobs;
+use crate::secrets::Secrets;
+use crate::store::Store;
 
 #[derive(Deserialize)]
 struct StoredArtifact {
@@ -33,7 +33,7 @@ struct Converter<'a> {
     history: &'a History,
     name: String,
     secrets: &'a Secrets,
-    blobs: &'a Blobs,
+    store: &'a Store,
     ids: HashMap<String, ArtifactId>,
     run: Converted,
 }
@@ -43,7 +43,7 @@ pub(crate) fn events_of(
     run: &Row,
     id: RunId,
     recovered: &Recovered,
-    blobs: &Blobs,
+    store: &Store,
 ) -> Result<Converted> {
     let (name, started_at) = (run.text("run_id").unwrap_or_default(), run.time("started_at").unwrap_or_default());
     let (records, mut costs) = (
@@ -53,7 +53,7 @@ pub(crate) fn events_of(
     costs.retain(|cost| cost.text("source").as_deref() != Some("replay"));
     let converted = Converted { state: RunState::new(id), events: Vec::new(), warnings: Vec::new() };
     let mut converter =
-        Converter { history, name, secrets: &recovered.secrets, blobs, ids: HashMap::new(), run: converted };
+        Converter { history, name, secrets: &recovered.secrets, store, ids: HashMap::new(), run: converted };
     let plans = plans_of(recovered, &records, &costs);
     let node_of = |row: &Row| plans.get_index_of(&row.text("task_id").unwrap_or_default()).unwrap_or_default();
     converter.record(started_at, Change::Planned(plans.values().cloned().collect()));
@@ -95,10 +95,8 @@ fn plans_of(recovered: &Recovered, records: &[Row], costs: &[Row]) -> IndexMap<S
         };
         let agent =
             row.and_then(|row| row.text("agent_id")).or(node["agent"].as_str().map(String::from)).unwrap_or_default();
-        let (agent, budget) = (
-            recovered.secrets.mask(&agent).into_owned(),
-            node["budget"]["max_cost"].as_f64().or(node["budget"].as_f64()),
-        );
+        let (agent, budget) =
+            (recovered.secrets.hide(&agent), node["budget"]["max_cost"].as_f64().or(node["budget"].as_f64()));
         (
             id.clone(),
             PlannedNode { id: id.clone(), agent, after: after.into_iter().collect(), budget, ..PlannedNode::default() },
@@ -131,7 +129,7 @@ impl Converter<'_> {
     }
 
     fn keep(&self, json: &Json) -> Result<Payload> {
-        Ok(self.blobs.keep(self.secrets.mask_json(json))?)
+        Ok(self.store.blobs().keep(self.secrets.seal(json, self.store.key()))?)
     }
 
     /// A looped node has a record for each pass.
@@ -149,9 +147,12 @@ impl Converter<'_> {
             record.text("prompt").map(|text| self.keep(&Json::of(&text))).transpose()?.map(Note::Prompt),
         );
         if let Some(actual) = record.text("actual_model").or(record.text("model")) {
-            notes.push(Note::Model { requested: record.text("requested_model").unwrap_or(actual.clone()), actual });
+            let requested = self.secrets.hide(&record.text("requested_model").unwrap_or(actual.clone()));
+            notes.push(Note::Model { requested, actual: self.secrets.hide(&actual) });
         }
-        notes.extend(record.list("trace_events").iter().map(|event| Note::Trace(self.secrets.mask_json(event))));
+        notes.extend(
+            record.list("trace_events").iter().map(|event| Note::Trace(self.secrets.seal(event, self.store.key()))),
+        );
         notes.into_iter().for_each(|note| self.record(ended_at, Change::Noted { node, note }));
         let mut artifacts = Vec::new();
         for name in record.list::<String>("output_artifact_refs") {
@@ -170,8 +171,9 @@ impl Converter<'_> {
             (_, error) => {
                 let failure = Failure::new(
                     FailureKind::Server,
-                    self.secrets.mask(error.as_deref().unwrap_or("it gave no reason, as after a timeout")),
-                );
+                    error.as_deref().unwrap_or("it gave no reason, as after a timeout"),
+                )
+                .hidden(self.secrets);
                 Ending::Failed { failure, discarded: artifacts }
             }
         };
@@ -179,18 +181,19 @@ impl Converter<'_> {
         Ok(())
     }
 
-    fn output(&self, name: &str) -> Result<Option<Output<Payload>>> {
+    fn output(&self, name: &str) -> Result<Option<StoredOutput>> {
         let stored = self.history.artifact(&self.name, name).and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let Some(StoredArtifact { r#type, mut content, status, metadata }) = stored else { return Ok(None) };
         if let Some(BinaryEnvelope { mime, name, sha256, .. }) = BinaryEnvelope::of(&content) {
             let Some(bytes) = self.history.read_file("blobs", &sha256) else { return Ok(None) };
-            let sha256 = self.blobs.put(&bytes)?;
-            let path = self.blobs.path_of(&sha256).to_string_lossy().into_owned();
+            let sha256 =
+                self.store.blobs().put_file(&bytes, |bytes| self.secrets.seal_file(bytes, self.store.key()))?;
+            let path = self.store.blobs().path_of(&sha256).to_string_lossy().into_owned();
             content = Json::of(
                 &json!({"kind": "binary", "mime": mime, "size": bytes.len(), "sha256": sha256, "path": path, "name": name}),
             );
         }
-        let metadata = metadata.map(|json| self.secrets.mask_json(&json));
+        let metadata = metadata.map(|json| self.secrets.seal(&json, self.store.key()));
         Ok(Some(Output {
             kind: r#type,
             content: self.keep(&content)?,
@@ -219,7 +222,7 @@ impl Converter<'_> {
             };
             self.record(at, Change::NodeEnded { node, ending });
         }
-        let reason = status.is_none().then(|| "Python Binex had not finished it".to_owned());
+        let reason = status.is_none().then(|| "Python Binex had not finished it".into());
         self.record(at, Change::StatusChanged { status: status.unwrap_or(RunStatus::Interrupted), reason });
     }
 }

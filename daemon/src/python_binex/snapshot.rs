@@ -4,7 +4,8 @@ use fancy_regex::Regex;
 use serde_json::Value;
 
 use crate::document::{Piece, scan};
-use crate::project::{Secrets, Variables, has_secret_name, is_secret_var};
+use crate::project::Variables;
+use crate::secrets::{Secrets, has_secret_name, is_secret_var};
 
 /// Where the file no longer tells, a word this long that mixes letters and digits is taken for a secret.
 const SUSPECT_CHARS: usize = 16;
@@ -124,7 +125,7 @@ fn values_come_back_only_where_they_are_certain() {
     let Recovered { vars, secrets, .. } = Recovered::from(snapshot, file, Secrets::default());
     assert_eq!(format!("{vars:?}"), r#"{"city": "New York", "what": "hotels"}"#);
     assert_eq!(
-        secrets.mask("t0ken ghp_0123456789abcdef"),
+        &*secrets.hide("t0ken ghp_0123456789abcdef"),
         "<redacted PAT_TOKEN> <redacted api_key.nodes.gone.system_prompt>"
     );
 }

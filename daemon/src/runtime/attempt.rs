@@ -1,5 +1,7 @@
-//! One attempt at a node: its inputs, its time limits, and the masking and storing of all that it reports.
+//! One attempt at a node: its inputs, its time limits, and the sealing and storing of all that it reports.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -12,27 +14,27 @@ use tokio::sync::{Notify, oneshot};
 
 use super::handle::Message;
 use super::slots::Slot;
+use super::vault::Vault;
 use super::{LiveRun, Runtime};
 use crate::adapters::{Call, Host, InputArtifact, Scope};
 use crate::engine::{AttemptId, Input, Job, NodeBudget};
 use crate::http::too_large;
 use crate::model::{
-    Cost, Failure, FailureKind, Json, NodeIndex, Note, Output, Payload, Question, Spend, Subject, excerpt,
+    BinaryEnvelope, Cost, Failure, FailureKind, Json, NodeIndex, Note, Output, Payload, Spend, StoredOutput,
 };
-use crate::project::StreamMask;
-use crate::store::{Blobs, StoreError};
+use crate::secrets::{Hidden, Sealed, StreamMask};
+use crate::store::{Blobs, Store, StoreError};
 use crate::workflow::{Agent, Budget};
 
 /// How long a retry is held back so that it does not overtake the cancel of the attempt before it.
 const CANCEL_HEAD_START: Duration = Duration::from_millis(250);
 const WRITE_RETRY: Duration = Duration::from_millis(250);
 const MAX_LOG_BYTES: usize = 1 << 20;
-const MAX_ERROR_CHARS: usize = 16_000;
 
 pub(super) struct Attempt {
     pub(super) runtime: Arc<Runtime>,
     run: LiveRun,
-    scope: Arc<Scope>,
+    pub(super) scope: Arc<Scope>,
     pub(super) id: AttemptId,
     /// Of the node that describes it.
     spec: NodeIndex,
@@ -45,6 +47,7 @@ pub(super) struct Attempt {
     heartbeat: Notify,
     stream: Mutex<StreamMask>,
     log_bytes: AtomicUsize,
+    open_copies: Mutex<Vec<tempfile::TempDir>>,
 }
 
 enum Outcome {
@@ -79,6 +82,7 @@ impl Attempt {
             heartbeat: Notify::new(),
             stream: Mutex::default(),
             log_bytes: AtomicUsize::new(0),
+            open_copies: Mutex::default(),
         }
     }
 
@@ -150,31 +154,58 @@ impl Attempt {
     }
 
     async fn call_for(self: &Arc<Self>, job: Job) -> Result<Call, Failure> {
-        let mut artifacts = Vec::with_capacity(job.inputs.len());
-        for (producer, artifact) in job.inputs {
-            let Output { kind, content, partial, metadata } = artifact.output;
-            let content = fetch(&self.runtime, content).await?;
-            let producer = if producer == self.id.node { self.spec } else { producer };
-            artifacts.push(InputArtifact {
-                id: artifact.id,
-                producer,
-                kind,
-                content,
-                partial,
-                metadata,
-                is_placed: false,
-            });
-        }
-        let call = Call {
+        let mut call = Call {
             attempt: self.id.number,
             earlier_failures: job.earlier_failures,
-            artifacts,
-            answer: job.answer,
-            continuation: job.continuation,
             context: job.context,
             ..Call::new(self.scope.clone(), self.clone(), self.run.info().id, self.spec)
         };
+        let vault = self.vault();
+        call.answer = job.answer.map(|answer| vault.open_answer(&answer)).transpose()?;
+        call.continuation = job.continuation.map(|continuation| vault.open(&continuation)).transpose()?;
+        // A baseline knows its requests with their secrets hidden, and its replies need none of them.
+        let is_played_back = call.is_played_back();
+        let read = |sealed: &Sealed| if is_played_back { Ok(sealed.shown()) } else { vault.open(sealed) };
+        for (producer, artifact) in job.inputs {
+            let Output { kind, content, partial, metadata } = artifact.output;
+            let mut content = read(&vault.load(content).await?)?;
+            if matches!(call.node().agent, Agent::Python(_)) {
+                content = self.with_open_copy(content).await?;
+            }
+            call.artifacts.push(InputArtifact {
+                id: artifact.id,
+                producer: if producer == self.id.node { self.spec } else { producer },
+                kind,
+                content,
+                partial,
+                metadata: metadata.as_ref().map(read).transpose()?,
+                is_placed: false,
+            });
+        }
         Ok(call)
+    }
+
+    /// Python reads a binary artifact from its path, so a sealed one gets an open copy for as long as the attempt lasts.
+    async fn with_open_copy(&self, content: Json) -> Result<Json, Failure> {
+        let Some(BinaryEnvelope { sha256, .. }) = BinaryEnvelope::of(&content) else { return Ok(content) };
+        if !self.runtime.store.blobs().is_sealed(&sha256) {
+            return Ok(content);
+        }
+        let bytes = self.read_blob(sha256.clone()).await?;
+        let copy = || {
+            let folder = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
+            let path = folder.path().join(format!("open-{sha256}"));
+            std::fs::write(&path, bytes).map(|()| (folder, path))
+        };
+        let (folder, path) = copy().map_err(StoreError::from)?;
+        crate::lock(&self.open_copies).push(folder);
+        let mut envelope: serde_json::Value = serde_json::from_str(content.raw()).unwrap_or_default();
+        envelope["path"] = path.to_string_lossy().into();
+        Ok(Json::of(&envelope))
+    }
+
+    pub(super) fn vault(&self) -> Vault<'_> {
+        Vault { runtime: &self.runtime, scope: &self.scope }
     }
 
     /// Completes, with the message, when the attempt has passed one of its time limits.
@@ -203,30 +234,28 @@ impl Attempt {
         tokio::select! { message = deadline => message, message = silence => message }
     }
 
-    pub(super) fn ask(&self, question: Question) -> Input {
-        let continuation = question.continuation.map(|json| self.scope.secrets.mask_json(&json));
-        Input::Asked(self.id, Question { text: self.mask(&question.text), continuation, ..question })
-    }
-
-    /// Masks outputs, and stores the large ones.
-    pub(super) async fn seal(&self, outputs: Vec<Output<Json>>) -> Result<Vec<Output<Payload>>, Failure> {
-        let mut sealed = Vec::with_capacity(outputs.len());
+    /// Seals outputs, and stores the large ones.
+    pub(super) async fn store_outputs(&self, outputs: Vec<Output<Json>>) -> Result<Vec<StoredOutput>, Failure> {
+        let mut stored = Vec::with_capacity(outputs.len());
         for Output { kind, content, partial, metadata } in outputs {
-            let metadata = metadata.map(|json| self.scope.secrets.mask_json(&json));
-            if self.scope.secrets.iter().any(|(_, value)| content.raw().contains(value)) {
-                self.note(Note::Notice("its output holds a secret, which is masked for later nodes too".into()));
-            }
-            sealed.push(Output { kind: self.mask(&kind), content: self.keep(content).await?, partial, metadata });
+            let metadata = metadata.map(|json| self.seal(&json));
+            stored.push(Output {
+                kind: self.hide(&kind).into(),
+                content: self.keep(content).await?,
+                partial,
+                metadata,
+            });
         }
-        Ok(sealed)
+        Ok(stored)
     }
 
-    pub(super) fn presentable(&self, failure: Failure) -> Failure {
-        Failure { message: excerpt(&self.mask(&failure.message), MAX_ERROR_CHARS), ..failure }
+    /// A baseline's replies have markers where the secrets were, which a node that receives them must not get.
+    fn is_played_back(&self) -> bool {
+        self.scope.options.recordings.is_some() && self.scope.workflow.nodes[self.spec].agent.reaches_a_model()
     }
 
     async fn fail(&self, failure: Failure) {
-        self.conclude(Input::Failed(self.id, self.presentable(failure))).await;
+        self.conclude(Input::Failed(self.id, failure.hidden(&self.scope.secrets))).await;
     }
 
     async fn conclude(&self, input: Input) {
@@ -254,37 +283,36 @@ impl Attempt {
     }
 
     /// What is written has been paid for, or typed by a person. So it waits in memory until there is disk or a descriptor.
-    async fn write_patiently<T: Send + 'static>(
+    pub(super) async fn write_patiently<T: Send + 'static>(
         &self,
-        write: impl Fn(&Blobs) -> Result<T, StoreError> + Send + Sync + 'static,
+        write: impl Fn(&Store) -> Result<T, StoreError> + Send + Sync + 'static,
     ) -> T {
         let (write, mut is_told) = (Arc::new(write), false);
         loop {
             let write = write.clone();
-            match self.runtime.blocking(move |runtime| write(runtime.store.blobs())).await {
+            match self.runtime.blocking(move |runtime| write(&runtime.store)).await {
                 Ok(written) => return written,
                 Err(error) if !std::mem::replace(&mut is_told, true) => {
                     tracing::error!("{} waits to store an output: {error}", self.run.info().id);
-                    self.note(Note::Notice(format!("{error}; its output is stored as soon as that is mended")));
+                    self.note(Note::Notice(
+                        self.hide(&format!("{error}; its output is stored as soon as that is mended")),
+                    ));
                 }
                 Err(_) => tokio::time::sleep(WRITE_RETRY).await,
             }
         }
     }
 
-    fn mask(&self, text: &str) -> String {
-        self.scope.secrets.mask(text).into_owned()
-    }
-
     fn flush_tokens(&self) {
-        self.run.show_token(self.id.node, std::mem::take(&mut *crate::lock(&self.stream)).finish());
+        let stream = std::mem::take(&mut *crate::lock(&self.stream));
+        self.run.show_token(self.id.node, stream.finish(&self.scope.secrets));
     }
 
     /// Passes log entries until the log is full, then one that says so, then none.
     fn within_log_limit(&self, bytes: usize, note: Note) -> Option<Note> {
         const PER_ENTRY: usize = 64;
         let before = self.log_bytes.fetch_add(bytes + PER_ENTRY, Ordering::Relaxed);
-        let cut = || Note::Log(format!("[the log is cut here, at {} KiB]", MAX_LOG_BYTES >> 10));
+        let cut = || Note::Log(self.hide(&format!("[the log is cut here, at {} KiB]", MAX_LOG_BYTES >> 10)));
         (before <= MAX_LOG_BYTES).then(|| if before + bytes + PER_ENTRY <= MAX_LOG_BYTES { note } else { cut() })
     }
 }
@@ -293,18 +321,11 @@ impl Attempt {
 impl Host for Attempt {
     fn note(&self, note: Note) {
         let note = match note {
-            Note::Log(line) => self.within_log_limit(line.len(), Note::Log(self.mask(&line))),
-            Note::Trace(event) => {
-                self.within_log_limit(event.raw().len(), Note::Trace(self.scope.secrets.mask_json(&event)))
-            }
-            Note::Notice(text) => Some(Note::Notice(self.mask(&text))),
-            Note::Display { title, text } => Some(Note::Display { title: self.mask(&title), text }),
-            Note::Model { requested, actual } => {
-                Some(Note::Model { requested: self.mask(&requested), actual: self.mask(&actual) })
-            }
+            Note::Log(ref line) => self.within_log_limit(line.len(), note),
+            Note::Trace(ref event) => self.within_log_limit(event.raw().len(), note),
             Note::Cost(mut cost) => {
                 for text in [&mut cost.model, &mut cost.unit, &mut cost.currency].into_iter().flatten() {
-                    *text = self.mask(text);
+                    *text = self.hide(text).into();
                 }
                 self.count(&cost);
                 if let Some(caller) = self.run.caller() {
@@ -313,14 +334,11 @@ impl Host for Attempt {
                 }
                 Some(Note::Cost(cost))
             }
-            Note::Tried(mut tried) => {
-                [&mut tried.agent, &mut tried.endpoint]
-                    .into_iter()
-                    .chain(&mut tried.error)
-                    .for_each(|text| *text = self.mask(text));
-                Some(Note::Tried(tried))
-            }
-            Note::Prompt(_)
+            Note::Tried(_)
+            | Note::Notice(_)
+            | Note::Display { .. }
+            | Note::Model { .. }
+            | Note::Prompt(_)
             | Note::Turn(_)
             | Note::Tool(_)
             | Note::Child(_)
@@ -345,18 +363,31 @@ impl Host for Attempt {
         if content.raw().len() > max_bytes {
             return Err(too_large(max_bytes));
         }
-        let scope = self.scope.clone();
-        if Blobs::is_small(&content)
-            && let masked = scope.secrets.mask_json(&content)
-            && Blobs::is_small(&masked)
+        let (secrets, is_played_back) = (self.scope.secrets.clone(), self.is_played_back());
+        let is_small = Blobs::is_small(content.raw());
+        let seal = move |store: &Store| {
+            let sealed = secrets.seal(&content, store.key());
+            if is_played_back { sealed.with_markers_as_spans() } else { sealed }
+        };
+        if is_small
+            && let sealed = seal(&self.runtime.store)
+            && Blobs::is_small(sealed.raw())
         {
-            return Ok(Payload::Inline(masked));
+            return Ok(Payload::Inline(sealed));
         }
-        Ok(self.write_patiently(move |blobs| blobs.keep(scope.secrets.mask_json(&content))).await)
+        Ok(self.write_patiently(move |store| store.blobs().keep(seal(store))).await)
     }
 
     async fn fetch(&self, payload: Payload) -> Result<Json, Failure> {
-        fetch(&self.runtime, payload).await
+        self.vault().fetch(payload).await
+    }
+
+    fn hide(&self, text: &str) -> Hidden {
+        self.scope.secrets.hide(text)
+    }
+
+    fn seal(&self, content: &Json) -> Sealed {
+        self.scope.secrets.seal(content, self.runtime.store.key())
     }
 
     async fn commit(&self, note: Note) {
@@ -369,7 +400,7 @@ impl Host for Attempt {
     }
 
     fn warn(&self, warning: &str) {
-        self.run.tell(Input::Warned(self.id.node, self.mask(warning)));
+        self.run.tell(Input::Warned(self.id.node, warning.to_owned()));
     }
 
     async fn flush(&self) {
@@ -407,48 +438,26 @@ impl Host for Attempt {
     }
 
     async fn adopt_blob(&self, sha256: String) -> Result<(), Failure> {
-        Ok(self.runtime.blocking(move |runtime| runtime.store.blobs().adopt(&sha256)).await?)
+        let secrets = self.scope.secrets.clone();
+        let adopt = move |Runtime { store, .. }: &Runtime| {
+            store.blobs().adopt(&sha256, |bytes| secrets.seal_file(bytes, store.key()))
+        };
+        Ok(self.runtime.blocking(adopt).await?)
     }
 
     async fn read_blob(&self, sha256: String) -> Result<Vec<u8>, Failure> {
-        Ok(self.runtime.blocking(move |runtime| runtime.store.blobs().get(&sha256)).await?)
+        self.vault().read_file(sha256).await
     }
 
     async fn write_blob(&self, bytes: Vec<u8>) -> Result<(String, String), Failure> {
-        let sha256 = self.write_patiently(move |blobs| blobs.put(&bytes)).await;
+        let secrets = self.scope.secrets.clone();
+        let put = move |store: &Store| store.blobs().put_file(&bytes, |bytes| secrets.seal_file(bytes, store.key()));
+        let sha256 = self.write_patiently(put).await;
         let path = self.runtime.store.blobs().path_of(&sha256).to_string_lossy().into_owned();
         Ok((sha256, path))
     }
 
     async fn occupy(&self, provider: &str) {
         self.slot.move_to(provider, &self.runtime.slots, &self.scope.config).await;
-    }
-}
-
-async fn fetch(runtime: &Arc<Runtime>, payload: Payload) -> Result<Json, Failure> {
-    match payload {
-        Payload::Inline(json) => Ok(json),
-        blob => Ok(runtime.blocking(move |runtime| runtime.store.blobs().fetch(&blob)).await?),
-    }
-}
-
-pub(super) async fn fetch_all(
-    runtime: &Arc<Runtime>,
-    subjects: Vec<Subject<Payload>>,
-) -> Result<Vec<Subject<Json>>, Failure> {
-    let mut contents = Vec::new();
-    for subject in subjects {
-        contents.push(match subject {
-            Subject::Content(payload) => Subject::Content(fetch(runtime, payload).await?),
-            Subject::Absent => Subject::Absent,
-            Subject::NoOutput => Subject::NoOutput,
-        });
-    }
-    Ok(contents)
-}
-
-impl From<StoreError> for Failure {
-    fn from(error: StoreError) -> Self {
-        Self::new(FailureKind::Internal, error.to_string())
     }
 }

@@ -1,13 +1,13 @@
 //! A project's cache of node outputs, by all that the agent is asked.
 
-use std::sync::Arc;
-
-use super::Runtime;
+use super::attempt::Attempt;
+use super::vault::Vault;
 use crate::adapters::{Call, InputArtifact};
 use crate::model::{
-    BinaryEnvelope, CacheEntry, Cost, CostSource, Failure, FailureKind, Gathered, Json, Note, Output, Payload,
+    BinaryEnvelope, CacheEntry, Cost, CostSource, Failure, FailureKind, Json, Note, Output, Payload, StoredOutput,
     Timestamp, sha256_hex,
 };
+use crate::secrets::Sealed;
 use crate::store::Shelf;
 use crate::workflow::{Agent, BuiltIn, Node, ToolKind};
 
@@ -33,8 +33,8 @@ pub(super) fn key_of(call: &Call) -> Result<Option<String>, Failure> {
         return Ok(None);
     }
     let describe = |artifact: &InputArtifact| {
-        let content = BinaryEnvelope::of(&artifact.content)
-            .map_or_else(|| Gathered::without_repetition(&artifact.content), |file| Json::of(&file.sha256));
+        let content =
+            BinaryEnvelope::of(&artifact.content).map_or(artifact.content.clone(), |file| Json::of(&file.sha256));
         Json::of(&(call.producer_of(artifact), &artifact.kind, content))
     };
     // A remote agent or a handler is told the node's id, and may act on it.
@@ -94,18 +94,18 @@ fn why_never_cached(node: &Node) -> Option<&'static str> {
     None
 }
 
-/// An entry whose content is gone is a miss.
-pub(super) async fn find(runtime: &Runtime, call: &Call, key: &str) -> Result<Option<Vec<Output<Json>>>, Failure> {
+/// An entry whose content is gone, or cannot be opened, is a miss.
+pub(super) async fn find(vault: Vault<'_>, call: &Call, key: &str) -> Result<Option<Vec<Output<Json>>>, Failure> {
     let read = async {
-        let entry: CacheEntry = runtime.store.find(Shelf::Cache, key).ok()??;
-        let stored: Vec<Output<Payload>> =
-            serde_json::from_str(call.host.fetch(entry.outputs).await.ok()?.raw()).ok()?;
+        let entry: CacheEntry = vault.runtime.store.find(Shelf::Cache, key).ok()??;
+        let stored: Vec<StoredOutput> = serde_json::from_str(vault.load(entry.outputs).await.ok()?.raw()).ok()?;
         let mut outputs = Vec::new();
         for Output { kind, content, partial, metadata } in stored {
             let content = call.host.fetch(content).await.ok()?;
             if let Some(file) = BinaryEnvelope::of(&content) {
                 call.host.adopt_blob(file.sha256).await.ok()?;
             }
+            let metadata = metadata.map(|sealed| vault.open(&sealed)).transpose().ok()?;
             outputs.push(Output { kind, content, partial, metadata });
         }
         call.host.note(Note::CachedFrom(entry.run));
@@ -120,22 +120,27 @@ pub(super) async fn find(runtime: &Runtime, call: &Call, key: &str) -> Result<Op
     }
 }
 
-pub(super) async fn keep(
-    runtime: &Arc<Runtime>,
-    call: &Call,
-    key: &str,
-    outputs: &[Output<Payload>],
-) -> Result<(), Failure> {
-    if outputs.iter().any(|output| output.partial) {
-        return Ok(());
+impl Attempt {
+    pub(super) async fn keep_in_cache(
+        &self,
+        call: &Call,
+        key: &str,
+        outputs: &Vec<StoredOutput>,
+    ) -> Result<(), Failure> {
+        if outputs.iter().any(|output| output.partial) {
+            return Ok(());
+        }
+        let listed = Sealed::of_record(outputs);
+        let outputs = match listed.raw().len() {
+            ..=MAX_INLINE => Payload::Inline(listed),
+            size => {
+                let sha256 = self.write_patiently(move |store| store.blobs().put(listed.raw().as_bytes())).await;
+                Payload::Blob { sha256, size: size as u64 }
+            }
+        };
+        let entry = CacheEntry { run: call.run, made_at: Timestamp::now(), outputs };
+        // It shares the sync of the node's own commit, which follows it.
+        drop(self.runtime.store.shelve(vec![Shelf::Cache.put(key, &entry)?]));
+        Ok(())
     }
-    let json = Json::of(outputs);
-    let outputs = match json.raw().len() {
-        ..=MAX_INLINE => Payload::Inline(json),
-        size => Payload::Blob { sha256: call.host.write_blob(json.raw().into()).await?.0, size: size as u64 },
-    };
-    let entry = CacheEntry { run: call.run, made_at: Timestamp::now(), outputs };
-    // It shares the sync of the node's own commit, which follows it.
-    drop(runtime.store.shelve(vec![Shelf::Cache.put(key, &entry)?]));
-    Ok(())
 }

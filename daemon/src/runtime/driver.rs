@@ -1,6 +1,5 @@
 //! The task that owns one run: decide, commit, then act.
 
-use std::any::Any;
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -12,14 +11,15 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::attempt::{self, Attempt};
+use super::attempt::Attempt;
 use super::handle::{Command, Message, Port};
 use super::slots::{RunCaps, RunSlots};
+use super::vault::Vault;
 use super::webhook::{Delivery, Webhook};
 use super::{Committed, LiveRun, Runtime};
 use crate::adapters::Scope;
 use crate::engine::{AttemptId, Effect, Input, Ledger, Machine};
-use crate::model::{Answer, NodeIndex, RunSetup, RunStatus, Timestamp};
+use crate::model::{NodeIndex, RunSetup, RunStatus, Timestamp};
 use crate::otel::export;
 use crate::store::{Commit, LogPosition};
 
@@ -87,7 +87,7 @@ impl Driver {
         let id = self.run.info().id;
         let outcome = match outcome {
             Ok(outcome) => outcome,
-            Err(panic) => self.fail_after_panic(panic).await,
+            Err(_) => self.fail_after_panic().await,
         };
         if let Err(error) = outcome {
             tracing::error!("{id} stopped: {error}");
@@ -102,29 +102,29 @@ impl Driver {
     }
 
     /// What was in memory cannot be trusted, so the run ends from where its log stands.
-    async fn fail_after_panic(&mut self, panic: Box<dyn Any + Send>) -> Result<()> {
-        let said = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        let reason = format!("a fault in Binex ended it: {}", said.unwrap_or("see binexd.log"));
+    async fn fail_after_panic(&mut self) -> Result<()> {
+        // The panic's own message may quote data, and the run's secrets are gone with its task.
+        const REASON: &str = "a fault in Binex ended it; binexd.log says where";
         for (reply, _) in self.acknowledgements.drain(..) {
-            let _ = reply.send(Err(Error::internal(&reason)));
+            let _ = reply.send(Err(Error::internal(REASON)));
         }
         if self.position == 0 {
-            return Err(Error::internal(reason));
+            return Err(Error::internal(REASON));
         }
         let (id, position) = (self.run.info().id, self.position);
         let (state, _) = self.runtime.blocking(move |runtime| runtime.store.state(id, position)).await?;
         let mut ledger = Ledger::new(state);
-        ledger.abandon(Timestamp::now(), RunStatus::Failed, Some(reason));
+        ledger.abandon(Timestamp::now(), RunStatus::Failed, Some(REASON.into()));
         self.commit(&mut ledger).await
     }
 
     async fn drive(&mut self, ledger: Ledger, scope: Scope) -> Result<()> {
         self.run.spending().run = ledger.state().progress.spend;
         let caps = RunCaps::of(&self.runtime, &self.run, &scope.workflow);
-        self.webhook = Webhook::of(&scope).map(Box::new);
+        self.webhook = Webhook::of(&scope, self.runtime.store.key()).map(Box::new);
         let scripted = (scope.options.answers.clone(), scope.options.started_by.clone());
         let mut active = Active {
-            machine: Machine::new(scope.workflow.clone(), ledger, scripted, Timestamp::now()),
+            machine: Machine::new(scope.workflow.clone(), scope.secrets.clone(), ledger, scripted, Timestamp::now()),
             slots: RunSlots::new(self.runtime.clone(), self.run.clone(), scope.config.clone(), caps),
             scope: Arc::new(scope),
             in_flight: HashMap::new(),
@@ -238,7 +238,8 @@ impl Driver {
                 return Err(Error::conflict(format!("question {} is already answered", state.question_id(question))));
             }
             Command::Answer { question, answer, by } => {
-                Some(Input::Answered { question, answer: mask_answer(answer, &active.scope.secrets), by })
+                let answer = answer.map(|text| active.scope.secrets.seal_text(text, self.runtime.store.key()));
+                Some(Input::Answered { question, answer, by })
             }
             Command::Cancel => Some(Input::Cancel),
             Command::Release => Some(Input::Release),
@@ -270,8 +271,10 @@ impl Driver {
                 active.slots.release(node);
             }
             Effect::Fetch(node, payload) => {
+                let scope = active.scope.clone();
                 active.errands.spawn(async move {
-                    run.tell(Input::Fetched(node, attempt::fetch_all(&runtime, payload).await));
+                    let contents = Vault { runtime: &runtime, scope: &scope }.fetch_all(payload).await;
+                    run.tell(Input::Fetched(node, contents.map_err(|failure| failure.hidden(&scope.secrets))));
                 });
             }
             Effect::Later(wait, input) => {
@@ -281,13 +284,5 @@ impl Driver {
                 });
             }
         }
-    }
-}
-
-pub(super) fn mask_answer(answer: Answer, secrets: &crate::project::Secrets) -> Answer {
-    let mask = |text: String| secrets.mask(&text).into_owned();
-    match answer {
-        Answer::Text(text) => Answer::Text(mask(text)),
-        Answer::Decision { approved, feedback } => Answer::Decision { approved, feedback: feedback.map(mask) },
     }
 }

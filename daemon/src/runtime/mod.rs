@@ -11,6 +11,7 @@ mod recovery;
 mod restore;
 mod setup;
 mod slots;
+mod vault;
 mod webhook;
 mod workspace;
 
@@ -23,6 +24,7 @@ use tokio_util::task::TaskTracker;
 
 use self::driver::Driver;
 pub(crate) use self::handle::{Committed, LiveRun, Token, already_ended};
+pub(crate) use self::recovery::restore_backup;
 pub(crate) use self::restore::Brought;
 pub(crate) use self::setup::{Draft, Prepared};
 use crate::adapters::Adapters;

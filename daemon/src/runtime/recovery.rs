@@ -5,6 +5,7 @@
 //! works while that node is held, or while nobody counts its costs.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::sync::Arc;
 
 use binex_proto::{Error, Result};
@@ -16,7 +17,18 @@ use super::{Brought, Committed, LiveRun, Runtime};
 use crate::adapters::Scope;
 use crate::engine::{Ledger, RESTORED};
 use crate::model::{RunId, RunInfo, RunState, RunStatus, Timestamp};
-use crate::store::LogPosition;
+use crate::secrets::Secrets;
+use crate::store::{self, LogPosition, Restored};
+
+/// Puts a backup in place of a home's store, with its unfinished runs interrupted.
+pub(crate) fn restore_backup(home: &Path, backup: &Path) -> Result<Restored> {
+    let interrupt = |state| {
+        let mut ledger = Ledger::new(state);
+        ledger.hold_after_restore(Timestamp::now());
+        (ledger.take_unstored(), ledger.state().progress.clone())
+    };
+    store::restore(home, backup, &interrupt).map_err(|error| Error::invalid(error.into_cause()))
+}
 
 impl Runtime {
     pub(crate) fn recover(self: &Arc<Self>) -> Result<()> {
@@ -87,7 +99,12 @@ impl Driver {
                 if self.webhook.is_none() {
                     self.webhook = self.runtime.stored_webhook(self.run.info().id).map(Box::new);
                 }
-                ledger.set_status(Timestamp::now(), RunStatus::Interrupted, Some(obstacle.message.clone()));
+                // Loading has hidden the run's own secrets in it.
+                ledger.set_status(
+                    Timestamp::now(),
+                    RunStatus::Interrupted,
+                    Some(Secrets::default().hide(&obstacle.message)),
+                );
             }
             self.commit(ledger).await?;
             let message = self.runtime.stopping.run_until_cancelled(self.port.inbox.recv()).await.flatten();

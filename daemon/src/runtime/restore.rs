@@ -6,13 +6,14 @@ use std::path::Path;
 use binex_proto::{Error, Result};
 
 use super::Runtime;
-use super::setup::texts_of;
+use super::setup::{StoredEnvironment, may_read_any_variable};
 use crate::adapters::Scope;
 use crate::gateway::{self, GatewayFile};
-use crate::model::{NodeIndex, RunId, RunInfo, RunSetup, RunState};
-use crate::project::{Environment, Project, Secrets, Variables};
+use crate::model::{NodeIndex, RunId, RunInfo, RunSetup, RunState, Snapshot};
+use crate::project::{Environment, Project, Variables};
+use crate::secrets::{ByName, SealedText, Secrets, Unopened, is_credential};
 use crate::store::Store;
-use crate::workflow::{self, Bindings, Loaded, Origin, Purpose, Workflow};
+use crate::workflow::{self, Bindings, Loaded, Node, Origin, Purpose, Workflow};
 
 /// What a client offers to a run that was recovered without it.
 #[derive(Clone, Default)]
@@ -75,34 +76,37 @@ impl Runtime {
         plan: &[PlannedStep],
         brought: &Brought,
     ) -> Result<(Scope, Option<RunSetup>)> {
-        let mut setup = self.store.setup(info.id)?;
-        let mut renewed = brought.force.then(|| setup.clone());
-        let config = self.config.last_good();
+        let (setup, config) = (self.store.setup(info.id)?, self.config.last_good());
         let project = Project { folder: setup.folder.clone(), root: info.project.clone() };
-        let mut env = self.environments.assemble(&project, &brought.env)?;
-        let mut snapshot = self.snapshot_of(&setup)?;
-        let in_workflow = info.workflow_path.as_deref().filter(|_| !setup.masked.is_empty());
-        let mut search = Search {
-            store: &self.store,
-            brought,
-            // The client that is here now may have a value of its own where the run used the one in a `.env`.
-            environments: [env.clone(), self.environments.assemble(&project, &Variables::new())?],
-            api_keys: in_workflow.and_then(|path| workflow::literal_api_keys(path, config.limits)).unwrap_or_default(),
-            missing: BTreeSet::new(),
-        };
+        let stored = self.stored_environment(info.id);
+        let present = self.environments.assemble(&project, &brought.env)?;
+        // The client that is here now may have a value of its own where the run used the one in a `.env`.
+        let mut environments = vec![present.clone(), self.environments.assemble(&project, &Variables::new())?];
+        let mut env = present;
+        if let Some(StoredEnvironment { variables, .. }) = &stored {
+            env.0.retain(|name, value| is_credential(name, value));
+            env.0.extend(variables.clone());
+            environments.insert(if brought.force { 2 } else { 0 }, Environment(variables.clone()));
+        }
+        let mut search = Search { store: &self.store, brought, environments, missing: BTreeSet::new() };
+        for (name, fingerprint) in &setup.variables {
+            search.pin(name, fingerprint.as_deref(), Need::Same, &mut env);
+        }
 
-        search.pin(&setup.variables, &mut env);
-        if let Some((path, _)) = snapshot.gateway.as_ref().filter(|_| !setup.masked.is_empty()) {
-            search.api_keys.extend(gateway::literal_secrets(path, &env, config.limits));
-        }
-        let unmasked: Vec<_> =
-            setup.masked.iter().filter_map(|(name, hash)| Some((name, search.secret(name, hash)?))).collect();
+        let opened_secrets = Secrets::default();
+        let (texts, found) = match self.open_texts(&setup, &opened_secrets, &|_| None)? {
+            Ok(texts) => (Ok(texts), Variables::new()),
+            Err(_) => {
+                let found = search.written_secrets(&setup, &self.keys_in_files(info, &setup, &env)?);
+                (self.open_texts(&setup, &opened_secrets, &|unopened| found.get(&unopened.label).cloned())?, found)
+            }
+        };
         search.conclude(info.id)?;
-        for text in texts_of(&mut snapshot, &mut setup.vars) {
-            unmasked.iter().for_each(|(name, value)| *text = text.replace(&Secrets::marker(name), value));
-        }
-        env.0.retain(|name, _| !workflow::SETTINGS.contains(&name.as_str()));
-        env.0.extend(setup.settings);
+        let OpenedTexts { mut snapshot, vars, settings, external_gateway } = texts.map_err(|unopened| {
+            Error::conflict(unopened.to_string()).with_hint(format!("or cancel it, and `binex resume {}`", info.id))
+        })?;
+        env.0.retain(|name, _| !workflow::SETTINGS.contains(&name.as_str()) && name != workflow::WEBHOOK_URL);
+        env.0.extend(settings);
 
         let origin = info.workflow_path.as_deref().map_or(Origin::BuiltIn, Origin::Stored);
         let gateway = snapshot
@@ -110,89 +114,177 @@ impl Runtime {
             .take()
             .map(|(path, text)| GatewayFile::parse(&path, text, &env, config.limits))
             .transpose()?;
-        let has_gateway = gateway.is_some() || setup.options.gateway.is_some() || setup.options.recordings.is_some();
-        let bindings = Bindings { env: &env, vars: &setup.vars, has_gateway, find_plugin: None };
-        let Loaded { workflow, mut secrets, diagnostics, .. } =
+        let has_gateway = gateway.is_some() || external_gateway.is_some() || setup.options.recordings.is_some();
+        let bindings = Bindings { env: &env, vars: &vars, has_gateway, find_plugin: None };
+        let Loaded { workflow, secrets, diagnostics, .. } =
             workflow::load(snapshot, origin, bindings, Purpose::Recovery, config.limits);
         let file = info.workflow_path.as_deref().unwrap_or(Path::new("")).to_string_lossy();
         let workflow = workflow.ok_or_else(|| crate::document::refusal(&file, diagnostics))?;
-
         match_log_to(&workflow, plan)?;
-        let mut unended: Vec<_> = plan.iter().map(|step| step.is_unended).collect();
-        for (closer, node) in workflow.nodes.iter().enumerate() {
-            let may_repeat = unended.get(closer) == Some(&true);
-            node.back_edges.iter().flat_map(|edge| &edge.body).for_each(|&member| unended[member] |= may_repeat);
-        }
-        // Python code and other workflows may or may not have used these, so `force` also lets it go on without them.
-        if !brought.force
-            && workflow.nodes.iter().zip(unended).any(|(node, unended)| {
-                unended && (node.uses_python() || matches!(node.agent, workflow::Agent::Child(_)))
-            })
-        {
-            search.pin(&setup.python_variables, &mut env);
-            search.conclude(info.id)?;
-            Secrets::of(&env, |_| false).iter().for_each(|(name, value)| secrets.add(name, value));
-        }
-        unmasked.iter().for_each(|(name, value)| secrets.add(name, value));
-        if let Some(renewed) = &mut renewed {
-            for (name, hash) in renewed.variables.iter_mut().chain(&mut renewed.python_variables) {
-                *hash = env.0.get(name).map(|value| self.store.fingerprint(value));
+
+        // Python code may or may not have used these, so `force` also lets it go on without them.
+        if !brought.force && nodes_to_go(&workflow, plan).any(may_read_any_variable) {
+            for (name, fingerprint) in setup.python_variables.iter().filter(|it| !setup.variables.contains_key(it.0)) {
+                search.pin(name, fingerprint.as_deref(), Need::Present, &mut env);
             }
-            renewed.masked =
-                unmasked.iter().map(|&(name, ref value)| (name.clone(), self.store.fingerprint(value))).collect();
+            search.conclude(info.id)?;
+            secrets.add_all(&Secrets::of(&env.0, |_| false));
         }
+        secrets.add_all(&opened_secrets);
+        secrets.look_out_for(stored.map(|stored| stored.traces).unwrap_or_default());
         let mut scope = Scope::new(workflow, project, env, secrets, config);
-        scope.options = setup.options;
-        gateway.iter().try_for_each(|file| self.attach_gateway(&mut scope, file))?;
+        (scope.options, scope.external_gateway) = (setup.options.clone(), external_gateway);
+        if let Some(file) = &gateway {
+            self.attach_gateway(&mut scope, file)?;
+        }
+        let renewed = brought.force.then(|| self.renewed(setup, &scope, &found));
         Ok((scope, renewed))
     }
+
+    /// `None` for a run that was started in format 1, or under another key.
+    fn stored_environment(&self, run: RunId) -> Option<StoredEnvironment> {
+        serde_json::from_slice(&self.store.key().decrypt(&self.store.environment(run)?)?).ok()
+    }
+
+    fn open_texts(
+        &self,
+        setup: &RunSetup,
+        secrets: &Secrets,
+        by_name: ByName,
+    ) -> Result<Result<OpenedTexts, Unopened>> {
+        let open = |text: &SealedText| secrets.open_text(text, self.store.key(), by_name);
+        let open_all = |texts: &BTreeMap<String, SealedText>| {
+            texts.iter().map(|(name, text)| Ok((name.clone(), open(text)?))).collect::<Result<Variables, _>>()
+        };
+        Ok(self.opened_snapshot(setup, secrets, by_name)?.and_then(|snapshot| {
+            let external_gateway = setup.options.gateway.as_ref().map(open).transpose()?;
+            Ok(OpenedTexts {
+                snapshot,
+                vars: open_all(&setup.vars)?,
+                settings: open_all(&setup.settings)?,
+                external_gateway,
+            })
+        }))
+    }
+
+    /// The keys that the workflow's file and the gateway's hold now, by name.
+    fn keys_in_files(&self, info: &RunInfo, setup: &RunSetup, env: &Environment) -> Result<Vec<(String, String)>> {
+        let limits = self.config.last_good().limits;
+        let in_workflow = info.workflow_path.as_deref().and_then(|path| workflow::literal_api_keys(path, limits));
+        let mut keys = in_workflow.unwrap_or_default();
+        if let Some((path, _)) = self.shown_snapshot(setup)?.gateway {
+            keys.extend(gateway::literal_secrets(&path, env, limits));
+        }
+        Ok(keys)
+    }
+
+    /// The setup of a run that goes on with other values, so that its next restart looks for those.
+    fn renewed(&self, mut setup: RunSetup, scope: &Scope, written_secrets: &Variables) -> RunSetup {
+        for (name, hash) in setup.variables.iter_mut().chain(&mut setup.python_variables) {
+            *hash = scope.env.0.get(name).map(|value| self.store.fingerprint(value));
+        }
+        for (name, value) in written_secrets {
+            setup.masked.insert(name.clone(), self.store.fingerprint(value));
+        }
+        setup.environment = Some(self.encrypted_environment(scope));
+        setup
+    }
+}
+
+struct OpenedTexts {
+    snapshot: Snapshot,
+    vars: Variables,
+    settings: Variables,
+    external_gateway: Option<String>,
+}
+
+/// The nodes that have not ended, and those that a loop may bring round again.
+fn nodes_to_go<'a>(workflow: &'a Workflow, plan: &[PlannedStep]) -> impl Iterator<Item = &'a Node> {
+    let mut is_to_go: Vec<_> = plan.iter().map(|step| step.is_unended).collect();
+    for (node, _) in workflow.nodes.iter().zip(plan).filter(|(_, step)| step.is_unended) {
+        for &member in node.back_edges.iter().flat_map(|edge| &edge.body) {
+            is_to_go[member] = true;
+        }
+    }
+    workflow.nodes.iter().zip(is_to_go).filter_map(|(node, is_to_go)| is_to_go.then_some(node))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Need {
+    /// The very value that the run started with.
+    Same,
+    /// For a credential, any value. A shell may give each of its windows another `…_SESSION_KEY`.
+    Present,
 }
 
 /// Looks for values by their fingerprints, and notes those that it cannot find.
 struct Search<'a> {
     store: &'a Store,
     brought: &'a Brought,
-    environments: [Environment; 2],
-    /// The keys that the workflow's file and the gateway's hold now.
-    api_keys: Vec<(String, String)>,
+    /// Best first.
+    environments: Vec<Environment>,
     missing: BTreeSet<String>,
 }
 
 impl Search<'_> {
     /// A variable that was unset stays unset, so that the run never moves to another endpoint or key.
-    fn pin(&mut self, variables: &BTreeMap<String, Option<String>>, env: &mut Environment) {
-        for (name, fingerprint) in variables {
-            match fingerprint.as_ref().and_then(|hash| self.recognise(name.clone(), hash, self.in_environments(name))) {
-                Some(value) => env.0.insert(name.clone(), value),
-                None => env.0.remove(name),
-            };
-        }
+    fn pin(&mut self, name: &str, fingerprint: Option<&str>, need: Need, env: &mut Environment) {
+        env.0.remove(name);
+        let Some(fingerprint) = fingerprint else { return };
+        let candidates = self.in_environments(name);
+        let takes_any = need == Need::Present && candidates.first().is_some_and(|value| is_credential(name, value));
+        let found = match self.brought.env.get(name) {
+            Some(value) if self.brought.force => Some(value.clone()),
+            _ => self.recognise(name.to_owned(), fingerprint, candidates, takes_any),
+        };
+        env.0.extend(found.map(|value| (name.to_owned(), value)));
     }
 
-    fn secret(&mut self, name: &str, fingerprint: &str) -> Option<String> {
-        // A key may have moved within the file. A changed one is taken only from its own node, never from another's.
-        if let Some((_, key)) = self.api_keys.iter().find(|(_, key)| self.store.fingerprint(key) == fingerprint) {
-            return Some(key.clone());
+    /// The secrets of a run's files and `--var`s, from wherever they first came. This is for a run whose own copy of
+    /// them cannot be opened: one that was started in format 1, or restored into another home.
+    fn written_secrets(&mut self, setup: &RunSetup, keys_in_files: &[(String, String)]) -> Variables {
+        let mut found = Variables::new();
+        for (name, fingerprint) in &setup.masked {
+            // A key may have moved within the file. A changed one is taken only from its own node, never from another's.
+            let in_files = keys_in_files
+                .iter()
+                .filter(|(owner, key)| owner == name || self.store.fingerprint(key) == *fingerprint);
+            let in_files: Vec<_> = in_files.map(|(_, key)| key.clone()).collect();
+            let (what, mut candidates) = match name.split_once('.') {
+                Some(("user", var)) => (format!("`--var {var}`"), Vec::from_iter(self.brought.vars.get(var).cloned())),
+                Some(("api_key", node)) => (format!("the `api_key` of `{node}` in its workflow file"), Vec::new()),
+                Some(("gateway", entry)) => (format!("`{entry}` in gateway.yaml"), Vec::new()),
+                // No variable has such a name, and opening the text will say what is lacking.
+                _ if name.contains([' ', '.']) => continue,
+                _ => (name.clone(), self.in_environments(name)),
+            };
+            candidates.extend(in_files);
+            let candidates = candidates.iter().map(|value| value.trim().to_owned()).collect();
+            found.extend(self.recognise(what, fingerprint, candidates, false).map(|value| (name.clone(), value)));
         }
-        let own = self.api_keys.iter().filter(|(owner, _)| owner == name).map(|(_, key)| key.clone());
-        let (what, candidates) = match name.split_once('.') {
-            Some(("user", var)) => (format!("`--var {var}`"), Vec::from_iter(self.brought.vars.get(var).cloned())),
-            Some(("api_key", node)) => (format!("the `api_key` of `{node}` in its workflow file"), own.collect()),
-            Some(("gateway", entry)) => (format!("`{entry}` in gateway.yaml"), own.collect()),
-            _ => (name.to_owned(), self.in_environments(name)),
-        };
-        self.recognise(what, fingerprint, candidates.iter().map(|value| value.trim().to_owned()).collect())
+        found
     }
 
     fn in_environments(&self, name: &str) -> Vec<String> {
         self.environments.iter().filter_map(|env| env.0.get(name).cloned()).collect()
     }
 
-    fn recognise(&mut self, what: String, fingerprint: &str, candidates: Vec<String>) -> Option<String> {
+    fn recognise(
+        &mut self,
+        what: String,
+        fingerprint: &str,
+        candidates: Vec<String>,
+        takes_any: bool,
+    ) -> Option<String> {
         let same = candidates.iter().find(|value| self.store.fingerprint(value) == fingerprint);
-        let found = same.or(candidates.first().filter(|_| self.brought.force)).cloned();
-        self.missing.extend(found.is_none().then_some(what));
-        found
+        let found = match same {
+            None if takes_any || self.brought.force => candidates.first(),
+            same => same,
+        };
+        if found.is_none() {
+            self.missing.insert(what);
+        }
+        found.cloned()
     }
 
     fn conclude(&self, run: RunId) -> Result<()> {

@@ -1,21 +1,24 @@
-//! From a loaded workflow to what is stored of it, which holds no secret.
+//! From a loaded workflow to what is stored of it.
+//!
+//! The workflow's files and `--var`s are stored sealed. Of the environment, credentials are never stored: a run keeps a
+//! keyed hash of each, and `restore.rs` looks for them again. The other variables are encrypted whole.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use binex_proto::{Error, Result};
+use serde::{Deserialize, Serialize};
 
 use super::Runtime;
-use super::driver::mask_answer;
 use crate::adapters::{Host, Scope};
 use crate::engine::{Ledger, Machine};
 use crate::gateway::GatewayFile;
 use crate::http::NETWORK_VARIABLES;
 use crate::model::{Json, Provider, RunId, RunInfo, RunSetup, Snapshot, Timestamp, sha256_hex};
-use crate::project::{Secrets, Variables};
-use crate::workflow::{Node, SETTINGS, WEBHOOK_URL};
+use crate::project::Variables;
+use crate::secrets::{ByName, Secrets, Trace, Unopened, is_credential};
+use crate::workflow::{Agent, Node, SETTINGS, WEBHOOK_URL, Workflow};
 
 /// A run that is ready to start.
 pub(crate) struct Prepared {
@@ -40,117 +43,142 @@ impl Prepared {
 pub(crate) struct Draft {
     pub(crate) scope: Scope,
     pub(crate) snapshot: Snapshot,
+    /// The environment variables that it names.
     pub(crate) variables: BTreeSet<String>,
     pub(crate) vars: Variables,
     pub(crate) path: Option<PathBuf>,
     pub(crate) started_from: PathBuf,
 }
 
-/// Every text of a run's own that may hold a secret.
-pub(super) fn texts_of<'a>(
-    snapshot: &'a mut Snapshot,
-    vars: &'a mut Variables,
-) -> impl Iterator<Item = &'a mut String> {
-    [&mut snapshot.text]
-        .into_iter()
-        .chain(snapshot.prompts.values_mut())
-        .chain(snapshot.gateway.iter_mut().map(|(_, text)| text))
-        .chain(snapshot.overrides.values_mut().flat_map(|it| it.agent.iter_mut().chain(&mut it.system_prompt)))
-        .chain(vars.values_mut())
+/// The plaintext of `RunSetup::environment`.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct StoredEnvironment {
+    pub(super) variables: Variables,
+    /// By these, a credential that does not come back after a restart is still kept out of what is stored.
+    pub(super) traces: Vec<Trace>,
 }
 
 impl Runtime {
     pub(crate) fn attach_gateway(&self, scope: &mut Scope, file: &GatewayFile) -> Result<()> {
-        Secrets::of(&scope.env, |name| file.variables.contains(name))
-            .iter()
-            .for_each(|(name, value)| scope.secrets.add(name, value));
-        file.secrets.iter().for_each(|(name, value)| scope.secrets.add(name, value));
+        scope.secrets.add_all(&Secrets::of(&scope.env.0, |name| file.variables.contains(name)));
+        for (name, value) in &file.secrets {
+            scope.secrets.add(name, value);
+        }
+        scope.secrets.add_shapes_in("gateway.yaml", &file.text);
         let gateway = self.adapters.gateways.open(&file.config, &scope.env);
         scope.gateway = Some(gateway.map_err(|failure| Error::invalid(failure.message))?);
         Ok(())
     }
 
     pub(crate) fn prepare(&self, draft: Draft) -> Result<Prepared> {
-        let Draft { mut scope, mut snapshot, mut variables, mut vars, path, started_from } = draft;
+        let Draft { scope, snapshot, mut variables, vars, path, started_from } = draft;
+        let (secrets, env) = (&scope.secrets, &scope.env);
+        let seal = |text: &str| secrets.seal_text(text, self.store.key());
+        let sealed_snapshot = secrets.seal(&Json::of(&snapshot), self.store.key());
+        let info = RunInfo {
+            workflow_path: path,
+            workflow_hash: sha256_hex(sealed_snapshot.shown().raw().as_bytes()),
+            started_from,
+            budget: scope.workflow.budget.map(|budget| budget.max_cost),
+            ..RunInfo::new(
+                RunId::random(),
+                secrets.hide(&scope.workflow.name),
+                scope.project.root.clone(),
+                Timestamp::now(),
+            )
+        };
+
+        let mut masked = BTreeMap::new();
+        if sealed_snapshot.if_plain().is_none() || !vars.is_empty() {
+            for text in snapshot.texts().chain(vars.values()) {
+                secrets.replace(text, |label, value| {
+                    masked.insert(label.to_owned(), self.store.fingerprint(value));
+                    String::new()
+                });
+            }
+        }
         for nested in scope.workflow.nodes.iter().filter_map(|node| scope.nested_of(node)) {
             variables.extend(nested.variables.iter().cloned());
         }
-        let mut masked = BTreeMap::new();
-        for text in texts_of(&mut snapshot, &mut vars) {
-            let present = scope.secrets.iter().filter(|(_, value)| text.contains(value));
-            masked.extend(present.map(|(name, value)| (name.to_owned(), self.store.fingerprint(value))));
-            if let Cow::Owned(without_secrets) = scope.secrets.mask(text) {
-                *text = without_secrets;
-            }
+        let mut settings = BTreeMap::new();
+        // With the webhook among them, a run that is recovered without its client still knows where to report.
+        for &name in SETTINGS.iter().chain(&[WEBHOOK_URL]) {
+            settings.extend(env.setting(name).map(|value| (name.to_owned(), seal(value))));
         }
-        scope.options.answers.values_mut().for_each(|answer| *answer = mask_answer(answer.clone(), &scope.secrets));
-        let snapshot = Json::of(&snapshot);
-        let name = scope.secrets.mask(&scope.workflow.name).into_owned();
-        let info = RunInfo {
-            workflow_path: path,
-            workflow_hash: sha256_hex(snapshot.raw().as_bytes()),
-            started_from,
-            budget: scope.workflow.budget.map(|budget| budget.max_cost),
-            ..RunInfo::new(RunId::random(), name, scope.project.root.clone(), Timestamp::now())
-        };
-
-        let env = &scope.env;
-        let fingerprint = |name: &str| (name.to_owned(), env.0.get(name).map(|value| self.store.fingerprint(value)));
-        let setting = |&name: &&str| Some((name.to_owned(), env.setting(name)?.to_owned()));
-        let mut settings: Variables = SETTINGS.iter().filter_map(setting).collect();
         for &name in NETWORK_VARIABLES.as_flattened() {
-            match env.0.get(name) {
-                Some(value) if binex_proto::is_base_variable(name, value) => {
-                    _ = settings.insert(name.into(), value.clone())
-                }
-                // A proxy's address with a password in it.
-                Some(_) => _ = variables.insert(name.into()),
-                None => {}
+            if env.0.get(name).is_some_and(|value| is_credential(name, value)) {
+                variables.insert(name.into());
             }
         }
-        // A run that is recovered without its client still knows where to report.
-        match env.setting(WEBHOOK_URL) {
-            Some(url) if scope.secrets.mask(url) == url && !url.contains('@') => {
-                _ = settings.insert(WEBHOOK_URL.into(), url.into())
-            }
-            url => variables.extend(url.map(|_| WEBHOOK_URL.to_owned())),
-        }
+        let fingerprint = |name: &str| (name.to_owned(), env.0.get(name).map(|value| self.store.fingerprint(value)));
         let mut python_variables = BTreeMap::new();
-        let site = scope.workflow.has_python().then(|| scope.python_site().ok()).flatten();
-        if site.is_some() || !scope.workflow.children.is_empty() {
-            let secret_names = scope.secrets.iter().map(|(name, _)| name).filter(|name| env.0.contains_key(*name));
-            python_variables.extend(secret_names.map(fingerprint).chain(Provider::all_variables().map(fingerprint)));
+        if scope.workflow.nodes.iter().any(may_read_any_variable) {
+            let credentials = env.0.iter().filter(|(name, value)| is_credential(name, value) && *name != WEBHOOK_URL);
+            python_variables.extend(credentials.map(|(name, _)| fingerprint(name)));
+            python_variables.extend(Provider::all_variables().map(fingerprint));
         }
-        if let Some(site) = site {
-            settings.insert("BINEX_PYTHON".into(), site.interpreter.to_string_lossy().into_owned());
-            settings.extend(setting(&"PYTHONPATH"));
+        if scope.workflow.has_python()
+            && let Ok(site) = scope.python_site()
+        {
+            settings.insert("BINEX_PYTHON".into(), seal(&site.interpreter.to_string_lossy()));
         }
         let setup = RunSetup {
-            snapshot: self.store.blobs().keep(snapshot)?,
-            vars,
+            snapshot: self.store.blobs().keep(sealed_snapshot)?,
+            vars: vars.iter().map(|(name, value)| (name.clone(), seal(value))).collect(),
             folder: scope.project.folder.clone(),
             variables: variables.iter().map(|name| fingerprint(name)).collect(),
             python_variables,
             masked,
             settings,
             options: scope.options.clone(),
-            webhook: scope
-                .workflow
-                .webhook
-                .as_ref()
-                .map(|url| scope.secrets.mask(url).into_owned())
-                .filter(|url| !url.contains('@')),
+            webhook: scope.workflow.webhook.as_deref().map(seal),
+            environment: Some(self.encrypted_environment(&scope)),
         };
-        Ok(Prepared { ledger: plan(&info, &scope), info, setup, scope, caller: None })
+        Ok(Prepared { ledger: self.plan(&info, &scope), info, setup, scope, caller: None })
     }
 
-    pub(crate) fn snapshot_of(&self, setup: &RunSetup) -> Result<Snapshot> {
-        serde_json::from_str(self.store.blobs().fetch(&setup.snapshot)?.raw())
-            .map_err(|cause| Error::internal(format!("the run's workflow cannot be read: {cause}")))
+    pub(super) fn encrypted_environment(&self, scope: &Scope) -> String {
+        let mut variables = scope.env.0.clone();
+        variables.retain(|name, value| !is_credential(name, value));
+        let stored = StoredEnvironment { variables, traces: scope.secrets.traces() };
+        self.store.key().encrypt(Json::of(&stored).raw().as_bytes())
+    }
+
+    /// A run's workflow as people see it.
+    pub(crate) fn shown_snapshot(&self, setup: &RunSetup) -> Result<Snapshot> {
+        snapshot_in(&self.store.blobs().shown(&setup.snapshot)?)
+    }
+
+    /// A run's workflow as it was written. `secrets` learns those that it holds.
+    pub(crate) fn opened_snapshot(
+        &self,
+        setup: &RunSetup,
+        secrets: &Secrets,
+        by_name: ByName,
+    ) -> Result<Result<Snapshot, Unopened>> {
+        match secrets.open(&self.store.blobs().fetch(&setup.snapshot)?, self.store.key(), by_name) {
+            Ok(json) => snapshot_in(&json).map(Ok),
+            Err(unopened) => Ok(Err(unopened)),
+        }
+    }
+
+    fn plan(&self, info: &RunInfo, scope: &Scope) -> Ledger {
+        let describe = |node: &Node| {
+            let mut definition = scope.definition_of(node);
+            let with_secrets = Workflow::parts_with_secrets(node, &scope.secrets);
+            definition.secrets = with_secrets.map(|parts| self.store.fingerprint(parts.raw()));
+            (scope.secrets.hide(&node.uri), definition)
+        };
+        Machine::plan(info.id, &scope.workflow, describe, info.started_at)
     }
 }
 
-fn plan(info: &RunInfo, scope: &Scope) -> Ledger {
-    let describe = |node: &Node| (scope.secrets.mask(&node.uri).into_owned(), scope.definition_of(node));
-    Machine::plan(info.id, &scope.workflow, describe, info.started_at)
+/// Python code reads what it likes, and another workflow may have some.
+pub(super) fn may_read_any_variable(node: &Node) -> bool {
+    node.uses_python() || matches!(node.agent, Agent::Child(_))
+}
+
+fn snapshot_in(json: &Json) -> Result<Snapshot> {
+    serde_json::from_str(json.raw())
+        .map_err(|cause| Error::internal(format!("the run's workflow cannot be read: {cause}")))
 }

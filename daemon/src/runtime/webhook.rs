@@ -14,7 +14,8 @@ use super::Runtime;
 use crate::adapters::Scope;
 use crate::http::transport_failure;
 use crate::model::{Change, Event, Phase, RunId, RunInfo, RunState, RunStatus, excerpt, hex};
-use crate::project::{Environment, Project, Secrets, Variables};
+use crate::project::{Environment, Project, Variables};
+use crate::secrets::{SealKey, SealedText, Secrets, Unopened};
 use crate::store::{Shelf, Shelved};
 use crate::workflow::WEBHOOK_SECRET;
 
@@ -24,8 +25,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Serialize, Deserialize)]
 pub(super) struct Delivery {
     id: String,
-    /// With its secrets masked.
-    url: String,
+    url: SealedText,
     body: String,
     /// Made at once, so that the secret is not needed after a restart.
     signature: Option<String>,
@@ -36,16 +36,16 @@ pub(super) struct Delivery {
 #[derive(Clone)]
 pub(super) struct Webhook {
     url: String,
-    masked_url: String,
+    sealed_url: SealedText,
     env: Environment,
     folder: PathBuf,
 }
 
 impl Webhook {
-    pub(super) fn of(scope: &Scope) -> Option<Self> {
+    pub(super) fn of(scope: &Scope, key: &SealKey) -> Option<Self> {
         let url = scope.workflow.webhook.clone()?;
         Some(Self {
-            masked_url: scope.secrets.mask(&url).into_owned(),
+            sealed_url: scope.secrets.seal_text(&url, key),
             url,
             env: scope.env.clone(),
             folder: scope.project.folder.clone(),
@@ -98,7 +98,7 @@ impl Delivery {
             .and_then(|key| Hmac::<sha2::Sha256>::new_from_slice(key.as_bytes()).ok());
         Some(Self {
             id: format!("{}-{}", info.id, state.event_count),
-            url: webhook.masked_url.clone(),
+            url: webhook.sealed_url.clone(),
             signature: mac.map(|mac| format!("sha256={}", hex(&mac.chain_update(&body).finalize().into_bytes()))),
             body,
             folder: webhook.folder.clone(),
@@ -146,19 +146,12 @@ impl Runtime {
         }
     }
 
-    /// `None` if the URL holds a secret that no `.env` has.
-    fn webhook_from_files(&self, masked_url: &str, folder: &Path) -> Option<Webhook> {
+    /// `None` if the URL holds a secret that neither the key nor a `.env` can give.
+    fn webhook_from_files(&self, sealed_url: &SealedText, folder: &Path) -> Option<Webhook> {
         let env = self.environments.assemble(&Project::around(folder), &Variables::new()).unwrap_or_default();
-        let url = env
-            .0
-            .iter()
-            .fold(masked_url.to_owned(), |url, (name, value)| url.replace(&Secrets::marker(name), value.trim()));
-        (!Secrets::is_marked(&url)).then(|| Webhook {
-            url,
-            masked_url: masked_url.to_owned(),
-            env,
-            folder: folder.to_owned(),
-        })
+        let by_name = |unopened: &Unopened| env.setting(unopened.bare_name()?).map(String::from);
+        let url = Secrets::default().open_text(sealed_url, self.store.key(), &by_name).ok()?;
+        Some(Webhook { url, sealed_url: sealed_url.clone(), env, folder: folder.to_owned() })
     }
 
     /// For a run whose workflow cannot be loaded.

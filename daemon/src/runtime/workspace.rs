@@ -68,7 +68,7 @@ impl Attempt {
 /// It tells one piece of work from every other. A worker's id has an item's key in it, which may be any text.
 fn commit_message(call: &Call) -> String {
     let mut id = String::new();
-    for character in call.scope.secrets.mask(call.id()).chars() {
+    for character in call.scope.secrets.hide(call.id()).chars() {
         if character.is_control() {
             id.extend(character.escape_default());
         } else {

@@ -15,11 +15,11 @@ use super::runs::load;
 use super::start::Extras;
 use crate::adapters::{Adapter, Call, Host, Reply};
 use crate::model::{
-    Answer, Answerer, Ending, Failure, FailureKind, Json, KeyedRequest, Note, Output, Question, RunId, RunState,
-    RunStatus,
+    Answer, Answerer, Ending, Failure, FailureKind, Json, KeyedRequest, Note, Output, Payload, Question, RunId,
+    RunState, RunStatus,
 };
-use crate::project::Secrets;
 use crate::runtime::{Brought, LiveRun};
+use crate::secrets::Secrets;
 use crate::workflow::{Agent, MAX_CONCURRENCY, unused_var};
 
 /// In a run that was stored in format 1, the continuation of a question about a nested run that is interrupted.
@@ -33,7 +33,7 @@ pub(super) struct Inheritance {
     pub(super) caller: Arc<dyn Host>,
     /// The files of all the runs above it.
     pub(super) callers: Vec<PathBuf>,
-    pub(super) secrets: Secrets,
+    pub(super) secrets: Arc<Secrets>,
     pub(super) is_frozen: bool,
 }
 
@@ -144,14 +144,16 @@ impl ChildAdapter {
         self.require_unchanged(call).await?;
         // The run's own cap is the default for the workflow below it.
         let mut env = scope.env.0.clone();
-        env.insert(MAX_CONCURRENCY.into(), scope.workflow.concurrency.overall.to_string());
+        if scope.workflow.concurrency.is_stated {
+            env.insert(MAX_CONCURRENCY.into(), scope.workflow.concurrency.overall.to_string());
+        }
         let request = api::StartRunRequest {
             path: path.to_string_lossy().into_owned(),
             vars: call.inputs.iter().map(|(name, value)| (name.clone(), value.text().into_owned())).collect(),
             cwd: scope.project.folder.to_string_lossy().into_owned(),
             env,
             no_fallback: scope.options.no_fallback,
-            gateway: scope.options.gateway.clone(),
+            gateway: scope.external_gateway.clone(),
             cache: scope.options.cache || call.node().cache,
             offline: scope.options.offline,
             attended: scope.options.is_attended,
@@ -188,9 +190,9 @@ impl ChildAdapter {
 
 fn brought_by(call: &Call) -> Brought {
     let mut vars = crate::project::Variables::new();
-    for (name, value) in call.scope.secrets.iter() {
+    for (name, value) in call.scope.secrets.list() {
         if let Some(name) = name.strip_prefix("user.") {
-            vars.insert(name.to_owned(), value.to_owned());
+            vars.insert(name.to_owned(), value);
         }
     }
     Brought { env: call.scope.env.0.clone(), vars, force: false }
@@ -225,8 +227,9 @@ async fn follow(call: &Call, run: &LiveRun) -> Result<Option<Reply>, Failure> {
             RunStatus::Running => {}
             RunStatus::Interrupted => return Ok(Some(Reply::Held(committed.progress.reason.unwrap_or_default()))),
             RunStatus::Waiting => {
-                if let Some(question) = run.inspect(question_of).await.flatten() {
-                    return Ok(Some(Reply::Ask(question)));
+                if let Some((number, question)) = run.inspect(question_of).await.flatten() {
+                    let continuation = Some(call.host.seal(&Json::of(&number)));
+                    return Ok(Some(Reply::Ask(Question { continuation, ..question })));
                 }
             }
             RunStatus::Completed
@@ -238,10 +241,10 @@ async fn follow(call: &Call, run: &LiveRun) -> Result<Option<Reply>, Failure> {
     }
 }
 
-fn question_of(state: &RunState) -> Option<Question> {
+fn question_of(state: &RunState) -> Option<(usize, Question)> {
     let is_waiting = state.progress.status == RunStatus::Waiting;
     let number = (0..state.questions.len()).find(|&number| is_waiting && state.is_open(number))?;
-    Some(Question { continuation: Some(Json::of(&number)), ..state.questions[number].question.clone() })
+    Some((number, state.questions[number].question.clone()))
 }
 
 /// The outputs of the run's last node; or if it has several, the first of each by node id.
@@ -274,6 +277,10 @@ async fn result_of(call: &Call, state: &RunState) -> Result<Reply, Failure> {
         for Output { kind, content, partial, metadata } in
             Vec::from_iter(node.outputs().iter().map(|artifact| artifact.output.clone()))
         {
+            let metadata = match metadata {
+                Some(sealed) => Some(call.host.fetch(Payload::Inline(sealed)).await?),
+                None => None,
+            };
             outputs.push(Output { kind, content: call.host.fetch(content).await?, partial, metadata });
         }
     }

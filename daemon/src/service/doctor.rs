@@ -9,8 +9,9 @@ use super::runs::load;
 use super::workflows::{self, Opening, project_around};
 use crate::adapters::{Health, Site};
 use crate::model::{Provider, RunStatus};
-use crate::project::{Environment, Variables, has_secret_name};
+use crate::project::{Environment, Variables};
 use crate::runtime::Runtime;
+use crate::secrets::has_secret_name;
 use crate::workflow::{Agent, Purpose};
 
 const LOW_DISK_BYTES: u64 = 200 << 20;

@@ -63,7 +63,7 @@ fn freeze(runtime: &Runtime, request: &api::FreezeRequest) -> Result<api::Frozen
     if !request.check {
         let text = format!(
             "{:#}\n",
-            json!({"version": 1, "workflow": scope.secrets.mask(&scope.workflow.name), "nodes": nodes})
+            json!({"version": 1, "workflow": scope.secrets.hide(&scope.workflow.name), "nodes": nodes})
         );
         return std::fs::write(&path, text)
             .map(|()| frozen)
@@ -75,7 +75,9 @@ fn freeze(runtime: &Runtime, request: &api::FreezeRequest) -> Result<api::Frozen
     let broken = |cause| {
         Error::conflict(format!("{} is not JSON: {cause}", path.display())).with_hint("restore it from version control")
     };
-    let locked = Some(serde_json::from_str::<Value>(&text).map_err(broken)?).filter(|lock| lock["version"] == 1);
+    // An older lockfile may have a password in an agent's address, which is hidden now.
+    let locked = Some(serde_json::from_str::<Value>(&scope.secrets.hide(&text)).map_err(broken)?)
+        .filter(|lock| lock["version"] == 1);
     let locked = locked
         .as_ref()
         .and_then(|lock| lock["nodes"].as_object())
@@ -98,7 +100,7 @@ fn entry_of(node: &Node, scope: &Scope) -> Value {
     static PINNED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\d{4}-\d\d-\d\d|\d{8}|@sha256:|:[0-9a-f]{12}").expect("a tested pattern"));
     let hash = |value: &Value| {
-        python_hash(&serde_json::from_str(scope.secrets.mask_json(&Json::of(value)).raw()).unwrap_or_default())[..16]
+        python_hash(&serde_json::from_str(scope.secrets.by_name(&Json::of(value)).raw()).unwrap_or_default())[..16]
             .to_owned()
     };
     let id_of = |index: usize| match scope.workflow.nodes[index].agent {
@@ -117,7 +119,7 @@ fn entry_of(node: &Node, scope: &Scope) -> Value {
     tools.sort();
     depends_on.sort();
     let mut entry = json!({
-        "agent": scope.secrets.mask(&node.uri),
+        "agent": scope.secrets.hide(&node.uri),
         "prompt_hash": hash(&json!(prompt)),
         "params_hash": hash(&json!(node.public_config())),
         "tools_hash": hash(&json!(tools)),

@@ -16,7 +16,8 @@ use crate::gateway::wire::{Task, Work};
 use crate::gateway::{Address, Gateway, GatewayFile, Routed, Target, Unrouted};
 use crate::http::{read_body, transport_failure};
 use crate::model::{Failure, FailureKind};
-use crate::project::{Environment, Secrets};
+use crate::project::Environment;
+use crate::secrets::Secrets;
 use crate::workflow::target_url;
 
 const STATUS_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,7 +46,7 @@ impl Service {
         let (env, limits) =
             (self.runtime.environments.assemble(&project, &caller.env)?, self.runtime.config.current()?.limits);
         let file = GatewayFile::read(&path, &env, limits)?;
-        let mut secrets = Secrets::default();
+        let secrets = Secrets::default();
         file.secrets.iter().for_each(|(name, value)| secrets.add(name, value));
         let gateway = self
             .runtime

@@ -10,9 +10,10 @@ use super::Service;
 use super::eval::imported_baseline_key;
 use crate::model::{Definition, Ending, RunState};
 use crate::model::{Git, Json, KeyedRequest, RunId, RunInfo, RunSetup, Snapshot};
-use crate::project::{Project, Secrets, Variables};
+use crate::project::{Project, Variables};
 use crate::python_binex::{History, Recovered, Row, events_of};
 use crate::runtime::{Prepared, Runtime};
+use crate::secrets::Secrets;
 use crate::store::{Commit, Shelf};
 use crate::workflow::{self, Bindings, Origin, Purpose};
 
@@ -96,11 +97,11 @@ impl Import<'_> {
         let file = path
             .as_ref()
             .and_then(|path| crate::document::read_text(path, runtime.config.last_good().limits.file_bytes).ok());
-        let known = Secrets::of(&runtime.environments.assemble(&project, &self.env)?, |_| false);
+        let known = Secrets::of(&runtime.environments.assemble(&project, &self.env)?.0, |_| false);
         let recovered = Recovered::from(&snapshot.unwrap_or_default(), &file.unwrap_or_default(), known);
-        let (secrets, converted) = (&recovered.secrets, events_of(&self.history, run, id, &recovered, store.blobs())?);
+        let (secrets, converted) = (&recovered.secrets, events_of(&self.history, run, id, &recovered, store)?);
         let earlier = |column| self.ids.get(&run.text(column)?).copied();
-        let workflow_name = secrets.mask(&run.text("workflow_name").unwrap_or_default()).into_owned();
+        let workflow_name = secrets.hide(&run.text("workflow_name").unwrap_or_default());
         let info = RunInfo {
             workflow_path: path,
             workflow_hash: hash,
@@ -113,13 +114,11 @@ impl Import<'_> {
             source: Some(RunInfo::FROM_PYTHON_BINEX.into()),
             ..RunInfo::new(id, workflow_name, project.root, run.time("started_at").unwrap_or_default())
         };
-        let workflow: serde_json::Value =
-            serde_json::from_str(secrets.mask_json(&Json::of(&recovered.workflow)).raw()).unwrap_or_default();
-        let snapshot = Snapshot { text: format!("{workflow:#}\n"), ..Snapshot::default() };
-        let mut setup = RunSetup::new(store.blobs().keep(Json::of(&snapshot))?, project.folder);
+        let snapshot = Snapshot { text: format!("{:#}\n", recovered.workflow), ..Snapshot::default() };
+        let mut setup =
+            RunSetup::new(store.blobs().keep(secrets.seal(&Json::of(&snapshot), store.key()))?, project.folder);
         setup.vars =
-            recovered.vars.iter().map(|(name, value)| (name.clone(), secrets.mask(value).into_owned())).collect();
-        setup.masked = secrets.iter().map(|(name, value)| (name.to_owned(), store.fingerprint(value))).collect();
+            recovered.vars.iter().map(|(name, value)| (name.clone(), secrets.seal_text(value, store.key()))).collect();
         setup.options.request = Some(KeyedRequest { key, content: String::new() });
         let commit = Commit {
             info: &info,
@@ -140,9 +139,14 @@ impl Import<'_> {
 /// cannot show to be unchanged counts as edited. Returns the ids of the completed nodes that do.
 pub(super) fn fingerprint_nodes(runtime: &Runtime, old: &mut RunState, new: &Prepared) -> Result<Vec<String>> {
     let (scope, setup) = (&new.scope, runtime.store.setup(old.id)?);
-    let bindings = Bindings { env: &scope.env, vars: &setup.vars, has_gateway: true, find_plugin: None };
+    let bindings = Bindings { env: &scope.env, vars: &Variables::new(), has_gateway: true, find_plugin: None };
     let origin = Origin::Stored(Path::new("imported.json"));
-    let loaded = workflow::load(runtime.snapshot_of(&setup)?, origin, bindings, Purpose::Check, scope.config.limits);
+    let snapshot =
+        match runtime.opened_snapshot(&setup, &Secrets::default(), &|unopened| scope.secret_named(unopened))? {
+            Ok(snapshot) => snapshot,
+            Err(_) => runtime.shown_snapshot(&setup)?,
+        };
+    let loaded = workflow::load(snapshot, origin, bindings, Purpose::Check, scope.config.limits);
     let mut then = HashMap::new();
     if let Some(workflow) = &loaded.workflow {
         then.extend(workflow.nodes.iter().map(|node| (&node.id, workflow.definition_of(node, &scope.secrets))));

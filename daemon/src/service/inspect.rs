@@ -98,7 +98,7 @@ impl Service {
                 let (id, status) = (&node.plan.id, crate::analysis::node_status(state, node).into());
                 graph.nodes.push(api::GraphNode {
                     id: id.clone(),
-                    agent: node.plan.agent.clone(),
+                    agent: node.plan.agent.to_string(),
                     status,
                     group: group_of(state, index),
                 });
@@ -189,7 +189,7 @@ impl Service {
             .blocking(move |runtime| {
                 let [a, b] = [request.a, request.b].map(|wanted| {
                     let id = lookup::find_run(runtime, &wanted.unwrap_or_default())?;
-                    Ok::<_, Error>((id, runtime.snapshot_of(&runtime.store.setup(id)?)?))
+                    Ok::<_, Error>((id, runtime.shown_snapshot(&runtime.store.setup(id)?)?))
                 });
                 let ((id_a, a), (id_b, b)) = (a?, b?);
                 let files = |snapshot: Snapshot| {

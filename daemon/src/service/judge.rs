@@ -12,6 +12,7 @@ use crate::adapters::{Call, Host, Reply, Scope};
 use crate::model::{Cost, Failure, FailureKind, Json, Note, Payload, RunId, Snapshot, Spend, Timestamp};
 use crate::project::{Environment, Project, Variables};
 use crate::runtime::Runtime;
+use crate::secrets::{Hidden, Sealed, Secrets};
 use crate::store::Shelf;
 use crate::workflow::{self, Bindings, Origin, Purpose};
 
@@ -32,6 +33,7 @@ pub(super) struct JudgeCall {
 
 /// Adds up and stores the costs, and keeps nothing else.
 struct Tally {
+    secrets: Arc<Secrets>,
     runtime: Arc<Runtime>,
     judged: RunId,
     spend: Mutex<Spend>,
@@ -55,6 +57,14 @@ impl Host for Tally {
 
     fn progress(&self) {}
 
+    fn hide(&self, text: &str) -> Hidden {
+        self.secrets.hide(text)
+    }
+
+    fn seal(&self, content: &Json) -> Sealed {
+        self.secrets.seal(content, self.runtime.store.key())
+    }
+
     fn warn(&self, _: &str) {}
 
     async fn flush(&self) {}
@@ -76,7 +86,7 @@ impl Host for Tally {
         Err(no_store())
     }
     async fn keep(&self, content: Json) -> Result<Payload, Failure> {
-        Ok(Payload::Inline(content))
+        Ok(Payload::Inline(self.seal(&content)))
     }
 
     async fn occupy(&self, _: &str) {}
@@ -119,7 +129,12 @@ impl<'a> Judge<'a> {
             .workflow
             .ok_or_else(|| Error::invalid(format!("the judge's model cannot be used: {}", problem())))?;
         let scope = Arc::new(Scope::new(workflow, project.clone(), env.clone(), loaded.secrets, config));
-        let host = Arc::new(Tally { runtime: service.runtime.clone(), judged, spend: Mutex::default() });
+        let host = Arc::new(Tally {
+            secrets: scope.secrets.clone(),
+            runtime: service.runtime.clone(),
+            judged,
+            spend: Mutex::default(),
+        });
         Ok(Self { service, scope, host })
     }
 
@@ -139,7 +154,7 @@ impl<'a> Judge<'a> {
         self.service.runtime.store.shelve(Vec::new()).await.map_err(|error| error.to_string())?;
         match reply.map_err(|failure| self.scope.quote(&failure.message))? {
             Reply::Outputs(outputs) if !outputs.is_empty() => {
-                Ok(self.scope.secrets.mask(&outputs[0].content.text()).into_owned())
+                Ok(self.scope.secrets.hide(&outputs[0].content.text()).into())
             }
             _ => Err("the judge gave no reply".into()),
         }

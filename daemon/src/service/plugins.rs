@@ -69,7 +69,7 @@ impl Service {
 
     async fn problem_of(&self, scope: &Scope, node: &Node) -> Option<String> {
         let failure = self.runtime.adapters.python.check(scope, node).await.err()?;
-        Some(scope.secrets.mask(&failure.message).into_owned())
+        Some(scope.secrets.hide(&failure.message).into())
     }
 }
 

@@ -38,10 +38,7 @@ impl Service {
             let opening = Opening::new(Purpose::Check);
             let (scope, rest) =
                 open(runtime, Some(&path), &api::Caller::default(), &Variables::new(), opening)?.into_scope()?;
-            Ok(Outline {
-                description: scope.secrets.mask(&scope.workflow.description).into_owned(),
-                vars: rest.user_vars,
-            })
+            Ok(Outline { description: scope.secrets.hide(&scope.workflow.description).into(), vars: rest.user_vars })
         };
         self.runtime.blocking(outline).await
     }
@@ -231,9 +228,11 @@ fn task_of(runtime: &Runtime, state: &RunState, version: Version) -> Result<Valu
     let (name, said) = match (state.progress.status, question_for_caller(state)) {
         (RunStatus::Completed, _) => ("completed", None),
         (RunStatus::Cancelled, _) => ("canceled", None),
-        (RunStatus::Failed | RunStatus::OverBudget, _) => ("failed", failure().or(state.progress.reason.clone())),
+        (RunStatus::Failed | RunStatus::OverBudget, _) => {
+            ("failed", failure().or(state.progress.reason.as_deref().map(String::from)))
+        }
         (RunStatus::Waiting, Some(question)) => {
-            ("input-required", Some(state.questions[question].question.text.clone()))
+            ("input-required", Some(state.questions[question].question.text.to_string()))
         }
         (RunStatus::Running, _) => ("working", None),
         _ => ("working", Some("Waiting for a person on the agent's side.".to_owned())),
@@ -246,7 +245,7 @@ fn task_of(runtime: &Runtime, state: &RunState, version: Version) -> Result<Valu
     let mut artifacts = Vec::new();
     for node in state.terminal_nodes().filter(|_| name == "completed") {
         for artifact in node.outputs() {
-            let mut content = blobs.fetch(&artifact.output.content)?;
+            let mut content = blobs.shown(&artifact.output.content)?;
             if let Some(envelope) = BinaryEnvelope::of(&content) {
                 content = attach(&envelope, &blobs.get(&envelope.sha256)?);
             }

@@ -8,9 +8,9 @@ use super::runs::{load, still_interrupted};
 use super::start::{Extras, Parent};
 use super::{Service, lookup};
 use crate::engine::Fork;
-use crate::model::{Answer, Ending, NodeIndex, NodeState, Note, Override, RunId, RunState, RunStatus, Skip};
-use crate::project::{Secrets, Variables};
+use crate::model::{Answer, Ending, Json, NodeIndex, NodeState, Note, Override, RunId, RunState, RunStatus, Skip};
 use crate::runtime::{Brought, Prepared, Runtime};
+use crate::secrets::{SealedText, Secrets, Unopened, markers_in};
 
 /// How a new run starts from its parent, with nodes still by name.
 pub(super) struct Forking {
@@ -179,25 +179,30 @@ fn inherit(
         return Err(Error::conflict(format!("Run '{id}' is complete"))
             .with_hint(format!("`binex replay {id} --changed` runs what you have edited")));
     }
-    let mut snapshot = runtime.snapshot_of(&setup)?;
     let project = crate::project::Project { folder: setup.folder.clone(), root: info.project.clone() };
     let env = runtime.environments.assemble(&project, &start.env)?;
+    let given = std::mem::take(&mut start.vars);
+    let by_name = |unopened: &Unopened| match unopened.bare_name()?.split_once('.') {
+        Some(("user", name)) => given.get(name).cloned(),
+        _ => env.0.get(&unopened.label).cloned(),
+    };
+    let opened_secrets = Secrets::default();
+    let open = |text: &SealedText| opened_secrets.open_text(text, runtime.store.key(), &by_name).map_err(cannot_open);
+
+    let mut vars = given.clone();
+    for (name, text) in setup.vars.iter().filter(|(name, _)| !given.contains_key(*name)) {
+        vars.insert(name.clone(), open(text)?);
+    }
+    let is_file_there = info.workflow_path.as_ref().is_some_and(|path| path.is_file());
+    let uses_snapshot = start.path.is_empty() && info.workflow_path.is_some() && !is_file_there;
+    let mut snapshot = runtime.shown_snapshot(&setup)?;
+    let is_override_sealed = !markers_in(Json::of(&snapshot.overrides).raw()).is_empty();
+    if uses_snapshot || is_override_sealed {
+        snapshot = runtime.opened_snapshot(&setup, &opened_secrets, &by_name)?.map_err(cannot_open)?;
+    }
     // The node that is replayed starts from its file again; others keep what an earlier replay gave them.
     let mut overrides = std::mem::take(&mut snapshot.overrides);
     overrides.retain(|node, _| Some(node) != forking.from.as_ref());
-    let is_file_there = info.workflow_path.as_ref().is_some_and(|path| path.is_file());
-    let uses_snapshot = start.path.is_empty() && info.workflow_path.is_some() && !is_file_there;
-
-    let mut vars = setup.vars;
-    vars.extend(std::mem::take(&mut start.vars));
-    let given = vars.clone();
-    let stored = uses_snapshot.then_some([&mut snapshot.text].into_iter().chain(snapshot.prompts.values_mut()));
-    let overridden = overrides.values_mut().flat_map(|it| it.agent.iter_mut().chain(&mut it.system_prompt));
-    for text in vars.values_mut().chain(overridden).chain(stored.into_iter().flatten()) {
-        for name in setup.masked.keys().filter(|name| text.contains(&Secrets::marker(name))).collect::<Vec<_>>() {
-            *text = text.replace(&Secrets::marker(name), &secret_named(name, &given, &env.0)?);
-        }
-    }
     overrides.extend(new);
 
     start.vars = vars;
@@ -205,7 +210,9 @@ fn inherit(
     if start.path.is_empty() {
         start.path = info.workflow_path.as_ref().map(|path| path.to_string_lossy().into_owned()).unwrap_or_default();
     }
-    start.gateway = start.gateway.take().or(setup.options.gateway);
+    if start.gateway.is_none() {
+        start.gateway = setup.options.gateway.as_ref().map(open).transpose()?;
+    }
     start.no_fallback |= setup.options.no_fallback;
     // An approval that was given in advance was for the earlier run's content.
     let mut answers = setup.options.answers;
@@ -217,22 +224,19 @@ fn inherit(
         overrides,
         stored,
         inherited_answers: answers,
+        inherited_secrets: opened_secrets,
         parent: Some(Parent { state, forking, commits }),
         ..base
     })
 }
 
-fn secret_named(name: &str, vars: &Variables, env: &Variables) -> Result<String> {
-    let (value, remedy) = match name.split_once('.') {
-        Some(("user", var)) => {
-            (vars.get(var).filter(|value| **value != Secrets::marker(name)), format!("pass --var {var}=VALUE"))
-        }
-        Some(_) => (None, "pass --workflow FILE, with the key in it".to_owned()),
-        None => (env.get(name), format!("set {name}")),
+fn cannot_open(unopened: Unopened) -> Error {
+    let remedy = match unopened.label.split_once('.') {
+        Some(("user", name)) => format!("pass --var {name}=VALUE"),
+        Some(_) => "pass --workflow FILE, with the key in it".to_owned(),
+        None => "or pass the `--var` that holds it again".to_owned(),
     };
-    value.cloned().ok_or_else(|| {
-        Error::invalid(format!("the run used the secret `{name}`, which is never stored")).with_hint(remedy)
-    })
+    Error::invalid(unopened.to_string()).with_hint(remedy)
 }
 
 /// Ends the new run's nodes that are not to run, or says why it should not start.

@@ -28,7 +28,7 @@ impl Service {
         {
             let wanted = api::ValidateRequest {
                 path: path.to_string_lossy().into_owned(),
-                vars: setup.vars,
+                vars: setup.vars.iter().map(|(name, value)| (name.clone(), value.shown().into())).collect(),
                 ..Default::default()
             };
             let graph = self.get_workflow(wanted).await.unwrap_or_default().graph.unwrap_or_default();
@@ -46,7 +46,7 @@ impl Service {
 
 fn prompt_in_run(runtime: &Runtime, id: RunId, node: &str) -> Option<String> {
     let path = runtime.store.info(id).ok()?.workflow_path?;
-    let mut snapshot = runtime.snapshot_of(&runtime.store.setup(id).ok()?).ok()?;
+    let mut snapshot = runtime.shown_snapshot(&runtime.store.setup(id).ok()?).ok()?;
     let written = match snapshot.overrides.remove(node).and_then(|changes| changes.system_prompt) {
         Some(changed) => changed,
         None => system_prompt_of(runtime, &snapshot.text, &path, node)?,

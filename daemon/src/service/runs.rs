@@ -40,7 +40,7 @@ impl Service {
                     continue;
                 }
                 let (info, progress) = runtime.summary(id)?;
-                let is_named = request.workflow.as_ref().is_none_or(|name| *name == info.workflow_name);
+                let is_named = request.workflow.as_ref().is_none_or(|name| *name == *info.workflow_name);
                 let has_text =
                     |text: &String| info.name().contains(text) || info.workflow_name.to_lowercase().contains(text);
                 if is_named

@@ -13,6 +13,7 @@ use crate::model::{
 };
 use crate::project::{Project, Variables};
 use crate::runtime::{Draft, LiveRun, Prepared, Runtime};
+use crate::secrets::{SealedText, Secrets};
 use crate::workflow::{Agent, Purpose, WorkspaceSource};
 
 /// What a run may have beyond a plain request.
@@ -24,7 +25,9 @@ pub(super) struct Extras {
     pub(super) overrides: BTreeMap<String, Override>,
     /// The workflow as an earlier run kept it, for a file that is gone.
     pub(super) stored: Option<(Snapshot, Project)>,
-    pub(super) inherited_answers: BTreeMap<String, Answer>,
+    pub(super) inherited_answers: BTreeMap<String, Answer<SealedText>>,
+    /// Those in what it takes over from an earlier run, which its own variables may not show to be secrets.
+    pub(super) inherited_secrets: Secrets,
     /// The suite and the case.
     pub(super) eval: Option<(String, String)>,
     /// Whether every human node needs its answer in advance.
@@ -183,12 +186,18 @@ fn prepare(
     warnings.retain(|warning| !answering.iter().any(|name| warning.message == crate::workflow::unused_var(name)));
     let (mut parent, mut caller_of_run, mut callers, mut is_frozen) = (None, None, Vec::new(), lockfile.is_some());
     if let Some(inheritance) = extras.inheritance {
-        for (name, value) in inheritance.secrets.iter() {
-            scope.secrets.add(name, value);
-        }
+        scope.secrets.add_all(&inheritance.secrets);
         (parent, caller_of_run) = (Some(inheritance.parent), Some(inheritance.caller));
         (callers, is_frozen) = (inheritance.callers, inheritance.is_frozen);
     }
+    scope.secrets.add_all(&extras.inherited_secrets);
+    scope.external_gateway = external.as_deref().map(super::gateway::gateway_url).transpose()?;
+    if let Some(url) = &scope.external_gateway {
+        scope.secrets.add_shapes_in("--gateway", url);
+    }
+    let seal = |text: &String| scope.secrets.seal_text(text, runtime.store.key());
+    let mut sealed_answers = extras.inherited_answers;
+    sealed_answers.extend(answers::scripted(&scope.workflow, answers)?.into_iter().map(|(id, it)| (id, it.map(seal))));
     scope.options = RunOptions {
         stream,
         cache,
@@ -201,11 +210,11 @@ fn prepare(
         workspace_source: workspace_source(&scope, &caller.cwd)?,
         workspace_from: None,
         no_fallback: no_fallback || scope.env.setting("BINEX_NO_FALLBACK").is_some(),
-        answers: extras.inherited_answers.into_iter().chain(answers::scripted(&scope.workflow, answers)?).collect(),
+        answers: sealed_answers,
         started_by: extras
             .started_by
             .unwrap_or_else(|| answers::answerer(&scope.env.0, client.as_deref().unwrap_or("script"))),
-        gateway: external.as_deref().map(super::gateway::gateway_url).transpose()?,
+        gateway: scope.external_gateway.as_ref().map(seal),
         a2a_context: extras.a2a_context,
         recordings: extras.recordings,
         request: extras.request,

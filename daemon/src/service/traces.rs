@@ -10,8 +10,8 @@ use super::runs::load;
 use super::workflows::project_around;
 use crate::model::{Json, Payload, RunId, RunInfo, RunSetup, RunState, Snapshot, short_hash};
 use crate::otel::{self, Span, import};
-use crate::project::Secrets;
 use crate::runtime::Runtime;
+use crate::secrets::Secrets;
 use crate::store::Commit;
 
 impl Service {
@@ -60,11 +60,11 @@ impl Service {
                 let id = self.runtime.free_id(own.unwrap_or_else(RunId::random))?;
                 let (project, env) = (project_around(&caller.cwd), caller.env.clone());
                 let convert = move |runtime: &Runtime| {
-                    let secrets = Secrets::of(&runtime.environments.assemble(&project, &env)?, |_| false);
-                    let keep = |json: Json| runtime.store.blobs().keep(secrets.mask_json(&json));
+                    let secrets = Secrets::of(&runtime.environments.assemble(&project, &env)?.0, |_| false);
+                    let keep = |json: Json| runtime.store.blobs().keep(secrets.seal(&json, runtime.store.key()));
                     let imported =
                         import::to_events(id, spans, is_partial, &*runtime.config.current()?, keep, |text| {
-                            secrets.mask(text).into_owned()
+                            secrets.hide(text)
                         })?;
                     Ok::<_, Error>((imported, project))
                 };
@@ -74,7 +74,10 @@ impl Service {
                 let source = Some(if is_partial { "otel-collector-partial" } else { "otel-import" }.to_owned());
                 let started_at = imported.events.first().map(|event| event.0).unwrap_or_default();
                 let info = RunInfo { source, ..RunInfo::new(id, imported.name, project.root, started_at) };
-                let setup = RunSetup::new(Payload::Inline(Json::of(&Snapshot::default())), project.folder);
+                let setup = RunSetup::new(
+                    Payload::Inline(Secrets::default().seal(&Json::of(&Snapshot::default()), store.key())),
+                    project.folder,
+                );
                 store
                     .commit(Commit {
                         info: &info,
@@ -93,7 +96,7 @@ impl Service {
         let (info, state) = (store.info(id)?, self.runtime.blocking(move |runtime| load(runtime, id)).await?);
         Ok(api::ImportedRun {
             run_id: info.name(),
-            workflow_name: info.workflow_name,
+            workflow_name: info.workflow_name.into(),
             node_count: state.progress.total,
             warning_count: warnings.len() as u32,
             warnings,

@@ -171,9 +171,10 @@ impl Sweep<'_> {
                 .map(|file| file.len())
                 .sum::<u64>();
             if !self.dry_run {
-                let removal = std::fs::remove_dir_all(entry.path());
-                removal
-                    .map_err(|cause| Error::conflict(format!("cannot remove {}: {cause}", entry.path().display())))?;
+                crate::project::remove_all(&entry.path());
+                if entry.path().exists() {
+                    return Err(Error::conflict(format!("cannot remove {}", entry.path().display())));
+                }
             }
         }
         Ok(cleaned)

@@ -26,7 +26,7 @@ pub(super) fn run(info: &RunInfo, progress: &Progress) -> api::Run {
         eval_case_id: info.eval.as_ref().map(|(_, case)| case.clone()),
         source: info.source.clone(),
         parent_run_id: info.parent.map(|run| run.to_string()),
-        workflow_name: info.workflow_name.clone(),
+        workflow_name: info.workflow_name.to_string(),
         workflow_path: info.workflow_path.as_ref().map(|path| path.to_string_lossy().into_owned()),
         status: api::RunStatus::from(progress.status).into(),
         started_at: Some(info.started_at.into()),
@@ -44,7 +44,7 @@ pub(super) fn run(info: &RunInfo, progress: &Progress) -> api::Run {
         git_dirty: info.git.as_ref().is_some_and(|git| git.dirty),
         budget: info.budget,
         remaining_budget: info.budget.map(|budget| rounded(budget - progress.spend.known)),
-        reason: progress.reason.clone(),
+        reason: progress.reason.as_deref().map(String::from),
         project: info.project.to_string_lossy().into_owned(),
         ..api::Run::default()
     }
@@ -64,7 +64,7 @@ pub(super) fn node_summary(state: &RunState, index: NodeIndex) -> api::NodeSumma
     };
     api::NodeSummary {
         node_id: node.plan.id.clone(),
-        agent_id: node.plan.agent.clone(),
+        agent_id: node.plan.agent.to_string(),
         status: crate::analysis::node_status(state, node).into(),
         reused: node.reused_from.is_some(),
         iteration: node.pass + 1,
@@ -76,7 +76,7 @@ pub(super) fn node_summary(state: &RunState, index: NodeIndex) -> api::NodeSumma
         latency_ms: node.latency().as_millis() as u64,
         cost: Some(node.spend.known).filter(|&known| known > 0.0),
         unpriced_calls: node.spend.unpriced_calls,
-        error: node.failure().map(|failure| failure.message.clone()),
+        error: node.failure().map(|failure| failure.message.to_string()),
         reason,
     }
 }
@@ -84,6 +84,7 @@ pub(super) fn node_summary(state: &RunState, index: NodeIndex) -> api::NodeSumma
 pub(super) fn answered(state: &RunState, question: usize) -> Option<api::Answered> {
     let asked = &state.questions[question];
     let (at, answer, by) = asked.answer.as_ref()?;
+    let answer = answer.shown();
     Some(api::Answered {
         run_id: state.id.to_string(),
         node: state.nodes[asked.node].plan.id.clone(),
@@ -114,7 +115,7 @@ pub(super) fn span(attempt: &Attempt) -> api::Span {
 fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
     let api::Span { status, started_at, ended_at } = span(attempt);
     let log = attempt.notes.iter().filter_map(|note| match note {
-        Note::Log(line) | Note::Notice(line) => Some(line.clone()),
+        Note::Log(line) | Note::Notice(line) => Some(line.to_string()),
         _ => None,
     });
     api::Attempt {
@@ -124,15 +125,17 @@ fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
         started_at,
         ended_at,
         latency_ms: attempt.latency().as_millis() as u64,
-        error: attempt.failure().map(|failure| failure.message.clone()),
+        error: attempt.failure().map(|failure| failure.message.to_string()),
         log: log.collect(),
         tries: attempt
             .notes
             .iter()
             .filter_map(|note| match note {
-                Note::Tried(Try { agent, endpoint, error, .. }) => {
-                    Some(api::Try { agent: agent.clone(), endpoint: endpoint.clone(), error: error.clone() })
-                }
+                Note::Tried(Try { agent, endpoint, error, .. }) => Some(api::Try {
+                    agent: agent.to_string(),
+                    endpoint: endpoint.to_string(),
+                    error: error.as_deref().map(String::from),
+                }),
                 _ => None,
             })
             .collect(),
@@ -168,7 +171,7 @@ impl<'a> Views<'a> {
     }
 
     fn content(&self, payload: &Payload) -> Result<api::Json> {
-        Ok((&self.store.blobs().fetch(payload)?).into())
+        Ok((&self.store.blobs().shown(payload)?).into())
     }
 
     pub(super) fn run(&self) -> Result<api::Run> {
@@ -193,7 +196,7 @@ impl<'a> Views<'a> {
             id: self.state.question_id(number),
             node: self.state.nodes[asked.node].plan.id.clone(),
             kind: kind.into(),
-            text: asked.question.text.clone(),
+            text: asked.question.text.to_string(),
             context: context.collect::<Result<_>>()?,
         })
     }
@@ -203,7 +206,7 @@ impl<'a> Views<'a> {
         let mut report = api::RunReport {
             run: Some(self.run()?),
             nodes: (0..self.state.nodes.len()).map(|node| node_summary(self.state, node)).collect(),
-            warnings: self.state.warnings.clone(),
+            warnings: self.state.warnings.iter().map(ToString::to_string).collect(),
             ..api::RunReport::default()
         };
         if self.info.forked_from.is_some() || self.info.resumed_from.is_some() {
@@ -299,11 +302,11 @@ impl<'a> Views<'a> {
                 Note::CachedFrom(run) => record.cached_from = Some(run.to_string()),
                 Note::Prompt(messages) => record.messages = Some(self.content(messages)?),
                 Note::Model { requested, actual } => {
-                    record.requested_model = Some(requested.clone());
-                    record.actual_model = Some(actual.clone());
+                    record.requested_model = Some(requested.to_string());
+                    record.actual_model = Some(actual.to_string());
                 }
-                Note::Tried(Try { agent, error: None, .. }) => record.routed_to = Some(agent.clone()),
-                Note::Trace(event) => record.trace_events.push(event.into()),
+                Note::Tried(Try { agent, error: None, .. }) => record.routed_to = Some(agent.to_string()),
+                Note::Trace(event) => record.trace_events.push((&event.shown()).into()),
                 _ => {}
             }
         }
@@ -338,7 +341,7 @@ impl<'a> Views<'a> {
                 produced_by: node.plan.id.clone(),
                 derived_from: node.inputs_of(artifact.id).iter().map(ToString::to_string).collect(),
             }),
-            metadata: output.metadata.as_ref().map(Into::into),
+            metadata: output.metadata.as_ref().map(|sealed| (&sealed.shown()).into()),
             created_at: node.ended_at.map(Into::into),
         })
     }

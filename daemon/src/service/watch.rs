@@ -141,11 +141,11 @@ impl Reader {
                 let question = self.state.nodes[node].question;
                 question.and_then(|question| views::answered(&self.state, question)).map(Kind::Answered)
             }
-            Change::Noted { node, note: Note::Notice(text) } => notice(&self.state.nodes[node].plan.id, text),
+            Change::Noted { node, note: Note::Notice(text) } => notice(&self.state.nodes[node].plan.id, text.into()),
             Change::Noted { note: Note::Display { title, text }, .. } => {
                 Some(Kind::Display(Views::of(runtime, &self.info, &self.state).display(&title, &text)?))
             }
-            Change::Warned(text) => notice("", text),
+            Change::Warned(text) => notice("", text.into()),
             _ => None,
         };
         Ok(kind.map(|kind| self.event(kind)))

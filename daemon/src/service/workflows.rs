@@ -13,8 +13,9 @@ use crate::config::Config;
 use crate::document::{self, Format};
 use crate::gateway::GatewayFile;
 use crate::model::{Override, Snapshot};
-use crate::project::{Environment, Project, Secrets, Variables, has_secret_name};
+use crate::project::{Environment, Project, Variables};
 use crate::runtime::Runtime;
+use crate::secrets::has_secret_name;
 use crate::workflow::{self, Bindings, Loaded, Origin, Purpose};
 
 const HELLO: &str = "name: hello-world
@@ -112,7 +113,7 @@ pub(super) fn open(
         _ => (of_text(HELLO.to_owned()), project_around(&caller.cwd)),
     };
     (snapshot.overrides, snapshot.gateway) = (opening.overrides, None);
-    let mut env = runtime.environments.assemble(&project, &caller.env)?;
+    let (mut env, dotenv_warnings) = runtime.environments.assemble_with_warnings(&project, &caller.env)?;
     if opening.is_offline {
         stand_in_for_secrets(&snapshot.text, &mut env);
     }
@@ -136,15 +137,17 @@ pub(super) fn open(
     };
     let mut loaded = workflow::load(snapshot, origin, bindings, opening.purpose, config.limits);
     loaded.diagnostics.extend(gateway.iter().flat_map(|file| file.warnings.clone()));
+    loaded.diagnostics.extend(dotenv_warnings);
     Ok(Opened { loaded, path, project, env, config, gateway })
 }
 
-/// Gives each secret that is referred to and unset the form that it has when masked.
+/// Gives each secret that is referred to and unset its marker as a value, with which fingerprints match the baseline's.
+/// A node that would really be given it fails.
 fn stand_in_for_secrets(text: &str, env: &mut Environment) {
     for line in text.lines() {
         let names = line.split("${env.").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
         for name in names.filter(|name| has_secret_name(name) || line.contains("api_key")) {
-            env.0.entry(name.to_owned()).or_insert_with(|| Secrets::marker(name));
+            env.0.entry(name.to_owned()).or_insert_with(|| crate::secrets::marker(name));
         }
     }
 }
@@ -197,7 +200,7 @@ impl Service {
     pub(crate) async fn get_workflow(&self, request: api::ValidateRequest) -> Result<api::WorkflowFile> {
         let opened = self.open_to_check(request).await?;
         let Loaded { workflow, snapshot, secrets, user_vars, .. } = &opened.loaded;
-        let (mask, mut graph) = (|text| secrets.mask(text).into_owned(), api::Graph::default());
+        let (mask, mut graph) = (|text| String::from(secrets.hide(text)), api::Graph::default());
         let nodes = workflow.as_ref().map_or(&[][..], |workflow| &workflow.nodes);
         for (index, node) in nodes.iter().enumerate() {
             let splitter = nodes[index.saturating_sub(1)..=index].iter().find(|node| node.fan_out.is_some());
@@ -249,16 +252,18 @@ impl Service {
             api::Validation { errors, warnings, diagnostics: loaded.diagnostics, ..Default::default() };
         let Some(workflow) = loaded.workflow else { return Ok(validation) };
 
-        let agents: BTreeSet<_> = workflow.nodes.iter().map(|node| loaded.secrets.mask(&node.uri)).collect();
+        let agents: BTreeSet<_> =
+            workflow.nodes.iter().map(|node| String::from(loaded.secrets.hide(&node.uri))).collect();
         validation.valid = true;
-        validation.name = loaded.secrets.mask(&workflow.name).into_owned();
-        validation.agents = agents.into_iter().filter(|uri| !uri.is_empty()).map(String::from).collect();
+        validation.name = loaded.secrets.hide(&workflow.name).into();
+        validation.agents = agents.into_iter().filter(|uri| !uri.is_empty()).collect();
         validation.node_count = workflow.nodes.len() as u32;
         validation.edge_count = workflow.nodes.iter().map(|node| node.after.len() as u32).sum();
         let mut scope = Scope::new(workflow, project, env, loaded.secrets, config);
         let prompts = loaded.snapshot.prompts.keys().map(|path| scope.project.folder.join(path));
         let modules: BTreeSet<_> = scope.workflow.nodes.iter().flat_map(|node| node.python_paths()).collect();
-        let modules = modules.into_iter().filter_map(|path| scope.python_site().ok()?.module_file(path));
+        let modules =
+            modules.into_iter().filter_map(|path| Some(scope.python_site().ok()?.module_files(path))).flatten();
         let sources: BTreeSet<_> = prompts.chain(modules).chain(scope.workflow.children.clone()).collect();
         validation.sources = sources.iter().map(|path| path.to_string_lossy().into_owned()).collect();
         if probe {

@@ -1,4 +1,5 @@
-//! A home as one tar file: its records, blobs, workspaces and `config.yaml`, but neither `.env` nor the token.
+//! A home as one tar file: its records, blobs, workspaces and `config.yaml`, but not `.env`, the token or the key
+//! for sealed secrets.
 
 use std::fs::File;
 use std::io::{BufWriter, Read, Write};
@@ -6,7 +7,12 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::{FORMAT, Generation, Result, Store, StoreError, check_format, require_format, sync_folder, write_durably};
+use super::keys::Part;
+use super::{
+    Blobs, FORMAT, Generation, LogPosition, Result, Store, StoreError, lines_of, migration, put_in_pieces, sync_folder,
+    write_durably,
+};
+use crate::model::{Event, Progress, RunId, RunInfo, RunState};
 
 /// The last entry. It holds the format, and a hash of all before it.
 const SEAL: &str = "binex-backup";
@@ -44,21 +50,57 @@ impl Store {
     }
 }
 
-/// Puts a backup in place of the home's store, which no daemon may have open. Returns where the old one was saved.
-pub(crate) fn restore(home: &Path, backup: &Path) -> Result<Option<PathBuf>> {
+/// What a restore has done.
+pub(crate) struct Restored {
+    /// Where the store that it replaced was saved.
+    pub(crate) replaced: Option<PathBuf>,
+    /// The runs that were unfinished in the backup.
+    pub(crate) interrupted: Vec<RunId>,
+}
+
+/// Gives the events that interrupt a run, and its progress after them.
+type Interrupt<'a> = &'a dyn Fn(RunState) -> (Vec<Event>, Progress);
+
+/// Puts a backup in place of the home's store, which no daemon may have open.
+pub(crate) fn restore(home: &Path, backup: &Path, interrupt: Interrupt) -> Result<Restored> {
     let (unpacked, store) = (home.join("restoring"), home.join("store"));
     let _ = std::fs::remove_dir_all(&unpacked);
     let outcome = unpack(backup, &unpacked).and_then(|()| {
         std::fs::create_dir_all(&store)?;
-        check_format(&store.join("format"))?;
-        let saved = save_old_store(home)?;
+        migration::declared_format(&store)?;
+        let replaced = save_old_store(home)?;
         move_in(&unpacked, home)?;
         let folder = Generation::new_folder(&store);
         std::fs::rename(unpacked.join("records"), &folder)?;
-        Generation::open(folder)?.made_current().map(|_| saved)
+        let records = Generation::open(folder)?;
+        let records = migration::migrated(&records, &Blobs::open(home.join("blobs"))?)?.unwrap_or(records);
+        let interrupted = interrupt_unfinished(&records, interrupt)?;
+        migration::declare_format(&store)?;
+        records.made_current()?;
+        Ok(Restored { replaced, interrupted })
     });
     let _ = std::fs::remove_dir_all(&unpacked);
     outcome
+}
+
+/// A run may have gone on after the backup was made, and would repeat that work if it carried on by itself.
+fn interrupt_unfinished(records: &Generation, interrupt: Interrupt) -> Result<Vec<RunId>> {
+    let (mut interrupted, mut batch) = (Vec::new(), Vec::new());
+    for run in records.unfinished_runs()? {
+        // Recovery cannot read it either, and leaves it alone.
+        let Ok((state, end)) = records.state(run, LogPosition::MAX) else { continue };
+        let (events, progress) = interrupt(state);
+        put_in_pieces(&mut batch, run, Part::Log, end, &lines_of(&events)?);
+        put_in_pieces(&mut batch, run, Part::Progress, 0, &serde_json::to_vec(&progress)?);
+        // A nested run goes on with the run above it.
+        if records.record::<RunInfo>(run, Part::Info).is_ok_and(|info| info.parent.is_none()) {
+            interrupted.push(run);
+        }
+    }
+    for (key, value) in batch {
+        records.db.insert(key, value.unwrap_or_default())?;
+    }
+    Ok(interrupted)
 }
 
 fn unpack(backup: &Path, to: &Path) -> Result<()> {
@@ -72,7 +114,7 @@ fn unpack(backup: &Path, to: &Path) -> Result<()> {
     };
     let (length, seal) = find_seal().map_err(|cause| unusable(&cause))?;
     let (format, hash) = seal.trim().split_once(' ').unwrap_or((&seal, ""));
-    require_format(format)?;
+    migration::parse_format(format)?;
     if hash != hash_of(backup, length)? {
         return Err(unusable(&"it is damaged"));
     }
@@ -89,10 +131,11 @@ fn save_old_store(home: &Path) -> Result<Option<PathBuf>> {
     let Ok(old) = Store::open(home) else {
         std::fs::rename(home.join("store"), &name)?;
         std::fs::create_dir(home.join("store"))?;
-        return check_format(&home.join("store/format")).map(|()| Some(name));
+        return Ok(Some(name));
     };
     let path = name.with_added_extension("tar");
-    if old.generation().db.is_empty() { Ok(None) } else { old.back_up(&path).map(|_| Some(path)) }
+    let is_empty = old.generation().db.iter().keys().all(|key| key.is_ok_and(|key| key == super::keys::FORMAT));
+    if is_empty { Ok(None) } else { old.back_up(&path).map(|_| Some(path)) }
 }
 
 /// Adds to the home all but the records. None of it changes what the old records mean.

@@ -2,16 +2,26 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{File, Metadata};
+use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::SystemTime;
 
 use super::{Result, StoreError, sync_folder, write_durably};
 use crate::model::{Json, Payload, sha256_hex};
+use crate::secrets::{Sealed, SealedFile};
 
 /// Content up to this size stays in the run's log, which saves two syncs.
 const MAX_INLINE: usize = 8 << 10;
 const MAX_REMEMBERED: usize = 4096;
+
+/// How the blob of a binary artifact that holds a secret starts. Its name is the hash of the bytes that it stands for.
+const SEALED_FILE: &[u8] = b"binex sealed file\n";
+
+pub(crate) enum StoredFile {
+    Plain(Vec<u8>),
+    Sealed(SealedFile),
+}
 
 pub(crate) struct Blobs {
     folder: PathBuf,
@@ -26,29 +36,47 @@ impl Blobs {
     }
 
     /// Whether `keep` returns at once, without touching the disk.
-    pub(crate) fn is_small(json: &Json) -> bool {
-        json.raw().len() <= MAX_INLINE
+    pub(crate) fn is_small(raw: &str) -> bool {
+        raw.len() <= MAX_INLINE
     }
 
     /// Returns once the content is safe to name in a commit.
-    pub(crate) fn keep(&self, json: Json) -> Result<Payload> {
-        if Self::is_small(&json) {
+    pub(crate) fn keep(&self, json: Sealed) -> Result<Payload> {
+        if Self::is_small(json.raw()) {
             return Ok(Payload::Inline(json));
         }
         Ok(Payload::Blob { sha256: self.put(json.raw().as_bytes())?, size: json.raw().len() as u64 })
     }
 
-    pub(crate) fn fetch(&self, payload: &Payload) -> Result<Json> {
+    pub(crate) fn fetch(&self, payload: &Payload) -> Result<Sealed> {
         match payload {
             Payload::Inline(json) => Ok(json.clone()),
-            Payload::Blob { sha256, .. } => Ok(Json::parse(String::from_utf8(self.get(sha256)?)?)?),
+            Payload::Blob { sha256, .. } => Ok(Sealed::from_stored(String::from_utf8(self.get(sha256)?)?)?),
         }
     }
 
-    /// Makes durable the bytes that a worker has put in the folder.
-    pub(crate) fn adopt(&self, sha256: &str) -> Result<()> {
+    /// Content as people see it.
+    pub(crate) fn shown(&self, payload: &Payload) -> Result<Json> {
+        Ok(self.fetch(payload)?.shown())
+    }
+
+    /// Stores a binary artifact's bytes under their hash, sealed if `seal` finds a secret in them.
+    pub(crate) fn put_file(&self, bytes: &[u8], seal: impl FnOnce(&[u8]) -> Option<SealedFile>) -> Result<String> {
+        let Some(sealed) = seal(bytes) else { return self.put(bytes) };
+        let sha256 = sha256_hex(bytes);
+        crate::lock(&self.durable).remove(&sha256);
+        write_durably(&self.path_of(&sha256), &[SEALED_FILE, &serde_json::to_vec(&sealed)?].concat())?;
+        Ok(sha256)
+    }
+
+    /// Makes durable the bytes that a worker has put in the folder, or seals them in their place.
+    pub(crate) fn adopt(&self, sha256: &str, seal: impl FnOnce(&[u8]) -> Option<SealedFile>) -> Result<()> {
         self.touch(sha256);
-        self.get(sha256)?;
+        if let StoredFile::Plain(bytes) = self.file(sha256)?
+            && let Some(sealed) = seal(&bytes)
+        {
+            return self.put_file(&bytes, |_| Some(sealed)).map(drop);
+        }
         File::open(self.path_of(sha256))?.sync_all()?;
         Ok(sync_folder(&self.folder)?)
     }
@@ -110,10 +138,27 @@ impl Blobs {
         Ok(())
     }
 
+    /// A blob's bytes, with a marker in place of each secret.
     pub(crate) fn get(&self, sha256: &str) -> Result<Vec<u8>> {
+        Ok(match self.file(sha256)? {
+            StoredFile::Plain(bytes) => bytes,
+            StoredFile::Sealed(sealed) => sealed.shown(),
+        })
+    }
+
+    pub(crate) fn is_sealed(&self, sha256: &str) -> bool {
+        let mut start = [0; SEALED_FILE.len()];
+        File::open(self.path_of(sha256)).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+            && start == SEALED_FILE
+    }
+
+    pub(crate) fn file(&self, sha256: &str) -> Result<StoredFile> {
         let path = self.path_of(sha256);
         let problem = match std::fs::read(&path) {
-            Ok(bytes) if sha256_hex(&bytes) == sha256 => return Ok(bytes),
+            Ok(bytes) if sha256_hex(&bytes) == sha256 => return Ok(StoredFile::Plain(bytes)),
+            Ok(bytes) if let Some(Ok(sealed)) = bytes.strip_prefix(SEALED_FILE).map(serde_json::from_slice) => {
+                return Ok(StoredFile::Sealed(sealed));
+            }
             Ok(_) => "is damaged".to_owned(),
             Err(cause) => format!("cannot be read ({cause})"),
         };

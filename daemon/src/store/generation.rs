@@ -4,10 +4,12 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use serde::de::DeserializeOwned;
 use walkdir::WalkDir;
 
-use super::{Result, sync_folder, write_durably};
-use crate::model::random_hex;
+use super::keys::{self, Part};
+use super::{LogPosition, Result, sync_folder, write_durably};
+use crate::model::{Event, RunId, RunState, random_hex};
 
 const PREFIX: &str = "data";
 /// The file that names the generation in use. Replacing it is the one step of a switch.
@@ -65,10 +67,53 @@ impl Generation {
         Ok(Self { db, file: File::open(folder.join("db"))?, folder, is_current: is_first.into() })
     }
 
+    pub(super) fn record<T: DeserializeOwned>(&self, run: RunId, part: Part) -> Result<T> {
+        // A record that was rewritten shorter is followed by pieces of the old one.
+        let (bytes, _) = self.pieces(run, part, 0, u32::MAX)?;
+        T::deserialize(&mut serde_json::Deserializer::from_slice(&bytes)).map_err(|cause| super::damaged(run, &cause))
+    }
+
+    pub(super) fn events(&self, run: RunId, from: LogPosition, to: LogPosition) -> Result<(Vec<Event>, LogPosition)> {
+        let (lines, pieces) = self.pieces(run, Part::Log, from, to)?;
+        let events = serde_json::Deserializer::from_slice(&lines).into_iter().collect::<serde_json::Result<_>>();
+        Ok((events.map_err(|cause| super::damaged(run, &cause))?, from + pieces))
+    }
+
+    pub(super) fn state(&self, run: RunId, to: LogPosition) -> Result<(RunState, LogPosition)> {
+        let (events, end) = self.events(run, 0, to)?;
+        let mut state = RunState::new(run);
+        for event in events {
+            state.apply(event);
+        }
+        Ok((state, end))
+    }
+
+    pub(super) fn unfinished_runs(&self) -> Result<Vec<RunId>> {
+        self.db.scan_prefix(keys::LIVE).keys().map(|key| Ok(keys::trailing_run(&key?))).collect()
+    }
+
+    /// The bytes of some of a record's pieces, and how many those are.
+    pub(super) fn pieces(&self, run: RunId, part: Part, from: u32, to: u32) -> Result<(Vec<u8>, u32)> {
+        let (mut bytes, mut count) = (Vec::new(), 0);
+        for piece in self.db.range(keys::piece(run, part, from)..keys::piece(run, part, to)).values() {
+            bytes.extend_from_slice(&piece?);
+            count += 1;
+        }
+        Ok((bytes, count))
+    }
+
+    /// A new generation with no records, in which the same values have the same fingerprints.
+    pub(super) fn empty_successor(&self) -> Result<Self> {
+        let next = Self::open(Self::new_folder(&self.folder.with_file_name("")))?;
+        if self.folder.join("key").exists() {
+            std::fs::copy(self.folder.join("key"), next.folder.join("key"))?;
+        }
+        Ok(next)
+    }
+
     /// Nothing may write meanwhile.
     pub(super) fn copy(&self, keep: impl Fn(&[u8], &[u8]) -> bool) -> Result<Self> {
-        let copy = Self::open(Self::new_folder(&self.folder.with_file_name("")))?;
-        std::fs::copy(self.folder.join("key"), copy.folder.join("key"))?;
+        let copy = self.empty_successor()?;
         for entry in self.db.iter() {
             let (key, value) = entry?;
             if keep(&key, &value) {

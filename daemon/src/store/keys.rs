@@ -7,6 +7,7 @@
 //! n <name>                          small values by name
 //! s <shelf> <hash of a name>        small values that can be listed
 //! l <run>                           the runs that have not ended
+//! f                                 the format of these records, from format 2 on
 //! ```
 
 use std::os::unix::ffi::OsStrExt;
@@ -14,10 +15,11 @@ use std::path::Path;
 
 use crate::model::RunId;
 
+pub(super) const FORMAT: &[u8] = b"f";
 pub(super) const LIVE: &[u8] = b"l";
 pub(super) const PROJECTS: &[u8] = b"p";
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub(super) enum Part {
     Info = 0,
@@ -25,10 +27,20 @@ pub(super) enum Part {
     Setup = 2,
     /// Events, one on each line. A line may span pieces, but not commits.
     Log = 3,
+    /// Only a run that has not ended has it.
+    Environment = 4,
 }
 
 pub(super) fn piece(run: RunId, part: Part, number: u32) -> Vec<u8> {
     [b"r", &run.to_bytes()[..], &[part as u8], &number.to_be_bytes()].concat()
+}
+
+/// `None` for a key that is not a piece of a run's records.
+pub(super) fn part_of(key: &[u8]) -> Option<Part> {
+    let number = *key.strip_prefix(b"r")?.get(6)?;
+    [Part::Info, Part::Progress, Part::Setup, Part::Log, Part::Environment]
+        .into_iter()
+        .find(|&part| part as u8 == number)
 }
 
 pub(super) fn run_of_piece(key: &[u8]) -> RunId {

@@ -2,8 +2,11 @@
 
 mod backup;
 mod blobs;
+#[cfg(test)]
+mod fuse;
 mod generation;
 mod keys;
+mod migration;
 mod pruning;
 mod shelves;
 #[cfg(test)]
@@ -11,7 +14,6 @@ mod tests;
 mod writer;
 
 use std::fmt;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -19,8 +21,8 @@ use std::sync::{Arc, Mutex};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-pub(crate) use backup::restore;
-pub(crate) use blobs::Blobs;
+pub(crate) use backup::{Restored, restore};
+pub(crate) use blobs::{Blobs, StoredFile};
 use generation::Generation;
 use keys::Part;
 pub(crate) use shelves::{Shelf, Shelved};
@@ -28,8 +30,11 @@ use writer::{Batch, Writer};
 
 use crate::files::{read_or_create_secret, sync_folder, write_durably};
 use crate::model::{Change, Event, Progress, RunId, RunInfo, RunSetup, RunState};
+use crate::secrets::SealKey;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
+/// The file in the home that holds the key for sealed secrets.
+const SEAL_KEY: &str = "secret.key";
 /// sled writes larger pages to files that it never syncs, so no value may be longer than this.
 const MAX_VALUE: usize = 4096;
 
@@ -45,8 +50,11 @@ pub(crate) struct Store {
     writer: Writer,
     blobs: Blobs,
     hash_key: [u8; 32],
+    seal_key: SealKey,
     /// The list position of the newest run. It only grows, even if the clock goes back.
     newest: AtomicI64,
+    #[cfg(test)]
+    pub(crate) fuse: fuse::Fuse,
 }
 
 /// How much of a run's log there is, in pieces.
@@ -69,16 +77,28 @@ impl Store {
     pub(crate) fn open(home: &Path) -> Result<Self> {
         let folder = home.join("store");
         std::fs::create_dir_all(&folder)?;
-        check_format(&folder.join("format"))?;
-        let generation = Generation::current(&folder)?;
-        let hash_key = blake3::hash(read_or_create_secret(&generation.folder.join("key"))?.as_bytes()).into();
+        // This comes before sled opens anything, so that a store from a newer Binex stays untouched.
+        let declared = migration::declared_format(&folder)?;
         let blobs = Blobs::open(home.join("blobs"))?;
+        let generation = migration::bring_up_to_date(&folder, declared, &blobs)?;
+        let seal_key = SealKey::derived_from(&read_or_create_secret(&home.join(SEAL_KEY))?);
+        let hash_key = blake3::hash(read_or_create_secret(&generation.folder.join("key"))?.as_bytes()).into();
         [&generation.folder, &folder, home].into_iter().try_for_each(sync_folder)?;
         let newest = generation.db.scan_prefix(keys::list(None)).keys().next_back().transpose()?;
         let newest = AtomicI64::new(newest.map_or(0, |key| keys::list_position(&key)));
         let generation = Arc::new(Mutex::new(Arc::new(generation)));
         let writer = Writer::start(generation.clone())?;
-        Ok(Self { home: home.to_owned(), generation, writer, blobs, hash_key, newest })
+        Ok(Self {
+            home: home.to_owned(),
+            generation,
+            writer,
+            blobs,
+            hash_key,
+            seal_key,
+            newest,
+            #[cfg(test)]
+            fuse: fuse::Fuse::default(),
+        })
     }
 
     fn generation(&self) -> Arc<Generation> {
@@ -87,6 +107,10 @@ impl Store {
 
     pub(crate) fn blobs(&self) -> &Blobs {
         &self.blobs
+    }
+
+    pub(crate) fn key(&self) -> &SealKey {
+        &self.seal_key
     }
 
     /// Recognises a value again without revealing it.
@@ -105,6 +129,14 @@ impl Store {
         let (run, mut batch) = (info.id, Batch::from_iter(shelved.map(|shelved| shelved.0)));
         if let Some(setup) = setup {
             put_in_pieces(&mut batch, run, Part::Setup, 0, &serde_json::to_vec(setup)?);
+        }
+        if progress.status.is_final() {
+            let pieces = keys::piece(run, Part::Environment, 0)..keys::piece(run, Part::Environment, u32::MAX);
+            for key in self.generation().db.range(pieces).keys() {
+                batch.push((key?.to_vec(), None));
+            }
+        } else if let Some(environment) = setup.and_then(|setup| setup.environment.as_ref()) {
+            put_in_pieces(&mut batch, run, Part::Environment, 0, &serde_json::to_vec(environment)?);
         }
         if at == 0 {
             put_in_pieces(&mut batch, run, Part::Info, 0, &serde_json::to_vec(info)?);
@@ -129,13 +161,11 @@ impl Store {
             let is_live = !progress.status.is_final() && !info.is_from_python_binex();
             batch.push((keys::live(run), is_live.then(Vec::new)));
         }
-        let mut lines = Vec::new();
-        for event in events {
-            serde_json::to_writer(&mut lines, event)?;
-            lines.push(b'\n');
-        }
-        let end = put_in_pieces(&mut batch, run, Part::Log, at, &lines);
-        self.writer.write(batch).await.map(|()| end)
+        let end = put_in_pieces(&mut batch, run, Part::Log, at, &lines_of(events)?);
+        let written = async { self.writer.write(batch).await };
+        #[cfg(test)]
+        let written = self.fuse.guard(written);
+        written.await.map(|()| end)
     }
 
     /// Keeps a small value, such as an id, under a name.
@@ -154,30 +184,30 @@ impl Store {
     }
 
     pub(crate) fn info(&self, run: RunId) -> Result<RunInfo> {
-        self.record(run, Part::Info)
+        self.generation().record(run, Part::Info)
     }
 
     pub(crate) fn setup(&self, run: RunId) -> Result<RunSetup> {
-        self.record(run, Part::Setup)
+        self.generation().record(run, Part::Setup)
+    }
+
+    /// `RunSetup::environment`, which a run that has ended or was started in format 1 lacks.
+    pub(crate) fn environment(&self, run: RunId) -> Option<String> {
+        self.generation().record(run, Part::Environment).ok()
     }
 
     /// As of the run's last change of status.
     pub(crate) fn progress(&self, run: RunId) -> Result<Progress> {
-        self.record(run, Part::Progress)
+        self.generation().record(run, Part::Progress)
     }
 
     /// The events between two ends of commits, and the position after them.
     pub(crate) fn events(&self, run: RunId, from: LogPosition, to: LogPosition) -> Result<(Vec<Event>, LogPosition)> {
-        let (lines, pieces) = self.pieces(run, Part::Log, from, to)?;
-        let events = serde_json::Deserializer::from_slice(&lines).into_iter().collect::<serde_json::Result<_>>();
-        Ok((events.map_err(|cause| damaged(run, &cause))?, from + pieces))
+        self.generation().events(run, from, to)
     }
 
     pub(crate) fn state(&self, run: RunId, to: LogPosition) -> Result<(RunState, LogPosition)> {
-        let (events, end) = self.events(run, 0, to)?;
-        let mut state = RunState::new(run);
-        events.into_iter().for_each(|event| state.apply(event));
-        Ok((state, end))
+        self.generation().state(run, to)
     }
 
     /// The runs of one project or of all, newest first.
@@ -214,7 +244,7 @@ impl Store {
     }
 
     pub(crate) fn unfinished_runs(&self) -> Result<Vec<RunId>> {
-        self.generation().db.scan_prefix(keys::LIVE).keys().map(|key| Ok(keys::trailing_run(&key?))).collect()
+        self.generation().unfinished_runs()
     }
 
     /// The lowest run id in an inclusive range.
@@ -222,21 +252,15 @@ impl Store {
         let range = keys::piece(first, Part::Info, 0)..=keys::piece(last, Part::Info, 0);
         Ok(self.generation().db.range(range).keys().next().transpose()?.map(|key| keys::run_of_piece(&key)))
     }
+}
 
-    fn record<T: DeserializeOwned>(&self, run: RunId, part: Part) -> Result<T> {
-        // A record that was rewritten shorter is followed by pieces of the old one.
-        let (bytes, _) = self.pieces(run, part, 0, u32::MAX)?;
-        T::deserialize(&mut serde_json::Deserializer::from_slice(&bytes)).map_err(|cause| damaged(run, &cause))
+fn lines_of(events: &[Event]) -> Result<Vec<u8>> {
+    let mut lines = Vec::new();
+    for event in events {
+        serde_json::to_writer(&mut lines, event)?;
+        lines.push(b'\n');
     }
-
-    fn pieces(&self, run: RunId, part: Part, from: u32, to: u32) -> Result<(Vec<u8>, u32)> {
-        let (mut bytes, mut count) = (Vec::new(), 0);
-        for piece in self.generation().db.range(keys::piece(run, part, from)..keys::piece(run, part, to)).values() {
-            bytes.extend_from_slice(&piece?);
-            count += 1;
-        }
-        Ok((bytes, count))
-    }
+    Ok(lines)
 }
 
 /// Returns the number after the last piece.
@@ -244,26 +268,6 @@ fn put_in_pieces(batch: &mut Batch, run: RunId, part: Part, first: u32, bytes: &
     let pieces = (first..).zip(bytes.chunks(MAX_VALUE));
     batch.extend(pieces.map(|(number, piece)| (keys::piece(run, part, number), Some(piece.to_vec()))));
     first + bytes.len().div_ceil(MAX_VALUE) as u32
-}
-
-/// Runs before sled opens anything, so that a store from a newer Binex stays untouched.
-fn check_format(path: &Path) -> Result<()> {
-    match std::fs::read_to_string(path) {
-        Ok(found) => require_format(&found),
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-            Ok(write_durably(path, format!("{FORMAT}\n").as_bytes())?)
-        }
-        Err(cause) => Err(cause.into()),
-    }
-}
-
-fn require_format(found: &str) -> Result<()> {
-    match found.trim() {
-        found if found == FORMAT.to_string() => Ok(()),
-        found => Err(StoreError(format!(
-            "it has format {found}, and this Binex reads format {FORMAT}; upgrade Binex to open it"
-        ))),
-    }
 }
 
 fn damaged(run: RunId, cause: &serde_json::Error) -> StoreError {

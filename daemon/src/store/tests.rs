@@ -1,12 +1,12 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::{Json, Payload, RunStatus, Timestamp};
-use crate::testing::seeded;
+use crate::model::{Payload, RunStatus, Timestamp};
+use crate::testing::{hidden, sealed, seeded};
 
 fn creation(project: &str, started_at: i64) -> (RunInfo, RunSetup) {
-    let info = RunInfo::new(RunId::random(), "n".repeat(2 * MAX_VALUE), project.into(), Timestamp(started_at));
-    (info, RunSetup::new(Payload::Inline(Json::null()), project.into()))
+    let info = RunInfo::new(RunId::random(), hidden(&"n".repeat(2 * MAX_VALUE)), project.into(), Timestamp(started_at));
+    (info, RunSetup::new(Payload::Inline(sealed(&())), project.into()))
 }
 
 fn commit(store: &Store, (info, setup): &(RunInfo, RunSetup), at: u32, events: &[Event], status: RunStatus) -> u32 {
@@ -25,15 +25,15 @@ fn reopen(home: &Path) -> Store {
 fn a_newer_format_is_refused_untouched() {
     let home = tempfile::tempdir().unwrap();
     std::fs::create_dir(home.path().join("store")).unwrap();
-    std::fs::write(home.path().join("store/format"), "2\n").unwrap();
-    assert!(Store::open(home.path()).err().unwrap().to_string().contains("it has format 2"));
+    std::fs::write(home.path().join("store/format"), "3\n").unwrap();
+    assert!(Store::open(home.path()).err().unwrap().to_string().contains("it has format 3"));
     assert_eq!(std::fs::read_dir(home.path().join("store")).unwrap().count(), 1);
 }
 
 #[test]
 fn large_content_is_stored_once_and_checked_when_read() {
     let home = tempfile::tempdir().unwrap();
-    let (store, content) = (Store::open(home.path()).unwrap(), Json::of(&"x".repeat(100_000)));
+    let (store, content) = (Store::open(home.path()).unwrap(), sealed(&"x".repeat(100_000)));
     let payload = store.blobs().keep(content.clone()).unwrap();
     assert_eq!(store.blobs().keep(content.clone()).unwrap(), payload);
     let files: Vec<_> =
@@ -64,7 +64,7 @@ proptest! {
         for (project, started_at, ends, commits) in &runs {
             let (run, mut log, mut at) = (creation(project, *started_at), Vec::new(), 0);
             for sizes in commits {
-                let events: Vec<_> = sizes.iter().map(|&n| Event(Timestamp(1), Change::Warned("é".repeat(n)))).collect();
+                let events: Vec<_> = sizes.iter().map(|&n| Event(Timestamp(1), Change::Warned(hidden(&"é".repeat(n))))).collect();
                 let end = commit(&store, &run, at, &events, RunStatus::Running);
                 prop_assert_eq!(store.events(run.0.id, at, end).unwrap(), (events.clone(), end));
                 (at, log) = (end, [log, events].concat());

@@ -1,10 +1,11 @@
-//! The `api_key` values in a workflow's file, each named after the node that has it.
+//! The secrets that are written in a workflow's file: `api_key` values, each named after its node, and a few others.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::config::Limits;
-use crate::document::{self, Findings, Format, Item};
+use crate::document::{self, Findings, Format, Item, Value};
+use crate::secrets::{is_credential, is_secret_var};
 
 const KEY: &str = "api_key";
 
@@ -42,6 +43,43 @@ pub(super) fn find(
     found
 }
 
+/// The webhook's address, and values whose keys say that they are secrets, as in `headers` or an MCP server's `env`.
+pub(super) fn other_secrets(root: &Item) -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    // Whoever knows the path of a chat service's webhook can post to it.
+    if let Some(url) = root.get("webhook").and_then(|webhook| webhook.get("url")?.as_written())
+        && reqwest::Url::parse(url).is_ok_and(|url| url.path().len() > 1 || url.query().is_some())
+    {
+        found.push(("webhook.url".to_owned(), url.to_owned()));
+    }
+    let mut to_visit = vec![("", root)];
+    while let Some((parent, item)) = to_visit.pop() {
+        match &item.value {
+            Value::List(items) => to_visit.extend(items.iter().map(|item| (parent, item))),
+            Value::Map(map) => {
+                for (key, entry) in map.iter().filter(|(key, _)| *key != KEY && *key != "output_schema") {
+                    match entry.item.as_written() {
+                        Some(value) if is_written_secret(parent, key, value) => found.push((key.clone(), value.into())),
+                        Some(_) => {}
+                        None => to_visit.push((key, &entry.item)),
+                    }
+                }
+            }
+            Value::Null | Value::Bool(_) | Value::Number(_) | Value::Text(_) => {}
+        }
+    }
+    found
+}
+
+fn is_written_secret(parent: &str, key: &str, value: &str) -> bool {
+    !value.contains("${")
+        && match parent {
+            "env" | "headers" => is_credential(key, value),
+            "nodes" => false,
+            _ => is_secret_var(key) && !value.contains(' '),
+        }
+}
+
 /// The word that follows `api_key:` at the start of a text.
 fn spelling_after(text: &str) -> Option<&str> {
     let is_padding = |c: char| c.is_whitespace() || "\"'".contains(c);
@@ -49,7 +87,7 @@ fn spelling_after(text: &str) -> Option<&str> {
     value.split(|c: char| is_padding(c) || ",}".contains(c)).next().filter(|word| !word.contains("${"))
 }
 
-/// The keys that a file holds now, which recovery needs because snapshots mask them.
+/// The keys that a file holds now, for a stored run whose own copy of them cannot be opened.
 pub(crate) fn literal_api_keys(path: &Path, limits: Limits) -> Option<Vec<(String, String)>> {
     let text = document::read_text(path, limits.file_bytes).ok()?;
     let root = document::parse(&text, Format::of(path)?, limits.file_bytes, &mut Findings::default())?;

@@ -2,12 +2,12 @@
 
 use super::{Agent, Node, OnItemFailure, Reference, Workflow};
 use crate::model::{Definition, Json, short_hash};
-use crate::project::Secrets;
+use crate::secrets::Secrets;
 
 impl Workflow {
-    /// Secrets are masked first, so that a new key is no change.
+    /// It knows secrets by name alone, so that a baseline needs no key.
     pub(crate) fn definition_of(&self, node: &Node, secrets: &Secrets) -> Definition {
-        let hash = |json: Json| short_hash(secrets.mask_json(&json).raw());
+        let hash = |json: Json| short_hash(secrets.by_name(&json).raw());
         let name_of = |reference: &Reference| reference.canonical(&self.nodes[reference.node].id);
         let mut as_written = |reference: &Reference| Json::of(&name_of(reference));
         // What is asked is kept apart from where it is asked, which differs between machines.
@@ -53,5 +53,16 @@ impl Workflow {
             ))),
             ..Definition::default()
         }
+    }
+
+    /// The node's prompt and inputs as they are, if they hold a secret that `definition_of` knows by name alone.
+    pub(crate) fn parts_with_secrets(node: &Node, secrets: &Secrets) -> Option<Json> {
+        if node.system_prompt.is_none() && node.inputs.is_empty() {
+            return None;
+        }
+        let prompt = node.system_prompt.as_ref().map(|prompt| prompt.render(&mut |_| Json::null()));
+        let inputs: Vec<_> = node.inputs.iter().map(|(_, value)| value.render(&mut |_| Json::null())).collect();
+        let parts = Json::of(&(prompt, inputs));
+        (secrets.by_name(&parts) != parts).then_some(parts)
     }
 }

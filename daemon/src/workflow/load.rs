@@ -13,7 +13,8 @@ use super::{Node, Workflow, api_keys, flow, graph};
 use crate::config::Limits;
 use crate::document::{self, Findings, Format, Item, Map, Read, Value};
 use crate::model::{NodeIndex, Override, Snapshot};
-use crate::project::{Environment, Secrets, Variables, is_secret_var};
+use crate::project::{Environment, Variables};
+use crate::secrets::{Secrets, is_secret_var};
 
 /// Variables that set a workflow's defaults, and what its tools may do.
 pub(crate) const SETTINGS: &[&str] = &[
@@ -141,12 +142,17 @@ pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpo
     };
     let workflow = root.as_ref().and_then(|root| loader.workflow(root)).filter(|_| !loader.findings.has_errors());
     let api_keys = loader.api_keys(root.as_ref());
+    let written_secrets = root.as_ref().map(api_keys::other_secrets).unwrap_or_default();
 
     let Loader { findings, prompts, used_env: mut variables, provider_variables, used_vars, .. } = loader;
     variables.extend(provider_variables.into_iter().map(String::from));
     let secrets = secrets_of(bindings, &variables, &api_keys);
+    secrets.add_shapes_in("the workflow", &text);
+    for (name, value) in written_secrets {
+        secrets.add_fixed(&name, &value);
+    }
     let file = path.to_string_lossy();
-    let mut diagnostics = findings.diagnostics(&file, &text, |text| secrets.mask(text));
+    let mut diagnostics = findings.diagnostics(&file, &text, |text| String::from(secrets.hide(text)).into());
     for name in bindings.vars.keys().filter(|&name| workflow.is_some() && !used_vars.contains(name)) {
         let message = unused_var(name);
         let (severity, rendered) = (Severity::Warning.into(), format!("warning: {message}"));
@@ -163,15 +169,22 @@ pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpo
 }
 
 fn secrets_of(bindings: Bindings, used: &BTreeSet<String>, api_keys: &[(String, String)]) -> Secrets {
-    let mut secrets = Secrets::of(bindings.env, |name| used.contains(name));
+    let secrets = Secrets::of(&bindings.env.0, |name| used.contains(name));
     let is_api_key = |value: &String| api_keys.iter().any(|(_, key)| key == value);
-    for (name, value) in used.iter().filter_map(|name| bindings.env.0.get_key_value(name)).filter(|v| is_api_key(v.1)) {
+    for (name, value) in used.iter().filter_map(|name| bindings.env.0.get_key_value(name)) {
+        if is_api_key(value) {
+            secrets.add(name, value);
+        }
+    }
+    for (name, value) in bindings.vars {
+        if is_secret_var(name) || is_api_key(value) {
+            secrets.add(&format!("user.{name}"), value);
+        }
+        secrets.add_shapes_in(&format!("user.{name}"), value);
+    }
+    for (name, value) in api_keys {
         secrets.add(name, value);
     }
-    for (name, value) in bindings.vars.iter().filter(|(name, value)| is_secret_var(name) || is_api_key(value)) {
-        secrets.add(&format!("user.{name}"), value);
-    }
-    api_keys.iter().for_each(|(name, value)| secrets.add(name, value));
     secrets
 }
 

@@ -52,11 +52,14 @@ def is_binary_artifact(artifact: Artifact) -> bool:
 
 
 def load_blob(envelope: Mapping[str, Any]) -> bytes:
-    """Reads by hash. The envelope's `path` is never trusted, since a remote agent may have written it."""
+    """Reads by hash. The envelope's `path` alone is never trusted, since a remote agent may have written it."""
     sha256 = str(envelope.get("sha256"))
     if not re.fullmatch("[0-9a-f]{64}", sha256):
         raise ValueError("this is not the content of a binary artifact")
     data = (_folder() / sha256).read_bytes()
+    # Bytes that hold a secret are stored sealed, and binexd hands their node an open copy.
+    if data.startswith(b"binex sealed file\n") and Path(str(envelope.get("path"))).name == f"open-{sha256}":
+        data = Path(envelope["path"]).read_bytes()
     if hashlib.sha256(data).hexdigest() != sha256:
         raise ValueError(f"the stored bytes of {sha256} are damaged")
     return data

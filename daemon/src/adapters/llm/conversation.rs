@@ -78,6 +78,9 @@ pub(super) async fn hold(adapter: &LlmAdapter, call: &Call, settings: &LlmSettin
             None => {
                 let completion = conversation.complete().await?;
                 let Some(turn) = conversation.turn_of(&completion)? else {
+                    if toolbox.has_marker_in(&completion.text) {
+                        call.host.warn("its reply names a secret that was hidden from it, and does not hold the value");
+                    }
                     return Ok(conversation.conclude(completion));
                 };
                 call.host.commit(Note::Turn(call.host.keep(Json::of(&turn)).await?)).await;
@@ -125,8 +128,10 @@ impl Conversation<'_> {
         let stream = call.scope.options.stream || call.node().heartbeat.is_some();
         loop {
             let model = self.models[self.model];
-            call.host
-                .note(Note::Model { requested: self.settings.model.written.clone(), actual: model.written.clone() });
+            call.host.note(Note::Model {
+                requested: call.host.hide(&self.settings.model.written),
+                actual: call.host.hide(&model.written),
+            });
             let failure =
                 match self.adapter.ask(call, self.settings, model, &mut self.request, &mut self.sampling, stream).await
                 {
@@ -163,7 +168,7 @@ impl Conversation<'_> {
             Some(next) if schema.escalates => (Sequel::Escalation, next.written.as_str()),
             _ => return Ok(None),
         };
-        self.call.host.note(Note::Log(format!("refused: {}", completion.text)));
+        self.call.host.note(Note::Log(self.call.host.hide(&format!("refused: {}", completion.text))));
         self.call.notice(format!("the reply does not fit `output_schema` ({}); asking {next}", errors.join("; ")));
         Ok(Some(Turn { model, reply: ChatMessage::assistant(completion.text.as_str()), sequel }))
     }

@@ -226,7 +226,9 @@ fn refusal(error: &Error, scope: &Scope) -> Refusal {
         Error::HttpError { status, body, headers, .. }
         | Error::WebModelCall { webc_error: webc::Error::ResponseFailedStatus { status, body, headers }, .. } => {
             let retry_after = retry_after(headers);
-            let advice = retry_after.map_or(String::new(), |wait| format!(" (retry after {wait:?})"));
+            let advice = retry_after
+                .filter(|wait| !wait.is_zero())
+                .map_or(String::new(), |wait| format!(" (retry after {wait:?})"));
             let message = format!("HTTP {}{advice}: {}", status.as_u16(), scope.quote(&provider_message(body)));
             // Groq answers 400 when its model slips in a tool call.
             let kind = if body.contains("\"tool_use_failed\"") {

@@ -116,7 +116,10 @@ impl LlmAdapter {
                     let wait =
                         usual.map(|usual| retry_after.unwrap_or(usual)).filter(|&wait| wait <= longest_wait(call));
                     let Some(wait) = wait else { return Err(failure) };
-                    call.host.note(Note::Notice(format!("{}; trying again in {wait:?}", failure.message)));
+                    match wait.is_zero() {
+                        true => call.notice(format!("{}; trying again", failure.message)),
+                        false => call.notice(format!("{}; trying again in {wait:?}", failure.message)),
+                    }
                     tokio::time::sleep(wait).await;
                     continue;
                 };

@@ -27,7 +27,12 @@ pub(super) fn messages(call: &Call) -> Vec<Message> {
     };
     let (regular, fed) = call.regular_and_fed();
     let mut parts: Vec<_> = call.inputs.iter().map(|(key, value)| format!("{key}: {}", value.text())).collect();
-    parts.extend(regular.iter().filter(|artifact| !artifact.is_placed).map(|artifact| describe(artifact, false)));
+    parts.extend(
+        regular
+            .iter()
+            .filter(|artifact| !artifact.is_placed && !artifact.is_framework_state())
+            .map(|artifact| describe(artifact, false)),
+    );
     parts.extend(fed.iter().map(|artifact| describe(artifact, true)));
     let user = if parts.is_empty() { "There is no further input.".to_owned() } else { parts.join("\n") };
     // Not every provider takes a schema beside the prompt, and a fallback may be one that does not.

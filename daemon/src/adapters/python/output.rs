@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::adapters::{Host, Scope, log};
-use crate::project::StreamMask;
+use crate::secrets::StreamMask;
 
 /// A longer line is cut into several.
 const MAX_LINE: usize = 256 << 10;
@@ -48,7 +48,9 @@ impl Printed {
 
     /// Passes on an unfinished last line, and returns the latest lines.
     pub(super) fn finish(&mut self) -> &str {
-        self.line.push_str(&std::mem::take(&mut self.mask).finish());
+        if let Some(audience) = &self.audience {
+            self.line.push_str(&std::mem::take(&mut self.mask).finish(&audience.scope.secrets));
+        }
         if !self.line.is_empty() {
             self.end_line();
         }

@@ -88,10 +88,6 @@ impl Site {
         self.code_at(path).map(|code| code.files.clone()).unwrap_or_default()
     }
 
-    pub(crate) fn module_file(&self, path: &str) -> Option<PathBuf> {
-        self.module_files(path).into_iter().next()
-    }
-
     fn code_at(&self, path: &str) -> Option<Arc<Code>> {
         let (module, _) = path.split_once(':').or(path.rsplit_once('.'))?;
         let known = crate::lock(&self.code).get(module).cloned();

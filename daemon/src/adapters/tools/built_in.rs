@@ -7,6 +7,7 @@ use super::files::Root;
 use super::trusted::why_protected;
 use super::{Handler, Offer, Outcome, Toolbox, calculator, shell, web};
 use crate::model::Json;
+use crate::project::Umask;
 use crate::workflow::BuiltIn;
 
 /// A name with a `?` is optional.
@@ -82,6 +83,7 @@ impl Toolbox<'_> {
     }
 
     async fn write_file(&self, root: Root, written: String, content: String) -> Outcome {
+        let content = crate::lock(&self.hidden).put_back(&content, &self.call.scope.secrets)?;
         // A workspace is a copy, from which Binex runs nothing.
         let is_project = self.call.workspace.is_none();
         let (scope, host) = (self.call.scope.clone(), self.call.host.clone());
@@ -89,7 +91,7 @@ impl Toolbox<'_> {
             if is_project && let Some(what) = why_protected(&root.resolve(&written)?, &root.path, &scope, &*host) {
                 return Err(format!("`{written}` is {what}, and may not be written"));
             }
-            root.write(&written, &content)
+            root.write(&written, &content, Umask::of(&scope.env))
         })
         .await
     }

@@ -1,11 +1,12 @@
 //! Files for a model: those under one folder, without the ones that hold secrets.
 
+use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
 use super::Outcome;
-use crate::project::is_private_file;
+use crate::project::{Umask, is_private_file};
 
 const MAX_BYTES: usize = 10 << 20;
 const MAX_LISTED: usize = 10_000;
@@ -50,16 +51,16 @@ impl Root {
         }
     }
 
-    pub(super) fn write(&self, written: &str, content: &str) -> Outcome {
+    pub(super) fn write(&self, written: &str, content: &str, umask: Umask) -> Outcome {
         let path = self.resolve(written)?;
         if content.len() > MAX_BYTES || path.metadata().is_ok_and(|file| !file.is_file()) {
             return Err(format!("`{written}` is not a file, or the content is over {} MiB", MAX_BYTES >> 20));
         }
         let write = || {
-            std::fs::create_dir_all(path.with_file_name(""))?;
-            std::fs::write(&path, content)?;
+            let mut file = umask.create_file(&path)?;
+            file.write_all(content.as_bytes())?;
             // The call is about to be recorded as done.
-            std::fs::File::open(&path)?.sync_all()
+            file.sync_all()
         };
         write().map_err(|cause| format!("cannot write `{written}`: {cause}"))?;
         Ok(format!("Wrote {} bytes to {written}", content.len()))

@@ -3,6 +3,7 @@
 mod built_in;
 mod calculator;
 mod files;
+mod hiding;
 mod math;
 mod mcp;
 mod shell;
@@ -48,6 +49,7 @@ pub(super) struct Toolbox<'a> {
     finished: HashMap<(usize, usize), ToolCall>,
     /// Calls that touch files take their turns in the order in which the model gave them.
     files: tokio::sync::Mutex<()>,
+    hidden: std::sync::Mutex<hiding::HiddenValues>,
 }
 
 struct Offer<'a> {
@@ -71,8 +73,14 @@ pub(super) enum Round {
 
 impl Tools {
     pub(super) async fn open<'a>(&'a self, call: &'a Call, settings: &'a LlmSettings) -> Result<Toolbox<'a>, Failure> {
-        let (offers, finished, files) = Default::default();
-        let mut toolbox = Toolbox { tools: self, call, offers, finished, files };
+        let mut toolbox = Toolbox {
+            tools: self,
+            call,
+            offers: IndexMap::new(),
+            finished: HashMap::new(),
+            files: Default::default(),
+            hidden: Default::default(),
+        };
         if settings.max_tool_rounds == 0 {
             return Ok(toolbox);
         }
@@ -89,9 +97,11 @@ impl Tools {
         }
         let mut changes = None;
         for note in &call.context.saved {
-            if let Note::Tool(stored) = note
-                && let Ok(done) = serde_json::from_str::<ToolCall>(call.host.fetch(stored.clone()).await?.raw())
-            {
+            if let Note::Tool(stored) = note {
+                let done: ToolCall =
+                    serde_json::from_str(call.host.fetch(stored.clone()).await?.raw()).map_err(|cause| {
+                        Failure::new(FailureKind::Internal, format!("a stored tool call cannot be read: {cause}"))
+                    })?;
                 changes = done.workspace.clone();
                 toolbox.finished.insert((done.round, done.position), done);
             }
@@ -174,14 +184,28 @@ impl<'a> Toolbox<'a> {
         };
         let next = (0..wishes.len()).find(must_ask).unwrap_or(wishes.len());
         let settling: Vec<_> = (0..next).map(|position| self.settle(round, position, wishes[position])).collect();
-        let responses = futures_util::stream::iter(settling).buffered(CALLS_AT_ONCE).try_collect().await?;
-        let Some(wish) = wishes.get(next) else { return Ok(Round::Done(responses)) };
+        let results: Vec<_> = futures_util::stream::iter(settling).buffered(CALLS_AT_ONCE).try_collect().await?;
+        let Some(wish) = wishes.get(next) else {
+            let responses = wishes.iter().zip(results).map(|(wish, result)| self.response_to(wish, &result));
+            return Ok(Round::Done(responses.collect()));
+        };
         Ok(Round::Asks(Question {
             kind: QuestionKind::Approval,
-            text: format!("May the model call `{}`?", wish.fn_name),
+            text: self.call.host.hide(&format!("May the model call `{}`?", wish.fn_name)),
             context: vec![("arguments".into(), self.call.host.keep(Json::of(&wish.fn_arguments)).await?)],
-            continuation: Some(Json::of(&(round, next))),
+            continuation: Some(self.call.host.seal(&Json::of(&(round, next)))),
         }))
+    }
+
+    /// Whether the model has repeated a marker, in the belief that it is the value.
+    pub(super) fn has_marker_in(&self, reply: &str) -> bool {
+        crate::lock(&self.hidden).is_repeated_in(reply)
+    }
+
+    fn response_to(&self, wish: &Wish, result: &str) -> ToolResponse {
+        let handler = self.offers.get(&wish.fn_name).map(|offer| &offer.handler);
+        let is_a_file = matches!(handler, Some(Handler::BuiltIn(BuiltIn::ReadFile)));
+        ToolResponse::from_tool_call(wish, crate::lock(&self.hidden).hide(result, is_a_file, &self.call.scope.secrets))
     }
 
     fn answer_for(&self, round: usize, position: usize) -> Option<&Answer> {
@@ -192,9 +216,10 @@ impl<'a> Toolbox<'a> {
         (is_for_this && !is_used).then_some(answer)
     }
 
-    async fn settle(&self, round: usize, position: usize, wish: &Wish) -> Result<ToolResponse, Failure> {
+    /// The call's result as the tool gave it.
+    async fn settle(&self, round: usize, position: usize, wish: &Wish) -> Result<String, Failure> {
         if let Some(done) = self.finished.get(&(round, position)) {
-            return Ok(ToolResponse::from_tool_call(wish, &done.result));
+            return Ok(done.result.clone());
         }
         let (call, name, started) = (self.call, &wish.fn_name, Instant::now());
         let arguments =
@@ -218,8 +243,7 @@ impl<'a> Toolbox<'a> {
                 .map_or(String::new(), |problem| format!(", which failed: {}", call.scope.quote(problem)))
         ));
         let (is_error, latency_ms) = (outcome.is_err(), started.elapsed().as_millis() as u64);
-        let result =
-            call.scope.secrets.mask(&outcome.unwrap_or_else(|problem| format!("Error: {problem}"))).into_owned();
+        let result = outcome.unwrap_or_else(|problem| format!("Error: {problem}"));
         // The turn keeps a writer's saves in the order of their records.
         let (workspace, _turn) = match call.workspace.as_ref().filter(|_| call.node().workspace == Some(Access::Write))
         {
@@ -241,11 +265,15 @@ impl<'a> Toolbox<'a> {
             workspace,
         };
         call.host.commit(Note::Tool(call.host.keep(Json::of(&done)).await?)).await;
-        Ok(ToolResponse::from_tool_call(wish, done.result))
+        Ok(done.result)
     }
 
     async fn invoke(&self, name: &str, arguments: &Value) -> Outcome {
-        match &self.offers.get(name).ok_or(format!("there is no tool `{name}`"))?.handler {
+        let handler = &self.offers.get(name).ok_or(format!("there is no tool `{name}`"))?.handler;
+        let checked =
+            if matches!(handler, Handler::BuiltIn(BuiltIn::WriteFile)) { &arguments["path"] } else { arguments };
+        crate::lock(&self.hidden).refuse_markers(&checked.to_string(), &self.call.scope.secrets)?;
+        match handler {
             Handler::BuiltIn(tool) => self.run_built_in(*tool, arguments).await,
             Handler::Python(path) => self.tools.python.call_tool(self.call, path, arguments).await,
             Handler::Mcp { server, tool } => {

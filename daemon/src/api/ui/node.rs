@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::frame::{action, badge, facts, run_link, with_code};
 use super::{Visit, content, run_ref};
 use crate::model::{Message, ToolCall};
-use crate::project::Secrets;
+use crate::secrets::markers_in;
 
 const SHOWN: usize = 20;
 const LINEAGE_DEPTH: usize = 4;
@@ -113,7 +113,7 @@ async fn replay_form(visit: &Visit, record: &api::Record, messages: &[Message]) 
     let mut prompt = None;
     if model.is_some() {
         let written = visit.service.written_prompt(run_ref(&record.run_id), record.task_id.clone()).await?;
-        prompt = written.or_else(|| sent_prompt(messages)).map(|prompt| Secrets::as_references(&prompt));
+        prompt = written.or_else(|| sent_prompt(messages)).map(|prompt| with_references(&prompt));
     }
     let controls = html! {
         @if let Some(model) = model { label #model { "Model" input name="model" value=(model) required; } }
@@ -132,4 +132,21 @@ fn sent_prompt(messages: &[Message]) -> Option<String> {
     let system = &messages.iter().find(|message| message.role == "system")?.content;
     let prompt = system.split_once(Message::SCHEMA_LEAD).map_or(system.as_str(), |(prompt, _)| prompt.trim_end());
     Some(prompt.replace("${", "$${"))
+}
+
+/// A hidden text as a workflow would write it, with a reference for each secret that is a variable.
+fn with_references(text: &str) -> String {
+    let mut written = text.to_owned();
+    for (range, name) in markers_in(text).into_iter().rev() {
+        let is_name =
+            |name: &str| name.chars().all(|character| character.is_alphanumeric() || "_-".contains(character));
+        match name.strip_prefix("user.") {
+            Some(var) if is_name(var) => written.replace_range(range, &format!("${{{name}}}")),
+            None if is_name(name) && name.contains(char::is_uppercase) => {
+                written.replace_range(range, &format!("${{env.{name}}}"));
+            }
+            _ => {}
+        }
+    }
+    written
 }

@@ -118,11 +118,11 @@ fn a_stop_budget_turns_away_queued_nodes_and_lets_started_ones_finish() {
 
 #[test]
 fn a_warn_budget_goes_on_and_says_what_it_cannot_count() {
-    let mut rig = rig("budget: {max_cost: 0.3}", &[("a", ""), ("b", "depends_on: a")]);
+    let mut rig = rig("budget: {max_cost: 0.3, policy: warn}", &[("a", ""), ("b", "depends_on: a")]);
     rig.spend("a", Some(0.1)).spend("a", Some(0.2)).spend("a", None).spend("a", None).reply("a", "");
     assert_snapshot!(rig.spend("b", Some(0.1)).spend("b", Some(0.1)).reply("b", "").story(), @r#"
     a started
-    warning: the budget cannot count calls to local://echo, whose price is unknown; set it in config.yaml
+    warning: the run's budget of $0.3 cannot count a call whose cost in US dollars is unknown; add its model to `prices` in config.yaml, or have its agent report a number
     a completed
     b started
     warning: spent $0.4, over the run's budget of $0.3

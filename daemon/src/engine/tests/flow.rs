@@ -36,12 +36,12 @@ fn finish(rig: &mut Rig, job: &Job) {
     let plan = &rig.state().nodes[job.attempt.node].plan;
     let received = Vec::from_iter(job.inputs.iter().map(|(_, input)| format!("{:?}", input.output.content))).concat();
     let output = |key| Output {
-        metadata: Some(Json::of(&key)),
-        ..Output::new("result", Payload::Inline(Json::of(&crate::model::short_hash(&received))))
+        metadata: Some(sealed(&key)),
+        ..Output::new("result", Payload::Inline(sealed(&crate::model::short_hash(&received))))
     };
     let edge = rig.workflow.nodes.get(job.attempt.node).and_then(|spec| spec.back_edges.first());
     let input = match plan.item {
-        Some((_, 2)) => Input::Failed(job.attempt, Failure::new(FailureKind::Rejected, "")),
+        Some((_, 2)) => Input::Failed(job.attempt, Failure { kind: FailureKind::Rejected, message: "".into() }),
         _ if plan.worker_agent.is_some() => {
             Input::Produced(job.attempt, (0..3).map(output).collect(), Verdict::Accepted)
         }

@@ -7,7 +7,10 @@ mod properties;
 use std::sync::Arc;
 
 use super::*;
-use crate::model::{Change, Cost, Ending, Event, FailureKind, QuestionKind, RunId, RunState, Timestamp};
+use crate::model::{
+    Change, Cost, Ending, Event, Failure, FailureKind, Output, QuestionKind, RunId, RunState, Timestamp,
+};
+use crate::testing::{hidden, sealed};
 use crate::workflow::Workflow;
 
 struct NoCaps;
@@ -36,10 +39,10 @@ impl Rig {
         let ledger = Machine::plan(
             RunId::from_bytes(RUN),
             &workflow,
-            |node| (node.uri.clone(), Default::default()),
+            |node| (hidden(&node.uri), Default::default()),
             Timestamp(0),
         );
-        let machine = Machine::new(workflow.clone(), ledger, Default::default(), Timestamp(0));
+        let machine = Machine::new(workflow.clone(), Arc::default(), ledger, Default::default(), Timestamp(0));
         let mut rig = Self { workflow, machine, log: Vec::new(), jobs: Vec::new(), timers: Vec::new(), clock: 0 };
         rig.commit();
         rig
@@ -85,7 +88,8 @@ impl Rig {
     /// Loses all but the log.
     fn crash(&mut self) -> &mut Self {
         let ledger = Ledger::new(self.recovered());
-        self.machine = Machine::new(self.workflow.clone(), ledger, Default::default(), Timestamp(self.clock));
+        self.machine =
+            Machine::new(self.workflow.clone(), Arc::default(), ledger, Default::default(), Timestamp(self.clock));
         (self.jobs, self.timers) = (Vec::new(), Vec::new());
         self.commit();
         self
@@ -105,7 +109,7 @@ impl Rig {
     }
 
     fn fail(&mut self, name: &str, kind: FailureKind) -> &mut Self {
-        self.send(Input::Failed(self.attempt(name), Failure::new(kind, "boom")))
+        self.send(Input::Failed(self.attempt(name), Failure { kind, message: "boom".into() }))
     }
 
     fn spend(&mut self, name: &str, amount: Option<f64>) -> &mut Self {
@@ -143,7 +147,7 @@ impl Rig {
                 Change::Released { node } => format!("{} released", name(node)),
                 Change::Asked { node, .. } => format!("{} asked", name(node)),
                 Change::QuestionWithdrawn { node } => format!("{} asks no more", name(node)),
-                Change::Answered { node, answer, .. } => format!("{} answered {}", name(node), answer.text()),
+                Change::Answered { node, answer, .. } => format!("{} answered {}", name(node), answer.shown().text()),
                 Change::NodeEnded { node, ending } => match ending {
                     Ending::Completed(_) => format!("{} completed", name(node)),
                     Ending::Failed { failure, discarded } => {
@@ -161,13 +165,13 @@ impl Rig {
 }
 
 fn produced(attempt: AttemptId, text: &str) -> Input {
-    Input::Produced(attempt, vec![Output::new("result", Payload::Inline(Json::of(text)))], Verdict::Accepted)
+    Input::Produced(attempt, vec![Output::new("result", Payload::Inline(sealed(text)))], Verdict::Accepted)
 }
 
 fn asked(attempt: AttemptId) -> Input {
     Input::Asked(attempt, Question { kind: QuestionKind::Input, text: "?".into(), context: vec![], continuation: None })
 }
 
-fn answered(question: usize, text: &str) -> Input {
+fn answered(question: usize, text: &'static str) -> Input {
     Input::Answered { question, answer: Answer::Text(text.into()), by: Answerer::default() }
 }

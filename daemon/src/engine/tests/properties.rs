@@ -100,7 +100,7 @@ fn finish(rig: &mut Rig, job: &Job, shape: &Shape) {
     let outcome = match job.answer {
         None if shape.is_human => asked(job.attempt),
         None if job.earlier_failures < shape.failures => {
-            Input::Failed(job.attempt, Failure::new(FailureKind::Server, ""))
+            Input::Failed(job.attempt, Failure { kind: FailureKind::Server, message: "".into() })
         }
         _ => produced(job.attempt, "true"),
     };
@@ -184,7 +184,7 @@ proptest! {
         let (node, nodes) = (chosen.index(shapes.len()), &old.workflow.nodes);
         let rest = Fork::Resume { from: node..node + 1 };
         let fork = only.map_or(rest, |only| Fork::From { nodes: node..node + 1, only, allow_drift: false });
-        let describe = |node: &crate::workflow::Node| (node.uri.clone(), Default::default());
+        let describe = |node: &crate::workflow::Node| (hidden(&node.uri), Default::default());
         let mut ledger = Machine::plan(RunId::from_bytes([9; 6]), &old.workflow, describe, Timestamp(0));
         prop_assert!(ledger.fork(&old.workflow, old.state(), fork, None, Timestamp(0)).is_ok(), "nothing was edited");
         let new = &ledger.state.nodes;

@@ -17,7 +17,7 @@ pub(super) use self::card::Card;
 use super::{Address, Peer};
 use crate::http::{read_body, transport_failure};
 use crate::model::{Failure, FailureKind, Json, Output, excerpt};
-use crate::project::Secrets;
+use crate::secrets::Secrets;
 
 pub(crate) const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -159,7 +159,7 @@ impl Task<'_> {
     pub(crate) fn quote(&self, body: &[u8]) -> String {
         // Enough that no secret is cut in two within what is shown.
         let start = String::from_utf8_lossy(&body[..body.len().min(64 << 10)]);
-        excerpt(self.secrets.mask(&start).trim(), 500)
+        excerpt(self.secrets.hide(&start).trim(), 500)
     }
 
     pub(crate) fn parse<T: DeserializeOwned>(&self, who: &str, (status, body): &Fetched) -> Result<T, Failure> {

@@ -9,7 +9,8 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::folder::set_mode;
 use super::screen::secret_in_source;
-use crate::project::{Secrets, is_private_file};
+use crate::project::is_private_file;
+use crate::secrets::Secrets;
 
 /// Gives each file that was left out, with the reason. The copy is writable, whatever the source is.
 pub(super) fn copy_files(from: &Path, to: &Path, secrets: &Secrets) -> io::Result<Vec<String>> {

@@ -13,7 +13,7 @@ use super::git::Git;
 use super::screen::secret_in;
 use super::tree::{Entry, PERMISSIONS, Tree};
 use super::{Problem, Result};
-use crate::project::Secrets;
+use crate::secrets::Secrets;
 
 pub(super) struct Folder {
     pub(super) git: Git,
@@ -220,7 +220,7 @@ pub(super) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
 }
 
 /// Removes a folder, even if some of the folders in it forbid that.
-pub(super) fn remove_all(folder: &Path) {
+pub(crate) fn remove_all(folder: &Path) {
     let mut folders = vec![folder.to_owned()];
     while let Some(folder) = folders.pop() {
         let _ = set_mode(&folder, 0o700);

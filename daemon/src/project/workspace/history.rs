@@ -11,7 +11,7 @@ use super::git::Git;
 use super::merge::{Merged, merge, names_of};
 use super::tree::{Commit, Tree, split_extras, store_commit};
 use super::{Problem, Result};
-use crate::project::Secrets;
+use crate::secrets::Secrets;
 
 pub(super) const BASELINE: &str = "refs/tags/binex-baseline";
 /// The latest commit. `HEAD` will not do, since a handler that runs git can move it.

@@ -22,12 +22,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock, watch};
 
-use self::folder::{Folder, remove_all};
+use self::folder::Folder;
+pub(crate) use self::folder::remove_all;
 use self::git::Git;
 use self::history::History;
 pub(crate) use self::seed::Seed;
-use super::{Environment, Secrets};
+use super::Environment;
 use crate::model::{Failure, FailureKind};
+use crate::secrets::Secrets;
 
 type Result<T, E = Problem> = std::result::Result<T, E>;
 

@@ -7,7 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::git::Git;
-use crate::project::{Secrets, is_private_file};
+use crate::project::is_private_file;
+use crate::secrets::Secrets;
 
 const CHUNK: usize = 4 << 20;
 /// Longer than any secret, so that one which spans two chunks is found.

@@ -16,7 +16,8 @@ use super::merge::{Merged, merge, names_of};
 use super::screen::private_part_of_history;
 use super::tree::{Commit, store_commit};
 use super::{Problem, Result};
-use crate::project::{Environment, Secrets, Umask};
+use crate::project::{Environment, Umask};
+use crate::secrets::Secrets;
 
 /// What a workspace starts as.
 pub(crate) enum Seed<'a> {

@@ -7,7 +7,8 @@ use super::baselines::{describe, newest_key, suite_path, write};
 use super::suite::Suite;
 use crate::config::Limits;
 use crate::document::{self, Findings, Format};
-use crate::project::Secrets;
+use crate::project::Variables;
+use crate::secrets::markers_in;
 use crate::service::Service;
 
 impl Service {
@@ -17,19 +18,20 @@ impl Service {
             let limits = runtime.config.current()?.limits;
             let workflow =
                 info.workflow_path.as_ref().ok_or_else(|| Error::invalid("this run has no workflow file"))?;
-            let mut inputs = runtime.store.setup(info.id)?.vars;
+            let vars = runtime.store.setup(info.id)?.vars;
+            let mut inputs: Variables = vars.iter().map(|(name, value)| (name.clone(), value.shown().into())).collect();
             for node in state.nodes.iter().filter(|node| node.plan.item.is_none()) {
                 let (id, agent) = (&node.plan.id, node.plan.worker_agent.as_ref().unwrap_or(&node.plan.agent));
-                if agent == "human://approve" {
+                if matches!(&**agent, "human://approve" | "human://review" | "human://approval") {
                     // An approval was for one run. In a suite it would let every evaluation do what it guards.
                     inputs.remove(id);
-                } else if node.plan.agent == "human://input"
+                } else if &*node.plan.agent == "human://input"
                     && let Some(answer) = node.outputs().first()
                 {
-                    inputs.insert(id.clone(), runtime.store.blobs().fetch(&answer.output.content)?.text().into_owned());
+                    inputs.insert(id.clone(), runtime.store.blobs().shown(&answer.output.content)?.text().into_owned());
                 }
             }
-            if let Some((name, _)) = inputs.iter().find(|(_, value)| Secrets::is_marked(value)) {
+            if let Some((name, _)) = inputs.iter().find(|(_, value)| !markers_in(value).is_empty()) {
                 return Err(Error::invalid(format!("the input `{name}` holds a secret, which a suite must not"))
                     .with_hint("pass it as ${env.NAME}"));
             }

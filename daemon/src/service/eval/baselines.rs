@@ -25,7 +25,7 @@ pub(super) fn read(suite: &Suite, case: &Case, runtime: &Runtime) -> Result<Opti
     })?;
     // A formatter may have been over the file.
     let outputs = digest.nodes.values_mut().flat_map(|node| node.all_outputs());
-    outputs.for_each(|output| output.content = output.content.normalized(|text| text.into()));
+    outputs.for_each(|output| output.content = output.content.compact());
     Ok(Some(digest))
 }
 

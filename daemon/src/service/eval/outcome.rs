@@ -38,14 +38,14 @@ impl Outcome {
                 continue;
             };
             let (question, shown) = (&state.questions[number].question, &mut digest.nodes[&node.plan.id]);
-            shown.question = Some(question.text.clone());
+            shown.question = Some(question.text.to_string());
             // What a node has to show at its question stands for its output. A human node shows only its inputs.
             if let Some(child) = children.remove(&index) {
                 problem = problem.or(child.problem.as_ref().map(|why| format!("in `{}`, {why}", node.plan.id)));
                 shown.outputs = child.last_nodes.iter().flat_map(|id| child.digest.nodes[id].outputs.clone()).collect();
             } else if !is_human(node) {
                 for (label, content) in &question.context {
-                    shown.outputs.push(Output::new(label, blobs.fetch(content)?));
+                    shown.outputs.push(Output::new(&**label, blobs.shown(content)?));
                 }
             }
         }
@@ -132,6 +132,8 @@ impl Stopped {
                 | Change::AttemptFailed { node, .. }
                 | Change::AttemptInterrupted { node, .. }
                 | Change::Released { node }
+                | Change::QuestionWithdrawn { node }
+                | Change::Continued { node, .. }
                 | Change::Asked { node, .. }
                 | Change::Answered { node, .. }
                 | Change::NodeEnded { node, .. }
@@ -141,7 +143,13 @@ impl Stopped {
                         stopped.state.apply(event);
                     }
                 }
-                Change::Repeated { .. } | Change::CarriedOver(_) | Change::Warned(_) | Change::StatusChanged { .. } => {
+                Change::Repeated { .. }
+                | Change::Restored
+                | Change::ResumedAfterRestore
+                | Change::EndedOnRejection
+                | Change::CarriedOver(_)
+                | Change::Warned(_)
+                | Change::StatusChanged { .. } => {
                     stopped.state.apply(event);
                 }
             }
@@ -177,7 +185,7 @@ impl Stopped {
             return Ok(!answered.contains(&described_by.plan.id));
         }
         let mut notes = node.attempts.iter().flat_map(|attempt| &attempt.notes).rev();
-        let Some(child) = notes.find_map(|note| if let Note::Child(run, _) = note { Some(*run) } else { None }) else {
+        let Some(child) = notes.find_map(|note| if let Note::Child(run) = note { Some(*run) } else { None }) else {
             return Ok(true);
         };
         // A `workflow://` node also asks whether to go on after a restart, which is no approval of the workflow's.
