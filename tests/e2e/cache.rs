@@ -39,3 +39,25 @@ fn an_edited_handler_and_a_person_are_asked_again() {
         );
     }
 }
+
+#[test]
+fn a_fallbacks_answer_is_not_served_under_no_fallback() {
+    let model = Mock::new(|request| match request.body["model"].as_str() {
+        Some("gpt-4o") => Reply::text(request, "spare"),
+        _ => Reply::error(503, "down"),
+    });
+    let world = World::with_model(&model, "nodes: {a: {agent: MODEL, cache: true, fallbacks: [openai/gpt-4o]}}");
+    assert_eq!(world.json("run w.yaml")["output"]["a"], "spare");
+    world.binex("run w.yaml --no-fallback").exits(1).says("down");
+}
+
+#[test]
+fn a_node_that_writes_a_file_is_never_skipped() {
+    let model = Mock::caller(&[("write_file", serde_json::json!({"path": "r.txt", "content": "report"}))]);
+    let world = World::with_model(&model, "nodes: {a: {agent: MODEL, cache: true, tools: [builtin://write_file]}}");
+    for _ in 0..2 {
+        world.json("run w.yaml --cache");
+        std::fs::remove_file(world.project.join("r.txt")).unwrap();
+    }
+    assert_eq!(model.seen().len(), 4);
+}

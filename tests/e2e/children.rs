@@ -112,3 +112,48 @@ fn after_a_crash_a_hold_below_interrupts_the_run_and_a_cancel_leaves_no_orphan()
     world.binex("cancel latest").exits(0);
     eventually("no run is left", || world.json("daemon status")["live_runs"] == 0);
 }
+
+#[test]
+fn cancelling_a_waiting_child_ends_its_parents_node() {
+    let world = World::with("nodes: {sub: {agent: workflow://child.yaml}}");
+    world.write("child.yaml", "name: child\nnodes: {ask: {agent: human://input}}");
+    for restarts in [false, true] {
+        world.binex("run w.yaml").exits(3);
+        if restarts {
+            world.kill_daemon();
+        }
+        world.binex(&format!("cancel {}", world.node("sub")["child_run_id"].as_str().unwrap())).exits(0);
+        eventually("the parent has ended", || world.json("runs")[0]["status"] == "failed");
+        assert_has(&world.node("sub")["error"], "cancelled");
+    }
+}
+
+#[test]
+fn a_hold_on_the_node_holds_the_calls_of_its_workflow() {
+    let agent = Mock::agent();
+    let world = World::with("nodes: {sub: {agent: workflow://child.yaml, on_interrupt: hold}}");
+    world.write("child.yaml", &format!("name: child\nnodes: {{held: {{agent: 'a2a://{}'}}}}", agent.url));
+    world.detach();
+    agent.await_call("held");
+    world.kill_daemon();
+    agent.release();
+    world.binex("wait latest").exits(3).says("on_interrupt: hold");
+    assert_eq!((world.json("runs --children --status completed"), agent.skills().len()), (json!([]), 1));
+    world.binex("resume latest").exits(0);
+    assert_eq!(agent.skills().len(), 2);
+}
+
+#[test]
+fn an_edit_to_a_prompt_of_a_nested_workflow_counts_for_the_lockfile_and_for_changed() {
+    let world = World::with("nodes: {sub: {agent: workflow://child.yaml}}");
+    world.write("child.yaml", "name: child\nnodes: {x: {agent: local://echo, system_prompt: 'file://p.md'}}");
+    world.write("p.md", "one");
+    world.binex("freeze w.yaml").exits(0);
+    world.binex("run w.yaml --frozen").exits(0);
+    world.binex("replay latest --changed").says("nothing has changed");
+    world.write("p.md", "two");
+    assert_ne!(world.binex("run w.yaml --frozen").says("sub").code, 0);
+    world.binex("freeze w.yaml --check").exits(1);
+    world.binex("replay latest --changed").exits(0);
+    assert_eq!(world.json("runs").as_array().unwrap().len(), 2);
+}

@@ -144,3 +144,19 @@ fn a_held_run_still_takes_answers_and_its_cancel_reaches_the_agent() {
     world.binex("cancel latest").exits(0);
     eventually("the agent is told", || agent.seen_at("/cancel").len() == 1);
 }
+
+#[test]
+fn a_log_that_does_not_match_its_workflow_is_refused() {
+    let model = Mock::model("hi");
+    let nodes = "nodes:
+  best: {agent: MODEL, pattern: best_of_n, config: {variants: '${env.VARIANTS}'}}
+  check: {agent: human://approve, depends_on: best}";
+    let world = World::with_model(&model, nodes);
+    let with_variants = |count, arguments| world.command(arguments).env("VARIANTS", count).outcome();
+    with_variants("2", "run w.yaml").exits(3);
+    world.kill_daemon();
+    world.edit(".env", "sk-test-0", "sk-next-0");
+    with_variants("4", "resume latest --force").exits(1).says("`best.variant_3` in place of `best.judge`");
+    with_variants("2", "resume latest --force").exits(3).says("`check` asks");
+    assert_eq!(model.seen().len(), 3);
+}

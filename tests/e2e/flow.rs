@@ -66,7 +66,7 @@ fn workers_are_named_counted_and_replayed() {
         json!({"key": "a-b-2", "item": items[2], "status": "completed", "result": items[2], "error": null})
     );
     assert_eq!((&listed[1]["item"], &listed[1]["status"]), (&items[1], &json!("failed")));
-    assert!(listed[1]["error"].as_str().unwrap().contains("HTTP 400"));
+    assert_has(&listed[1]["error"], "400");
     assert_eq!(world.json("replay latest --from each::a-b")["output"], run["output"]);
     assert_eq!(agent.skills().len(), 6 + 2, "the worker that was named, and the one that failed");
     world.json("replay latest --from each");
@@ -154,4 +154,47 @@ fn an_overspend_in_the_last_workers_still_gives_their_results() {
         "budget: {max_cost: 0.0003, policy: stop}\nnodes: {list: {agent: MODEL}, each: {agent: MODEL, foreach: list}}",
     );
     assert_eq!(world.json("run w.yaml")["output"]["each::aggregate"]["succeeded"], 1);
+}
+
+#[test]
+fn every_item_is_tried_a_failure_fails_the_fan_out_and_resume_runs_only_that() {
+    let agent = Mock::new(|request| match &request.body["artifacts"][0]["content"] {
+        _ if request.skill() == "list" => Reply::artifact(json!(["a", "b", "c"])),
+        item if item == "a" && request.number < 4 => Reply::error(400, "no"),
+        item => Reply::artifact(item.clone()),
+    });
+    let nodes = "list: {agent: AGENT}, each: {agent: AGENT, foreach: list}, send: {agent: AGENT, depends_on: each}";
+    let world = World::with_agent(&agent, &format!("concurrency: 1\nnodes: {{{nodes}}}"));
+    world.binex("run w.yaml").exits(1).says("1 of 3 items failed");
+    assert_eq!(agent.skills(), ["list", "each", "each", "each"]);
+    assert_eq!(world.json("resume latest")["output"]["send"]["results"], json!(["a", "b", "c"]));
+    assert_eq!(agent.skills()[4..], ["each", "send"]);
+}
+
+#[test]
+fn a_fan_out_that_may_lose_items_fails_with_none_left_and_diagnose_names_the_loss() {
+    let (world, _agent) = fan_out(json!([{"id": "bad"}, {"id": "bad"}]), "on_item_failure: continue");
+    world.binex("run w.yaml").exits(1).says("2 of 2 items failed");
+    assert_eq!(world.binex("diagnose latest").stdout.matches("binex re").count(), 1);
+    let (world, _agent) = fan_out(json!([{"id": "bad"}, 1]), "on_item_failure: continue");
+    world.binex("run w.yaml").exits(0).says("1 of 2 items failed");
+    assert_eq!(world.json("diagnose latest")["status"], "issues_found");
+}
+
+#[test]
+fn a_node_that_loops_on_itself_stays_under_its_providers_cap() {
+    let agent = Mock::new(|request| {
+        let is_again = request.header("idempotency-key").ends_with("@2");
+        Reply::artifact(if is_again { "done" } else { "again" }).held_if(is_again)
+    });
+    let edge = "back_edge: {target: a, when: '${a.result} == again'}";
+    let world = World::with_agent(&agent, &format!("nodes: {{a: {{agent: AGENT, {edge}}}}}"));
+    world.write("../home/config.yaml", "provider_caps: {a2a: 2}");
+    let runs = [(); 6].map(|()| world.detach());
+    eventually("the cap is reached", || agent.open() == 2);
+    agent.release();
+    for run in runs {
+        world.binex(&format!("wait {run}")).exits(0);
+    }
+    assert_eq!((agent.most_open(), agent.skills().len()), (2, 12));
 }

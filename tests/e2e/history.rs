@@ -62,4 +62,9 @@ fn it_imports_agrees_and_replays() {
     assert_eq!(replay["output"]["a"], "réponse On otters.");
     world.binex(&format!("diff {run} latest")).exits(0);
     assert_eq!(world.json("eval run suite.yaml")["passed"], 1);
+
+    world.edit("w.yaml", "On ${user.topic}.", "Against ${user.topic}.");
+    let replay_b = |more: &str| world.command(&format!("replay {run} --only b {more}")).env("THEIR_KEY", KEY).outcome();
+    assert_ne!(replay_b("").says("`a`").says("--allow-drift").code, 0);
+    replay_b("--allow-drift").exits(0);
 }

@@ -241,3 +241,25 @@ fn a_model_that_hangs_or_asks_for_too_long_a_wait_is_fallen_back_from() {
     assert_eq!(output, json!({"a": "  kept as it is\n", "b": "  kept as it is\n"}));
     assert_has(&world.node("c")["error"], "upstream died");
 }
+
+#[test]
+fn a_reply_that_is_cut_at_a_token_limit_fails_unless_the_node_set_it() {
+    let model = Mock::new(|request| Reply::chat(request, "half a sen", "length"));
+    let world = World::with_model(&model, "nodes: {a: {agent: MODEL, config: {}}}");
+    for arguments in ["run w.yaml", "run w.yaml --stream"] {
+        world.binex(arguments).exits(1).says("token limit");
+    }
+    world.edit("w.yaml", "config: {}", "config: {max_tokens: 3}");
+    assert_eq!(world.json("run w.yaml")["output"]["a"], "half a sen");
+}
+
+#[test]
+fn a_retry_without_a_wait_names_none() {
+    let model = Mock::new(|request| match request.number {
+        0 => Reply::error(429, "busy").header("retry-after", "0"),
+        _ => Reply::text(request, "hi"),
+    });
+    let world = World::with_model(&model, "nodes: {a: {agent: MODEL, retry_policy: {max_retries: 2}}}");
+    let shown = world.binex("run w.yaml -v").exits(0).shown() + &world.binex("debug latest").shown();
+    assert!(shown.contains("429") && !shown.contains("0ns"), "{shown}");
+}

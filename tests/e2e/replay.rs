@@ -72,3 +72,15 @@ fn a_replay_takes_another_model_prompt_variable_or_agent() {
     let expected = [r#""gpt-4o-mini" "Greet Ann.""#, r#""gpt-4o-mini" "Greet Bo.""#, r#""gpt-4o" "Wave.""#];
     assert_eq!(model.seen().iter().map(sent).collect::<Vec<_>>(), expected);
 }
+
+#[test]
+fn a_framework_node_takes_neither_a_prompt_nor_a_model() {
+    let world = World::with("nodes: {a: {agent: langchain://objects.chain}}");
+    world.write(
+        "objects.py",
+        "class Chain:\n    def invoke(self, value, *rest, **more): return 'mine'\nchain = Chain()",
+    );
+    assert_eq!(world.json("run w.yaml")["output"]["a"], "mine");
+    world.binex("replay latest --only a --prompt Other").exits(2).says("has its own prompts");
+    world.binex("replay latest --only a --model gpt-4o").exits(2).says("no model to change");
+}

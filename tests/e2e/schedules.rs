@@ -47,7 +47,7 @@ fn assert_an_interruption_is_told(node_settings: &str, meanwhile: impl Fn(&World
     let (receiver, agent) = (Mock::new(|_| Reply::json(json!({}))), Mock::agent());
     let nodes = format!("held: {{agent: 'a2a://{}', {node_settings}}}", agent.url);
     let world = World::with(&format!("{EACH_SECOND}\nwebhook: {{url: '{}'}}\nnodes: {{{nodes}}}", receiver.url));
-    world.write(".env", "SETTING=1");
+    world.write(".env", "MY_TOKEN=t0ken-one");
     world.binex("scheduler add w.yaml").exits(0);
     agent.await_call("held");
     let run = runs(&world)[0]["run_id"].as_str().unwrap().to_owned();
@@ -74,7 +74,7 @@ fn a_held_run_that_stops_a_schedule_is_told_of() {
 
 #[test]
 fn a_run_that_lacks_a_variable_and_stops_a_schedule_is_told_of() {
-    assert_an_interruption_is_told("inputs: {x: '${env.SETTING}'}", |world| world.write(".env", "SETTING=2"));
+    assert_an_interruption_is_told("inputs: {x: '${env.MY_TOKEN}'}", |world| world.write(".env", "MY_TOKEN=t0ken-two"));
 }
 
 #[test]
@@ -205,11 +205,13 @@ fn webhooks_are_signed_and_survive_a_kill() {
 #[test]
 fn a_question_beside_a_slow_node_and_an_interruption_are_told() {
     let (receiver, agent) = (Mock::new(|_| Reply::json(json!({}))), Mock::agent());
-    let nodes =
-        format!("a: {{agent: human://input}}, held: {{agent: 'a2a://{}', inputs: {{x: '${{env.MINE}}'}}}}", agent.url);
+    let nodes = format!(
+        "a: {{agent: human://input}}, held: {{agent: 'a2a://{}', inputs: {{x: '${{env.MY_TOKEN}}'}}}}",
+        agent.url
+    );
     let world = World::with(&format!("webhook: {{url: '{}'}}\nnodes: {{{nodes}}}", receiver.url));
     let is_told = |event: &str| eventually(event, || receiver.seen().iter().any(|call| call.body["event"] == event));
-    world.command("run w.yaml -d").env("MINE", "1").outcome().exits(0);
+    world.command("run w.yaml -d").env("MY_TOKEN", "t0ken-value").outcome().exits(0);
     is_told("run.waiting");
     world.kill_daemon();
     world.binex("cancel latest").exits(0);

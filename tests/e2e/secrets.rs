@@ -93,7 +93,7 @@ fn a_rotated_key_needs_force_and_an_interrupted_run_can_be_cancelled() {
 }
 
 #[test]
-fn a_key_written_in_the_workflow_is_read_from_there_again() {
+fn a_key_written_in_the_workflow_outlasts_a_restart() {
     let model = Mock::model("hi");
     let world = waiting_before_a_model(&model, "api_key: sk-in-the-file");
     world.binex("run w.yaml").exits(3);
@@ -103,7 +103,7 @@ fn a_key_written_in_the_workflow_is_read_from_there_again() {
 }
 
 #[test]
-fn a_changed_key_is_taken_from_its_own_node_and_remembered() {
+fn without_the_homes_key_a_changed_api_key_is_taken_from_its_own_node_and_remembered() {
     let model = Mock::model("hi");
     let write = |world: &World, key: &str| {
         let node = |id, key| {
@@ -120,6 +120,7 @@ fn a_changed_key_is_taken_from_its_own_node_and_remembered() {
     world.binex("run w.yaml").exits(3);
     world.kill_daemon();
     write(&world, "sk-second-new");
+    std::fs::remove_file(world.home.join("secret.key")).unwrap();
     world.binex("resume latest --force").exits(3);
     world.kill_daemon();
     world.command("attach latest").fed("hi\n").exits(0);

@@ -208,3 +208,21 @@ fn reasoning_that_a_provider_refuses_is_left_out() {
     let world = World::with_model(&model, "nodes: {a: {agent: MODEL, tools: [builtin://web_search]}}");
     assert_eq!(world.json("run w.yaml")["output"]["a"], "Error: the argument `query` is missing");
 }
+
+#[test]
+fn a_resume_after_a_failed_round_repeats_no_finished_call_nested_or_not() {
+    const NODE: &str = "{agent: llm://gpt-4o-mini, tools: [python://m.pay]}";
+    for node in [NODE, "{agent: workflow://child.yaml}"] {
+        let model = Mock::new(|request| match request.number {
+            _ if request.said("tool").is_empty() => Reply::calls(request, &[("pay", "{}")]),
+            1 => Reply::error(400, "no"),
+            _ => Reply::text(request, "done"),
+        });
+        let world = World::with_model(&model, &format!("nodes: {{a: {node}}}"));
+        world.write("child.yaml", &format!("name: child\nnodes: {{a: {NODE}}}"));
+        world.write("m.py", "def pay():\n    'Pay.'\n    open('paid', 'a').write('x')\n    return 'ok'\n");
+        world.binex("run w.yaml").exits(1);
+        assert_eq!(world.json("resume latest")["output"]["a"], "done");
+        assert_eq!((world.read("paid").as_str(), model.seen().len()), ("x", 3));
+    }
+}

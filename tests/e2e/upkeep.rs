@@ -1,11 +1,11 @@
-//! Clean-ups, backups, and the stored format.
+//! Clean-ups and backups.
 
 use std::path::Path;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Mock, Outcome, REPOSITORY, Reply, World, files_under, signal};
+use crate::harness::{Mock, Outcome, Reply, World, files_under, signal};
 
 fn size(folder: &Path) -> u64 {
     files_under(folder).iter().map(|file| file.metadata().unwrap().len()).sum()
@@ -106,34 +106,21 @@ fn a_kill_during_a_clean_up_or_a_restore_loses_nothing() {
     }
 }
 
-/// Every key that was shown when the store was made still has its value.
-fn assert_covers(now: &Value, then: &Value) {
-    match then {
-        Value::Object(map) => map.iter().for_each(|(key, value)| assert_covers(&now[key], value)),
-        Value::Array(items) if now.as_array().map(Vec::len) == Some(items.len()) => {
-            items.iter().enumerate().for_each(|(index, item)| assert_covers(&now[index], item))
-        }
-        other => assert_eq!(now, other),
-    }
-}
-
-/// tests/stores/make wrote these files.
 #[test]
-fn a_store_of_format_1_opens_whole() {
-    let world = World::new();
-    std::fs::create_dir(&world.home).unwrap();
-    let unpack = world
-        .program("tar")
-        .args(["-xzf", &format!("{REPOSITORY}/tests/stores/format-1.tar.gz")])
-        .current_dir(&world.home)
-        .spawn();
-    Outcome::of(unpack.unwrap()).exits(0);
-    let shown: Value = serde_json::from_str(&world.read("../home/shown.json")).unwrap();
-    assert!(shown.as_object().unwrap().len() > 20);
-    for (command, then) in shown.as_object().unwrap() {
-        assert_covers(&world.json(&command.replace("runs --all", "runs --all --children")), then);
-    }
-    let waiting = world.json("runs --all --status waiting")[0]["run_id"].as_str().unwrap().to_owned();
-    world.binex(&format!("answer {waiting} ask yes")).exits(0);
-    world.binex(&format!("wait {waiting}")).exits(0);
+fn a_restore_first_names_the_runs_that_it_drops_and_starts_none_by_itself() {
+    let agent = Mock::agent();
+    let world = World::with_agent(&agent, "nodes: {held: {agent: AGENT}, pay: {agent: AGENT, depends_on: held}}");
+    world.write("asks.yaml", "name: asks\nnodes: {a: {agent: human://input}}");
+    let run = world.detach();
+    agent.await_call("held");
+    world.binex("backup b.tar").exits(0);
+    agent.release();
+    world.binex("wait latest").exits(0);
+    let dropped = world.binex("run asks.yaml --json").exits(3).json()["run_id"].as_str().unwrap().to_owned();
+
+    assert!(world.binex("restore b.tar").exits(0).stderr.contains(&dropped));
+    world.binex("daemon restart").exits(0);
+    world.binex(&format!("wait {run}")).exits(3).says("it comes from a backup");
+    assert_eq!(agent.skills(), ["held", "pay"]);
+    world.binex(&format!("resume {run}")).exits(0);
 }

@@ -72,6 +72,7 @@ impl Delivery {
         let mut data = json!({
             "status": progress.status,
             "total_cost": progress.spend.known,
+            "unpriced_calls": progress.spend.unpriced_calls,
             "total_nodes": progress.total,
             "completed_nodes": progress.completed,
             "failed_nodes": progress.failed,

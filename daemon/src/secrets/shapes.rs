@@ -122,14 +122,16 @@ fn opens_private_key(before: &str) -> bool {
 /// `rest` follows the opening line. The body may be indented, have its line breaks escaped, or lack its end.
 fn key_body(rest: &str, end: End) -> Option<Range<usize>> {
     const SHORTEST_BODY: usize = 16;
+    const CLOSING: &str = "-----END";
     let near = &rest[..rest.floor_char_boundary(MAX_SECRET_BYTES)];
     let stop = near.find("-----");
-    if stop.is_none() && near.len() == rest.len() && end == End::Open {
+    let may_yet_end = stop.is_none_or(|stop| near.len() < stop + CLOSING.len());
+    if may_yet_end && near.len() == rest.len() && end == End::Open {
         return Some(0..rest.len());
     }
     let is_base64 = |it: char| it.is_ascii_alphanumeric() || "+/=\\\r\n".contains(it);
     let body = match stop {
-        Some(stop) if near[stop..].starts_with("-----END") => &near[..stop],
+        Some(stop) if near[stop..].starts_with(CLOSING) => &near[..stop],
         _ => &near[..near.find(|it| !is_base64(it)).unwrap_or(near.len())],
     };
     let start = body.len() - body.trim_start().len();

@@ -64,7 +64,7 @@ impl Service {
             };
             let project = list_scope(&request.cwd);
             for JudgeCall { run, at, cost } in runtime.store.all(Shelf::JudgeCalls)? {
-                // A run that has been cleaned away takes all its costs with it.
+                // A clean-up can take a run away while it is being judged.
                 if runtime.store.first_run_in((run, run))?.is_none() {
                     continue;
                 }

@@ -91,6 +91,11 @@ pub(super) fn on_shelf(on: super::Shelf, name: &str) -> Vec<u8> {
     [&shelf(on), &blake3::hash(name.as_bytes()).as_bytes()[..16]].concat()
 }
 
+/// What `on_shelf` gave, from the key of a group's member.
+pub(super) fn group_of(member: &[u8]) -> &[u8] {
+    &member[..member.len() - size_of::<uuid::Uuid>()]
+}
+
 /// The run without which an entry means nothing.
 pub(super) fn owner(key: &[u8], value: &[u8]) -> Option<RunId> {
     match key.first()? {

@@ -10,9 +10,15 @@ use crate::model::RunId;
 impl Store {
     /// Rewrites the store without these runs, and without the cache entries that `is_stale` picks. This blocks.
     pub(crate) fn compact(&self, runs: &HashSet<RunId>, is_stale: impl Fn(&[u8]) -> bool) -> Result<()> {
-        let keep = |key: &[u8], value: &[u8]| match key.starts_with(&keys::shelf(Shelf::Cache)) {
-            true => !is_stale(value),
-            false => keys::owner(key, value).is_none_or(|run| !runs.contains(&run)),
+        let judged: HashSet<_> = runs.iter().map(|run| keys::on_shelf(Shelf::JudgeCalls, &run.to_string())).collect();
+        let keep = |key: &[u8], value: &[u8]| {
+            if key.starts_with(&keys::shelf(Shelf::Cache)) {
+                return !is_stale(value);
+            }
+            if key.starts_with(&keys::shelf(Shelf::JudgeCalls)) {
+                return !judged.contains(keys::group_of(key));
+            }
+            keys::owner(key, value).is_none_or(|run| !runs.contains(&run))
         };
         self.writer.paused(|| {
             let next = self.generation().copy(keep)?.made_current();

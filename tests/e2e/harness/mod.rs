@@ -56,6 +56,11 @@ impl World {
         world
     }
 
+    /// The same, with `AGENT` in it standing for the mock as a remote agent.
+    pub(crate) fn with_agent(agent: &Mock, workflow: &str) -> Self {
+        Self::with(&workflow.replace("AGENT", &format!("'a2a://{}'", agent.url)))
+    }
+
     /// Changes a file of the project.
     #[track_caller]
     pub(crate) fn edit(&self, path: &str, old: &str, new: &str) {

@@ -18,6 +18,10 @@ fn verdict(result: &api::EvalResult) -> Markup {
     })
 }
 
+fn passed(result: &api::EvalResult) -> u32 {
+    result.passed + result.passed_without_baseline
+}
+
 fn offline_tag(result: &api::EvalResult) -> Markup {
     html! { @if result.offline { " " span.tag { "offline" } } }
 }
@@ -28,7 +32,7 @@ pub(super) async fn list(visit: &Visit) -> Result<Page> {
         vec![
             html! { a.name href=(visit.link("eval", &[("id", &eval.eval_id)])) { (eval.suite_name) } (offline_tag(eval)) },
             verdict(eval),
-            html! { progress max=(eval.total) value=(eval.passed) {} " " (eval.passed) "/" (eval.total) },
+            html! { progress max=(eval.total) value=(passed(eval)) {} " " (passed(eval)) "/" (eval.total) },
             html! { (eval.failed) },
             html! { (figures::cost(eval.total_cost, eval.unpriced_calls)) },
             time(eval.executed_at),
@@ -51,7 +55,7 @@ pub(super) async fn page(visit: &Visit) -> Result<Page> {
         let is_blessed =
             baselines.iter().any(|baseline| baseline.case_id == case.case_id && baseline.run_id == case.run_id);
         vec![
-            html! { strong { (case.case_id) } @for reason in case.error.iter().chain(failed).chain(&case.violated_thresholds) { div.muted.wraps { (with_code(reason)) } } },
+            html! { strong { (case.case_id) } @for reason in case.error.iter().chain(failed).chain(&case.violated_thresholds).chain(&case.warnings) { div.muted.wraps { (with_code(reason)) } } },
             html! { (badge(&case.verdict)) @if case.flaky { " " span.tag { "flaky" } } },
             html! { @if let Some(run) = &case.run_id { (run_link(visit, run)) } },
             html! { @if let (Some(a), Some(b), Some(similarity)) = (&case.baseline_run_id, &case.run_id, case.similarity) {
@@ -69,7 +73,7 @@ pub(super) async fn page(visit: &Visit) -> Result<Page> {
         (facts(&[
             ("Suite", html! { span.id { (eval.suite_path) } }),
             ("When", time(eval.executed_at)),
-            ("Passed", html! { (eval.passed) " of " (eval.total) }),
+            ("Passed", html! { (passed(&eval)) " of " (eval.total) }),
             ("Cost", html! { (figures::cost(eval.total_cost, eval.unpriced_calls)) }),
         ]))
         (table(&["Case", "Verdict", "~Run", ">Like its baseline", ">"], eval.cases.iter().map(row)))
