@@ -152,23 +152,27 @@ fn a_caller_cannot_approve_or_see_anothers_task_and_a_resend_starts_nothing() {
 }
 
 #[test]
-fn a_resent_answer_does_not_answer_the_next_question_and_files_are_refused() {
+fn a_resent_message_does_nothing_more_even_after_a_restart_and_files_are_refused() {
     let (world, gateway) = publishing(&format!("{ASKS}\n  age: {{agent: human://input, depends_on: [city]}}"));
     let http = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
-    let send = |part: serde_json::Value, task: &serde_json::Value| {
+    let send = |gateway: &Server, part: serde_json::Value, task: &serde_json::Value| {
         let message = json!({"messageId": "m", "role": "ROLE_USER", "parts": [part], "taskId": task});
         let body = json!({"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}});
         let request = http.post(format!("{}/workflows/greet", gateway.url)).header("x-api-key", "the-gateway-key");
         request.json(&body).send().unwrap().json::<serde_json::Value>().unwrap()
     };
-    crate::harness::assert_has(&send(json!({"raw": "AA=="}), &json!(null))["error"]["message"], "takes no files");
-    let id = send(json!({"text": "Ada"}), &json!(null))["result"]["task"]["id"].clone();
-    for _ in 0..2 {
-        assert_eq!(
-            send(json!({"text": "Paris"}), &id)["result"]["task"]["status"]["state"],
-            "TASK_STATE_INPUT_REQUIRED"
-        );
-    }
+    let refusal = send(&gateway, json!({"raw": "AA=="}), &json!(null));
+    crate::harness::assert_has(&refusal["error"]["message"], "takes no files");
+    let converse = |gateway: &Server| {
+        let id = send(gateway, json!({"text": "Ada"}), &json!(null))["result"]["task"]["id"].clone();
+        let answered = send(gateway, json!({"text": "Paris"}), &id);
+        assert_eq!(answered["result"]["task"]["status"]["state"], "TASK_STATE_INPUT_REQUIRED");
+        id
+    };
+    let id = converse(&gateway);
+    assert_eq!(converse(&gateway), id);
+    world.kill_daemon();
+    assert_eq!(converse(&Server::start(&mut world.command("gateway --port 0"))), id);
     assert_eq!(world.node("age")["status"], "waiting");
 }
 

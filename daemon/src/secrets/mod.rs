@@ -104,7 +104,7 @@ impl Secrets {
 
     fn insert(&self, name: &str, value: &str, is_replaceable: bool) {
         let (mut known, value) = (crate::lock(&self.0), value.trim());
-        if names::is_distinctive(value) && !known.values.iter().any(|secret| secret.value == value) {
+        if names::is_distinctive(name, value) && !known.values.iter().any(|secret| secret.value == value) {
             known.values.push(Secret { name: text::label_for(name), value: value.to_owned(), is_replaceable });
             known.finder = None;
         }

@@ -111,9 +111,12 @@ pub(super) fn is_doubtful(name: &str, value: &str) -> bool {
 }
 
 /// Hiding a value such as `4096` or `none` would garble ordinary output.
-pub(super) fn is_distinctive(value: &str) -> bool {
+pub(super) fn is_distinctive(name: &str, value: &str) -> bool {
     let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
-    value.len() >= 8 || value.len() >= 4 && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic)
+    // People choose their passwords, and often short ones.
+    let is_password = words_of(name).last().is_some_and(|last| last.contains("PASS") || last == "PWD");
+    value.len() >= if is_password { 6 } else { 8 }
+        || value.len() >= 4 && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic)
 }
 
 /// A shell holds such values as `SORT_KEY=created_at`, `AUTH_URL=http://…` and `POSTGRES_PASSWORD=postgres`.
@@ -121,7 +124,7 @@ pub(super) fn is_everyday_text(name: &str, value: &str) -> bool {
     let is_word = match suspicion_of(name) {
         Suspicion::Certain => value.len() < 12 && value.bytes().all(|byte| byte.is_ascii_lowercase()),
         Suspicion::Likely | Suspicion::None => {
-            value.len() < 20 && !value.bytes().any(|byte| byte.is_ascii_digit()) || !is_distinctive(value)
+            value.len() < 20 && !value.bytes().any(|byte| byte.is_ascii_digit()) || !is_distinctive(name, value)
         }
     };
     is_word || is_reference(name, value)

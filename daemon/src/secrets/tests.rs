@@ -59,6 +59,13 @@ fn a_name_is_judged_by_its_whole_words() {
 }
 
 #[test]
+fn a_short_password_is_a_secret_and_a_short_number_of_tokens_is_not() {
+    let variables = [("DB_PASSWORD", "482913"), ("SMTP_PASS", "Sesame"), ("TOKEN_BUDGET", "100000")];
+    let secrets = Secrets::of(&variables.map(|(name, value)| (name.into(), value.into())).into(), |_| false);
+    assert_eq!(&*secrets.hide("482913 Sesame 100000"), "<redacted DB_PASSWORD> <redacted SMTP_PASS> 100000");
+}
+
+#[test]
 fn ordinary_text_stays() {
     for text in [
         "10000000 bert-base-uncased postgres created_at",

@@ -45,7 +45,6 @@ pub(crate) struct Service {
     /// Wakes the scheduler when a schedule is added or removed.
     schedules_changed: tokio::sync::Notify,
     evaluations: eval::Evaluations,
-    messages: published::Messages,
     links: sign_in::Links,
     daemon: api::Daemon,
     stop_requested: CancellationToken,
@@ -72,7 +71,6 @@ impl Service {
             turns: Default::default(),
             schedules_changed: Default::default(),
             evaluations: Default::default(),
-            messages: Default::default(),
             links: Default::default(),
             daemon,
             stop_requested,

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use binex_proto::{self as api, Error, Result};
-use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::runs::load;
-use super::start::Extras;
+use super::start::{Extras, Launched};
 use super::workflows::{Opening, open};
 use super::{Service, lookup};
 use crate::adapters::attach;
@@ -16,14 +16,17 @@ use crate::gateway::wire::a2a::{Part, Version, parts_of, text_of, with_whole_num
 use crate::model::{BinaryEnvelope, Json, QuestionKind, RunId, RunState, RunStatus};
 use crate::project::Variables;
 use crate::runtime::Runtime;
+use crate::store::Shelf;
 use crate::workflow::Purpose;
 
 const CLIENT: &str = "a2a";
-const REMEMBERED_MESSAGES: usize = 10_000;
 
-/// The run that each recent message started or answered, so that one which is sent again does nothing more.
-#[derive(Default)]
-pub(super) struct Messages(std::sync::Mutex<IndexMap<String, std::sync::Arc<tokio::sync::OnceCell<RunId>>>>);
+/// The question that a message was meant for, so that one which is sent again does not answer the next.
+#[derive(Serialize, Deserialize)]
+struct AnsweringMessage {
+    key: String,
+    question: usize,
+}
 
 /// What a caller must know of a workflow.
 pub(crate) struct Outline {
@@ -85,21 +88,15 @@ impl Service {
             return Err(Error::invalid("`message` needs a `messageId` and `parts`"));
         }
         // The same id with other content is another message.
-        let key = crate::model::sha256_hex(format!("{:?}{caller:?}{message}", published.path).as_bytes());
-        let handled = {
-            let mut recent = crate::lock(&self.messages.0);
-            if recent.len() >= REMEMBERED_MESSAGES {
-                recent.drain(..REMEMBERED_MESSAGES / 2);
+        let key = self.runtime.store.fingerprint(&format!("{:?}{caller:?}{message}", published.path));
+        let id = match message["taskId"].as_str().filter(|id| !id.is_empty()) {
+            Some(task) => {
+                let id = self.own_task(published, caller, task)?;
+                self.answer_task(id, caller, key, text_of(message)).await?;
+                id
             }
-            recent.entry(key).or_default().clone()
+            None => self.start_task(published, caller, key, message).await?,
         };
-        let handle = || async {
-            match message["taskId"].as_str().filter(|id| !id.is_empty()) {
-                Some(task) => self.answer_task(published, caller, task, text_of(message)).await,
-                None => self.start_task(published, caller, message).await,
-            }
-        };
-        let id = *handled.get_or_try_init(handle).await?;
         let configuration = &params["configuration"];
         if configuration["returnImmediately"] != true && configuration["blocking"] != false {
             self.await_caller(id).await?;
@@ -145,27 +142,42 @@ impl Service {
             .ok_or_else(|| Error::not_found(format!("there is no task `{}`", crate::model::excerpt(task, 60))))
     }
 
-    async fn start_task(&self, published: &Published, caller: &str, message: &Value) -> Result<RunId> {
+    async fn start_task(&self, published: &Published, caller: &str, key: String, message: &Value) -> Result<RunId> {
         let request = api::StartRunRequest {
             path: published.path.to_string_lossy().into_owned(),
             vars: vars_from(message, &self.outline(published).await?.vars)?,
+            idempotency_key: Some(key),
             ..api::StartRunRequest::default()
         };
         let context =
             message["contextId"].as_str().filter(|id| !id.is_empty()).map(|id| crate::model::excerpt(id, 200));
         let started_by = Some(crate::model::Answerer { user: caller.into(), client: CLIENT.into() });
-        Ok(self.launch(request, Extras { started_by, a2a_context: context, ..Extras::default() }).await?.info().id)
+        match self.launch_once(request, Extras { started_by, a2a_context: context, ..Extras::default() }).await? {
+            Launched::Now(run, _) => Ok(run.info().id),
+            Launched::Before(id) => Ok(id),
+        }
     }
 
     /// A caller may be a model, so it answers questions and never approvals.
-    async fn answer_task(&self, published: &Published, caller: &str, task: &str, text: String) -> Result<RunId> {
-        let id = self.own_task(published, caller, task)?;
-        let question =
-            self.read_state(id, |state| question_for_caller(state).map(|number| state.question_id(number))).await?;
-        let target = question.ok_or_else(|| Error::invalid("this task is not waiting for input"))?;
+    async fn answer_task(&self, id: RunId, caller: &str, key: String, text: String) -> Result<()> {
+        let (store, task) = (&self.runtime.store, id.to_string());
+        let _turn = self.turns.take(&key).await;
+        let earlier: Vec<AnsweringMessage> = store.group(Shelf::Messages, &task)?;
+        let question = match earlier.iter().find(|message| message.key == key) {
+            Some(message) => message.question,
+            None => {
+                let open = self.read_state(id, question_for_caller).await?;
+                let question = open.ok_or_else(|| Error::invalid("this task is not waiting for input"))?;
+                store.shelve(vec![Shelf::Messages.add(&task, &AnsweringMessage { key, question })?]).await?;
+                question
+            }
+        };
+        let still_open = move |state: &RunState| state.is_open(question).then(|| state.question_id(question));
+        let Some(target) = self.read_state(id, still_open).await? else { return Ok(()) };
         let who = api::Caller { env: Variables::from([("USER".into(), caller.into())]), ..api::Caller::default() };
-        let run = Some(api::RunRef { run: task.into(), caller: Some(who) });
-        self.answer(api::AnswerRequest { run, target, text, client: CLIENT.into() }).await.map(|_| id)
+        let run = Some(api::RunRef { run: task, caller: Some(who) });
+        self.answer(api::AnswerRequest { run, target, text, client: CLIENT.into() }).await?;
+        Ok(())
     }
 
     /// Returns when the run has ended, or waits with a question that the caller can answer.

@@ -88,7 +88,7 @@ impl Service {
     }
 
     /// The key is stored in the run's first commit, so a crash cannot part them.
-    async fn launch_once(&self, request: api::StartRunRequest, mut extras: Extras) -> Result<Launched> {
+    pub(super) async fn launch_once(&self, request: api::StartRunRequest, mut extras: Extras) -> Result<Launched> {
         let _no_clean_up = match extras.no_clean_up.take() {
             Some(held) => held,
             None => self.runtime.upkeep.clone().read_owned().await,
@@ -123,7 +123,7 @@ impl Service {
     }
 }
 
-enum Launched {
+pub(super) enum Launched {
     Now(LiveRun, Vec<api::Diagnostic>),
     Before(RunId),
 }

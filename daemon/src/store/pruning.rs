@@ -10,13 +10,14 @@ use crate::model::RunId;
 impl Store {
     /// Rewrites the store without these runs, and without the cache entries that `is_stale` picks. This blocks.
     pub(crate) fn compact(&self, runs: &HashSet<RunId>, is_stale: impl Fn(&[u8]) -> bool) -> Result<()> {
-        let judged: HashSet<_> = runs.iter().map(|run| keys::on_shelf(Shelf::JudgeCalls, &run.to_string())).collect();
+        let groups_of = |run: &RunId| Shelf::GROUPED_BY_RUN.map(|shelf| keys::on_shelf(shelf, &run.to_string()));
+        let dropped_groups: HashSet<_> = runs.iter().flat_map(groups_of).collect();
         let keep = |key: &[u8], value: &[u8]| {
             if key.starts_with(&keys::shelf(Shelf::Cache)) {
                 return !is_stale(value);
             }
-            if key.starts_with(&keys::shelf(Shelf::JudgeCalls)) {
-                return !judged.contains(keys::group_of(key));
+            if Shelf::GROUPED_BY_RUN.iter().any(|&shelf| key.starts_with(&keys::shelf(shelf))) {
+                return !dropped_groups.contains(keys::group_of(key));
             }
             keys::owner(key, value).is_none_or(|run| !runs.contains(&run))
         };

@@ -14,6 +14,8 @@ pub(crate) enum Shelf {
     Evals = b'e',
     /// The cost of each call that judged a run afterwards, grouped by that run.
     JudgeCalls = b'j',
+    /// The messages with which remote callers have answered a run, grouped by that run.
+    Messages = b'm',
     Schedules = b's',
     /// Webhook calls that are still to be made.
     Outbox = b'w',
@@ -23,6 +25,9 @@ pub(crate) enum Shelf {
 pub(crate) struct Shelved(pub(super) (Vec<u8>, Option<Vec<u8>>));
 
 impl Shelf {
+    /// Their values go when their run does.
+    pub(super) const GROUPED_BY_RUN: [Self; 2] = [Self::JudgeCalls, Self::Messages];
+
     pub(crate) fn put(self, name: &str, value: &impl Serialize) -> Result<Shelved> {
         match serde_json::to_vec(value)? {
             value if value.len() > MAX_VALUE => Err(StoreError(format!("a record is over {MAX_VALUE} bytes"))),
