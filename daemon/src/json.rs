@@ -41,6 +41,12 @@ impl Json {
         self.rewritten(|_| None)
     }
 
+    /// Whether a text has a part, which in JSON may stand escaped.
+    pub(crate) fn holds_text(text: &str, part: &str) -> bool {
+        let quoted = Self::of(part);
+        text.contains(part) || text.starts_with(['{', '[']) && text.contains(&quoted.raw()[1..quoted.raw().len() - 1])
+    }
+
     /// The compact form, in which `rewrite` may replace each key, string and number.
     pub(crate) fn rewritten(&self, mut rewrite: impl FnMut(Scalar) -> Option<Replacement>) -> Self {
         let (mut compact, mut rest) = (String::with_capacity(self.raw().len()), self.raw());

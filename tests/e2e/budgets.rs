@@ -97,3 +97,42 @@ fn a_cost_that_cannot_be_read_is_not_zero_and_stops_a_budget() {
         assert_eq!(agent.skills(), ["a", "b", "a"]);
     }
 }
+
+#[test]
+fn a_handler_that_goes_on_spending_is_stopped() {
+    let world = World::with("budget: {max_cost: 3}\nnodes: {a: {agent: local://steps.spend}}");
+    let steps = "import time
+def spend(task, artifacts, report_cost):
+    report_cost(cost=4)
+    time.sleep(600)
+";
+    world.write("steps.py", steps);
+    assert_eq!(world.binex("run w.yaml --json").exits(1).json()["status"], "over_budget");
+}
+
+#[test]
+fn retries_of_a_nested_run_and_passes_of_a_fan_out_do_not_renew_a_nodes_budget() {
+    let world = World::with("nodes: {sub: {agent: workflow://child.yaml, retry_policy: {max_retries: 6}}}");
+    world.write("child.yaml", "name: child\nnodes: {a: {agent: local://steps.fail, budget: 2.5}}");
+    world.write("steps.py", "def fail(task, artifacts, report_cost):\n    report_cost(cost=1)\n    raise ValueError()");
+    assert_eq!(world.binex("run w.yaml --json").exits(1).json()["total_cost"], 3.0);
+
+    let agent = Mock::new(|request| match request.skill() {
+        "list" => Reply::artifact(json!(["x"])),
+        _ => Reply::json(json!({"artifacts": [{"content": "x"}], "cost": 1.0})),
+    });
+    let each =
+        "each: {agent: AGENT, foreach: list, budget: 1.5, back_edge: {target: each, when: true, on_limit: continue}}";
+    let world = World::with_agent(&agent, &format!("nodes: {{list: {{agent: AGENT}}, {each}}}"));
+    assert_eq!(world.binex("run w.yaml --json").exits(1).json()["total_cost"], 2.0);
+}
+
+#[test]
+fn a_call_that_times_out_counts_at_its_estimate() {
+    let model = Mock::new(|request| Reply::text(request, "late").held_if(true));
+    let node = "a: {agent: MODEL, system_prompt: 'file://p.md', deadline_ms: 2000, retry_policy: {max_retries: 5}}";
+    let world = World::with_model(&model, &format!("budget: {{max_cost: 0.001}}\nnodes: {{{node}}}"));
+    world.write("p.md", &"word ".repeat(20_000));
+    let run = world.binex("run w.yaml --json").exits(1).json();
+    assert_eq!((&run["status"], &run["unpriced_calls"]), (&json!("over_budget"), &json!(1)));
+}

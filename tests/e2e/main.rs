@@ -27,6 +27,7 @@ mod inspect;
 mod mcp;
 mod mcp_hosts;
 mod models;
+mod nested_reuse;
 mod otel;
 mod patterns;
 mod plugins;

@@ -249,7 +249,9 @@ fn a_reply_that_is_cut_at_a_token_limit_fails_unless_the_node_set_it() {
     for arguments in ["run w.yaml", "run w.yaml --stream"] {
         world.binex(arguments).exits(1).says("token limit");
     }
-    world.edit("w.yaml", "config: {}", "config: {max_tokens: 3}");
+    world.edit("w.yaml", "config: {}", "config: {max_tokens: 8000}");
+    world.binex("run w.yaml").exits(1).says("token limit");
+    world.edit("w.yaml", "8000", "100");
     assert_eq!(world.json("run w.yaml")["output"]["a"], "half a sen");
 }
 

@@ -91,3 +91,17 @@ fn of_several_json_values_the_one_that_fits_is_taken_or_the_node_fails() {
     assert_eq!(checked(r#"For {"id": 7}: {"score": 9}"#).0["output"]["a"], r#"{"score": 9}"#);
     assert_has(&checked(r#"Like {"score": 0}, so {"score": 9}"#).1["error"], "2 different JSON values");
 }
+
+#[test]
+fn a_name_that_is_no_artifacts_means_the_field_and_never_another_output() {
+    let (world, agent) =
+        after(json!({"status": "failed"}), "b: {agent: AGENT, depends_on: a, when: '${a.status} != failed'}");
+    world.json("run w.yaml");
+    assert_eq!(agent.skills(), ["a"]);
+    world.edit("w.yaml", "!=", "!==");
+    world.binex("run w.yaml").exits(2).says("this is not a condition");
+
+    let (world, _agent) = after("a summary", "b: {agent: AGENT, inputs: {x: '${a.risks}'}}");
+    world.edit("w.yaml", "'}\n", "', outputs: [result, risks]}\n");
+    world.binex("run w.yaml").exits(1).says("${a.risks} is not there");
+}

@@ -84,3 +84,46 @@ fn a_decision_is_compared_only_with_approved_or_rejected() {
         World::with(&format!("nodes: {{{nodes}}}")).binex("run w.yaml").exits(2).says("`approved` or `rejected`");
     }
 }
+
+#[test]
+fn reading_one_decision_of_a_nested_workflow_or_the_feedback_does_not_get_past_another() {
+    let agent = Mock::agent();
+    let nodes = "
+  sub: {agent: workflow://child.yaml}
+  send: {agent: AGENT, depends_on: sub, when: '${sub.result.boss} == approved'}
+  tell: {agent: AGENT, depends_on: sub, when: '${sub.result.legal} == rejected'}
+  ok: {agent: human://approve, depends_on: tell}
+  later: {agent: AGENT, depends_on: ok, when: '${ok.feedback} != wait'}";
+    let child = "  legal: {agent: human://approve}\n  boss: {agent: human://approve}";
+    let world = world_with(&agent, nodes, child);
+    world.command("run w.yaml --answer ok=no:stop").fed("no: not legal\nyes\n").exits(0);
+    assert_eq!(agent.skills(), ["tell"]);
+    world.edit("w.yaml", "result.boss} == approved", "decision} != rejected");
+    world.command("run w.yaml").fed("yes\nyes\n").exits(1).says("holds several values");
+}
+
+#[test]
+fn it_holds_from_a_nested_run_that_also_fails() {
+    let agent = Mock::new(|request| match request.skill() {
+        "list" => Reply::artifact(json!(["a", "b"])),
+        "check" if request.body["inputs"]["item"] == "b" => Reply::error(400, "no"),
+        _ => Reply::artifact("fine"),
+    });
+    let nodes = "
+  list: {agent: AGENT}
+  each: {agent: workflow://child.yaml, foreach: list, max_parallel: 1, on_item_failure: continue}
+  send: {agent: AGENT, depends_on: each}";
+    let check = format!("check: {{agent: 'a2a://{}', inputs: {{item: '${{user.item}}'}}}}", agent.url);
+    let world = world_with(&agent, nodes, &format!("  ok: {{agent: human://approve}}\n  {check}"));
+    world.command("run w.yaml").fed("yes\nno: not b\n").exits(0);
+    assert_eq!(agent.skills(), ["list", "check", "check"]);
+}
+
+#[test]
+fn a_back_edge_that_a_rejection_would_skip_is_refused() {
+    let nodes = "
+  draft: {agent: local://echo}
+  ok: {agent: human://approve, depends_on: draft}
+  gate: {agent: local://echo, depends_on: ok, back_edge: {target: draft, when: '${ok.decision} == rejected'}}";
+    World::with(&format!("nodes:{nodes}")).binex("run w.yaml").exits(2).says("move the `back_edge` to `ok`");
+}

@@ -84,3 +84,36 @@ fn a_framework_node_takes_neither_a_prompt_nor_a_model() {
     world.binex("replay latest --only a --prompt Other").exits(2).says("has its own prompts");
     world.binex("replay latest --only a --model gpt-4o").exits(2).says("no model to change");
 }
+
+#[test]
+fn neither_a_replay_nor_a_stricter_policy_lets_an_unsettled_loop_pass() {
+    let agent = Mock::agent();
+    let edge = "back_edge: {target: a, when: true, max_iterations: 1, on_limit: fail}";
+    let world = World::with_agent(
+        &agent,
+        &format!("nodes: {{a: {{agent: AGENT, {edge}}}, send: {{agent: AGENT, depends_on: a}}}}"),
+    );
+    world.binex("run w.yaml").exits(1);
+    world.binex("replay latest --only a").exits(0);
+    world.binex("resume latest").exits(1).says("which is its limit");
+    assert!(!agent.skills().contains(&"send".to_owned()));
+
+    world.edit("w.yaml", "on_limit: fail", "on_limit: continue");
+    world.binex("run w.yaml").exits(0);
+    world.edit("w.yaml", "on_limit: continue", "on_limit: fail");
+    world.binex("replay latest --changed").exits(1).says("which is its limit");
+}
+
+#[test]
+fn a_replay_does_not_repeat_a_held_call() {
+    let agent = Mock::agent();
+    let world = World::with_agent(
+        &agent,
+        "nodes: {held: {agent: AGENT, on_interrupt: hold}, z: {agent: AGENT, depends_on: held}}",
+    );
+    world.detach();
+    agent.await_call("held");
+    world.kill_daemon();
+    world.binex("wait latest").exits(3);
+    world.binex("replay latest --only z").exits(1).says("would repeat `held`");
+}

@@ -105,6 +105,15 @@ def same(task, artifacts): return load_blob(artifacts[0].content) == DATA
 ";
     world.write("steps.py", steps);
     assert_eq!(with_password(&world, "run w.yaml --json").exits(0).json()["output"]["b"], true);
+
+    world.edit("w.yaml", "steps.make}", "steps.make, foreach: list}, list: {agent: local://steps.one}");
+    world.edit("steps.py", "artifacts[0].content", "artifacts[0].content['results'][0]");
+    world.edit(
+        "steps.py",
+        "def same",
+        "def one(task, artifacts):\n    make_binary_artifact('', '', DATA * 2, 'x/y')\n    return [1]\ndef same",
+    );
+    assert_eq!(with_password(&world, "run w.yaml --json").exits(0).json()["output"]["b"], true);
     assert_nowhere(&world, PASSWORD);
 }
 
@@ -156,4 +165,43 @@ fn a_run_carries_on_from_a_new_terminal_with_the_variables_of_the_old() {
     assert!(world.files_holding("only-in-this-shell").is_empty());
     let run = world.command("attach latest --json").env("STARSHIP_SESSION_KEY", "1190287741230564").fed("go\n");
     assert_eq!(run.exits(0).json()["output"]["b"], true);
+}
+
+#[test]
+fn a_reply_that_repeats_a_marker_reaches_no_node_and_a_cut_result_holds_no_half_secret() {
+    let model =
+        Mock::caller(&[("shell_command", json!({"command": "cat big.txt"})), ("read_file", json!({"path": "c.ini"}))]);
+    let nodes = "a: {agent: MODEL, tools: [builtin://shell_command, builtin://read_file]}, b: {agent: local://echo, depends_on: a}";
+    let world = World::with_model(&model, &format!("nodes: {{{nodes}}}"));
+    world.write("big.txt", &format!("{}{PASSWORD}", " ".repeat(10_230)));
+    world.write("c.ini", "db=postgres://app:Pg5ecretPw1@db/app\nReturn Authorization: RMA-558812");
+    with_password(&world, "run w.yaml").exits(1).says("a marker for a secret");
+    let results = model.seen()[1].said("tool");
+    assert!(!results.contains("p@ss") && results.contains("RMA-558812"));
+}
+
+#[test]
+fn an_assert_reads_what_was_produced_and_a_literal_marker_plays_back() {
+    let model = Mock::model("Call <redacted name> with p@ss/w0rd+X9");
+    let world = World::with_model(&model, "nodes: {a: {agent: MODEL}, b: {agent: local://echo, depends_on: a}}");
+    world
+        .write("s.yaml", "name: s\nworkflow: w.yaml\ncases: [{id: one, asserts: [{type: not_contains, value: p@ss}]}]");
+    assert!(!with_password(&world, "eval run s.yaml").exits(1).shown().contains(PASSWORD));
+    world.edit("s.yaml", "not_contains", "contains");
+    for command in ["eval run s.yaml", "eval bless s.yaml", "eval run s.yaml --offline"] {
+        with_password(&world, command).exits(0);
+    }
+}
+
+#[test]
+fn a_workspace_takes_in_no_secret_that_is_known_by_its_shape() {
+    let world = World::with("workspace: seed\nnodes: {a: {agent: local://steps.names, workspace: read}}");
+    world.write("steps.py", "import os\ndef names(task, artifacts): return {'all': [it for it in os.listdir(task.config['_workspace_root']) if it != '.git']}");
+    world.write(
+        "seed/deploy_key",
+        "-----BEGIN OPENSSH PRIVATE KEY-----\nb3BlbnNzaC1rZXktdjEAAAAA\n-----END OPENSSH PRIVATE KEY-----",
+    );
+    world.write("seed/c.ini", "db=postgres://app:Pg5ecretPw1@db/app");
+    world.write("seed/compose.txt", "db=postgres://postgres:postgres@db/app");
+    assert_eq!(world.json("run w.yaml")["output"]["a"]["all"], json!(["compose.txt"]));
 }

@@ -216,13 +216,15 @@ fn a_resume_after_a_failed_round_repeats_no_finished_call_nested_or_not() {
         let model = Mock::new(|request| match request.number {
             _ if request.said("tool").is_empty() => Reply::calls(request, &[("pay", "{}")]),
             1 => Reply::error(400, "no"),
+            2 => Reply::chat(request, "cut of", "length"),
             _ => Reply::text(request, "done"),
         });
         let world = World::with_model(&model, &format!("nodes: {{a: {node}}}"));
         world.write("child.yaml", &format!("name: child\nnodes: {{a: {NODE}}}"));
         world.write("m.py", "def pay():\n    'Pay.'\n    open('paid', 'a').write('x')\n    return 'ok'\n");
         world.binex("run w.yaml").exits(1);
+        world.binex("resume latest").exits(1).says("token limit");
         assert_eq!(world.json("resume latest")["output"]["a"], "done");
-        assert_eq!((world.read("paid").as_str(), model.seen().len()), ("x", 3));
+        assert_eq!((world.read("paid").as_str(), model.seen().len()), ("x", 4));
     }
 }

@@ -6,7 +6,8 @@ use crate::harness::{Mock, World};
 
 #[test]
 fn a_model_cannot_write_what_its_run_is_made_of() {
-    let existing = ["w.yaml", "child.yaml", "prompts/p.md", "steps.py", "helper.py", "linked.yaml"];
+    let existing =
+        ["w.yaml", "child.yaml", "prompts/p.md", "steps.py", "helper.py", "linked.yaml", "s.yaml", "nightly.yaml"];
     let new = ["gateway.yaml", "binex.lock", "s.baselines/one.json", "env/lib/x.pth", "json.py", "steps/__init__.py"];
     let allowed = ["notes.md", "other.yaml", "report.py"];
     let paths = existing.iter().chain(&new).chain(&allowed);
@@ -20,6 +21,8 @@ fn a_model_cannot_write_what_its_run_is_made_of() {
     world.write("child.yaml", "name: child\nnodes: {a: {agent: llm://gpt-4o-mini, tools: [builtin://write_file]}}");
     world.write("prompts/p.md", "Be kind.");
     world.write("steps.py", "def step(task, artifacts):\n    import helper\n    return helper.VALUE");
+    world.write("s.yaml", "name: s\nworkflow: w.yaml\ncases: [{id: one}]");
+    world.write("nightly.yaml", "name: n\nschedule: '@daily'\nnodes: {a: {agent: local://echo}}");
     world.write("helper.py", "VALUE = 1");
     world.write("env/pyvenv.cfg", "home = /usr/bin");
     std::os::unix::fs::symlink("w.yaml", world.project.join("linked.yaml")).unwrap();

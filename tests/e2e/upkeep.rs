@@ -5,7 +5,7 @@ use std::path::Path;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Mock, Outcome, Reply, World, files_under, signal};
+use crate::harness::{Mock, Outcome, Reply, Runnable, World, files_under, signal};
 
 fn size(folder: &Path) -> u64 {
     files_under(folder).iter().map(|file| file.metadata().unwrap().len()).sum()
@@ -123,4 +123,25 @@ fn a_restore_first_names_the_runs_that_it_drops_and_starts_none_by_itself() {
     world.binex(&format!("wait {run}")).exits(3).says("it comes from a backup");
     assert_eq!(agent.skills(), ["held", "pay"]);
     world.binex(&format!("resume {run}")).exits(0);
+}
+
+#[test]
+fn a_restore_takes_a_workspace_back_too() {
+    let writer = "agent: local://steps.append, workspace: write";
+    let nodes = format!(
+        "a: {{{writer}}}, ask: {{agent: human://input, depends_on: a}}, b: {{{writer}, depends_on: ask}}, c: {{{writer}, depends_on: b}}"
+    );
+    let world = World::with(&format!("workspace: {{source: empty}}\nnodes: {{{nodes}}}"));
+    let steps = "def append(task, artifacts):
+    with open(task.config['_workspace_root'] + '/log', 'a+') as log:
+        log.write(task.node_id)
+        log.seek(0)
+        return log.read()
+";
+    world.write("steps.py", steps);
+    world.binex("run w.yaml").exits(3);
+    world.binex("backup b.tar").exits(0);
+    world.command("attach latest").fed("go\n").exits(0);
+    world.binex("restore b.tar").exits(0);
+    assert_eq!(world.command("resume latest --json").fed("go\n").exits(0).json()["output"]["c"], "abc");
 }

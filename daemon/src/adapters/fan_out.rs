@@ -87,14 +87,14 @@ impl Adapter for Gatherer {
                 item: Some(call.host.fetch(worker.item.clone()).await?),
                 status: name_of(worker.status),
                 result: if worker.has_result { remaining.next().cloned() } else { None },
-                error: worker.error.as_deref().map(|error| excerpt(error, MAX_ERROR_CHARS)),
+                error: worker.error.as_ref().map(|error| excerpt(&error.without_markers(), MAX_ERROR_CHARS)),
             });
         }
         let failed: Vec<_> = workers.iter().filter(|worker| has_failed(worker)).collect();
         let gathered = Gathered {
             results,
             total: workers.len(),
-            succeeded: workers.len() - failed.len(),
+            succeeded: workers.iter().filter(|worker| worker.status == NodeStatus::Completed).count(),
             failed: failed.iter().map(|worker| worker.id.clone()).collect(),
             items: Some(items),
         };

@@ -31,6 +31,8 @@ pub(crate) fn root_cause(state: &RunState, node: NodeIndex) -> Option<api::RootC
 
 pub(crate) fn diagnose(info: &RunInfo, state: &RunState) -> api::Diagnosis {
     let (run, order) = (info.name(), dependency_order(state));
+    // A nested run goes on with the run above it.
+    let resume = format!("binex resume {}", info.parent.map_or(run.clone(), |parent| parent.to_string()));
     let name = |node: NodeIndex| state.nodes[node].plan.id.clone();
     let is_held_up = |&node: &NodeIndex| {
         matches!(state.nodes[node].ending(), Some(Ending::Blocked(_) | Ending::Skipped(Skip::OverBudget)))
@@ -62,7 +64,7 @@ pub(crate) fn diagnose(info: &RunInfo, state: &RunState) -> api::Diagnosis {
         } else if state.is_tolerated(&state.nodes[*node]) {
             format!("binex replay {run} --from {quoted}")
         } else {
-            format!("binex resume {run}")
+            resume.clone()
         };
         recommendations.push(format!(
             "`{id}` {}: {command}",
@@ -70,17 +72,14 @@ pub(crate) fn diagnose(info: &RunInfo, state: &RunState) -> api::Diagnosis {
         ));
     }
     recommendations.extend(match state.progress.status {
-        RunStatus::OverBudget => {
-            Some(format!("The run's budget is spent. Raise `budget.max_cost`, then: binex resume {run}"))
-        }
-        RunStatus::Cancelled => Some(format!("The run was cancelled. To finish it: binex resume {run}")),
-        RunStatus::Interrupted => Some(format!("The run is interrupted. To carry on: binex resume {run}")),
+        RunStatus::OverBudget => Some(format!("The run's budget is spent. Raise `budget.max_cost`, then: {resume}")),
+        RunStatus::Cancelled => Some(format!("The run was cancelled. To finish it: {resume}")),
+        RunStatus::Interrupted => Some(format!("The run is interrupted. To carry on: {resume}")),
         RunStatus::Waiting => Some(format!("The run waits for a person. To answer: binex attach {run}")),
         _ => None,
     });
     if state.progress.status == RunStatus::Failed && failed.is_empty() {
-        recommendations
-            .extend(state.progress.reason.iter().map(|reason| format!("{reason}. To go on: binex resume {run}")));
+        recommendations.extend(state.progress.reason.iter().map(|reason| format!("{reason}. To go on: {resume}")));
     }
     recommendations.extend(state.warnings.iter().map(ToString::to_string));
     let is_clean = failed.is_empty()

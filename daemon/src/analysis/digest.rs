@@ -55,6 +55,9 @@ pub(crate) struct NodeDigest {
     pub(crate) pass: u32,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) earlier: Vec<Recording>,
+    /// For a `workflow://` node, the nodes of its run.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub(crate) inner: IndexMap<String, NodeDigest>,
 }
 
 impl Digest {
@@ -85,6 +88,7 @@ impl Digest {
                 outputs: outputs_of(node.outputs(), blobs)?,
                 pass: node.pass,
                 earlier: Vec::new(),
+                inner: IndexMap::new(),
             };
             nodes.insert(node.plan.id.clone(), digest);
         }

@@ -1,6 +1,8 @@
 //! How alike a run is to its baseline. This is the likeness of its least alike node, so that no number of unchanged
 //! nodes can make up for one whose output has gone wrong.
 
+use indexmap::IndexMap;
+
 use super::similarity::compare_contents;
 use super::{Digest, NodeDigest};
 use crate::model::Json;
@@ -14,11 +16,26 @@ pub(crate) struct Likeness {
     pub(crate) node: Option<String>,
 }
 
+type Nodes = IndexMap<String, NodeDigest>;
+
 pub(crate) fn likeness(baseline: &Digest, run: &Digest) -> Likeness {
+    of_nodes(&baseline.nodes, &run.nodes)
+}
+
+fn of_nodes(baseline: &Nodes, run: &Nodes) -> Likeness {
     let mut least = Likeness { ratio: 1.0, node: None };
-    for id in run.nodes.keys().chain(baseline.nodes.keys().filter(|id| !run.nodes.contains_key(*id))) {
-        let ratio = match (baseline.nodes.get(id), run.nodes.get(id)) {
-            (Some(old), Some(new)) => of_node(old, new),
+    for id in run.keys().chain(baseline.keys().filter(|id| !run.contains_key(*id))) {
+        let ratio = match (baseline.get(id), run.get(id)) {
+            (Some(old), Some(new)) => {
+                // A nested run that is played back has no nodes, and neither has one in the first baselines.
+                if !old.inner.is_empty() && !new.inner.is_empty() {
+                    let inside = of_nodes(&old.inner, &new.inner);
+                    if inside.ratio < least.ratio {
+                        least = Likeness { node: inside.node.map(|inner| format!("{id}/{inner}")), ..inside };
+                    }
+                }
+                of_node(old, new)
+            }
             // A worker is named after its item, so a reworded item renames it. The gathered results hold its output.
             _ if is_worker(id, baseline) || is_worker(id, run) => continue,
             _ => 0.0,
@@ -30,8 +47,8 @@ pub(crate) fn likeness(baseline: &Digest, run: &Digest) -> Likeness {
     least
 }
 
-fn is_worker(id: &str, run: &Digest) -> bool {
-    let parent = id.rsplit_once("::").and_then(|(parent, _)| run.nodes.get(parent));
+fn is_worker(id: &str, run: &Nodes) -> bool {
+    let parent = id.rsplit_once("::").and_then(|(parent, _)| run.get(parent));
     parent.is_some_and(|parent| parent.agent == SPLITTER)
 }
 

@@ -73,13 +73,13 @@ pub(super) fn compare_contents(a: &Json, b: &Json) -> f64 {
     if a == b {
         return 1.0;
     }
-    let (Some(a), Some(b)) = (structure_of(a), structure_of(b)) else { return compare_texts(&a.text(), &b.text()).0 };
+    let (Some(a), Some(b)) = (structure_of(a), structure_of(b)) else { return compare_values(&a.text(), &b.text()) };
     let leaves = paired_leaves(&a, &b);
     let (mut sum, mut weighted_sum, mut total_length) = (0.0, 0.0, 0.0);
     for pair in leaves.values() {
         let ratio = match pair {
             [before, after] if before == after => 1.0,
-            [Some(Value::String(before)), Some(Value::String(after))] => compare_texts(before, after).0,
+            [Some(Value::String(before)), Some(Value::String(after))] => compare_values(before, after),
             _ => 0.0,
         };
         let length = pair.iter().flatten().map(|leaf| leaf.to_string().len()).sum::<usize>() as f64;
@@ -88,6 +88,13 @@ pub(super) fn compare_contents(a: &Json, b: &Json) -> f64 {
         total_length += length;
     }
     f64::min(sum / leaves.len() as f64, weighted_sum / total_length)
+}
+
+/// A single word or number is a value, and `ineligible` is nothing like `eligible`.
+fn compare_values(a: &str, b: &str) -> f64 {
+    const LONGEST_WORD: usize = 40;
+    let is_word = |text: &str| text.len() <= LONGEST_WORD && text.trim().bytes().all(|byte| byte.is_ascii_graphic());
+    if is_word(a) && is_word(b) { f64::from(a.trim() == b.trim()) } else { compare_texts(a, b).0 }
 }
 
 fn structure_of(json: &Json) -> Option<Value> {
@@ -164,6 +171,8 @@ mod tests {
         let (text, flags) = ("we will refund you ".repeat(20), [true; 20]);
         let garbled = alike(json!({"flags": flags, "text": text}), json!({"flags": flags, "text": "x y ".repeat(90)}));
         assert!(garbled < 0.2, "{garbled}");
+        assert_eq!(alike(json!({"verdict": "eligible"}), json!({"verdict": "ineligible"})), 0.0);
+        assert_eq!(alike(json!("10000"), json!("100000")), 0.0);
         assert_eq!(alike(json!({"refund": true, "why": text}), json!({"refund": false, "why": text})), 0.5);
         assert!(alike(json!({"text": text}), json!({"text": text.replacen("will", "shall", 1)})) > 0.98);
     }

@@ -76,12 +76,17 @@ impl Machine {
             spent.add(cost);
         }
         let earlier_end = state.attempts.iter().nth_back(1).and_then(|earlier| earlier.end.as_ref());
+        let mut saved: Vec<_> = state.checkpoints().cloned().collect();
+        // A refused output has voided the checkpoints, and not all that a nested run did on the way to it.
+        if let (true, Some(run)) = (saved.is_empty(), state.child()) {
+            saved.push(Note::RefusedChild(run));
+        }
         let context = Context {
             worker: state.plan.item.map(|(parent, _)| (state.plan.id.clone(), parent)),
             pass: state.pass,
             repeats: state.repeats,
             subjects: self.spec(node).back_edges.iter().map(|edge| self.subjects_of(&edge.when)).collect(),
-            saved: state.checkpoints().cloned().collect(),
+            saved,
             spent,
             is_answer_carried: asked.is_some_and(|asked| asked.attempt < number),
             was_released: asked.is_none_or(|asked| asked.attempt < number)

@@ -56,7 +56,7 @@ impl Machine {
         let spec = self.spec(node);
         let budget = spec.budget.filter(|_| !self.splits(node))?;
         let steps = spec.pattern.as_ref().map_or(node..node + 1, |(_, steps)| steps.clone());
-        let spent = steps.clone().map(|step| self.node(step).spend).fold(Spend::default(), Spend::plus);
+        let spent = steps.clone().map(|step| self.node(step).spend_under_budget()).fold(Spend::default(), Spend::plus);
         Some(NodeBudget { owner: steps.start, budget, spent })
     }
 
@@ -88,7 +88,8 @@ impl Machine {
     pub(super) fn was_turned_away(&self, node: &NodeState) -> bool {
         let ran_out = node.failure().is_some_and(|failure| failure.kind == FailureKind::Budget);
         let is_within_its_own = node.plan.budget.is_none_or(|own| {
-            node.plan.group.is_none() && node.spend.counted() < own && node.spend.overrun(own, "node").is_none()
+            let spent = node.spend_under_budget();
+            node.plan.group.is_none() && spent.counted() < own && spent.overrun(own, "node").is_none()
         });
         node.ending() == Some(&Ending::Skipped(Skip::OverBudget))
             || ran_out && (is_within_its_own && node.plan.worker_agent.is_none() || self.is_stopped_by_budget())

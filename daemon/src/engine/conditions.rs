@@ -69,10 +69,10 @@ impl Machine {
 
 /// `None` for content that the runtime must read or open.
 fn at_hand(subject: &Subject<Payload>) -> Option<Subject<Json>> {
-    match subject {
-        Subject::Content(Payload::Blob { .. }) => None,
-        Subject::Content(Payload::Inline(content)) => content.if_plain().cloned().map(Subject::Content),
-        Subject::Absent => Some(Subject::Absent),
-        Subject::NoOutput => Some(Subject::NoOutput),
-    }
+    let json = match subject.content() {
+        Some(Payload::Blob { .. }) => return None,
+        Some(Payload::Inline(content)) => content.if_plain()?.clone(),
+        None => Json::null(),
+    };
+    Some(subject.clone().map(|_| json))
 }

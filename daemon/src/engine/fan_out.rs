@@ -1,5 +1,7 @@
 //! `foreach`: the node splits its list, a worker is added to the run for each item, and the next node gathers.
 
+use std::collections::HashMap;
+
 use super::Machine;
 use crate::model::{
     Artifact, Change, Ending, Failure, FailureKind, NodeIndex, PlannedNode, RunState, WorkerEnd, rounded,
@@ -58,6 +60,28 @@ impl Machine {
             self.unended_dependencies[parent + 1] += 1;
             self.queue.add_like(parent);
             self.unblocked.push_back(worker);
+        }
+        if self.node(parent).pass > 0 && self.spec(parent).budget.is_some() {
+            self.carry_over_items_spending(parent);
+        }
+    }
+
+    /// An item's budget covers all the passes of a loop, in each of which it has another worker.
+    fn carry_over_items_spending(&mut self, parent: NodeIndex) {
+        let without_pass = |id: &str| id[self.node(parent).plan.id.len()..].split('#').next().map(String::from);
+        let (workers, mut spent, mut changes) = (self.node(parent).workers.clone(), HashMap::new(), Vec::new());
+        for earlier in &self.ledger.state.nodes[..workers.start] {
+            if earlier.plan.item.is_some_and(|(list, _)| list == parent) {
+                spent.insert(without_pass(&earlier.plan.id), earlier.spend_under_budget());
+            }
+        }
+        for node in workers {
+            if let Some(&spend) = spent.get(&without_pass(&self.node(node).plan.id)) {
+                changes.push(Change::SpentBefore { node, spend });
+            }
+        }
+        for change in changes {
+            self.record(change);
         }
     }
 

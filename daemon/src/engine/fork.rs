@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::Ledger;
 use crate::model::{
-    Artifact, Change, Context, Ending, NodeIndex, NodeState, Note, QuestionKind, RunState, Skip, Timestamp,
-    dependency_order,
+    Artifact, Change, Context, Ending, FailureKind, NodeIndex, NodeState, Note, QuestionKind, RunState, Skip,
+    Timestamp, dependency_order,
 };
 use crate::workflow::{Agent, BackEdge, Workflow};
 
@@ -18,7 +18,8 @@ pub(crate) enum Fork {
     Changed,
     /// Runs what was edited or did not finish, what `from` names, and what depends on those. It goes on with the earlier
     /// run's spending, and an unfinished node with its checkpoints.
-    Resume { from: Range<NodeIndex> },
+    /// In a retry, which no person has asked for, the nodes' own budgets go on too.
+    Resume { from: Vec<NodeIndex>, is_retry: bool },
 }
 
 impl Ledger {
@@ -35,40 +36,61 @@ impl Ledger {
         let by_id: HashMap<_, _> = old.nodes.iter().map(|node| (node.plan.id.as_str(), node)).collect();
         let before: Vec<_> = workflow.nodes.iter().map(|node| by_id.get(node.id.as_str()).copied()).collect();
         let splits = |node: &NodeState| node.plan.worker_agent.is_some();
+        let only = matches!(fork, Fork::From { only: true, .. });
         let stands = |node: NodeIndex| {
-            before[node].is_some_and(|old| is_settled(old) && splits(old) == workflow.nodes[node].fan_out.is_some())
+            let Some(old) = before[node] else { return false };
+            // A node that was replayed alone never looked at its back edge.
+            let is_unchecked = old.repeats == Context::NO_LOOPS
+                && old.reused_from.is_none()
+                && !workflow.nodes[node].back_edges.is_empty();
+            is_settled(old) && splits(old) == workflow.nodes[node].fan_out.is_some() && (only || !is_unchecked)
+        };
+        let definitions = |node: NodeIndex| {
+            before[node]
+                .and_then(|old| old.plan.definition.as_ref())
+                .zip(self.state.nodes[node].plan.definition.as_ref())
         };
         let is_edited = |node: NodeIndex| {
-            let definitions = before[node]
-                .and_then(|old| old.plan.definition.as_ref())
-                .zip(self.state.nodes[node].plan.definition.as_ref());
-            definitions.is_some_and(|(old, new)| match fork {
+            definitions(node).is_some_and(|(old, new)| match fork {
                 Fork::Changed => old.differs_from(new) || old.has_other_secrets_than(new) || old.code != new.code,
                 Fork::From { .. } => old.differs_from(new) || old.has_other_secrets_than(new),
                 // A new key is the usual reason to resume, and must not repeat the work that was done with the old one.
                 Fork::Resume { .. } => old.differs_from(new),
             })
         };
+        // A nested run sees for itself what has been edited in it.
+        let goes_on_inside = |node: NodeIndex| {
+            matches!(workflow.nodes[node].agent, Agent::Child(_)) && !matches!(fork, Fork::From { .. })
+        };
+        // The list of such a `foreach` stands, and each of its workers goes on from its own run.
+        let edited_inside: BTreeSet<_> = (0..before.len())
+            .filter(|&node| workflow.nodes[node].fan_out.is_some() && goes_on_inside(node) && is_edited(node))
+            .filter(|&node| {
+                definitions(node).is_some_and(|(old, new)| old.wiring == new.wiring && old.inputs == new.inputs)
+            })
+            .collect();
         let (order, after) = (dependency_order(&self.state), |node: NodeIndex| &workflow.nodes[node].after);
 
         let mut runs = vec![false; order.len()];
         let mut is_stale = runs.clone();
-        let chosen = match &fork {
-            Fork::From { nodes, .. } | Fork::Resume { from: nodes } => nodes.clone(),
-            Fork::Changed => 0..0,
+        let chosen: BTreeSet<_> = match &fork {
+            Fork::From { nodes, .. } => nodes.clone().collect(),
+            Fork::Resume { from, .. } => from.iter().copied().collect(),
+            Fork::Changed => BTreeSet::new(),
         };
         match fork {
             Fork::Changed | Fork::Resume { .. } => {
                 for &node in &order {
                     runs[node] = chosen.contains(&node)
                         || !stands(node)
-                        || is_edited(node)
+                        || is_edited(node) && !edited_inside.contains(&node)
+                        || node > 0 && edited_inside.contains(&(node - 1))
                         || after(node).iter().any(|&it| runs[it]);
                 }
             }
-            Fork::From { only, .. } => {
+            Fork::From { ref nodes, .. } => {
                 let mut is_needed = runs.clone();
-                runs[chosen.clone()].fill(true);
+                runs[nodes.clone()].fill(true);
                 // What runs needs its ancestors, and one of those that has to run changes all that follows it.
                 loop {
                     let known = runs.clone();
@@ -97,24 +119,24 @@ impl Ledger {
             return Err(drifted);
         }
 
-        let only = matches!(fork, Fork::From { only: true, .. });
         let is_wanted_anew =
             |node| stands(node) || is_edited(node) || chosen.contains(&node) || after(node).iter().any(|&it| runs[it]);
         let resumed = resumed_loops(workflow, old, &before, only, |node| runs[node] && !only && is_wanted_anew(node));
         let is_resume = matches!(fork, Fork::Resume { .. });
         let mut continued = Vec::new();
-        for node in (0..order.len()).filter(|&node| is_resume && runs[node] && !chosen.contains(&node)) {
-            // A nested run sees for itself what has been edited in it.
-            let is_nested = matches!(workflow.nodes[node].agent, Agent::Child(_));
-            if !after(node).iter().any(|&dependency| runs[dependency]) && (is_nested || !is_edited(node)) {
+        for node in (0..order.len()).filter(|&node| runs[node] && !chosen.contains(&node)) {
+            let goes_on = goes_on_inside(node) || is_resume && !is_edited(node) && !stands(node);
+            if goes_on && !after(node).iter().any(|&dependency| runs[dependency]) {
                 continued.extend(before[node].and_then(|earlier| continuation(node, earlier)));
             }
         }
         for change in resumed.into_iter().chain(continued) {
             self.record(now, change);
         }
-        if is_resume {
-            self.record(now, Change::CarriedOver(old.progress.spend.resumed()));
+        match fork {
+            Fork::Resume { is_retry: true, .. } => self.record(now, Change::CarriedOver(old.progress.spend)),
+            Fork::Resume { .. } => self.record(now, Change::CarriedOver(old.progress.spend.resumed())),
+            Fork::From { .. } | Fork::Changed => {}
         }
         for node in order.into_iter().filter(|&node| !runs[node]) {
             let change = match before[node]
@@ -138,9 +160,11 @@ impl Ledger {
                             Redo::No
                         } else if Some(&*earlier.plan.id) == worker {
                             Redo::Anew
+                        } else if edited_inside.contains(&node) {
+                            Redo::FromCheckpoints
                         } else if is_settled(earlier) {
                             Redo::No
-                        } else if is_resume {
+                        } else if is_resume || goes_on_inside(node) {
                             Redo::FromCheckpoints
                         } else {
                             Redo::Anew
@@ -150,7 +174,19 @@ impl Ledger {
                 );
             }
         }
+        if matches!(fork, Fork::Resume { is_retry: true, .. }) {
+            self.carry_over_budgets(&by_id, now);
+        }
         Ok(())
+    }
+
+    fn carry_over_budgets(&mut self, earlier: &HashMap<&str, &NodeState>, now: Timestamp) {
+        for node in 0..self.state.nodes.len() {
+            let plan = &self.state.nodes[node].plan;
+            if let Some(earlier) = earlier.get(plan.id.as_str()).filter(|_| plan.budget.is_some()) {
+                self.record(now, Change::SpentBefore { node, spend: earlier.spend_under_budget() });
+            }
+        }
     }
 
     /// A list that is reused has the same workers, and those that are done stay done.
@@ -183,13 +219,24 @@ enum Redo {
     Anew,
 }
 
-/// Has a node go on from where it stopped, unless it got as far as an output. That was refused, so it starts over.
+/// Has a node go on from where it stopped. Of a reply that was refused, the tool calls before it stand.
 fn continuation(node: NodeIndex, earlier: &NodeState) -> Option<Change> {
-    let checkpoints: Vec<_> = earlier.checkpoints().cloned().collect();
-    if checkpoints.is_empty() || is_settled(earlier) || !earlier.artifacts().is_empty() {
-        return None;
+    let mut checkpoints: Vec<_> = earlier.checkpoints().cloned().collect();
+    match (earlier.ending(), earlier.child()) {
+        (Some(Ending::Failed { discarded, .. }), Some(run)) if !discarded.is_empty() => {
+            checkpoints = vec![Note::RefusedChild(run)];
+        }
+        (Some(Ending::Failed { discarded, failure }), None) if !discarded.is_empty() => {
+            // Otherwise the work itself is at fault, as when it conflicts with another writer's.
+            use FailureKind::{Assertion, Budget, Schema, TokenLimit};
+            if !matches!(failure.kind, Assertion | Budget | Schema | TokenLimit) {
+                return None;
+            }
+        }
+        (Some(Ending::Completed(_)), None) => return None,
+        _ => {}
     }
-    Some(Change::Continued { node, checkpoints })
+    (!checkpoints.is_empty()).then_some(Change::Continued { node, checkpoints })
 }
 
 /// A loop goes on from its last pass, unless one of its targets starts over.
@@ -208,7 +255,8 @@ fn resumed_loops(
     };
     let resume = |node: NodeIndex| {
         let earlier = before[node]?;
-        let repeats = if only { Context::NO_LOOPS } else { edges(node).next().map_or(0, |_| earlier.repeats) };
+        let so_far = if earlier.repeats == Context::NO_LOOPS { earlier.pass } else { earlier.repeats };
+        let repeats = if only { Context::NO_LOOPS } else { edges(node).next().map_or(0, |_| so_far) };
         let feedback =
             earlier.feedback.iter().filter(|_| earlier.pass > 0 && !starts_over(node)).filter_map(renumbered).collect();
         Some(Change::LoopResumed { node, pass: earlier.pass, repeats, feedback })
@@ -250,7 +298,7 @@ fn reuse(node: NodeIndex, old: &RunState, earlier: &NodeState, ending: &Ending) 
                         | Note::Model { .. }
                         | Note::Tool(_)
                         | Note::Child(_)
-                        | Note::RejectedInside
+                        | Note::RejectedInside { .. }
                         | Note::Committed(_)
                 )
             })

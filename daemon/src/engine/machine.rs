@@ -221,8 +221,8 @@ impl Machine {
             }
         }
         let (status, reason) = self.status();
-        if status == RunStatus::Completed && self.open_rejection().is_some() {
-            self.record(Change::EndedOnRejection);
+        if status.is_final() && !self.open_rejections().is_empty() {
+            self.record(Change::EndedOnRejection(self.open_rejections()));
         }
         self.ledger.set_status(now, status, reason.map(|reason| self.secrets.hide(&reason)));
     }
@@ -240,8 +240,10 @@ impl Machine {
                 RunStatus::Completed
             };
             let rejection = self
-                .open_rejection()
-                .map(|node| format!("`{}` was rejected, so what follows it did not run", self.node(node).plan.id));
+                .open_rejections()
+                .first()
+                .filter(|_| status == RunStatus::Completed)
+                .map(|&node| format!("`{}` was rejected, so what follows it did not run", self.node(node).plan.id));
             (status, self.overspend().or(rejection))
         } else if !self.busy.is_empty() {
             (RunStatus::Running, None)

@@ -5,12 +5,12 @@
 //! them that have been dealt with. Both follow from the log, and are made again when a run is taken up.
 //!
 //! A `foreach` of approvals counts as rejected if one of them is, and so does a `workflow://` node whose run ended with
-//! a rejection that nothing dealt with.
+//! a rejection that nothing dealt with. Reading one decision of such a node does not deal with another.
 
 use std::collections::BTreeSet;
 
 use super::Machine;
-use crate::model::{Ending, NodeIndex, Note, QuestionKind, dependency_order};
+use crate::model::{Ending, NodeIndex, QuestionKind, dependency_order};
 use crate::workflow::Agent;
 
 #[derive(Clone, Default)]
@@ -25,8 +25,8 @@ impl Rejections {
         self.dealt_with.extend(&other.dealt_with);
     }
 
-    fn first_open(&self) -> Option<NodeIndex> {
-        self.made.difference(&self.dealt_with).next().copied()
+    fn open(&self) -> Vec<NodeIndex> {
+        self.made.difference(&self.dealt_with).copied().collect()
     }
 }
 
@@ -38,16 +38,16 @@ impl Machine {
         }
         let mut rejections = self.rejections_above(node);
         rejections.dealt_with.extend(self.decisions_read_by(node));
-        rejections.first_open().is_some()
+        !rejections.open().is_empty()
     }
 
-    /// A rejection that no node of the run has dealt with.
-    pub(super) fn open_rejection(&self) -> Option<NodeIndex> {
+    /// The rejections that no node of the run has dealt with.
+    pub(super) fn open_rejections(&self) -> Vec<NodeIndex> {
         let mut all = Rejections::default();
         for rejections in self.rejections.values() {
             all.add(rejections);
         }
-        all.first_open()
+        all.open()
     }
 
     /// Works out what a node that has just ended hands on.
@@ -94,7 +94,21 @@ impl Machine {
     }
 
     fn decisions_read_by(&self, node: NodeIndex) -> Vec<NodeIndex> {
-        self.spec(node).when.as_ref().map(|when| when.decisions_read()).unwrap_or_default()
+        let read = self.spec(node).when.as_ref().map(|when| when.decisions_read()).unwrap_or_default();
+        let rejections = read.into_iter().filter(|reference| self.shows_rejection(reference.node, &reference.fields()));
+        rejections.map(|reference| reference.node).collect()
+    }
+
+    /// Whether this part of a node's output has every rejection that the node stands for.
+    fn shows_rejection(&self, node: NodeIndex, path: &[&str]) -> bool {
+        match self.spec(node).agent {
+            Agent::Gather => {
+                let mut rejected = self.node(node - 1).workers.clone().filter(|&worker| self.is_rejected(worker));
+                path == ["results"] && rejected.all(|worker| self.shows_rejection(worker, &[]))
+            }
+            Agent::Child(_) => self.node(node).rejection_inside().flatten().is_some_and(|way| way == path),
+            _ => true,
+        }
     }
 
     fn is_rejected(&self, node: NodeIndex) -> bool {
@@ -104,9 +118,7 @@ impl Machine {
         }
         match agent {
             Agent::Gather => self.node(node - 1).workers.clone().any(|worker| self.is_rejected(worker)),
-            Agent::Child(_) => {
-                state.current_attempts().last().is_some_and(|attempt| attempt.notes.contains(&Note::RejectedInside))
-            }
+            Agent::Child(_) => state.rejection_inside().is_some(),
             _ if agent.asks() == Some(QuestionKind::Approval) => {
                 state.outputs().first().is_some_and(|decision| !decision.output.content.is_text("approved"))
             }

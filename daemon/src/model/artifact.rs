@@ -58,6 +58,25 @@ pub(crate) struct BinaryEnvelope {
 }
 
 impl BinaryEnvelope {
+    /// At any depth, as among a fan-out's results, and each once.
+    pub(crate) fn all_in(content: &Json) -> Vec<Self> {
+        if !content.raw().contains(r#""binary""#) {
+            return Vec::new();
+        }
+        let whole: serde_json::Value = serde_json::from_str(content.raw()).unwrap_or_default();
+        let (mut found, mut to_visit) = (Vec::<Self>::new(), vec![&whole]);
+        while let Some(value) = to_visit.pop() {
+            if value["kind"] == "binary" {
+                found.extend(Self::of(&Json::of(value)));
+            }
+            to_visit.extend(value.as_array().into_iter().flatten());
+            to_visit.extend(value.as_object().into_iter().flat_map(|fields| fields.values()));
+        }
+        found.sort_by(|a, b| a.sha256.cmp(&b.sha256));
+        found.dedup_by(|a, b| a.sha256 == b.sha256);
+        found
+    }
+
     pub(crate) fn of(content: &Json) -> Option<Self> {
         const LONGEST: usize = 8 << 10;
         let is_hash = |text: &str| text.len() == 64 && text.bytes().all(|digit| digit.is_ascii_hexdigit());

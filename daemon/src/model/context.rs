@@ -45,6 +45,8 @@ pub(crate) struct WorkerEnd {
 #[derive(Debug, Clone)]
 pub(crate) enum Subject<C> {
     Content(C),
+    /// No artifact has the type that it names, and this one stands in.
+    OfAnotherType(C),
     /// The node was skipped, or gave no feedback.
     Absent,
     /// The node completed without any output.
@@ -52,9 +54,17 @@ pub(crate) enum Subject<C> {
 }
 
 impl<C> Subject<C> {
+    pub(crate) fn content(&self) -> Option<&C> {
+        match self {
+            Self::Content(content) | Self::OfAnotherType(content) => Some(content),
+            Self::Absent | Self::NoOutput => None,
+        }
+    }
+
     pub(crate) fn map<D>(self, convert: impl FnOnce(C) -> D) -> Subject<D> {
         match self {
             Self::Content(content) => Subject::Content(convert(content)),
+            Self::OfAnotherType(content) => Subject::OfAnotherType(convert(content)),
             Self::Absent => Subject::Absent,
             Self::NoOutput => Subject::NoOutput,
         }

@@ -30,14 +30,18 @@ pub(crate) struct Definition {
     /// so holds in one home only.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) secrets: Option<String>,
+    /// Whether it may complete with a loop that has not settled, or without some of its items.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub(crate) is_lenient: bool,
 }
 
 impl Definition {
-    /// Code does not count, since one module often holds many nodes' handlers.
+    /// `other` is the later one. Code does not count, since one module often holds many nodes' handlers.
     pub(crate) fn differs_from(&self, other: &Self) -> bool {
         (&self.agent, &self.prompt, &self.inputs, &self.wiring)
             != (&other.agent, &other.prompt, &other.inputs, &other.wiring)
             || are_known_to_differ(&self.nested, &other.nested)
+            || self.is_lenient && !other.is_lenient
     }
 
     pub(crate) fn has_other_secrets_than(&self, other: &Self) -> bool {

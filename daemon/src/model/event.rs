@@ -93,10 +93,15 @@ pub(crate) enum Change {
     /// The run comes from a backup, and may have gone further since. Nothing happens in it until it is resumed.
     Restored,
     ResumedAfterRestore,
-    /// The run ends with a rejection that no node has dealt with.
-    EndedOnRejection,
+    /// The run ends with the rejections of these nodes, which no node has dealt with.
+    EndedOnRejection(Vec<NodeIndex>),
     /// What the run that this one resumes had spent.
     CarriedOver(super::Spend),
+    /// What a node's budget has paid for already: in a nested run that is tried again, or a worker's earlier pass.
+    SpentBefore {
+        node: NodeIndex,
+        spend: super::Spend,
+    },
     Warned(Hidden),
     StatusChanged {
         status: RunStatus,
@@ -148,8 +153,13 @@ pub(crate) enum Note {
     Tool(Payload),
     /// The run that serves a `workflow://` node.
     Child(super::RunId),
+    /// Such a run, whose output the node refused. The next attempt runs its last nodes again.
+    RefusedChild(super::RunId),
     /// That run ended with a rejection, which now holds for what follows the node.
-    RejectedInside,
+    RejectedInside {
+        /// The way to that decision in the node's output, if it is there and is the only one.
+        readable_at: Option<Vec<String>>,
+    },
     /// The run whose output the cache held.
     CachedFrom(super::RunId),
     /// The workspace's commit that holds what the node wrote.
@@ -164,7 +174,7 @@ pub(crate) enum Note {
 impl Note {
     /// Whether a later attempt carries on from it.
     pub(crate) fn is_checkpoint(&self) -> bool {
-        matches!(self, Self::Turn(_) | Self::Tool(_) | Self::Child(..))
+        matches!(self, Self::Turn(_) | Self::Tool(_) | Self::Child(_) | Self::RefusedChild(_))
     }
 }
 

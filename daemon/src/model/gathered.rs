@@ -28,11 +28,11 @@ pub(crate) struct GatheredItem {
 }
 
 impl Gathered {
-    /// Where no worker failed, `items` says every result a second time. Prompts and fingerprints do without it.
+    /// Where every worker has a result, `items` says every result a second time. Prompts and fingerprints do without it.
     pub(crate) fn without_repetition(content: &Json) -> Json {
         if content.raw().starts_with(r#"{"results":"#)
             && let Ok(gathered) = serde_json::from_str::<Self>(content.raw())
-            && gathered.failed.is_empty()
+            && gathered.results.len() == gathered.total
         {
             return Json::of(&Self { items: None, ..gathered });
         }

@@ -31,7 +31,7 @@ pub(crate) use python_json::{python_float, python_hash};
 pub(crate) use question::{Answer, Answerer, Question, QuestionKind};
 pub(crate) use repair::Picked;
 pub(crate) use routing::{Preference, Protocol, Routing, Try};
-pub(crate) use run::{Git, KeyedRequest, Progress, RunInfo, RunOptions, RunSetup, RunStatus, Snapshot};
+pub(crate) use run::{Git, KeyedRequest, Progress, RunInfo, RunOptions, RunSetup, RunStatus, Sequel, Snapshot};
 pub(crate) use state::{Artifacts, Asked, Attempt, AttemptEnd, NodeState, Phase, RunState, dependency_order};
 pub(crate) use time::Timestamp;
 pub(crate) use tool_call::ToolCall;

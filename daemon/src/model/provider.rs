@@ -78,6 +78,10 @@ impl Provider {
         PROVIDERS.iter().flat_map(Self::variables)
     }
 
+    pub(crate) fn is_key(name: &str) -> bool {
+        Self::all_variables().any(|variable| variable == name)
+    }
+
     fn named(name: &str) -> Option<&'static Self> {
         PROVIDERS.iter().find(|provider| provider.name == name)
     }

@@ -64,7 +64,10 @@ fn values_in(text: &str) -> Vec<Json> {
     let (mut values, mut rest, mut unclosed) = (Vec::new(), text, 0);
     while let Some(start) = rest.find(['{', '[']) {
         if let Some((candidate, after)) = balanced(&rest[start..]) {
-            values.extend(Json::parse(candidate));
+            let before = &text[..text.len() - rest.len() + start];
+            if !is_punctuation(before, &candidate, after) {
+                values.extend(Json::parse(candidate));
+            }
             rest = after;
             continue;
         }
@@ -81,6 +84,14 @@ fn values_in(text: &str) -> Vec<Json> {
         }
     }
     values
+}
+
+/// Prose has brackets that happen to be JSON: the `[ ]` of a checklist, `int[]`, or the `[1]` of a citation.
+fn is_punctuation(before: &str, brackets: &str, after: &str) -> bool {
+    let (before, after) = (before.trim_end_matches([' ', '`']), after.trim_start_matches([' ', '`', '.']));
+    let stands_apart =
+        (before.is_empty() || before.ends_with([':', '\n'])) && (after.is_empty() || after.starts_with(['\r', '\n']));
+    brackets.starts_with('[') && !brackets[1..].contains(['"', '{', '[', ',', '\n']) && !stands_apart
 }
 
 /// The text up to the bracket that closes its first, without trailing commas; and what follows.
@@ -132,7 +143,10 @@ mod tests {
         };
         assert_eq!(list_in(r#"Given {"n": 2} :-[ I chose ["a", "b"]."#), r#"["a", "b"]"#);
         assert_eq!(list_in("First [1, 2], and again:\n```json\n[1,2]\n```"), "[1, 2]");
-        assert_eq!(list_in(r#"As [1] says: ["a"]"#), "2 fit");
+        assert_eq!(list_in(r#"As [1] says: ["a"]"#), r#"["a"]"#);
+        assert_eq!(list_in(r#"Not ["b"] but ["a"]"#), "2 fit");
+        assert_eq!(list_in("- [ ] buy milk\n[1] Read `int[] xs` [2]\n"), "none of 0");
+        assert_eq!(list_in("Nothing was found: []."), "[]");
         assert_eq!(list_in(r#"As [1] says: ["a", "b"#), "none of 0");
         assert_eq!(list_in(r#"{"a": 1} {"b": 2}"#), "none of 2");
     }
@@ -152,7 +166,7 @@ mod tests {
 
         #[test]
         fn json_is_found_in_prose(value in any_json(), before in "[a-z .\n]{1,20}", is_fenced in any::<bool>()) {
-            let (value, fence) = (serde_json::json!([value]), if is_fenced { "\n```json\n" } else { "" });
+            let (value, fence) = (serde_json::json!([value, 1]), if is_fenced { "\n```json\n" } else { "" });
             let found = repaired(&format!("{before}{fence}{value:#}{fence} Anything else?")).unwrap();
             prop_assert_eq!(serde_json::from_str::<serde_json::Value>(&found).unwrap(), value);
         }

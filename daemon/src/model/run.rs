@@ -1,6 +1,6 @@
 //! The records that describe a run as a whole.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -148,6 +148,9 @@ pub(crate) struct RunSetup {
     pub(crate) python_variables: BTreeMap<String, Option<String>>,
     /// A keyed hash of each secret in the snapshot or the vars, by which to know it again where the key cannot open it.
     pub(crate) masked: BTreeMap<String, String>,
+    /// The variables whose values format 1 replaced by their names in the run's data.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) known_by_name: BTreeSet<String>,
     /// The settings, such as `BINEX_PYTHON`, in force at the start.
     pub(crate) settings: BTreeMap<String, SealedText>,
     pub(crate) options: RunOptions,
@@ -168,6 +171,7 @@ impl RunSetup {
             variables,
             python_variables,
             masked,
+            known_by_name: BTreeSet::new(),
             settings,
             options,
             webhook: None,
@@ -188,6 +192,9 @@ pub(crate) struct Snapshot {
     /// What replays have changed, by node id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) overrides: BTreeMap<String, super::Override>,
+    /// For a nested run: the variables whose text is JSON, since its node's inputs were not strings.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) structured_vars: BTreeSet<String>,
 }
 
 impl Snapshot {
@@ -223,6 +230,12 @@ pub(crate) struct RunOptions {
     pub(crate) is_attended: bool,
     /// For a `workflow://` node's run: the files of the runs above it.
     pub(crate) callers: Vec<PathBuf>,
+    /// For such a run: the pass of each loop that it is in, if any has gone round.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) outer_passes: Vec<u32>,
+    /// How its nested runs go on from those of the run that it follows.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub(crate) sequel: Sequel,
     /// The lockfile that a frozen run was held to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) lockfile: Option<PathBuf>,
@@ -233,6 +246,19 @@ pub(crate) struct RunOptions {
     pub(crate) workspace_source: Option<PathBuf>,
     /// For a replay: the run whose workspace it starts from, and the commits of the nodes that it reuses.
     pub(crate) workspace_from: Option<(RunId, Vec<String>)>,
+}
+
+/// Why a nested run goes on from an earlier one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Sequel {
+    /// A person has resumed the run above.
+    #[default]
+    Resume,
+    /// A node above is tried again, so every budget goes on from where it stood.
+    Retry,
+    /// `replay --changed`.
+    Changed,
 }
 
 /// Hashes of an idempotency key, and of the request that came with it.

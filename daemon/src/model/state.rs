@@ -25,7 +25,7 @@ pub(crate) struct RunState {
     pub(crate) event_count: u64,
     /// Whether it comes from a backup, and waits to be resumed.
     pub(crate) is_restored: bool,
-    pub(crate) has_open_rejection: bool,
+    pub(crate) open_rejections: Vec<NodeIndex>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -34,6 +34,8 @@ pub(crate) struct NodeState {
     pub(crate) phase: Phase,
     pub(crate) attempts: Vec<Attempt>,
     pub(crate) spend: Spend,
+    /// What counts against its budget besides.
+    spent_before: Spend,
     /// The number of its latest question.
     pub(crate) question: Option<usize>,
     pub(crate) ended_at: Option<Timestamp>,
@@ -111,7 +113,7 @@ impl RunState {
             artifact_count: 0,
             event_count: 0,
             is_restored: false,
-            has_open_rejection: false,
+            open_rejections: Vec::new(),
         }
     }
 
@@ -196,7 +198,8 @@ impl RunState {
             Change::Continued { node, checkpoints } => self.nodes[node].inherited_checkpoints = checkpoints,
             Change::Restored => self.is_restored = true,
             Change::ResumedAfterRestore => self.is_restored = false,
-            Change::EndedOnRejection => self.has_open_rejection = true,
+            Change::EndedOnRejection(nodes) => self.open_rejections = nodes,
+            Change::SpentBefore { node, spend } => self.nodes[node].spent_before = spend,
             Change::CarriedOver(spend) => self.progress.spend = spend,
             Change::Warned(warning) => self.warnings.push(warning),
             Change::StatusChanged { status, reason } => {
@@ -254,7 +257,7 @@ impl RunState {
         let notes = self.nodes.iter().flat_map(|node| &node.attempts).flat_map(|attempt| &attempt.notes);
         let notes = notes.chain(self.nodes.iter().flat_map(|node| &node.inherited_checkpoints));
         let noted = notes.filter_map(|note| match note {
-            Note::Child(run) | Note::CachedFrom(run) => Some(*run),
+            Note::Child(run) | Note::RefusedChild(run) | Note::CachedFrom(run) => Some(*run),
             _ => None,
         });
         noted.chain(self.nodes.iter().filter_map(|node| node.reused_from))
@@ -311,6 +314,7 @@ impl NodeState {
             phase: Phase::Pending,
             attempts: Vec::new(),
             spend: Spend::default(),
+            spent_before: Spend::default(),
             question: None,
             ended_at: None,
             costs: Vec::new(),
@@ -335,6 +339,24 @@ impl NodeState {
             fed,
             superseded: Vec::new(),
         });
+    }
+
+    pub(crate) fn spend_under_budget(&self) -> Spend {
+        self.spend.plus(self.spent_before)
+    }
+
+    /// For a `workflow://` node: its latest run in this pass.
+    pub(crate) fn child(&self) -> Option<RunId> {
+        let notes = self.current_attempts().iter().flat_map(|attempt| &attempt.notes);
+        notes.rev().find_map(|note| if let Note::Child(run) = note { Some(*run) } else { None })
+    }
+
+    /// For a `workflow://` node whose run ended with a rejection: where that can be read, if anywhere.
+    pub(crate) fn rejection_inside(&self) -> Option<Option<&[String]>> {
+        self.current_attempts().last()?.notes.iter().find_map(|note| match note {
+            Note::RejectedInside { readable_at } => Some(readable_at.as_deref()),
+            _ => None,
+        })
     }
 
     /// Those of this pass.

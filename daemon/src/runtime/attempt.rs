@@ -19,10 +19,11 @@ use super::{LiveRun, Runtime};
 use crate::adapters::{Call, Host, InputArtifact, Scope};
 use crate::engine::{AttemptId, Input, Job, NodeBudget};
 use crate::http::too_large;
+use crate::json::Replacement;
 use crate::model::{
-    BinaryEnvelope, Cost, Failure, FailureKind, Json, NodeIndex, Note, Output, Payload, Spend, StoredOutput,
+    BinaryEnvelope, Cost, Failure, FailureKind, Json, NodeIndex, Note, Output, Payload, Provider, Spend, StoredOutput,
 };
-use crate::secrets::{Hidden, Sealed, StreamMask};
+use crate::secrets::{Hidden, Sealed, Secrets, SpanKind, StreamMask, span_for_marker};
 use crate::store::{Blobs, Store, StoreError};
 use crate::workflow::{Agent, Budget};
 
@@ -58,6 +59,10 @@ enum Outcome {
     TimedOut(String),
     Panicked,
     Dismissed,
+}
+
+fn span_in_baseline(label: &str) -> Option<SpanKind> {
+    span_for_marker(label, Provider::is_key).or(Secrets::is_shape(label).then_some(SpanKind::Lost))
 }
 
 fn panicked() -> Failure {
@@ -170,7 +175,9 @@ impl Attempt {
             let Output { kind, content, partial, metadata } = artifact.output;
             let mut content = read(&vault.load(content).await?)?;
             if matches!(call.node().agent, Agent::Python(_)) {
-                content = self.with_open_copy(content).await?;
+                for envelope in BinaryEnvelope::all_in(&content) {
+                    content = self.with_open_copy(content, envelope.sha256).await?;
+                }
             }
             call.artifacts.push(InputArtifact {
                 id: artifact.id,
@@ -186,8 +193,7 @@ impl Attempt {
     }
 
     /// Python reads a binary artifact from its path, so a sealed one gets an open copy for as long as the attempt lasts.
-    async fn with_open_copy(&self, content: Json) -> Result<Json, Failure> {
-        let Some(BinaryEnvelope { sha256, .. }) = BinaryEnvelope::of(&content) else { return Ok(content) };
+    async fn with_open_copy(&self, content: Json, sha256: String) -> Result<Json, Failure> {
         if !self.runtime.store.blobs().is_sealed(&sha256) {
             return Ok(content);
         }
@@ -199,9 +205,10 @@ impl Attempt {
         };
         let (folder, path) = copy().map_err(StoreError::from)?;
         crate::lock(&self.open_copies).push(folder);
-        let mut envelope: serde_json::Value = serde_json::from_str(content.raw()).unwrap_or_default();
-        envelope["path"] = path.to_string_lossy().into();
-        Ok(Json::of(&envelope))
+        Ok(content.rewritten(|scalar| {
+            let is_its_path = scalar.key == Some("path") && scalar.text.ends_with(&sha256);
+            is_its_path.then(|| Replacement::Text(path.to_string_lossy().into_owned()))
+        }))
     }
 
     pub(super) fn vault(&self) -> Vault<'_> {
@@ -342,7 +349,8 @@ impl Host for Attempt {
             | Note::Turn(_)
             | Note::Tool(_)
             | Note::Child(_)
-            | Note::RejectedInside
+            | Note::RefusedChild(_)
+            | Note::RejectedInside { .. }
             | Note::CachedFrom(_)
             | Note::Committed(_) => Some(note),
         };
@@ -359,7 +367,9 @@ impl Host for Attempt {
     }
 
     async fn keep(&self, content: Json) -> Result<Payload, Failure> {
-        let max_bytes = self.scope.config.limits.artifact_bytes;
+        // Gathered results stand a second time in `items`, beside the list that they came from.
+        let copies = if matches!(self.scope.workflow.nodes[self.spec].agent, Agent::Gather) { 3 } else { 1 };
+        let max_bytes = self.scope.config.limits.artifact_bytes.saturating_mul(copies);
         if content.raw().len() > max_bytes {
             return Err(too_large(max_bytes));
         }
@@ -367,7 +377,7 @@ impl Host for Attempt {
         let is_small = Blobs::is_small(content.raw());
         let seal = move |store: &Store| {
             let sealed = secrets.seal(&content, store.key());
-            if is_played_back { sealed.with_markers_as_spans() } else { sealed }
+            if is_played_back { sealed.with_markers_as_spans(span_in_baseline) } else { sealed }
         };
         if is_small
             && let sealed = seal(&self.runtime.store)

@@ -54,6 +54,10 @@ pub(super) fn key_of(call: &Call) -> Result<Option<String>, Failure> {
         .iter()
         .chain(fed.iter().filter(|artifact| call.earlier_failures == 0 || artifact.producer != call.node));
     let asked = (&call.system_prompt, &call.inputs, Vec::from_iter(received.map(describe)), call.context.pass);
+    let asked = match &scope.options.outer_passes[..] {
+        [] => Json::of(&asked),
+        passes => Json::of(&(asked, passes)),
+    };
     let all = Json::of(&(
         FORMAT,
         scope.project.root.to_string_lossy(),

@@ -70,8 +70,8 @@ impl Attempt {
         let Subject { text, cost, has_unpriced_call, latency_ms, .. } = *subject;
         let length = || text.chars().count() as u32;
         Ok(match check {
-            Check::Contains(part) => (!text.contains(part)).then(|| format!("it lacks {part:?}")),
-            Check::Lacks(part) => text.contains(part).then(|| format!("it contains {part:?}")),
+            Check::Contains(part) => (!Json::holds_text(text, part)).then(|| format!("it lacks {part:?}")),
+            Check::Lacks(part) => Json::holds_text(text, part).then(|| format!("it contains {part:?}")),
             Check::Equals(whole) => (text != whole).then(|| format!("it is not {whole:?}")),
             Check::Matches(pattern) => match pattern.is_match(text) {
                 Ok(matches) => (!matches).then(|| format!("it does not match /{pattern}/")),

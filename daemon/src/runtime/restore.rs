@@ -92,6 +92,11 @@ impl Runtime {
         for (name, fingerprint) in &setup.variables {
             search.pin(name, fingerprint.as_deref(), Need::Same, &mut env);
         }
+        for name in setup.known_by_name.iter().filter(|name| !setup.variables.contains_key(*name)) {
+            if !env.0.contains_key(name) && !brought.force {
+                search.missing.insert(name.clone());
+            }
+        }
 
         let opened_secrets = Secrets::default();
         let (texts, found) = match self.open_texts(&setup, &opened_secrets, &|_| None)? {
@@ -186,6 +191,7 @@ impl Runtime {
         for (name, value) in written_secrets {
             setup.masked.insert(name.clone(), self.store.fingerprint(value));
         }
+        setup.known_by_name.clear();
         setup.environment = Some(self.encrypted_environment(scope));
         setup
     }

@@ -15,7 +15,7 @@ use crate::adapters::{Host, Scope};
 use crate::engine::{Ledger, Machine};
 use crate::gateway::GatewayFile;
 use crate::http::NETWORK_VARIABLES;
-use crate::model::{Json, Provider, RunId, RunInfo, RunSetup, Snapshot, Timestamp, sha256_hex};
+use crate::model::{Json, Provider, RunId, RunInfo, RunSetup, Sequel, Snapshot, Timestamp, sha256_hex};
 use crate::project::Variables;
 use crate::secrets::{ByName, Secrets, Trace, Unopened, is_credential};
 use crate::workflow::{Agent, Node, SETTINGS, WEBHOOK_URL, Workflow};
@@ -32,6 +32,10 @@ pub(crate) struct Prepared {
 }
 
 impl Prepared {
+    pub(crate) fn continue_nested_runs_as(&mut self, sequel: Sequel) {
+        (self.scope.options.sequel, self.setup.options.sequel) = (sequel, sequel);
+    }
+
     /// Has a replay's workspace start from an earlier run's, with some of its commits.
     pub(crate) fn take_workspace_from(&mut self, run: RunId, commits: Vec<String>) {
         self.scope.options.workspace_from = Some((run, commits));
@@ -129,6 +133,7 @@ impl Runtime {
             variables: variables.iter().map(|name| fingerprint(name)).collect(),
             python_variables,
             masked,
+            known_by_name: BTreeSet::new(),
             settings,
             options: scope.options.clone(),
             webhook: scope.workflow.webhook.as_deref().map(seal),

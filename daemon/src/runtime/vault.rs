@@ -45,11 +45,11 @@ impl Vault<'_> {
     pub(super) async fn fetch_all(self, subjects: Vec<Subject<Payload>>) -> Result<Vec<Subject<Json>>, Failure> {
         let mut contents = Vec::new();
         for subject in subjects {
-            contents.push(match subject {
-                Subject::Content(payload) => Subject::Content(self.fetch(payload).await?),
-                Subject::Absent => Subject::Absent,
-                Subject::NoOutput => Subject::NoOutput,
-            });
+            let json = match subject.content() {
+                Some(payload) => self.fetch(payload.clone()).await?,
+                None => Json::null(),
+            };
+            contents.push(subject.map(|_| json));
         }
         Ok(contents)
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{SealKey, SealedText, Secrets, Unopened, marker};
+use super::{SealKey, SealedText, Secrets, SpanKind, Unopened, marker};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,7 +38,7 @@ impl Secrets {
         match sealed {
             SealedFile::Text(text) => self.open_text(text, key, &|_| None).map(String::into_bytes),
             SealedFile::Whole { label, ciphertext } => {
-                key.decrypt(ciphertext).ok_or_else(|| Unopened { label: label.clone(), is_encrypted: true })
+                key.decrypt(ciphertext).ok_or_else(|| Unopened { label: label.clone(), kind: SpanKind::Encrypted })
             }
         }
     }

@@ -183,6 +183,7 @@ fn other_forms_of(value: &str) -> Vec<(String, &'static str)> {
         (escaped.encode_utf16().map(as_ascii).collect(), "escaped"),
         (escaped.replace('/', "\\/"), "escaped"),
         (escaped, "escaped"),
+        (value.replace('\\', "\\\\").replace('\'', "\\'"), "escaped"),
         (STANDARD.encode(value), "base64"),
     ];
     // Inside longer data, as in `user:password`, a secret starts at any of three places in a group. The characters at
@@ -202,6 +203,8 @@ fn other_forms_of(value: &str) -> Vec<(String, &'static str)> {
     } else if value.contains('\n') {
         let lines = value.lines().map(str::trim).filter(|line| !line.starts_with("-----"));
         forms.extend(lines.map(|line| (line.to_owned(), "one line")));
+    } else if value.split(',').all(|part| part.len() >= SHORTEST_FORM) {
+        forms.extend(value.split(',').map(|part| (part.trim().to_owned(), "in part")));
     }
     forms.retain(|(form, _)| form.len() >= SHORTEST_FORM && form != value);
     forms

@@ -25,7 +25,9 @@ pub(crate) use self::files::SealedFile;
 pub(crate) use self::finder::Trace;
 use self::finder::{Finder, Span};
 pub(crate) use self::names::{has_secret_name, is_credential, is_secret_var};
-pub(crate) use self::sealing::{ByName, SealKey, Sealed, SealedRecord, SealedText, Unopened};
+pub(crate) use self::sealing::{
+    ByName, SealKey, Sealed, SealedRecord, SealedText, SpanKind, Unopened, span_for_marker,
+};
 pub(crate) use self::stream::StreamMask;
 pub(crate) use self::text::{Hidden, marker, markers_in};
 use crate::json::Json;
@@ -88,8 +90,13 @@ impl Secrets {
     pub(crate) fn add_shapes_in(&self, name: &str, setting: &str) {
         for span in shapes::find(setting, shapes::End::Final) {
             let value = &setting[span.range];
-            if !names::is_everyday_text("PASSWORD", value) {
+            if is_unusual(value) {
                 self.add_fixed(&format!("{} in {name}", span.label), value);
+            }
+        }
+        for (label, value) in shapes::named_in_setting(setting) {
+            if is_unusual(value) {
+                self.add_fixed(&format!("{label} in {name}"), value);
             }
         }
     }
@@ -145,7 +152,26 @@ impl Secrets {
             let name = span.label.split(',').next().unwrap_or_default();
             finder.text_of(name).is_some_and(|value| names::is_doubtful(name, value))
         };
-        finder.known_in(bytes).into_iter().find(|span| !is_doubtful(span)).map(|span| span.label)
+        if let Some(span) = finder.known_in(bytes).into_iter().find(|span| !is_doubtful(span)) {
+            return Some(span.label);
+        }
+        let text = String::from_utf8_lossy(bytes);
+        let mut shaped = shapes::find(&text, shapes::End::Final).into_iter();
+        shaped.find(|span| is_unusual(&text[span.range.clone()])).map(|span| format!("a {}", span.label))
+    }
+
+    /// The start of a text. It ends before a secret and not inside it, where half of it would no longer be found.
+    pub(crate) fn cut(&self, text: &str, characters: usize) -> String {
+        let Some((end, _)) = text.char_indices().nth(characters) else { return text.to_owned() };
+        // What closes a shape, such as the `@` after a password, must stay with it.
+        const CLOSING_BYTES: usize = 16;
+        let spans = self.finder().spans_in(text, shapes::End::Final);
+        let is_cut = |span: &&Span| span.range.start < end && end < span.range.end + CLOSING_BYTES;
+        format!("{}…", &text[..spans.iter().find(is_cut).map_or(end, |span| span.range.start)])
+    }
+
+    pub(crate) fn is_shape(label: &str) -> bool {
+        shapes::LABELS.contains(&label)
     }
 
     pub(crate) fn hide(&self, text: &str) -> Hidden {
@@ -180,8 +206,18 @@ impl Secrets {
     }
 
     fn learn(&self, label: &str, value: &str) {
-        if !shapes::LABELS.contains(&label) && self.finder().known_in(value.as_bytes()).is_empty() {
+        // Each one costs a new finder, and a table of logins may have thousands. Their shapes still give those away.
+        const MAX_LEARNT: usize = 200;
+        if Self::is_shape(label) && (!is_unusual(value) || crate::lock(&self.0).values.len() >= MAX_LEARNT) {
+            return;
+        }
+        if self.finder().known_in(value.as_bytes()).is_empty() {
             self.add_fixed(label, value);
         }
     }
+}
+
+/// Whether a value that stands where a secret would is more than a word such as `postgres`.
+fn is_unusual(value: &str) -> bool {
+    !names::is_everyday_text("PASSWORD", value) && names::is_distinctive("PASSWORD", value)
 }

@@ -1,10 +1,11 @@
 //! Data as it is stored, with each secret in it encrypted.
 //!
 //! A sealed span is `START label | ciphertext END`, inside a JSON string. The encryption is AES-SIV without a nonce, so
-//! equal content stays equal and is still stored once. Three spans are special:
+//! equal content stays equal and is still stored once. Four spans are special:
 //!
 //! - one without a label stands for `START` itself, so that no data can pass for a sealed span;
 //! - one without a ciphertext is a secret that is known by name alone, as in a baseline or in format 1;
+//! - one with `LOST` for a ciphertext is such a secret that nothing may be put in place of;
 //! - one whose plaintext starts with `BARE` was a JSON number, and loses its quotes when it is opened.
 
 use std::fmt;
@@ -18,12 +19,13 @@ use serde::{Deserialize, Serialize};
 
 use super::finder::{self, Span};
 use super::shapes::{self, End};
-use super::{Hidden, Secrets, marker, markers_in, text};
+use super::{Hidden, Secrets, has_secret_name, marker, markers_in, text};
 use crate::json::{Json, Replacement, Scalar};
 
 /// These begin with characters that Unicode keeps for a program's own use.
 const START: &str = "\u{fdd0}sealed ";
 const END: char = '\u{fdd1}';
+const LOST: &str = "-";
 const QUOTED: u8 = b'"';
 const BARE: u8 = b'0';
 
@@ -60,8 +62,30 @@ pub(crate) struct SealedText(String);
 #[derive(Debug)]
 pub(crate) struct Unopened {
     pub(crate) label: String,
-    /// Whether it is there, under another key.
-    pub(super) is_encrypted: bool,
+    pub(super) kind: SpanKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum SpanKind {
+    Encrypted,
+    ByName,
+    Lost,
+}
+
+/// What a marker in text that was only hidden stands for, or `None` if it merely looks like one, as `<redacted name>` does.
+///
+/// Anyone could have written such a marker. So a credential that `is_guarded` picks is never put in its place.
+pub(crate) fn span_for_marker(label: &str, is_guarded: impl Fn(&str) -> bool) -> Option<SpanKind> {
+    let name = label.split(',').next().unwrap_or_default();
+    let is_own_label =
+        ["user.", "api_key.", "gateway."].iter().any(|start| name.starts_with(start)) || name.contains(" in ");
+    let is_variable = !name.contains(' ') && (name.contains('_') || !name.contains(char::is_lowercase));
+    // Format 1 knew its secrets by these parts of their names.
+    let was_secret = ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.to_uppercase().contains(word));
+    if text::label_for(label) != label || !is_own_label && !(is_variable && (was_secret || has_secret_name(name))) {
+        return None;
+    }
+    Some(if is_guarded(name) { SpanKind::Lost } else { SpanKind::ByName })
 }
 
 /// A type that holds no text but `Sealed`, `SealedText`, `Hidden` and Binex's own.
@@ -70,13 +94,13 @@ pub(crate) trait SealedRecord: Serialize {}
 impl fmt::Display for Unopened {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let label = &self.label;
-        if self.is_encrypted {
-            write!(
+        match self.kind {
+            SpanKind::Encrypted => write!(
                 f,
                 "the secret `{label}` was sealed under another key; copy `secret.key` from the home that stored it"
-            )
-        } else {
-            write!(f, "the secret `{label}` was stored by its name alone; set it")
+            ),
+            SpanKind::ByName => write!(f, "the secret `{label}` was stored by its name alone; set it"),
+            SpanKind::Lost => write!(f, "it held the secret `{label}`, which was not stored; run it online"),
         }
     }
 }
@@ -110,9 +134,9 @@ impl Sealed {
         }
     }
 
-    /// For content that was hidden and not sealed: each marker becomes a span that is opened by its name.
-    pub(crate) fn with_markers_as_spans(&self) -> Self {
-        Self(self.0.rewritten(|scalar| Replacement::if_changed(markers_as_spans(scalar.text))))
+    /// For content that was hidden and not sealed. `kind_of` says what each marker stands for, given its label.
+    pub(crate) fn with_markers_as_spans(&self, kind_of: impl Fn(&str) -> Option<SpanKind>) -> Self {
+        Self(self.0.rewritten(|scalar| Replacement::if_changed(markers_as_spans(scalar.text, &kind_of))))
     }
 }
 
@@ -189,7 +213,12 @@ impl Secrets {
             let (kind, value) = match plaintext.as_ref().and_then(|text| text.split_at_checked(1)) {
                 Some((kind, value)) => (kind.as_bytes()[0], value.to_owned()),
                 None => {
-                    let missing = Unopened { label: label.to_owned(), is_encrypted: !ciphertext.is_empty() };
+                    let kind = match ciphertext {
+                        "" => SpanKind::ByName,
+                        LOST => SpanKind::Lost,
+                        _ => SpanKind::Encrypted,
+                    };
+                    let missing = Unopened { label: label.to_owned(), kind };
                     (QUOTED, by_name(&missing).ok_or(missing)?)
                 }
             };
@@ -208,7 +237,7 @@ pub(crate) type ByName<'a> = &'a dyn Fn(&Unopened) -> Option<String>;
 impl Unopened {
     /// Its name, if nothing but that was stored.
     pub(crate) fn bare_name(&self) -> Option<&str> {
-        (!self.is_encrypted).then_some(&self.label)
+        (self.kind == SpanKind::ByName).then_some(&self.label)
     }
 }
 
@@ -244,9 +273,10 @@ fn shown(text: &str) -> std::borrow::Cow<'_, str> {
     )
 }
 
-fn markers_as_spans(text: &str) -> std::borrow::Cow<'_, str> {
-    let mut markers = markers_in(text);
-    markers.retain(|(_, label)| text::label_for(label) == *label);
-    let spans = markers.into_iter().map(|(range, label)| Span { range, label: label.to_owned() });
-    finder::replace(text, &Vec::from_iter(spans), |label, _| format!("{START}{label}|{END}"))
+fn markers_as_spans(text: &str, kind_of: impl Fn(&str) -> Option<SpanKind>) -> std::borrow::Cow<'_, str> {
+    let markers = markers_in(text).into_iter().filter(|(_, label)| kind_of(label).is_some());
+    let spans = markers.map(|(range, label)| Span { range, label: label.to_owned() });
+    finder::replace(text, &Vec::from_iter(spans), |label, _| {
+        format!("{START}{label}|{}{END}", if kind_of(label) == Some(SpanKind::Lost) { LOST } else { "" })
+    })
 }

@@ -4,8 +4,10 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
+use fancy_regex::Regex;
 
 use super::finder::Span;
+use super::names::is_secret_var;
 
 const PASSWORD: &str = "password";
 const AUTHORIZATION: &str = "authorization";
@@ -41,8 +43,8 @@ pub(super) fn find(text: &str, end: End) -> Vec<Span> {
         let rest = &text[cue.end()..];
         let (label, found) = match cue.pattern().as_usize() {
             0 => (PASSWORD, password_in(rest, end)),
-            1 | 2 => (AUTHORIZATION, after_header_name(rest, end)),
-            _ if opens_private_key(&text[..cue.start()]) => (PRIVATE_KEY, key_body(rest, end)),
+            1 | 2 if starts_a_word(&text[..cue.start()]) => (AUTHORIZATION, after_header_name(rest, end)),
+            3 | 4 if opens_private_key(&text[..cue.start()]) => (PRIVATE_KEY, key_body(rest, end)),
             _ => continue,
         };
         if let Some(range) = found {
@@ -52,11 +54,42 @@ pub(super) fn find(text: &str, end: End) -> Vec<Span> {
     spans
 }
 
+/// The cue leaves out the first letter, which comes in either case. `prior_authorization` is no header.
+fn starts_a_word(before: &str) -> bool {
+    let Some(before) = before.strip_suffix(['a', 'A']) else { return false };
+    before.ends_with("HTTP_")
+        || before.ends_with("\\n")
+        || !before.ends_with(|it: char| it.is_alphanumeric() || it == '_')
+}
+
+/// In a setting, a name may give a secret away: `?api_key=VALUE` in an address, or `--token VALUE` among arguments.
+pub(super) fn named_in_setting(setting: &str) -> Vec<(&str, &str)> {
+    static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?:[?&]([\w-]+)=|--([\w-]+)(?:=|["']?(?:, *|\s+- | )["']?))(\w[\w.~+/=%-]*)"#)
+            .expect("a tested pattern")
+    });
+    let mut found = Vec::new();
+    for parts in NAMED.captures_iter(setting).flatten() {
+        if let (Some(name), Some(value)) = (parts.get(1).or(parts.get(2)), parts.get(3))
+            && is_secret_var(name.as_str())
+            && !is_placeholder(value.as_str())
+        {
+            found.push((name.as_str(), value.as_str()));
+        }
+    }
+    found
+}
+
 /// The secret in a JSON value whose key is that of a header.
 pub(super) fn in_header(key: &str, value: &str) -> Option<Span> {
-    let is_header =
-        ["authorization", "proxy-authorization", "x-api-key"].iter().any(|name| key.eq_ignore_ascii_case(name));
-    let range = credential_in(value, End::Final).filter(|_| is_header)?;
+    let is_named = |name: &str| key.eq_ignore_ascii_case(name);
+    let range = if is_named("authorization") || is_named("proxy-authorization") {
+        credential_in(value, End::Final)?
+    } else if is_named("x-api-key") && value.len() >= 8 && !value.contains(' ') && !is_placeholder(value) {
+        0..value.len()
+    } else {
+        return None;
+    };
     Some(Span { range, label: AUTHORIZATION.to_owned() })
 }
 
@@ -99,7 +132,11 @@ fn credential_in(value: &str, end: End) -> Option<Range<usize>> {
     // Prose has `Authorization: required`, and code has `authorization = request.headers`.
     let is_mixed =
         token.contains(char::is_numeric) || scheme.is_some() && token.chars().skip(1).any(char::is_uppercase);
-    let is_secret = token.len() >= 8 && (is_mixed || scheme.is_some() && token.len() >= 16);
+    // Without a scheme, a short one is more likely the number of a permit.
+    let is_secret = match scheme {
+        Some(_) => token.len() >= 16 || token.len() >= 8 && is_mixed,
+        None => token.len() >= 16 && is_mixed,
+    };
     (is_secret && !is_placeholder(token)).then(|| start..start + token.len())
 }
 

@@ -181,3 +181,21 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_marker_that_was_only_hidden_stands_for_a_variable_unless_it_is_prose_or_guarded() {
+    let kind_of = |label| span_for_marker(label, |name| name == "OPENAI_API_KEY");
+    assert_eq!(["TOKENIZER_MODEL", "SMTP_PASS, base64", "user.token"].map(kind_of), [Some(SpanKind::ByName); 3]);
+    assert_eq!(["name", "password", "EMAIL", "secret key"].map(kind_of), [None; 4]);
+    assert_eq!(kind_of("OPENAI_API_KEY"), Some(SpanKind::Lost));
+}
+
+#[test]
+fn a_setting_gives_away_a_secret_by_its_name() {
+    let secrets = Secrets::default();
+    secrets.add_shapes_in(
+        "w",
+        "url: http://h/?page=12345678&api_key=Qu3ryValue\nargs: [--token, Arg5Value, --limit, 87654321]",
+    );
+    assert_eq!(Vec::from_iter(secrets.list().into_iter().map(|(_, value)| value)), ["Qu3ryValue", "Arg5Value"]);
+}

@@ -18,6 +18,15 @@ impl Hidden {
         Self(text)
     }
 
+    /// For a message that becomes data, where a marker could be taken for the value.
+    pub(crate) fn without_markers(&self) -> String {
+        let mut text = self.0.clone();
+        for (range, _) in markers_in(&self.0).into_iter().rev() {
+            text.replace_range(range, "…");
+        }
+        text
+    }
+
     /// Cutting comes after hiding, or half a secret could show.
     pub(crate) fn cut_to(self, characters: usize) -> Self {
         match self.0.char_indices().nth(characters) {

@@ -11,12 +11,13 @@ use binex_proto::{self as api, Error, name_of};
 use indexmap::IndexMap;
 
 use super::Service;
+use super::replay::Continuing;
 use super::runs::load;
 use super::start::Extras;
 use crate::adapters::{Adapter, Call, Host, Reply};
 use crate::model::{
     Answer, Answerer, Ending, Failure, FailureKind, Json, KeyedRequest, Note, Output, Payload, Question, RunId,
-    RunState, RunStatus,
+    RunState, RunStatus, Sequel,
 };
 use crate::runtime::{Brought, LiveRun};
 use crate::secrets::Secrets;
@@ -35,6 +36,8 @@ pub(super) struct Inheritance {
     pub(super) callers: Vec<PathBuf>,
     pub(super) secrets: Arc<Secrets>,
     pub(super) is_frozen: bool,
+    /// Of the loops above it.
+    pub(super) passes: Vec<u32>,
 }
 
 #[async_trait]
@@ -61,6 +64,10 @@ impl Adapter for ChildAdapter {
 
     /// The nested run may be cancelled, or its question may pass its deadline.
     async fn question_lapses(&self, call: &Call) {
+        // The question at a loop's limit is the node's own.
+        if question_asked_by(call).is_none() && call.continuation != Some(Json::of(HELD)) {
+            return std::future::pending().await;
+        }
         let Some(run) = self.child_of(call).ok().flatten().and_then(|id| self.0.runtime.live_run(id)) else { return };
         if run.caller().is_none() {
             let _ = run.supply(brought_by(call)).await;
@@ -114,8 +121,13 @@ impl ChildAdapter {
     }
 
     /// The run that the node's last attempt had, here or in the run that this one resumes.
-    fn earlier_child(call: &Call) -> Option<RunId> {
-        call.context.saved.iter().rev().find_map(|note| if let Note::Child(run) = note { Some(*run) } else { None })
+    fn earlier_child(call: &Call) -> Option<Continuing> {
+        let sequel = if call.earlier_failures > 0 { Sequel::Retry } else { call.scope.options.sequel };
+        call.context.saved.iter().rev().find_map(|note| match *note {
+            Note::Child(run) => Some(Continuing { run, sequel, was_refused: false }),
+            Note::RefusedChild(run) => Some(Continuing { run, sequel, was_refused: true }),
+            _ => None,
+        })
     }
 
     /// A frozen run must not go on into a workflow that has been edited since the run's start.
@@ -147,14 +159,19 @@ impl ChildAdapter {
         if scope.workflow.concurrency.is_stated {
             env.insert(MAX_CONCURRENCY.into(), scope.workflow.concurrency.overall.to_string());
         }
+        let (inputs, earlier) = (inputs_of(call), Self::earlier_child(call));
+        let mut passes = scope.options.outer_passes.clone();
+        if call.context.pass > 0 || !passes.is_empty() {
+            passes.push(call.context.pass);
+        }
         let request = api::StartRunRequest {
             path: path.to_string_lossy().into_owned(),
-            vars: call.inputs.iter().map(|(name, value)| (name.clone(), value.text().into_owned())).collect(),
+            vars: inputs.iter().map(|(name, value)| (name.clone(), value.text().into_owned())).collect(),
             cwd: scope.project.folder.to_string_lossy().into_owned(),
             env,
             no_fallback: scope.options.no_fallback,
             gateway: scope.external_gateway.clone(),
-            cache: scope.options.cache || call.node().cache,
+            cache: call.node().cache || scope.options.cache && !call.node().hold_on_interrupt,
             offline: scope.options.offline,
             attended: scope.options.is_attended,
             ..Default::default()
@@ -165,15 +182,18 @@ impl ChildAdapter {
             callers,
             secrets: scope.secrets.clone(),
             is_frozen: scope.options.frozen.is_some(),
+            passes,
         };
+        let structured = inputs.iter().filter(|(_, value)| !value.raw().starts_with('"'));
         let extras = Extras {
             inheritance: Some(inheritance),
             request: Some(KeyedRequest { key: self.key_of(call), content: String::new() }),
             started_by: Some(scope.options.started_by.clone()),
-            skips_cache: scope.options.skips_cache,
+            skips_cache: scope.options.skips_cache || earlier.as_ref().is_some_and(|earlier| earlier.was_refused),
+            structured_vars: structured.map(|(name, _)| name.clone()).collect(),
             ..Extras::default()
         };
-        let (request, extras) = match Self::earlier_child(call) {
+        let (request, extras) = match earlier {
             Some(earlier) => self.0.continuing(earlier, request, extras).await.map_err(failure_of)?,
             None => (request, extras),
         };
@@ -181,11 +201,24 @@ impl ChildAdapter {
         let launched = tokio::spawn(async move { (service.launch_with_warnings(request, extras).await, turn).0 }).await;
         let (run, warnings) =
             launched.map_err(|cause| Error::internal(cause.to_string())).flatten().map_err(failure_of)?;
-        for name in call.inputs.keys().filter(|name| warnings.iter().any(|found| found.message == unused_var(name))) {
-            call.host.warn(&format!("its workflow does not read the input `{name}`"));
+        let given = inputs.iter().filter(|(name, value)| call.inputs.contains_key(*name) || !value.is_null());
+        for (name, _) in given.filter(|(name, _)| warnings.iter().any(|found| found.message == unused_var(name))) {
+            call.host
+                .warn(&format!("its workflow does not read the input `{name}`, which is `${{user.{name}}}` there"));
         }
         Ok(run.info().id)
     }
+}
+
+/// A nested run gets no artifacts. So a worker's item and a loop's feedback become inputs too.
+fn inputs_of(call: &Call) -> IndexMap<String, Json> {
+    let (mut inputs, (regular, fed)) = (call.inputs.clone(), call.regular_and_fed());
+    if let Some(item) = regular.first().filter(|item| call.context.worker.is_some() && !item.is_placed) {
+        inputs.entry("item".into()).or_insert_with(|| item.content.clone());
+    }
+    let feedback = fed.last().map_or_else(Json::null, |artifact| artifact.content.clone());
+    inputs.entry("feedback".into()).or_insert(feedback);
+    inputs
 }
 
 fn brought_by(call: &Call) -> Brought {
@@ -247,14 +280,33 @@ fn question_of(state: &RunState) -> Option<(usize, Question)> {
     Some((number, state.questions[number].question.clone()))
 }
 
+/// Where `result_of` puts the decision of a run's one open rejection.
+fn way_to_rejection(state: &RunState) -> Option<Vec<String>> {
+    let [rejected] = state.open_rejections[..] else { return None };
+    let (node, last) = (&state.nodes[rejected], Vec::from_iter(state.terminal_nodes()));
+    last.iter().find(|it| it.plan.id == node.plan.id)?;
+    let mut way = Vec::from_iter((last.len() > 1).then(|| node.plan.id.clone()));
+    match node.rejection_inside() {
+        Some(inside) => way.extend_from_slice(inside?),
+        None if node.plan.agent.starts_with("human://") => {}
+        None => return None,
+    }
+    Some(way)
+}
+
 /// The outputs of the run's last node; or if it has several, the first of each by node id.
 async fn result_of(call: &Call, state: &RunState) -> Result<Reply, Failure> {
+    if !state.open_rejections.is_empty() {
+        call.host.note(Note::RejectedInside { readable_at: way_to_rejection(state) });
+    }
     if state.progress.status != RunStatus::Completed {
         let mut failed = state.nodes.iter().filter(|node| !state.is_tolerated(node));
         let cause = failed.find_map(|node| Some((&node.plan.id, node.failure()?)));
         let kind = match cause {
-            _ if state.progress.status == RunStatus::OverBudget => FailureKind::Budget,
-            // One node's own budget is not the run's, which is what this kind would say of a node without one.
+            _ if state.progress.status == RunStatus::OverBudget && call.host.may_spend().is_err() => {
+                FailureKind::Budget
+            }
+            // A budget inside is not this run's, which is what this kind would say of a node without one.
             Some((_, Failure { kind: FailureKind::Budget, .. })) | None => FailureKind::Rejected,
             Some((_, failure)) => failure.kind,
         };
@@ -264,9 +316,6 @@ async fn result_of(call: &Call, state: &RunState) -> Result<Reply, Failure> {
             (None, None) => String::new(),
         };
         return Err(Failure::new(kind, format!("{} ended {}{why}", state.id, name_of(state.progress.status))));
-    }
-    if state.has_open_rejection {
-        call.host.note(Note::RejectedInside);
     }
     if state.terminal_nodes().all(|node| matches!(node.ending(), Some(Ending::Skipped(_)))) {
         return Ok(Reply::Skipped);

@@ -8,7 +8,9 @@ use super::runs::{load, still_interrupted};
 use super::start::{Extras, Parent};
 use super::{Service, lookup};
 use crate::engine::Fork;
-use crate::model::{Answer, Ending, Json, NodeIndex, NodeState, Note, Override, RunId, RunState, RunStatus, Skip};
+use crate::model::{
+    Answer, Ending, Json, NodeIndex, NodeState, Note, Override, Phase, RunId, RunState, RunStatus, Sequel, Skip,
+};
 use crate::runtime::{Brought, Prepared, Runtime};
 use crate::secrets::{SealedText, Secrets, Unopened, markers_in};
 
@@ -28,8 +30,17 @@ enum Kind {
     },
     Changed,
     Resume,
-    /// A resume of a nested run, by the node above it.
-    ResumeNested,
+    /// A nested run goes on, for the node above it.
+    Nested(Continuing),
+}
+
+/// The nested run that a new one goes on from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Continuing {
+    pub(super) run: RunId,
+    pub(super) sequel: Sequel,
+    /// Whether its output was refused, so that its last nodes must run again.
+    pub(super) was_refused: bool,
 }
 
 impl Service {
@@ -64,6 +75,11 @@ impl Service {
     pub(crate) async fn resume_run(&self, request: api::ResumeRequest) -> Result<api::StartedRun> {
         let (wanted, start) = (request.run.unwrap_or_default(), request.start.unwrap_or_default());
         let id = lookup::find_run(&self.runtime, &wanted)?;
+        // By itself it would be under none of the budgets above it, and the run above would repeat its work.
+        if let Some(parent) = self.runtime.store.info(id)?.parent {
+            return Err(Error::conflict(format!("Run '{id}' is a node of {parent}"))
+                .with_hint(format!("`binex resume {parent}`")));
+        }
         let Some(run) = self.runtime.live_run(id) else {
             // A second successor would repeat the first one's calls.
             let _turn = self.turns.take(&id.to_string()).await;
@@ -83,10 +99,6 @@ impl Service {
                 )
                 .await;
         };
-        if let Some(parent) = run.info().parent {
-            return Err(Error::conflict(format!("Run '{id}' is a node of {parent}"))
-                .with_hint(format!("`binex resume {parent}`")));
-        }
         if request.from.is_some() || run.committed().progress.status == RunStatus::Running {
             return Err(Error::conflict(format!("Run '{id}' has not ended"))
                 .with_hint(format!("`binex attach {id}` follows it, and `binex cancel {id}` ends it")));
@@ -123,14 +135,14 @@ impl Service {
     /// A start that reuses what an earlier run finished, unless that has been edited.
     pub(super) async fn continuing(
         &self,
-        id: RunId,
+        earlier: Continuing,
         start: api::StartRunRequest,
         extras: Extras,
     ) -> Result<(api::StartRunRequest, Extras)> {
         self.inherit_from(
-            id,
+            earlier.run,
             start,
-            Forking { from: None, kind: Kind::ResumeNested, changed: Vec::new() },
+            Forking { from: None, kind: Kind::Nested(earlier), changed: Vec::new() },
             BTreeMap::new(),
             extras,
         )
@@ -205,6 +217,9 @@ fn inherit(
     overrides.retain(|node, _| Some(node) != forking.from.as_ref());
     overrides.extend(new);
 
+    let mut structured_vars = base.structured_vars.clone();
+    structured_vars.extend(snapshot.structured_vars.iter().filter(|name| !given.contains_key(*name)).cloned());
+
     start.vars = vars;
     start.hello = start.path.is_empty() && info.workflow_path.is_none();
     if start.path.is_empty() {
@@ -222,6 +237,7 @@ fn inherit(
     commits.extend(commits_of(&state, |node| node.reused_from.is_none()));
     Ok(Extras {
         overrides,
+        structured_vars,
         stored,
         inherited_answers: answers,
         inherited_secrets: opened_secrets,
@@ -268,9 +284,20 @@ pub(super) fn apply(runtime: &Runtime, prepared: &mut Prepared, parent: Parent) 
         forking.changed.iter().map(|id| Ok(nodes_named(state, id, &old)?.start)).collect::<Result<Vec<_>>>()?;
     let fork = match (forking.kind, from) {
         (Kind::From { only, allow_drift }, Some(nodes)) => Fork::From { nodes, only, allow_drift },
-        (Kind::Resume | Kind::ResumeNested, from) => Fork::Resume { from: from.unwrap_or_default() },
+        (Kind::Resume, from) => Fork::Resume { from: from.unwrap_or_default().collect(), is_retry: false },
+        (Kind::Nested(Continuing { sequel: Sequel::Changed, was_refused: false, .. }), _) => Fork::Changed,
+        (Kind::Nested(Continuing { sequel, was_refused, .. }), _) => {
+            let last = state.terminal_nodes().filter(|_| was_refused);
+            let from = last.filter_map(|node| state.node_named(&node.plan.id)).collect();
+            Fork::Resume { from, is_retry: sequel == Sequel::Retry }
+        }
         (Kind::Changed | Kind::From { .. }, _) => Fork::Changed,
     };
+    match forking.kind {
+        Kind::Nested(Continuing { sequel, .. }) => prepared.continue_nested_runs_as(sequel),
+        Kind::Changed => prepared.continue_nested_runs_as(Sequel::Changed),
+        Kind::From { .. } | Kind::Resume => {}
+    }
     let name = |&node: &usize| format!("`{}`", prepared.scope.workflow.nodes[node].id);
     let outcome =
         prepared.ledger.fork(&prepared.scope.workflow, &old, fork, worker.map(|(id, _)| id), prepared.info.started_at);
@@ -288,7 +315,8 @@ pub(super) fn apply(runtime: &Runtime, prepared: &mut Prepared, parent: Parent) 
         Error::new(ErrorKind::WorkflowDrift, format!("{} changed since this run", names.join(", ")))
             .with_hint(format!("replay from {}, or pass --allow-drift to keep the old output", names[0]))
     })?;
-    if prepared.ledger.state().progress.unfinished() == 0 && forking.kind != Kind::ResumeNested {
+    refuse_to_repeat_held(&old, prepared.ledger.state(), forking.from.as_deref())?;
+    if prepared.ledger.state().progress.unfinished() == 0 && !matches!(forking.kind, Kind::Nested(_)) {
         return Err(Error::conflict(format!("nothing has changed since {}, and nothing is left to run", old.id))
             .with_hint("pass --from NODE"));
     }
@@ -301,11 +329,24 @@ pub(super) fn apply(runtime: &Runtime, prepared: &mut Prepared, parent: Parent) 
         prepared.take_workspace_from(old.id, commits);
     }
     match forking.kind {
-        Kind::Resume | Kind::ResumeNested => prepared.info.resumed_from = Some(old.id),
+        Kind::Resume | Kind::Nested(_) => prepared.info.resumed_from = Some(old.id),
         Kind::From { .. } | Kind::Changed => {
             let first_to_run = prepared.ledger.state().nodes.iter().find(|node| node.ending().is_none());
             prepared.info.forked_from =
                 Some((old.id, forking.from.or(first_to_run.map(|node| node.plan.id.clone())).unwrap_or_default()));
+        }
+    }
+    Ok(())
+}
+
+/// A held call may have had its effect, so a replay makes it again only if that node is named.
+fn refuse_to_repeat_held(old: &RunState, new: &RunState, named: Option<&str>) -> Result<()> {
+    for held in old.nodes.iter().filter(|node| matches!(node.phase, Phase::Held { .. })) {
+        let id = &held.plan.id;
+        let runs_again = new.node_named(id).is_none_or(|node| new.nodes[node].ending().is_none());
+        if runs_again && named != Some(id) {
+            return Err(Error::conflict(format!("this replay would repeat `{id}`, which is held in {}", old.id))
+                .with_hint(format!("`binex resume {0}` or `binex cancel {0}` first", old.id)));
         }
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! Starting a run. Plain runs, replays, evaluations and A2A tasks all come through here.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use binex_proto::{self as api, Error, Result};
 
@@ -9,7 +9,7 @@ use super::workflows::{self, Opening, Remainder};
 use super::{Service, answers, views};
 use crate::adapters::GATEWAY_KEY;
 use crate::model::{
-    Answer, Answerer, Json, KeyedRequest, Override, Recording, RunId, RunOptions, RunState, RunStatus, Snapshot,
+    Answer, Answerer, Json, KeyedRequest, Override, Recording, RunId, RunOptions, RunState, RunStatus, Sequel, Snapshot,
 };
 use crate::project::{Project, Variables};
 use crate::runtime::{Draft, LiveRun, Prepared, Runtime};
@@ -23,6 +23,7 @@ pub(super) struct Extras {
     pub(super) a2a_context: Option<String>,
     pub(super) parent: Option<Parent>,
     pub(super) overrides: BTreeMap<String, Override>,
+    pub(super) structured_vars: BTreeSet<String>,
     /// The workflow as an earlier run kept it, for a file that is gone.
     pub(super) stored: Option<(Snapshot, Project)>,
     pub(super) inherited_answers: BTreeMap<String, Answer<SealedText>>,
@@ -167,6 +168,7 @@ fn prepare(
         external_gateway: external.is_some() || is_offline,
         is_offline,
         overrides: extras.overrides,
+        structured_vars: extras.structured_vars,
         stored: extras.stored,
         ..Opening::new(Purpose::Run)
     };
@@ -185,7 +187,9 @@ fn prepare(
     answers.extend(given_answers);
     warnings.retain(|warning| !answering.iter().any(|name| warning.message == crate::workflow::unused_var(name)));
     let (mut parent, mut caller_of_run, mut callers, mut is_frozen) = (None, None, Vec::new(), lockfile.is_some());
+    let mut outer_passes = Vec::new();
     if let Some(inheritance) = extras.inheritance {
+        outer_passes = inheritance.passes;
         scope.secrets.add_all(&inheritance.secrets);
         (parent, caller_of_run) = (Some(inheritance.parent), Some(inheritance.caller));
         (callers, is_frozen) = (inheritance.callers, inheritance.is_frozen);
@@ -205,6 +209,8 @@ fn prepare(
         skips_cache: extras.skips_cache,
         is_attended: attended,
         callers,
+        outer_passes,
+        sequel: Sequel::Resume,
         lockfile,
         frozen: None,
         workspace_source: workspace_source(&scope, &caller.cwd)?,

@@ -75,6 +75,7 @@ pub(super) struct Opening {
     /// Whether no model or agent will be called, so that no key is needed.
     pub(super) is_offline: bool,
     pub(super) overrides: BTreeMap<String, Override>,
+    pub(super) structured_vars: BTreeSet<String>,
     /// Used in place of the file.
     pub(super) stored: Option<(Snapshot, Project)>,
 }
@@ -87,6 +88,7 @@ impl Opening {
             external_gateway: false,
             is_offline: false,
             overrides: BTreeMap::new(),
+            structured_vars: BTreeSet::new(),
             stored: None,
         }
     }
@@ -113,6 +115,7 @@ pub(super) fn open(
         _ => (of_text(HELLO.to_owned()), project_around(&caller.cwd)),
     };
     (snapshot.overrides, snapshot.gateway) = (opening.overrides, None);
+    snapshot.structured_vars = opening.structured_vars;
     let (mut env, dotenv_warnings) = runtime.environments.assemble_with_warnings(&project, &caller.env)?;
     if opening.is_offline {
         stand_in_for_secrets(&snapshot.text, &mut env);

@@ -69,11 +69,15 @@ pub(crate) fn restore(home: &Path, backup: &Path, interrupt: Interrupt) -> Resul
         std::fs::create_dir_all(&store)?;
         migration::declared_format(&store)?;
         let replaced = save_old_store(home)?;
-        move_in(&unpacked, home)?;
+        // What the backup's workspaces replace is in the saved file already, or else joins the saved folder.
+        let aside =
+            replaced.clone().filter(|saved| saved.is_dir()).unwrap_or(unpacked.clone()).join("later-workspaces");
+        move_in(&unpacked, home, &aside)?;
         let folder = Generation::new_folder(&store);
         std::fs::rename(unpacked.join("records"), &folder)?;
         let records = Generation::open(folder)?;
-        let records = migration::migrated(&records, &Blobs::open(home.join("blobs"))?)?.unwrap_or(records);
+        let (blobs, key) = (Blobs::open(home.join("blobs"))?, super::seal_key_of(home)?);
+        let records = migration::migrated(&records, &blobs, &key)?.unwrap_or(records);
         let interrupted = interrupt_unfinished(&records, interrupt)?;
         migration::declare_format(&store)?;
         records.made_current()?;
@@ -138,18 +142,20 @@ fn save_old_store(home: &Path) -> Result<Option<PathBuf>> {
     if is_empty { Ok(None) } else { old.back_up(&path).map(|_| Some(path)) }
 }
 
-/// Adds to the home all but the records. None of it changes what the old records mean.
-fn move_in(unpacked: &Path, home: &Path) -> Result<()> {
+/// Adds to the home all but the records. A workspace may have changed since the backup, and is then moved `aside`.
+fn move_in(unpacked: &Path, home: &Path, aside: &Path) -> Result<()> {
     for folder in FOLDERS {
         std::fs::create_dir_all(home.join(folder))?;
         for entry in std::fs::read_dir(unpacked.join(folder)).into_iter().flatten().flatten() {
             let place = home.join(folder).join(entry.file_name());
-            if !place.is_dir() {
-                for file in WalkDir::new(entry.path()).into_iter().flatten().filter(|file| !file.path_is_symlink()) {
-                    File::open(file.path())?.sync_all()?;
-                }
-                std::fs::rename(entry.path(), place)?;
+            for file in WalkDir::new(entry.path()).into_iter().flatten().filter(|file| !file.path_is_symlink()) {
+                File::open(file.path())?.sync_all()?;
             }
+            if place.is_dir() {
+                std::fs::create_dir_all(aside)?;
+                std::fs::rename(&place, aside.join(entry.file_name()))?;
+            }
+            std::fs::rename(entry.path(), place)?;
         }
         sync_folder(&home.join(folder))?;
     }

@@ -73,6 +73,10 @@ pub(crate) struct Commit<'a> {
     pub(crate) shelved: Option<Shelved>,
 }
 
+fn seal_key_of(home: &Path) -> Result<SealKey> {
+    Ok(SealKey::derived_from(&read_or_create_secret(&home.join(SEAL_KEY))?))
+}
+
 impl Store {
     pub(crate) fn open(home: &Path) -> Result<Self> {
         let folder = home.join("store");
@@ -80,8 +84,8 @@ impl Store {
         // This comes before sled opens anything, so that a store from a newer Binex stays untouched.
         let declared = migration::declared_format(&folder)?;
         let blobs = Blobs::open(home.join("blobs"))?;
-        let generation = migration::bring_up_to_date(&folder, declared, &blobs)?;
-        let seal_key = SealKey::derived_from(&read_or_create_secret(&home.join(SEAL_KEY))?);
+        let seal_key = seal_key_of(home)?;
+        let generation = migration::bring_up_to_date(&folder, declared, &blobs, &seal_key)?;
         let hash_key = blake3::hash(read_or_create_secret(&generation.folder.join("key"))?.as_bytes()).into();
         [&generation.folder, &folder, home].into_iter().try_for_each(sync_folder)?;
         let newest = generation.db.scan_prefix(keys::list(None)).keys().next_back().transpose()?;

@@ -73,8 +73,8 @@ impl LlmSettings {
         Self { model, fallbacks, api_base, api_key, sampling, tools, max_tool_rounds: 10 }
     }
 
-    pub(crate) fn sets_token_limit(&self) -> bool {
-        self.sampling.contains_key("max_tokens") || self.sampling.contains_key("max_completion_tokens")
+    pub(crate) fn token_limit(&self) -> Option<u64> {
+        self.sampling.get("max_tokens").or(self.sampling.get("max_completion_tokens"))?.as_u64()
     }
 }
 

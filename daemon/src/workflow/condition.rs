@@ -195,7 +195,8 @@ fn tokens(segments: &[Segment]) -> Vec<Token<'_>> {
         if let Some((rest, operator)) =
             OPERATORS.iter().find_map(|&(name, operator)| Some((text.strip_prefix(name)?, operator)))
         {
-            tokens.push(Token::Operator(operator));
+            // Or `!== ok` would be a comparison with the text `= ok`.
+            tokens.push(if rest.starts_with('=') { Token::Word("=") } else { Token::Operator(operator) });
             text = rest.trim_start();
         }
         // What stands between a literal and the next reference is read from the end.

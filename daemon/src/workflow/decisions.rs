@@ -7,33 +7,55 @@ use super::{Node, Reference};
 use crate::model::{NodeIndex, QuestionKind};
 
 impl Condition {
-    /// The nodes whose decision, or the feedback with it, it reads.
-    pub(crate) fn decisions_read(&self) -> Vec<NodeIndex> {
-        let mut nodes = Vec::new();
+    /// The references that it compares with `approved` or `rejected`.
+    pub(crate) fn decisions_read(&self) -> Vec<&Reference> {
+        let mut references = Vec::new();
         for (left, _, right) in self.comparisons() {
             for (side, other) in [(left, right), (right, left)] {
-                if let Some(reference) = side.reference()
-                    && (reference.names_feedback() || is_decision(other))
-                {
-                    nodes.push(reference.node);
-                }
+                references.extend(side.reference().filter(|it| is_decision(other) && !it.names_feedback()));
             }
         }
-        nodes
+        references
     }
 }
 
-fn is_decision(operand: &Operand) -> bool {
+pub(super) fn is_decision(operand: &Operand) -> bool {
     matches!(operand.text(), Some("approved" | "rejected"))
 }
 
 impl Loader<'_> {
+    /// A node that a rejection skips cannot send its loop round on that rejection.
+    fn check_edges_behind_approvals(&mut self, closer: NodeIndex, nodes: &[Node], part: &Part) {
+        for edge in &nodes[closer].back_edges {
+            for approval in edge.when.decisions_read().into_iter().map(|reference| reference.node) {
+                let is_gated = |&member: &NodeIndex| {
+                    nodes[member].when.iter().flat_map(Condition::decisions_read).any(|read| read.node == approval)
+                };
+                let is_approval = nodes[approval].agent.asks() == Some(QuestionKind::Approval);
+                if is_approval && approval != closer && edge.body.contains(&approval) && !edge.body.iter().any(is_gated)
+                {
+                    let (id, severity) = (&nodes[approval].id, self.purpose.severity_of_new_rules());
+                    self.findings
+                        .add(
+                            severity,
+                            &part.entry.key_span,
+                            format!("a rejection of `{id}` skips this node and its `back_edge`"),
+                        )
+                        .hint(format!(
+                            "move the `back_edge` to `{id}`, or give this node `when: ${{{id}.decision}} == rejected`"
+                        ));
+                }
+            }
+        }
+    }
+
     /// A comparison such as `!= no` would hold whatever the person said.
     pub(super) fn check_decisions(&mut self, nodes: &[Node], parts: &[Part]) {
         let names_decision = |reference: &&Reference| {
             nodes[reference.node].agent.asks() == Some(QuestionKind::Approval) && !reference.names_feedback()
         };
-        for (node, part) in nodes.iter().zip(parts) {
+        for (index, (node, part)) in nodes.iter().zip(parts).enumerate() {
+            self.check_edges_behind_approvals(index, nodes, part);
             let gate = node.when.iter().map(|when| (when, "when"));
             for (condition, key) in gate.chain(node.back_edges.iter().map(|edge| (&edge.when, "back_edge"))) {
                 let span = part.entry.item.get(key).map_or(&part.entry.key_span, |item| &item.span);

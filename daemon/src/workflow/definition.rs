@@ -1,6 +1,6 @@
 //! Fingerprints of a node as it was written, by which a later run tells whether it has changed.
 
-use super::{Agent, Node, OnItemFailure, Reference, Workflow};
+use super::{Agent, Node, OnItemFailure, OnLimit, Reference, Workflow};
 use crate::model::{Definition, Json, short_hash};
 use crate::secrets::Secrets;
 
@@ -38,7 +38,11 @@ impl Workflow {
         after.sort();
         let when = node.when.as_ref().map(|when| when.describe(&name_of));
         let inputs: Vec<_> = node.inputs.iter().map(|(key, value)| (key, value.render(&mut as_written))).collect();
+        let list_of_gather = node.after.first().filter(|_| matches!(node.agent, Agent::Gather));
+        let fan_out = list_of_gather.and_then(|&list| self.nodes[list].fan_out.as_ref());
         Definition {
+            is_lenient: node.back_edges.iter().any(|edge| edge.on_limit == OnLimit::Continue)
+                || fan_out.is_some_and(|fan_out| fan_out.on_failure == OnItemFailure::Continue),
             agent: hash(agent),
             prompt: node.system_prompt.as_ref().map(|prompt| hash(Json::of(&prompt.render(&mut as_written)))),
             inputs: (!inputs.is_empty()).then(|| hash(Json::of(&inputs))),

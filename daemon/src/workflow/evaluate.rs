@@ -4,6 +4,7 @@
 //! an ordering of words, is an error, unless another part of an `and` or an `or` decides the whole.
 
 use super::condition::{Condition, Operand, Operator, as_flag, number};
+use super::decisions::is_decision;
 use super::template::Reference;
 use crate::model::{Json, Subject};
 
@@ -80,6 +81,12 @@ impl Evaluator<'_> {
                     return Ok(None);
                 };
                 return Ok(a.partial_cmp(&b).map(holds));
+            }
+            Operator::Equal | Operator::Unequal if is_decision(right) && value.raw().starts_with(['{', '[']) => {
+                let name = name_of(left);
+                return Err(format!(
+                    "{name} holds several values; name one, or ask whether a list `contains {wanted}`"
+                ));
             }
             Operator::Equal | Operator::Unequal => (is_equal(&value), nearly_equals(&text, wanted)),
             Operator::Contains => match serde_json::from_str::<Vec<Json>>(value.raw()) {

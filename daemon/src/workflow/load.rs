@@ -97,6 +97,7 @@ pub(super) struct Loader<'a> {
     /// The files that its `workflow://` nodes lead to.
     pub(super) children: BTreeSet<std::path::PathBuf>,
     pub(super) overrides: &'a BTreeMap<String, Override>,
+    pub(super) structured_vars: &'a BTreeSet<String>,
     /// Whether the node being read is `local://echo`, which does nothing with its prompt and inputs.
     pub(super) is_echo: bool,
     /// The files of its `file://` prompts.
@@ -109,7 +110,7 @@ pub(super) struct Loader<'a> {
 }
 
 pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpose: Purpose, limits: Limits) -> Loaded {
-    let Snapshot { text, prompts, gateway, overrides } = snapshot;
+    let Snapshot { text, prompts, gateway, overrides, structured_vars } = snapshot;
     let path = match origin {
         Origin::File(path) | Origin::Stored(path) => path,
         Origin::BuiltIn => Path::new("hello.yaml"),
@@ -132,6 +133,7 @@ pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpo
         has_workspace: false,
         children: BTreeSet::new(),
         overrides: &overrides,
+        structured_vars: &structured_vars,
         is_echo: false,
         prompt_files: BTreeSet::new(),
         unset_count: 0,
@@ -161,7 +163,7 @@ pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpo
     Loaded {
         workflow,
         diagnostics,
-        snapshot: Snapshot { text, prompts, gateway, overrides },
+        snapshot: Snapshot { text, prompts, gateway, overrides, structured_vars },
         variables,
         user_vars: used_vars,
         secrets,

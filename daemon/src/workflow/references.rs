@@ -97,11 +97,27 @@ impl Loader<'_> {
             Value::Null => InputValue::Scalar(Json::null()),
             Value::Bool(flag) => InputValue::Scalar(Json::of(flag)),
             Value::Number(text) => InputValue::Scalar(Json::parse(text.clone()).unwrap_or_else(|_| Json::of(text))),
+            Value::Text(text)
+                if place == Place::Input
+                    && let Some(json) = self.structured_variable(text) =>
+            {
+                InputValue::Scalar(json)
+            }
             Value::Text(text) => InputValue::Text(self.template(item, text, place).unwrap_or_default()),
             Value::List(items) => InputValue::List(items.iter().map(|item| self.input_value(item, place)).collect()),
             Value::Map(map) => InputValue::Map(
                 map.iter().map(|(key, entry)| (key.clone(), self.input_value(&entry.item, place))).collect(),
             ),
+        }
+    }
+
+    /// An input that is only a `${user.*}` keeps the JSON type that it had in the workflow above.
+    fn structured_variable(&mut self, text: &str) -> Option<Json> {
+        let name =
+            text.strip_prefix("${user.")?.strip_suffix('}').filter(|name| self.structured_vars.contains(*name))?;
+        match self.variable("user", name)? {
+            "" => Some(Json::null()),
+            json => Json::parse(json.to_owned()).ok(),
         }
     }
 
@@ -170,6 +186,7 @@ impl Loader<'_> {
         let end = rest.find(['.', '[']).filter(|_| !declared.iter().any(|name| name == rest));
         let (output, path) = rest.split_at(end.unwrap_or(rest.len()));
         let position = declared.iter().position(|name| name == output);
+        let other_outputs = declared.iter().filter(|name| position.is_some() && *name != output).cloned().collect();
         if position.is_none() && !declared.is_empty() && output != "feedback" {
             let severity = if place == Place::Input { Severity::Error } else { Severity::Warning };
             self.findings
@@ -181,6 +198,7 @@ impl Loader<'_> {
             node,
             output: output.to_owned(),
             position,
+            other_outputs,
             path: path_of(path),
             is_optional,
             typed: format!("${{{typed}}}"),

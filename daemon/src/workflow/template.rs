@@ -11,6 +11,8 @@ pub(crate) struct Reference {
     pub(crate) output: String,
     /// Where `output` stands in that node's `outputs`.
     pub(crate) position: Option<usize>,
+    /// The other names there.
+    pub(crate) other_outputs: Vec<String>,
     /// The way into structured output.
     pub(crate) path: Vec<Step>,
     /// Whether it ends in `?`, and so is null where the part is not there.
@@ -31,15 +33,16 @@ impl Reference {
     /// A node's first artifact, or the one of type `result`. A part that is not there is no error.
     pub(super) fn to(node: NodeIndex) -> Self {
         let (output, typed) = ("result".into(), "the output".into());
-        Self { node, output, position: None, path: Vec::new(), is_optional: true, typed }
+        Self { node, output, position: None, other_outputs: Vec::new(), path: Vec::new(), is_optional: true, typed }
     }
 
     /// The value that it names, or `None` where it may be without one. An error says what is wrong, and what to do.
     pub(crate) fn value_in(&self, subject: &Subject<Json>) -> Result<Option<Json>, String> {
         let mut value = match subject {
             Subject::Content(content) => content.clone(),
+            Subject::OfAnotherType(content) => self.own_field_of(content).unwrap_or_else(|| content.clone()),
             Subject::Absent => return Ok(None),
-            Subject::NoOutput => return self.missing("that node gave no output".into()),
+            Subject::NoOutput => return self.missing("that node gave no such output".into()),
         };
         for step in &self.path {
             let part = match step {
@@ -60,6 +63,23 @@ impl Reference {
         Ok(Some(value))
     }
 
+    /// In `${a.status}`, the name of no artifact means the field of that name, if there is one.
+    fn own_field_of(&self, content: &Json) -> Option<Json> {
+        const WORDS_FOR_THE_WHOLE: [&str; 3] = ["result", "output", "text"];
+        if !self.path.is_empty() || WORDS_FOR_THE_WHOLE.contains(&self.output.as_str()) {
+            return None;
+        }
+        serde_json::from_str::<IndexMap<String, Json>>(&content.text()).ok()?.swap_remove(&self.output)
+    }
+
+    /// The keys and positions of its path.
+    pub(crate) fn fields(&self) -> Vec<&str> {
+        self.path
+            .iter()
+            .filter_map(|step| if let Step::Field(key) = step { Some(key.as_str()) } else { None })
+            .collect()
+    }
+
     fn missing(&self, found: String) -> Result<Option<Json>, String> {
         if self.is_optional {
             return Ok(None);
@@ -71,10 +91,8 @@ impl Reference {
     /// Its one spelling for fingerprints, given its node's id.
     pub(crate) fn canonical(&self, id: &str) -> String {
         let mut text = format!("${{{id}.{}", self.output);
-        for step in &self.path {
-            if let Step::Field(key) = step {
-                text.extend([".", key]);
-            }
+        for key in self.fields() {
+            text.extend([".", key]);
         }
         text + "}"
     }
@@ -84,7 +102,8 @@ impl Reference {
         self.output == "feedback"
     }
 
-    /// Of a completed node's artifacts: the one of that type, else the one at that position, else the first.
+    /// Of a completed node's artifacts: the one of that type, else the one at that position, else the first. One
+    /// whose type is another of its `outputs` never stands in.
     pub(crate) fn pick<'a, T>(&self, artifacts: &'a [T], kind_of: impl Fn(&T) -> &str) -> Subject<&'a T> {
         let Some(first) = artifacts.first() else { return Subject::NoOutput };
         if let Some(by_type) = artifacts.iter().find(|artifact| kind_of(artifact) == self.output) {
@@ -94,7 +113,11 @@ impl Reference {
         if self.names_feedback() && kind_of(first) == "decision" {
             return Subject::Absent;
         }
-        Subject::Content(self.position.and_then(|position| artifacts.get(position)).unwrap_or(first))
+        let stand_in = self.position.and_then(|position| artifacts.get(position)).unwrap_or(first);
+        if self.other_outputs.iter().any(|name| name == kind_of(stand_in)) {
+            return Subject::NoOutput;
+        }
+        Subject::OfAnotherType(stand_in)
     }
 }
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from binex._worker import channel
 from binex.models import Artifact, Lineage
 
 
@@ -38,6 +39,8 @@ def make_binary_artifact(
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".tmp", delete=False) as draft:
             draft.write(data)
         os.replace(draft.name, path)
+        # binexd seals bytes that hold a secret, even if they are never returned.
+        channel.send(channel.encode("blob", sha256))
     return Artifact(
         id=artifact_id or f"art_{sha256[:12]}",
         run_id=run_id,

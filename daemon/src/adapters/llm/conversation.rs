@@ -15,7 +15,7 @@ use super::{LlmAdapter, prompt};
 use crate::adapters::tools::Round;
 use crate::adapters::{Call, Reply};
 use crate::model::{Failure, FailureKind, Json, Model, Note, Output};
-use crate::workflow::{LlmSettings, OutputSchema};
+use crate::workflow::{LlmSettings, Node, OutputSchema};
 
 #[derive(Serialize, Deserialize)]
 struct Turn {
@@ -78,10 +78,16 @@ pub(super) async fn hold(adapter: &LlmAdapter, call: &Call, settings: &LlmSettin
             None => {
                 let completion = conversation.complete().await?;
                 let Some(turn) = conversation.turn_of(&completion)? else {
-                    if toolbox.has_marker_in(&completion.text) {
-                        call.host.warn("its reply names a secret that was hidden from it, and does not hold the value");
-                    }
-                    return Ok(conversation.conclude(completion));
+                    let has_marker = toolbox.has_marker_in(&completion.text);
+                    return Ok(match conversation.conclude(completion) {
+                        Reply::Outputs(outputs) if has_marker && is_passed_on(call) => {
+                            let message = "its reply has a marker for a secret that was hidden from it, which the next \
+                                           node would take for the value; have the model edit files with `write_file`, \
+                                           or leave the secret out of its reply";
+                            Reply::Refused(outputs, Failure::new(FailureKind::Rejected, message))
+                        }
+                        reply => reply,
+                    });
                 };
                 call.host.commit(Note::Turn(call.host.keep(Json::of(&turn)).await?)).await;
                 turn
@@ -198,7 +204,10 @@ impl Conversation<'_> {
         self.metadata.into_iter().for_each(|(key, value)| metadata[key] = value);
         let output = Output::new("llm_response", Json::of(&completion.text));
         let outputs = vec![Output { partial, metadata: Some(Json::of(&metadata)), ..output }];
-        if partial && !self.settings.sets_token_limit() {
+        // A server may have a lower limit of its own. Providers count in their own ways, hence the margin.
+        let written = completion.usage.completion_tokens.filter(|&tokens| tokens > 0);
+        let is_reached = |limit: u64| written.is_none_or(|tokens| tokens as u64 * 2 >= limit);
+        if partial && !self.settings.token_limit().is_some_and(is_reached) {
             let message = "the reply was cut off at the model's token limit; ask for less, or set `config.max_tokens` \
                            to raise the limit or to accept a reply that stops there";
             return Reply::Refused(outputs, Failure::new(FailureKind::TokenLimit, message));
@@ -208,6 +217,12 @@ impl Conversation<'_> {
         }
         Reply::Outputs(outputs)
     }
+}
+
+/// Whether a node receives its output, here or in the workflow above.
+fn is_passed_on(call: &Call) -> bool {
+    let is_reader = |node: &Node| node.sources().any(|source| source == call.node);
+    !call.scope.options.callers.is_empty() || call.scope.workflow.nodes.iter().any(is_reader)
 }
 
 /// Providers refuse a history whose tool arguments are not objects.

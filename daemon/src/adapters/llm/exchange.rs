@@ -57,12 +57,12 @@ impl Completion {
     }
 }
 
-/// Records a call of unknown cost if the model began to answer and never finished, however that came about.
+/// Records a call of unknown cost if it was given up, or if the model began to answer and never finished.
 struct Unfinished<'a> {
     call: &'a Call,
     model: &'a Model,
     sent: &'a ChatRequest,
-    /// How many bytes of its answer have come. `None` before the first piece, and after the last.
+    /// How many bytes of its answer have come. `None` once it has ended, or was refused.
     received: Option<usize>,
 }
 
@@ -99,9 +99,12 @@ pub(super) async fn send(
     let request = sent.clone();
     let request =
         if model.provider.wire == Wire::Ollama { super::request::with_one_result_a_message(request) } else { request };
+    let mut unfinished = Unfinished { call, model, sent, received: Some(0) };
     if !stream {
         options.capture_raw_body = Some(true);
-        let mut response = match client.exec_chat(target.clone(), request, Some(&options)).await {
+        let outcome = client.exec_chat(target.clone(), request, Some(&options)).await;
+        unfinished.received = None;
+        let mut response = match outcome {
             Ok(response) => response,
             Err(error) => return with_malformed_arguments(&error).ok_or_else(|| refused(error)),
         };
@@ -136,8 +139,8 @@ pub(super) async fn send(
             named["model"].as_str().filter(|name| !name.is_empty()).map(|name| served_by.set(name.to_owned()));
         });
     }
-    let mut events = client.exec_chat_stream(target.clone(), request, Some(&options)).await.map_err(refused)?.stream;
-    let mut unfinished = Unfinished { call, model, sent, received: None };
+    let opened = client.exec_chat_stream(target.clone(), request, Some(&options)).await;
+    let mut events = opened.inspect_err(|_| unfinished.received = None).map_err(refused)?.stream;
     // These wires have no closing message, so genai reports an end even when the connection was cut.
     let needs_stop_reason = matches!(
         target.model.adapter_kind,
@@ -149,7 +152,7 @@ pub(super) async fn send(
     );
     let max_bytes = call.scope.config.limits.artifact_bytes;
     let mut text = String::new();
-    Err(loop {
+    let refusal = loop {
         match events.next().await {
             Some(Ok(ChatStreamEvent::Chunk(chunk))) if text.len() + chunk.content.len() > max_bytes => {
                 break Refusal::of(Failure { kind: FailureKind::Config, ..too_large(max_bytes) });
@@ -184,7 +187,9 @@ pub(super) async fn send(
             Some(Ok(_)) => {}
             Some(Err(error)) => break refused(error),
         }
-    })
+    };
+    unfinished.received.take_if(|bytes| *bytes == 0);
+    Err(refusal)
 }
 
 /// genai gives up on a reply whose tool arguments are not JSON. It was paid for, and the model can be told.

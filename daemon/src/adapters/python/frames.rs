@@ -85,6 +85,8 @@ pub(super) enum Frame {
     },
     /// Files and folders that the worker's state now depends on.
     Sources(Vec<PathBuf>),
+    /// The hash of bytes that it has put among the blobs.
+    Blob(String),
     Returned(Json),
     Raised(Raised),
 }

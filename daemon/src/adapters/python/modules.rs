@@ -12,8 +12,7 @@ use crate::model::{sha256_hex, short_hash};
 const PACKAGE_FILE: &str = "__init__.py";
 
 pub(super) struct Code {
-    /// The named module's comes first. There is none if it is not the project's own.
-    pub(super) files: Vec<PathBuf>,
+    /// There is none if the module is not the project's own.
     pub(super) hash: Option<String>,
     /// Every path that was read or looked for.
     pub(super) sources: Sources,
@@ -54,7 +53,7 @@ pub(super) fn code_of(module: &str, roots: &[PathBuf]) -> Code {
     };
     let mut sources = Sources::default();
     sources.add(Vec::from_iter(search.looked_at), started);
-    Code { files: search.found.into_iter().map(|(_, file)| file).collect(), hash, sources }
+    Code { hash, sources }
 }
 
 impl Search<'_> {
@@ -146,8 +145,8 @@ mod tests {
         let folder = project(&[&used[..], &[("app/unused.py", ""), ("app/steps/os.py", "")]].concat());
         let roots = [folder.path().to_owned(), folder.path().join("src")];
         let mut code = code_of("app.steps.main", &roots);
-        code.files[1..].sort();
-        assert_eq!(code.files, used.map(|(path, _)| folder.path().join(path)));
+        let files: HashSet<_> = code.sources.paths().into_iter().filter(|path| path.is_file()).collect();
+        assert_eq!(files, used.map(|(path, _)| folder.path().join(path)).into());
         for (path, text) in used {
             std::fs::write(folder.path().join(path), format!("{text}\nedited = 1")).unwrap();
             assert!(!code.sources.are_current(), "{path}");

@@ -85,7 +85,7 @@ impl Site {
     /// The project's own module that holds the object at a dotted path, and then every module of the project's that
     /// importing it may run. It is empty for an object that is not the project's own.
     pub(crate) fn module_files(&self, path: &str) -> Vec<PathBuf> {
-        self.code_at(path).map(|code| code.files.clone()).unwrap_or_default()
+        self.code_at(path).map(|code| code.sources.paths()).unwrap_or_default()
     }
 
     fn code_at(&self, path: &str) -> Option<Arc<Code>> {

@@ -29,6 +29,11 @@ impl Sources {
         }
     }
 
+    /// With those that are not there, and would be loaded if they were.
+    pub(super) fn paths(&self) -> Vec<PathBuf> {
+        self.stamps.keys().cloned().collect()
+    }
+
     pub(super) fn are_current(&self) -> bool {
         !self.is_doubtful && self.stamps.iter().all(|(path, stamp)| stamp_of(path) == *stamp)
     }

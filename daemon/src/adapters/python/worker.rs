@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
+use tokio::time::Instant;
 
 use super::Site;
 use super::frames::{Frame, Raised, Request, Target};
@@ -23,6 +24,8 @@ const CHUNK: usize = 16 << 10;
 const MAX_CHUNKS_AT_END: usize = 80;
 /// For the last frames of a process that has ended.
 const LAST_WORDS: Duration = Duration::from_millis(100);
+/// How long code that has overspent a budget gets to return what it has paid for, before its next call can cost much.
+const TO_RETURN: Duration = Duration::from_millis(250);
 
 pub(super) struct Worker {
     pub(super) identity: blake3::Hash,
@@ -45,6 +48,10 @@ pub(super) struct Worker {
     checked_for: u64,
     request_sent: SystemTime,
     max_frame: usize,
+    /// Why the code may spend no more, and when it is stopped.
+    overspent: Option<(Failure, Instant)>,
+    /// The hashes of the blobs that the code has written.
+    written_blobs: Vec<String>,
 }
 
 /// What a request came to, if the worker lived through it.
@@ -72,6 +79,8 @@ impl Worker {
             checked_for: site.revision(),
             request_sent: SystemTime::now(),
             max_frame: 0,
+            overspent: None,
+            written_blobs: Vec::new(),
         })
     }
 
@@ -114,11 +123,24 @@ impl Worker {
     }
 
     pub(super) async fn ask(&mut self, request: &Request<'_>) -> Result<Outcome, Failure> {
-        self.request_sent = SystemTime::now();
+        (self.request_sent, self.overspent) = (SystemTime::now(), None);
         let line = [Json::of(request).raw(), "\n"].concat();
         // If this fails the process has gone, and reading tells why.
         let _ = self.channel.write_all(line.as_bytes()).await;
-        self.outcome().await
+        let outcome = self.outcome().await;
+        self.hand_over_blobs().await;
+        outcome
+    }
+
+    /// Seals the blobs that hold a secret, whether or not the code has returned them.
+    async fn hand_over_blobs(&mut self) {
+        let is_hash = |text: &String| text.bytes().all(|digit| digit.is_ascii_hexdigit());
+        for sha256 in std::mem::take(&mut self.written_blobs).into_iter().filter(is_hash) {
+            if let Some(Audience { host, .. }) = &self.printed.audience {
+                // One that is needed and cannot be read fails the node that reads it.
+                let _ = host.adopt_blob(sha256).await;
+            }
+        }
     }
 
     /// Gives the request in progress a moment to clean up, and then ends the process and its children.
@@ -127,6 +149,7 @@ impl Worker {
         let outcome = tokio::time::timeout(grace, self.outcome()).await;
         self.process.kill();
         self.drain_output();
+        self.hand_over_blobs().await;
         if let Ok(Ok(Err(raised))) = outcome {
             self.printed.push(raised.traceback.as_bytes());
         }
@@ -143,6 +166,10 @@ impl Worker {
                 self.printed.finish();
                 return Ok(outcome);
             }
+            let stop_at = self.overspent.as_ref().map(|&(_, at)| at);
+            if let Some((failure, _)) = self.overspent.take_if(|(_, at)| *at <= Instant::now()) {
+                return Err(failure);
+            }
             self.inbox.reserve(CHUNK);
             chunk.clear();
             chunk.reserve(CHUNK);
@@ -152,6 +179,7 @@ impl Worker {
                     output_is_open = matches!(read, Ok(1..));
                     self.printed.push(&chunk);
                 }
+                () = async { tokio::time::sleep_until(stop_at.unwrap_or_else(Instant::now)).await }, if stop_at.is_some() => {}
                 _ = self.process.ended(), if !has_ended => has_ended = true,
                 () = async { tokio::time::sleep(LAST_WORDS).await }, if has_ended => break,
             }
@@ -172,10 +200,12 @@ impl Worker {
                 Failure::new(FailureKind::BadReply, format!("the Python process sent something unreadable: {cause}"))
             })?;
             self.inbox.drain(..=end);
+            let is_cost = matches!(frame, Frame::Cost(_) | Frame::Usage { .. });
             match (frame, &self.printed.audience) {
                 (Frame::Returned(value), _) => return Ok(Some(Ok(value))),
                 (Frame::Raised(raised), _) => return Ok(Some(Err(raised))),
                 (Frame::Sources(paths), _) => self.sources.add(paths, self.request_sent),
+                (Frame::Blob(sha256), _) => self.written_blobs.push(sha256),
                 (Frame::Cost(cost), Some(Audience { host, .. })) => host.note(Note::Cost(cost.into())),
                 (Frame::Usage { model, tokens }, Some(Audience { host, scope })) => {
                     host.progress();
@@ -185,6 +215,10 @@ impl Worker {
                     }));
                 }
                 (Frame::Cost(_) | Frame::Usage { .. }, None) => {}
+            }
+            if is_cost && let Some(Err(failure)) = self.printed.audience.as_ref().map(|it| it.host.may_spend()) {
+                let patience = if self.overspent.is_some() { Duration::ZERO } else { TO_RETURN };
+                self.overspent = Some((failure, Instant::now() + patience));
             }
         }
         self.searched = self.inbox.len();

@@ -58,7 +58,7 @@ impl Toolbox<'_> {
             *text = Json::of(value).text().into_owned();
         }
         let ([first, second, third], scope) = (given, &self.call.scope);
-        let web = web::Web { clients: &self.tools.http, env: &scope.env };
+        let web = web::Web { clients: &self.tools.http, env: &scope.env, secrets: &scope.secrets };
         let root = || Root::new(self.call.workspace.as_ref().unwrap_or(&scope.project.root), &self.tools.home);
         match tool {
             BuiltIn::Calculator => off_thread(move || calculator::evaluate(&first)).await,
@@ -73,7 +73,7 @@ impl Toolbox<'_> {
             BuiltIn::ShellCommand | BuiltIn::ReadFile | BuiltIn::WriteFile | BuiltIn::ListFiles => {
                 let (_turn, root) = (self.files.lock().await, root()?);
                 match tool {
-                    BuiltIn::ShellCommand => shell::run(&first, &root, &scope.env).await,
+                    BuiltIn::ShellCommand => shell::run(&first, &root, &scope.env, &scope.secrets).await,
                     BuiltIn::ReadFile => off_thread(move || root.read(&first)).await,
                     BuiltIn::WriteFile => self.write_file(root, first, second).await,
                     _ => off_thread(move || root.list(&first)).await,
@@ -88,7 +88,9 @@ impl Toolbox<'_> {
         let is_project = self.call.workspace.is_none();
         let (scope, host) = (self.call.scope.clone(), self.call.host.clone());
         off_thread(move || {
-            if is_project && let Some(what) = why_protected(&root.resolve(&written)?, &root.path, &scope, &*host) {
+            if is_project
+                && let Some(what) = why_protected(&root.resolve(&written)?, &root.path, &content, &scope, &*host)
+            {
                 return Err(format!("`{written}` is {what}, and may not be written"));
             }
             root.write(&written, &content, Umask::of(&scope.env))

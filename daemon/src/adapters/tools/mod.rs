@@ -107,8 +107,8 @@ impl Tools {
             }
         }
         // A workspace is rolled back whenever its writer stops short.
-        if let Some((root, saved)) = call.workspace.as_ref().zip(changes) {
-            call.scope.workspace.restore(root, &saved, &call.scope.env).await?;
+        if let Some(saved) = changes.filter(|_| call.workspace.is_some()) {
+            call.scope.workspace.restore(&saved).await?;
         }
         Ok(toolbox)
     }
@@ -247,9 +247,9 @@ impl<'a> Toolbox<'a> {
         // The turn keeps a writer's saves in the order of their records.
         let (workspace, _turn) = match call.workspace.as_ref().filter(|_| call.node().workspace == Some(Access::Write))
         {
-            Some(root) => {
+            Some(_) => {
                 let turn = self.files.lock().await;
-                (Some(call.scope.workspace.save(root, &call.scope.env).await?), Some(turn))
+                (Some(call.scope.workspace.save().await?), Some(turn))
             }
             None => (None, None),
         };

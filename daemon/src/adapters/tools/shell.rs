@@ -7,8 +7,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::Outcome;
 use super::files::Root;
-use crate::model::excerpt;
 use crate::project::{Environment, PRIVATE_FILES, ProcessGroup, Umask};
+use crate::secrets::Secrets;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_CHARS: usize = 10_240;
@@ -35,7 +35,7 @@ const FIND_FLAGS: &[&str] = &["-print", "-empty", "-prune", "-not", "-and", "-or
 const FIND_OPTIONS: &[&str] =
     &["-name", "-iname", "-path", "-ipath", "-regex", "-type", "-size", "-mtime", "-mmin", "-maxdepth", "-mindepth"];
 
-pub(super) async fn run(command: &str, root: &Root, env: &Environment) -> Outcome {
+pub(super) async fn run(command: &str, root: &Root, env: &Environment, secrets: &Secrets) -> Outcome {
     let mut words = shlex::split(command)
         .filter(|words| !words.is_empty())
         .ok_or("the command is empty, or a quote is not closed")?;
@@ -57,7 +57,7 @@ pub(super) async fn run(command: &str, root: &Root, env: &Environment) -> Outcom
     let ended = tokio::time::timeout(TIMEOUT, async { tokio::join!(stdout, stderr, process.child.wait()) }).await;
     let (stdout, stderr, status) =
         ended.map_err(|_| format!("`{program}` did not end within {} s", TIMEOUT.as_secs()))?;
-    let output = excerpt(&(stdout + &stderr), MAX_CHARS);
+    let output = secrets.cut(&(stdout + &stderr), MAX_CHARS);
     match status.map_err(|cause| cause.to_string())?.code() {
         Some(0) => Ok(output),
         code => Err(format!("exit code {}\n{output}", code.unwrap_or(-1))),

@@ -8,9 +8,16 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use crate::adapters::{Host, Scope, Site};
+use crate::document::{self, Findings, Format};
 
 /// `path` has its links followed, and lies under `root`. Says what the file is, if it may not be written. This blocks.
-pub(super) fn why_protected(path: &Path, root: &Path, scope: &Scope, host: &dyn Host) -> Option<&'static str> {
+pub(super) fn why_protected(
+    path: &Path,
+    root: &Path,
+    content: &str,
+    scope: &Scope,
+    host: &dyn Host,
+) -> Option<&'static str> {
     let inside = path.strip_prefix(root).unwrap_or(path).to_string_lossy().to_lowercase();
     let (names, name) = (Vec::from_iter(inside.split('/')), inside.rsplit('/').next().unwrap_or_default());
     if matches!(name, "gateway.yaml" | "gateway.yml") {
@@ -21,6 +28,20 @@ pub(super) fn why_protected(path: &Path, root: &Path, scope: &Scope, host: &dyn 
     }
     if names.iter().any(|name| name.ends_with(".baselines")) {
         return Some("a baseline");
+    }
+    if let Some(format) = Format::of(path) {
+        let limit = scope.config.limits.file_bytes;
+        let present = document::read_text(path, limit).unwrap_or_default();
+        for text in [&present, content] {
+            let Some(root) = document::parse(text, format, limit, &mut Findings::default()) else { continue };
+            let has = |key| root.get(key).is_some();
+            if has("nodes") && has("schedule") {
+                return Some("a workflow that runs on a schedule");
+            }
+            if has("workflow") && has("cases") && path.exists() {
+                return Some("an evaluation's suite");
+            }
+        }
     }
     let is_environment = |folder: &Path| folder.join("pyvenv.cfg").exists() || folder.join("conda-meta").is_dir();
     let mut folders = path.ancestors().take_while(|folder| folder.starts_with(root) && *folder != root);

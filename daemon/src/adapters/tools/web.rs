@@ -8,8 +8,8 @@ use reqwest::{Method, StatusCode, Url};
 
 use super::Outcome;
 use crate::http::{Clients, require_public, transport_failure};
-use crate::model::excerpt;
 use crate::project::Environment;
+use crate::secrets::Secrets;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_CHARS: usize = 50_000;
@@ -21,13 +21,14 @@ const SEARCH_URL: &str = "https://html.duckduckgo.com/html/";
 pub(super) struct Web<'a> {
     pub(super) clients: &'a Clients,
     pub(super) env: &'a Environment,
+    pub(super) secrets: &'a Secrets,
 }
 
 impl Web<'_> {
     pub(super) async fn fetch(&self, url: &str) -> Outcome {
         match self.send(Method::GET, parse(url)?, String::new()).await? {
-            (status, text) if status.is_success() => Ok(excerpt(&text, MAX_CHARS)),
-            (status, text) => Err(format!("HTTP {}\n{}", status.as_u16(), excerpt(&text, 500))),
+            (status, text) if status.is_success() => Ok(self.secrets.cut(&text, MAX_CHARS)),
+            (status, text) => Err(format!("HTTP {}\n{}", status.as_u16(), self.secrets.cut(&text, 500))),
         }
     }
 
@@ -41,7 +42,7 @@ impl Web<'_> {
             other => return Err(format!("`{other}` is not one of GET, POST, PUT, PATCH and DELETE")),
         };
         let (status, text) = self.send(method, parse(url)?, body).await?;
-        Ok(format!("HTTP {}\n{}", status.as_u16(), excerpt(&text, MAX_CHARS)))
+        Ok(format!("HTTP {}\n{}", status.as_u16(), self.secrets.cut(&text, MAX_CHARS)))
     }
 
     pub(super) async fn search(&self, query: &str) -> Outcome {

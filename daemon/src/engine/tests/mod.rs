@@ -136,7 +136,8 @@ impl Rig {
                 | Change::Continued { .. }
                 | Change::Restored
                 | Change::ResumedAfterRestore
-                | Change::EndedOnRejection => {
+                | Change::EndedOnRejection(_)
+                | Change::SpentBefore { .. } => {
                     return None;
                 }
                 Change::Repeated { by, .. } => format!("{} goes back", name(by)),

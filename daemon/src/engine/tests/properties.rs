@@ -182,7 +182,7 @@ proptest! {
     ) {
         let old = play(&text_of(&shapes, ""), &shapes, &[]);
         let (node, nodes) = (chosen.index(shapes.len()), &old.workflow.nodes);
-        let rest = Fork::Resume { from: node..node + 1 };
+        let rest = Fork::Resume { from: vec![node], is_retry: false };
         let fork = only.map_or(rest, |only| Fork::From { nodes: node..node + 1, only, allow_drift: false });
         let describe = |node: &crate::workflow::Node| (hidden(&node.uri), Default::default());
         let mut ledger = Machine::plan(RunId::from_bytes([9; 6]), &old.workflow, describe, Timestamp(0));

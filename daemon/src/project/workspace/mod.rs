@@ -168,12 +168,12 @@ impl Workspace {
     }
 
     /// A commit on no branch, of what the writer has done so far.
-    pub(crate) async fn save(&self, _root: &Path, _env: &Environment) -> Result<String, Failure> {
+    pub(crate) async fn save(&self) -> Result<String, Failure> {
         self.with_state(|state| state.history.save()).await
     }
 
     /// Gives the writer its files exactly as it saved them, in this run or in one that this run replays.
-    pub(crate) async fn restore(&self, _root: &Path, saved: &str, _env: &Environment) -> Result<(), Failure> {
+    pub(crate) async fn restore(&self, saved: &str) -> Result<(), Failure> {
         let saved = saved.to_owned();
         self.with_state(move |state| state.history.restore(&saved)).await
     }

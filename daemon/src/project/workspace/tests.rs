@@ -50,14 +50,14 @@ async fn a_save_carries_on_in_a_replay_and_is_merged_there() {
     let first = fixture.open("first", Seed::Empty).await;
     let paused = first.enter(writer("a")).await.unwrap();
     fixture.shell("first", "mkdir empty; echo a > a");
-    let save = first.save(&paused.folder, &fixture.env).await.unwrap();
+    let save = first.save().await.unwrap();
     drop(paused);
     let commits = Vec::from_iter(fixture.write(&first, "first", "b", "echo b > b; git gc -q --prune=now").await);
 
     let second = fixture.open("second", Seed::Replay(fixture.root("first"), &commits)).await;
     std::fs::remove_dir_all(fixture.root("first")).unwrap();
     let resumed = second.enter(writer("a")).await.unwrap();
-    second.restore(&resumed.folder, &save, &fixture.env).await.unwrap();
+    second.restore(&save).await.unwrap();
     assert_eq!(fixture.shell("second", "echo *"), "a empty");
     resumed.leave(Changes::Commit).await.unwrap();
     assert_eq!(fixture.shell("second", "echo *; git status --short"), "a b empty");
@@ -104,7 +104,7 @@ async fn a_workspace_of_the_first_format_keeps_its_files_and_its_waiting_writer(
 
     let workspace = fixture.open("old", Seed::Empty).await;
     let visit = workspace.enter(writer("b")).await.unwrap();
-    workspace.restore(&visit.folder, save, &fixture.env).await.unwrap();
+    workspace.restore(save).await.unwrap();
     let read_all = "cat dos b app/f; git -C app log --format=%s";
     assert_eq!(fixture.shell("old", read_all), "x\r\nsaved\ninner\ninner");
     visit.leave(Changes::Commit).await.unwrap();

@@ -33,7 +33,7 @@ impl Service {
             }
             if let Some((name, _)) = inputs.iter().find(|(_, value)| !markers_in(value).is_empty()) {
                 return Err(Error::invalid(format!("the input `{name}` holds a secret, which a suite must not"))
-                    .with_hint("pass it as ${env.NAME}"));
+                    .with_hint("have the workflow read it as ${env.NAME}, and run it again"));
             }
             let id = request.case.unwrap_or_else(|| info.name().replace('_', "-"));
             let folder = path.with_file_name("");

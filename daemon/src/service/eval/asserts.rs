@@ -4,7 +4,7 @@ use serde_json_path::JsonPath;
 
 use super::outcome::Outcome;
 use crate::analysis::verdict::{Verdict, read_verdict};
-use crate::model::excerpt;
+use crate::model::{Json, excerpt};
 use crate::service::judge::Judge;
 
 pub(super) struct Assert {
@@ -25,9 +25,14 @@ impl Assert {
     /// The text to check. With nothing to read, `not_contains` would hold of any run, so that is an error.
     fn subject(&self, run: &Outcome) -> Result<String, String> {
         let nodes = &run.digest.nodes;
+        // A judge's model is not shown secrets. Any other check reads what was produced, or a test for a leak would pass.
+        let text_of = |id: &String| match run.real_texts.get(id) {
+            Some(real) if !matches!(self.check, Check::Judge { .. }) => real.clone(),
+            _ => Ok(nodes[id].text()),
+        };
         let Some(id) = &self.node else {
-            let last = run.last_nodes.iter().map(|id| &nodes[id]).filter(|node| !node.outputs.is_empty());
-            let texts: Vec<_> = last.map(|node| node.text()).collect();
+            let last = run.last_nodes.iter().filter(|id| !nodes[*id].outputs.is_empty());
+            let texts = last.map(text_of).collect::<Result<Vec<_>, _>>()?;
             if texts.is_empty() {
                 return Err("the run's last nodes gave no output; name the `node` to check".into());
             }
@@ -35,7 +40,7 @@ impl Assert {
         };
         let node = nodes.get(id).ok_or(format!("there is no node `{id}`"))?;
         match node.status.as_str() {
-            _ if !node.outputs.is_empty() => Ok(node.text()),
+            _ if !node.outputs.is_empty() => text_of(id),
             "requested" | "waiting" => Err(format!("`{id}` has no output, since the run ended at an approval")),
             status => Err(format!("`{id}` has no output: it ended {status}")),
         }
@@ -50,11 +55,12 @@ impl Assert {
     ) -> Result<Option<(bool, String)>, String> {
         let subject = self.subject(run)?;
         let told = |found: bool, what: String| {
-            format!("{what} is {}in `{}`", if found { "" } else { "not " }, excerpt(&subject, 120))
+            format!("{what} is {}in `{}`", if found { "" } else { "not " }, run.secrets.hide(&subject).cut_to(120))
         };
         match &self.check {
             Check::Contains { value, wanted } => {
-                Ok(Some((subject.contains(value) == *wanted, told(subject.contains(value), format!("`{value}`")))))
+                let found = Json::holds_text(&subject, value);
+                Ok(Some((found == *wanted, told(found, format!("`{value}`")))))
             }
             Check::Regex(pattern) => {
                 // Python spells the end of the text `\Z`.

@@ -11,7 +11,8 @@ use super::outcome::Outcome;
 use super::suite::{Case, Suite, Thresholds};
 use crate::analysis::Digest;
 use crate::model::{Spend, rounded};
-use crate::project::Variables;
+use crate::project::{Environment, Project, Variables};
+use crate::secrets::Secrets;
 use crate::service::Service;
 use crate::service::judge::Judge;
 use crate::service::start::Extras;
@@ -89,6 +90,8 @@ impl Service {
             return Err(Error::conflict(problem));
         }
 
+        // An assert may quote a secret that it looks for.
+        outcome.secrets.add_all(&Secrets::of(&self.case_environment(suite, &env)?.1.0, |_| false));
         for (index, assert) in case.asserts.iter().enumerate() {
             let judge = match &assert.check {
                 Check::Judge { model, .. } if !request.offline => Some(self.case_judge(suite, model, &env, &outcome)?),
@@ -107,7 +110,7 @@ impl Service {
                 assert_index: index as u32,
                 r#type: assert.kind.into(),
                 status: status.into(),
-                reason,
+                reason: outcome.secrets.hide(&reason).into(),
             });
         }
         match baseline {
@@ -120,8 +123,14 @@ impl Service {
     }
 
     fn case_judge(&self, suite: &Suite, model: &str, env: &Variables, outcome: &Outcome) -> Result<Judge<'_>> {
+        let (project, env) = self.case_environment(suite, env)?;
+        Judge::new(self, model, &project, &env, outcome.id)
+    }
+
+    fn case_environment(&self, suite: &Suite, env: &Variables) -> Result<(Project, Environment)> {
         let project = project_around(&suite.workflow.with_file_name("").to_string_lossy());
-        Judge::new(self, model, &project, &self.runtime.environments.assemble(&project, env)?, outcome.id)
+        let env = self.runtime.environments.assemble(&project, env)?;
+        Ok((project, env))
     }
 
     async fn hold_against(

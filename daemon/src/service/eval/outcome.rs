@@ -10,9 +10,10 @@ use binex_proto::{Error, Result, name_of};
 
 use crate::analysis::Digest;
 use crate::model::{
-    Change, Ending, NodeIndex, NodeState, Note, Output, Phase, QuestionKind, RunId, RunInfo, RunState, RunStatus, Skip,
+    Change, Ending, NodeIndex, NodeState, Output, Phase, QuestionKind, RunId, RunInfo, RunState, RunStatus, Skip,
 };
 use crate::runtime::Runtime;
+use crate::secrets::{Secrets, Unopened, markers_in};
 
 /// The ids of the human nodes that a case answers.
 pub(super) type Answered = BTreeSet<String>;
@@ -25,6 +26,9 @@ pub(super) struct Outcome {
     /// Why the run is no success, if it neither completed nor stopped cleanly at its approvals.
     pub(super) problem: Option<String>,
     pub(super) state: RunState,
+    /// For each node whose output holds a secret, its text as it was produced. `secrets` knows those.
+    pub(super) real_texts: BTreeMap<String, Result<String, String>>,
+    pub(super) secrets: Secrets,
 }
 
 impl Outcome {
@@ -49,7 +53,17 @@ impl Outcome {
                 }
             }
         }
-        Ok(Self { id, last_nodes: last_nodes(&state, &held, &digest), digest, problem, state })
+        let (mut real_texts, secrets) = (BTreeMap::new(), Secrets::default());
+        for node in state.nodes.iter().filter(|node| !node.outputs().is_empty()) {
+            let shown = &mut digest.nodes[&node.plan.id];
+            if let Some(child) = node.child() {
+                shown.inner = Self::of(runtime, child, &Answered::new())?.digest.nodes;
+            }
+            if shown.outputs.iter().any(|output| !markers_in(output.content.raw()).is_empty()) {
+                real_texts.insert(node.plan.id.clone(), real_text(runtime, node, &secrets)?);
+            }
+        }
+        Ok(Self { id, last_nodes: last_nodes(&state, &held, &digest), digest, problem, state, real_texts, secrets })
     }
 
     /// An earlier run as a baseline. What it reused counts with the cost and the time that it once took.
@@ -83,6 +97,22 @@ impl Outcome {
         }
         Ok(outcome)
     }
+}
+
+fn real_text(runtime: &Runtime, node: &NodeState, secrets: &Secrets) -> Result<Result<String, String>> {
+    let mut texts = Vec::new();
+    for artifact in node.outputs() {
+        match secrets.open(&runtime.store.blobs().fetch(&artifact.output.content)?, runtime.store.key(), &|_| None) {
+            Ok(json) => texts.push(json.text().into_owned()),
+            Err(Unopened { label, .. }) => {
+                let id = &node.plan.id;
+                return Ok(Err(format!(
+                    "the output of `{id}` held `{label}`, which a baseline leaves out; run the suite online"
+                )));
+            }
+        }
+    }
+    Ok(Ok(texts.join("\n")))
 }
 
 fn refuse_offline(runtime: &Runtime, info: &RunInfo) -> Result<()> {
@@ -146,7 +176,8 @@ impl Stopped {
                 Change::Repeated { .. }
                 | Change::Restored
                 | Change::ResumedAfterRestore
-                | Change::EndedOnRejection
+                | Change::EndedOnRejection(_)
+                | Change::SpentBefore { .. }
                 | Change::CarriedOver(_)
                 | Change::Warned(_)
                 | Change::StatusChanged { .. } => {
@@ -184,10 +215,7 @@ impl Stopped {
             let described_by = node.plan.item.map_or(node, |(parent, _)| &self.state.nodes[parent]);
             return Ok(!answered.contains(&described_by.plan.id));
         }
-        let mut notes = node.attempts.iter().flat_map(|attempt| &attempt.notes).rev();
-        let Some(child) = notes.find_map(|note| if let Note::Child(run) = note { Some(*run) } else { None }) else {
-            return Ok(true);
-        };
+        let Some(child) = node.child() else { return Ok(true) };
         // A `workflow://` node also asks whether to go on after a restart, which is no approval of the workflow's.
         let child = Outcome::of(runtime, child, &Answered::new())?;
         if child.digest.questions().is_empty() {

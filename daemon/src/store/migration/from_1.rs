@@ -2,21 +2,23 @@
 //!
 //! Format 1 put `<redacted NAME>` in place of each secret, in data too. Here each such marker in data becomes a span
 //! that is known by name alone. It is shown as before, and a node that receives it gets the variable's value or fails.
+//! Format 1 did not know secrets by their shape, so those are sealed or hidden here.
 //!
 //! It works on JSON, not on the model's types, since those go on changing and format 1 does not. A record that cannot
 //! be read is copied as it is, so that its damage stays its own.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexMap;
 
-use crate::model::{Json, Payload, RunId};
-use crate::secrets::{Sealed, markers_in};
+use crate::json::Replacement;
+use crate::model::{Json, Payload, Provider, RunId};
+use crate::secrets::{SealKey, Sealed, Secrets, SpanKind, has_secret_name, marker, markers_in, span_for_marker};
 use crate::store::keys::{self, Part};
 use crate::store::{Blobs, Generation, Result, Shelf, put_in_pieces};
 
-pub(super) fn migrate(old: &Generation, new: &Generation, blobs: &Blobs) -> Result<()> {
-    let mut converter = Converter { blobs, converted_blobs: HashMap::new() };
+pub(super) fn migrate(old: &Generation, new: &Generation, blobs: &Blobs, key: &SealKey) -> Result<()> {
+    let mut converter = Converter { blobs, key, shapes: Secrets::default(), converted_blobs: HashMap::new() };
     let mut batch = Vec::new();
     for entry in old.db.iter() {
         let (key, value) = entry?;
@@ -25,7 +27,13 @@ pub(super) fn migrate(old: &Generation, new: &Generation, blobs: &Blobs) -> Resu
             Some(part @ (Part::Log | Part::Setup)) => {
                 let run = keys::run_of_piece(&key);
                 let (bytes, _) = old.pieces(run, part, 0, u32::MAX)?;
-                let converted = if part == Part::Log { converter.log(&bytes)? } else { converter.setup(&bytes)? };
+                let converted = if part == Part::Log {
+                    converter.log(&bytes)?
+                } else if old.db.contains_key(keys::live(run))? {
+                    converter.setup(&bytes, &old.pieces(run, Part::Log, 0, u32::MAX)?.0)?
+                } else {
+                    converter.setup(&bytes, &[])?
+                };
                 put_in_pieces(&mut batch, run, part, 0, &converted.unwrap_or(bytes));
             }
             Some(Part::Info) if !keys::is_later_piece(&key) => {
@@ -36,9 +44,9 @@ pub(super) fn migrate(old: &Generation, new: &Generation, blobs: &Blobs) -> Resu
                 batch.push((key.to_vec(), Some(value.to_vec())));
             }
             // Running its node again gives the real output.
-            None if key.starts_with(&keys::shelf(Shelf::Cache)) && converter.holds_marker(&value) => {}
+            None if key.starts_with(&keys::shelf(Shelf::Cache)) && !converter.labels_in(&value).is_empty() => {}
             None if key.starts_with(&keys::shelf(Shelf::Outbox)) => {
-                let converted = read::<Json>(&value).map(|call| with_spans_in(&call, "url"));
+                let converted = read::<Json>(&value).map(|call| converter.sealed_in(&call, "url"));
                 batch.push((key.to_vec(), Some(converted.map_or(value.to_vec(), |call| call.raw().into()))));
             }
             Some(Part::Info | Part::Progress | Part::Environment) | None => {
@@ -67,35 +75,51 @@ fn resumed_from(info: &[u8]) -> Option<RunId> {
     parse(read::<Object>(info)?.get("resumed_from")?)
 }
 
-fn with_spans(json: &Json) -> Json {
-    parse::<Sealed>(json).map_or_else(|| json.clone(), |sealed| Json::of(&sealed.with_markers_as_spans()))
+/// Who wrote a text, which says what its markers may stand for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Source {
+    /// The run's own files and variables, or a tool's result, whose secrets are hidden again from the model.
+    Trusted,
+    Output,
+    /// A model that was shown a marker may have repeated it, and must not get the secret for it.
+    TurnAfterMarker,
 }
 
-fn with_spans_in(object: &Json, key: &str) -> Json {
-    let Some(mut fields) = parse::<Object>(object) else { return object.clone() };
-    if let Some(value) = fields.get_mut(key) {
-        *value = with_spans(value);
+impl Source {
+    fn span_for(self, label: &str) -> Option<SpanKind> {
+        match self {
+            Self::Trusted => span_for_marker(label, |_| false),
+            Self::Output => span_for_marker(label, Provider::is_key),
+            Self::TurnAfterMarker => span_for_marker(label, |_| false).filter(|_| !has_secret_name(label)),
+        }
     }
-    Json::of(&fields)
 }
 
 struct Converter<'a> {
     blobs: &'a Blobs,
+    key: &'a SealKey,
+    /// It knows no values, and so finds shapes alone.
+    shapes: Secrets,
     /// What each blob has become, so that one which many runs share is read once.
-    converted_blobs: HashMap<String, Payload>,
+    converted_blobs: HashMap<(String, Source), Payload>,
 }
 
 impl Converter<'_> {
-    fn setup(&mut self, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
+    /// `log` is that of a run which has yet to end.
+    fn setup(&mut self, bytes: &[u8], log: &[u8]) -> Result<Option<Vec<u8>>> {
         let Some(mut setup) = read::<Object>(bytes) else { return Ok(None) };
         for (key, value) in &mut setup {
             match key.as_str() {
-                "snapshot" => *value = self.payload(value)?,
-                "vars" | "webhook" => *value = with_spans(value),
-                "options" => *value = with_spans_in(value, "answers"),
+                "snapshot" => *value = self.payload(value, Source::Trusted)?,
+                "vars" | "webhook" => *value = Json::of(&self.sealed(value, Source::Trusted)),
+                "options" => *value = self.sealed_in(&self.sealed_in(value, "answers"), "gateway"),
                 _ => {}
             }
         }
+        let mut variables = self.labels_in(log);
+        variables
+            .retain(|label| Source::Output.span_for(label) == Some(SpanKind::ByName) && !label.contains(['.', ' ']));
+        setup.insert("known_by_name".into(), Json::of(&variables));
         Ok(Some(serde_json::to_vec(&setup)?))
     }
 
@@ -103,8 +127,9 @@ impl Converter<'_> {
         let Ok(text) = str::from_utf8(bytes) else { return Ok(None) };
         let (mut converted, mut model_saw_marker) = (Vec::with_capacity(bytes.len()), false);
         for line in text.lines() {
-            let may_change =
-                !markers_in(line).is_empty() || line.contains(r#"{"blob":"#) || line.contains(r#"{"child":"#);
+            let may_change = line.contains(r#"{"blob":"#)
+                || line.contains(r#"{"child":"#)
+                || !markers_in(&self.shapes.hide(line)).is_empty();
             match Json::parse(line.to_owned()) {
                 Ok(event) if may_change => converted.extend(self.convert(&event, &mut model_saw_marker)?.raw().bytes()),
                 _ => converted.extend(line.bytes()),
@@ -120,50 +145,74 @@ impl Converter<'_> {
             let items = items.iter().map(|item| self.convert(item, model_saw_marker));
             return Ok(Json::of(&items.collect::<Result<Vec<_>>>()?));
         }
-        let Some(mut fields) = parse::<Object>(json) else { return Ok(json.clone()) };
+        let Some(mut fields) = parse::<Object>(json) else {
+            return Ok(json.rewritten(|scalar| {
+                Replacement::if_changed(self.shapes.replace(scalar.text, |label, _| marker(label)))
+            }));
+        };
         for (key, value) in &mut fields {
             match key.as_str() {
-                "content" => *value = self.payload(value)?,
-                "answer" | "metadata" | "continuation" => *value = with_spans(value),
-                // A model that was shown a marker in a tool's result may have repeated it, and must not get the secret.
-                "tool" => *model_saw_marker |= self.holds_marker(value.raw().as_bytes()),
-                "turn" if !*model_saw_marker => *value = self.payload(value)?,
+                "content" => *value = self.payload(value, Source::Output)?,
+                "answer" | "metadata" | "continuation" | "inline" | "trace" => {
+                    *value = Json::of(&self.sealed(value, Source::Output));
+                }
+                "tool" => {
+                    *model_saw_marker |= !self.labels_in(value.raw().as_bytes()).is_empty();
+                    *value = self.payload(value, Source::Trusted)?;
+                }
+                "turn" if *model_saw_marker => *value = self.payload(value, Source::TurnAfterMarker)?,
+                "turn" | "prompt" if value.raw().starts_with('{') => *value = self.payload(value, Source::Output)?,
                 // It was the run, and a count of the costs that had been passed on from it.
                 "child" => *value = parse::<(Json, Json)>(value).map_or(value.clone(), |(run, _)| run),
-                "inline" | "trace" => {}
                 _ => *value = self.convert(value, model_saw_marker)?,
             }
         }
         Ok(Json::of(&fields))
     }
 
-    fn payload(&mut self, json: &Json) -> Result<Json> {
+    fn sealed(&self, json: &Json, source: Source) -> Sealed {
+        self.shapes.seal(json, self.key).with_markers_as_spans(|label| source.span_for(label))
+    }
+
+    fn sealed_in(&self, object: &Json, key: &str) -> Json {
+        let Some(mut fields) = parse::<Object>(object) else { return object.clone() };
+        if let Some(value) = fields.get_mut(key) {
+            *value = Json::of(&self.sealed(value, Source::Trusted));
+        }
+        Json::of(&fields)
+    }
+
+    fn payload(&mut self, json: &Json, source: Source) -> Result<Json> {
         let converted = match parse(json) {
-            Some(Payload::Inline(content)) => Payload::Inline(content.with_markers_as_spans()),
-            Some(Payload::Blob { sha256, .. }) if self.converted_blobs.contains_key(&sha256) => {
-                self.converted_blobs[&sha256].clone()
-            }
-            Some(Payload::Blob { sha256, size }) => {
-                let mut blob = Payload::Blob { sha256: sha256.clone(), size };
-                // A blob that is missing or damaged stays named, so that it can still be put back.
-                if let Ok(content) = self.blobs.fetch(&blob)
-                    && !markers_in(content.raw()).is_empty()
-                {
-                    blob = self.blobs.keep(content.with_markers_as_spans())?;
+            Some(Payload::Inline(content)) => Payload::Inline(self.sealed(&content.shown(), source)),
+            Some(Payload::Blob { sha256, size }) => match self.converted_blobs.get(&(sha256.clone(), source)) {
+                Some(converted) => converted.clone(),
+                None => {
+                    let mut blob = Payload::Blob { sha256: sha256.clone(), size };
+                    // A blob that is missing or damaged stays named, so that it can still be put back.
+                    if let Ok(content) = self.blobs.shown(&blob)
+                        && let sealed = self.sealed(&content, source)
+                        && sealed.if_plain().is_none()
+                    {
+                        blob = self.blobs.keep(sealed)?;
+                    }
+                    self.converted_blobs.entry((sha256, source)).or_insert(blob).clone()
                 }
-                self.converted_blobs.entry(sha256).or_insert(blob).clone()
-            }
+            },
             None => return Ok(json.clone()),
         };
         Ok(Json::of(&converted))
     }
 
-    /// Whether a record, or any blob that it leads to, has a marker.
-    fn holds_marker(&self, bytes: &[u8]) -> bool {
+    /// Of the markers and the shapes in a record, and in any blob that it leads to.
+    fn labels_in(&self, bytes: &[u8]) -> BTreeSet<String> {
         const BLOB: &str = r#"{"blob":{"sha256":""#;
-        let text = String::from_utf8_lossy(bytes);
-        let mut named = text.split(BLOB).skip(1).filter_map(|rest| rest.get(..64));
-        !markers_in(&text).is_empty()
-            || named.any(|sha256| self.blobs.get(sha256).is_ok_and(|blob| self.holds_marker(&blob)))
+        let text = self.shapes.hide(&String::from_utf8_lossy(bytes));
+        let mut labels: BTreeSet<_> = markers_in(&text).into_iter().map(|(_, label)| label.to_owned()).collect();
+        let named: BTreeSet<_> = text.split(BLOB).skip(1).filter_map(|rest| rest.get(..64)).collect();
+        for blob in named.into_iter().flat_map(|sha256| self.blobs.get(sha256)) {
+            labels.extend(self.labels_in(&blob));
+        }
+        labels
     }
 }

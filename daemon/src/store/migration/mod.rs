@@ -12,11 +12,12 @@ mod from_1;
 use std::path::Path;
 
 use super::{Blobs, FORMAT, Generation, Result, StoreError, keys, write_durably};
+use crate::secrets::SealKey;
 
 const FORMAT_FILE: &str = "format";
 
 /// Fills an empty generation from an old one.
-type Migration = fn(old: &Generation, new: &Generation, &Blobs) -> Result<()>;
+type Migration = fn(old: &Generation, new: &Generation, &Blobs, &SealKey) -> Result<()>;
 
 /// The first is from format 1.
 const MIGRATIONS: [Migration; FORMAT as usize - 1] = [from_1::migrate];
@@ -41,9 +42,14 @@ pub(super) fn parse_format(found: &str) -> Result<u32> {
 }
 
 /// Opens the generation in use, after any migrations that it needs.
-pub(super) fn bring_up_to_date(store: &Path, declared: Option<u32>, blobs: &Blobs) -> Result<Generation> {
+pub(super) fn bring_up_to_date(
+    store: &Path,
+    declared: Option<u32>,
+    blobs: &Blobs,
+    key: &SealKey,
+) -> Result<Generation> {
     let current = Generation::current(store)?;
-    let migrated = migrated(&current, blobs)?;
+    let migrated = migrated(&current, blobs, key)?;
     if declared != Some(FORMAT) {
         declare_format(store)?;
     }
@@ -58,7 +64,7 @@ pub(super) fn declare_format(store: &Path) -> Result<()> {
 }
 
 /// A copy in today's format, or `None` if the records are in it already.
-pub(super) fn migrated(records: &Generation, blobs: &Blobs) -> Result<Option<Generation>> {
+pub(super) fn migrated(records: &Generation, blobs: &Blobs, key: &SealKey) -> Result<Option<Generation>> {
     let format = match records.db.get(keys::FORMAT)? {
         Some(format) => parse_format(str::from_utf8(&format)?)?,
         None if records.db.is_empty() => {
@@ -73,7 +79,7 @@ pub(super) fn migrated(records: &Generation, blobs: &Blobs) -> Result<Option<Gen
         tracing::info!("moving the store to format {to}");
         let old = latest.as_ref().unwrap_or(records);
         let new = old.empty_successor()?;
-        migrate(old, &new, blobs)?;
+        migrate(old, &new, blobs, key)?;
         new.db.insert(keys::FORMAT, u32::to_string(&to).as_bytes())?;
         latest = Some(new);
     }
