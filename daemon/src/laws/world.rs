@@ -10,7 +10,7 @@ use binex_proto::{self as api, Home};
 use super::generator::{Kind, Plan};
 use super::outside::{Journal, Outside, SECRET};
 use crate::config::ConfigFile;
-use crate::model::{RunId, RunStatus};
+use crate::model::{NodeState, RunId, RunStatus};
 use crate::runtime::Runtime;
 use crate::service::Service;
 use crate::store::{LogPosition, Store};
@@ -164,8 +164,12 @@ impl World {
 
     fn files_of(&self, project: &Path, run: RunId) -> BTreeMap<String, String> {
         let state = self.store.state(run, LogPosition::MAX).unwrap().0;
-        let workspaces =
-            state.related_runs().chain([run]).map(|run| self.root.path().join(format!("home/workspaces/{run}")));
+        let workspaces = state
+            .nodes
+            .iter()
+            .filter_map(NodeState::child)
+            .chain([run])
+            .map(|run| self.root.path().join(format!("home/workspaces/{run}")));
         let mut files = BTreeMap::new();
         for folder in workspaces.chain([project.to_owned()]) {
             for file in std::fs::read_dir(folder.join("out")).into_iter().flatten().map(Result::unwrap) {
