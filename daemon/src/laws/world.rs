@@ -164,12 +164,7 @@ impl World {
 
     fn files_of(&self, project: &Path, run: RunId) -> BTreeMap<String, String> {
         let state = self.store.state(run, LogPosition::MAX).unwrap().0;
-        let workspaces = state
-            .nodes
-            .iter()
-            .filter_map(NodeState::child)
-            .chain([run])
-            .map(|run| self.root.path().join(format!("home/workspaces/{run}")));
+        let workspaces = state.nodes.iter().filter_map(NodeState::child).chain([run]).map(|run| self.workspace_of(run));
         let mut files = BTreeMap::new();
         for folder in workspaces.chain([project.to_owned()]) {
             for file in std::fs::read_dir(folder.join("out")).into_iter().flatten().map(Result::unwrap) {
@@ -177,6 +172,15 @@ impl World {
             }
         }
         files
+    }
+
+    /// A replay in which no node enters the workspace leaves it where it was.
+    fn workspace_of(&self, run: RunId) -> PathBuf {
+        let own = self.root.path().join(format!("home/workspaces/{run}"));
+        match self.store.setup(run).unwrap().options.workspace_from {
+            Some((earlier, _)) if !own.exists() => self.workspace_of(earlier),
+            _ => own,
+        }
     }
 
     /// What each node of a run gave.

@@ -34,6 +34,26 @@ const COMPOUNDS: &[&str] = &[
     "MASTERKEY",
     "WEBHOOKURL",
 ];
+/// What development set-ups use, and ordinary text is full of.
+const STOCK_PASSWORDS: &[&str] = &[
+    "changeme",
+    "database",
+    "default",
+    "development",
+    "disabled",
+    "docker",
+    "example",
+    "mariadb",
+    "minioadmin",
+    "mongodb",
+    "password",
+    "postgres",
+    "postgresql",
+    "rabbitmq",
+    "required",
+    "secret",
+    "testing",
+];
 /// A name that ends in one of these says something about a secret, and does not hold it.
 const DESCRIPTIONS: &[&str] =
     &["DIR", "ENABLED", "FILE", "LIMIT", "METHOD", "MODE", "NAME", "PATH", "SOCK", "TTL", "TYPE", "USER", "USERNAME"];
@@ -110,18 +130,24 @@ pub(super) fn is_doubtful(name: &str, value: &str) -> bool {
     suspicion_of(name) == Suspicion::Likely && value.len() < 16
 }
 
+/// People choose their passwords, and often short ones or plain words.
+fn is_password(name: &str) -> bool {
+    words_of(name).last().is_some_and(|last| last.contains("PASS") || last == "PWD")
+}
+
 /// Hiding a value such as `4096` or `none` would garble ordinary output.
 pub(super) fn is_distinctive(name: &str, value: &str) -> bool {
     let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
-    // People choose their passwords, and often short ones.
-    let is_password = words_of(name).last().is_some_and(|last| last.contains("PASS") || last == "PWD");
-    value.len() >= if is_password { 6 } else { 8 }
+    value.len() >= if is_password(name) { 6 } else { 8 }
         || value.len() >= 4 && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic)
 }
 
 /// A shell holds such values as `SORT_KEY=created_at`, `AUTH_URL=http://…` and `POSTGRES_PASSWORD=postgres`.
 pub(super) fn is_everyday_text(name: &str, value: &str) -> bool {
     let is_word = match suspicion_of(name) {
+        Suspicion::Certain if is_password(name) => {
+            STOCK_PASSWORDS.contains(&value) || name.to_lowercase().contains(value) || !is_distinctive(name, value)
+        }
         Suspicion::Certain => value.len() < 12 && value.bytes().all(|byte| byte.is_ascii_lowercase()),
         Suspicion::Likely | Suspicion::None => {
             value.len() < 20 && !value.bytes().any(|byte| byte.is_ascii_digit()) || !is_distinctive(name, value)

@@ -65,7 +65,7 @@ fn starts_a_word(before: &str) -> bool {
 /// In a setting, a name may give a secret away: `?api_key=VALUE` in an address, or `--token VALUE` among arguments.
 pub(super) fn named_in_setting(setting: &str) -> Vec<(&str, &str)> {
     static NAMED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?:[?&]([\w-]+)=|--([\w-]+)(?:=|["']?(?:, *|\s+- | )["']?))(\w[\w.~+/=%-]*)"#)
+        Regex::new(r#"(?:[?&]([\w-]+)=|--([\w-]+)(?:=|["']?(?:,\s*|\s+- | )["']?))(\w[\w.~+/=%-]*)"#)
             .expect("a tested pattern")
     });
     let mut found = Vec::new();

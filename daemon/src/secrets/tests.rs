@@ -60,9 +60,9 @@ fn a_name_is_judged_by_its_whole_words() {
 
 #[test]
 fn a_short_password_is_a_secret_and_a_short_number_of_tokens_is_not() {
-    let variables = [("DB_PASSWORD", "482913"), ("SMTP_PASS", "Sesame"), ("TOKEN_BUDGET", "100000")];
+    let variables = [("DB_PASSWORD", "482913"), ("SMTP_PASS", "sesame"), ("TOKEN_BUDGET", "100000")];
     let secrets = Secrets::of(&variables.map(|(name, value)| (name.into(), value.into())).into(), |_| false);
-    assert_eq!(&*secrets.hide("482913 Sesame 100000"), "<redacted DB_PASSWORD> <redacted SMTP_PASS> 100000");
+    assert_eq!(&*secrets.hide("482913 sesame 100000"), "<redacted DB_PASSWORD> <redacted SMTP_PASS> 100000");
 }
 
 #[test]
@@ -195,7 +195,7 @@ fn a_setting_gives_away_a_secret_by_its_name() {
     let secrets = Secrets::default();
     secrets.add_shapes_in(
         "w",
-        "url: http://h/?page=12345678&api_key=Qu3ryValue\nargs: [--token, Arg5Value, --limit, 87654321]",
+        "url: http://h/?page=12345678&api_key=Qu3ryValue\nargs: [--token,\n  Arg5Value, --limit, 87654321]",
     );
     assert_eq!(Vec::from_iter(secrets.list().into_iter().map(|(_, value)| value)), ["Qu3ryValue", "Arg5Value"]);
 }
