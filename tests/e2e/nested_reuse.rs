@@ -46,6 +46,12 @@ fn refused_output_has_only_its_last_node_run_again() {
     world.binex("run w.yaml").exits(1);
     world.binex("resume latest").exits(1);
     assert_eq!((count(&agent, "pay"), count(&agent, "check")), (1, 4));
+    world.edit("child.yaml", "  check:", "  last: {agent: local://echo, depends_on: check}\n  check:");
+    world.edit("w.yaml", "type: object", "type: array");
+    world.binex("run w.yaml").exits(1);
+    assert_eq!((count(&agent, "pay"), count(&agent, "check")), (2, 6));
+    world.edit("w.yaml", "item: a", "other: a");
+    world.binex("resume latest").exits(1).says("`${user.item}` is not set");
 }
 
 #[test]

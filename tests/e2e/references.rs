@@ -104,4 +104,7 @@ fn a_name_that_is_no_artifacts_means_the_field_and_never_another_output() {
     let (world, _agent) = after("a summary", "b: {agent: AGENT, inputs: {x: '${a.risks}'}}");
     world.edit("w.yaml", "'}\n", "', outputs: [result, risks]}\n");
     world.binex("run w.yaml").exits(1).says("${a.risks} is not there");
+    let (world, _agent) = after(json!({"risks": "few"}), "b: {agent: AGENT, inputs: {x: '${a.risks}'}}");
+    world.edit("w.yaml", "'}\n", "', outputs: [result, risks]}\n");
+    assert_eq!(world.json("run w.yaml")["output"]["b"]["x"], "few");
 }

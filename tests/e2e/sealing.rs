@@ -202,6 +202,9 @@ fn a_workspace_takes_in_no_secret_that_is_known_by_its_shape() {
         "-----BEGIN OPENSSH PRIVATE KEY-----\nb3BlbnNzaC1rZXktdjEAAAAA\n-----END OPENSSH PRIVATE KEY-----",
     );
     world.write("seed/c.ini", "db=postgres://app:Pg5ecretPw1@db/app");
-    world.write("seed/compose.txt", "db=postgres://postgres:postgres@db/app");
+    world.write(
+        "seed/compose.txt",
+        "postgres://airflow:airflow@db, postgres://a:test123@db, Authorization: Bearer abc123def456",
+    );
     assert_eq!(world.json("run w.yaml")["output"]["a"]["all"], json!(["compose.txt"]));
 }

@@ -56,6 +56,8 @@ pub(super) struct Step {
     pub(super) script: Script,
     pub(super) after: Vec<usize>,
     pub(super) gate: Option<Gate>,
+    /// Whether an approval is asked for each item of a list.
+    pub(super) asks_for_each_item: bool,
     pub(super) holds: bool,
     pub(super) is_cached: bool,
     pub(super) budget: Option<f64>,
@@ -166,6 +168,7 @@ impl Step {
             script,
             after,
             gate,
+            asks_for_each_item: matches!(kind, Kind::Approval { .. }) && rng.u8(..4) == 0,
             holds: is_agent && rng.u8(..4) == 0,
             is_cached: rng.u8(..3) == 0,
             budget: has_budget.then(|| f64::from(rng.u8(1..4)) - 0.5),
@@ -184,11 +187,17 @@ impl Step {
         let mut wiring = json!({"depends_on": Vec::from_iter(inputs.keys())});
         wiring["when"] = match self.gate {
             Some(Gate::Flag(on, wanted)) => json!(format!("${{{}.result.flag}} == {wanted}", tag_of(on))),
-            Some(Gate::Decision(on, true)) => json!(format!("${{{}.decision}} == approved", tag_of(on))),
-            Some(Gate::Decision(on, false)) => json!(format!("${{{}.decision}} == rejected", tag_of(on))),
+            Some(Gate::Decision(on, approves)) => {
+                let decision = if approves { "approved" } else { "rejected" };
+                match steps[on].asks_for_each_item {
+                    true => json!(format!("${{{}.result.results}} contains {decision}", tag_of(on))),
+                    false => json!(format!("${{{}.decision}} == {decision}", tag_of(on))),
+                }
+            }
             None => Value::Null,
         };
-        if let Kind::FanOut { continues } = self.kind {
+        if self.asks_for_each_item || matches!(self.kind, Kind::FanOut { .. }) {
+            let continues = self.kind == Kind::FanOut { continues: true };
             let list = format!("{tag}_list");
             nodes[&list] = merged(agent_node(&Script { tag: list.clone(), ..Script::default() }), wiring);
             wiring = json!({"foreach": list, "on_item_failure": if continues { "continue" } else { "fail" }});

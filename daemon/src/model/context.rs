@@ -47,6 +47,8 @@ pub(crate) enum Subject<C> {
     Content(C),
     /// No artifact has the type that it names, and this one stands in.
     OfAnotherType(C),
+    /// No artifact has that type, and this is another of the node's `outputs`. Only a field of it will do.
+    AnotherOutput(C),
     /// The node was skipped, or gave no feedback.
     Absent,
     /// The node completed without any output.
@@ -56,7 +58,7 @@ pub(crate) enum Subject<C> {
 impl<C> Subject<C> {
     pub(crate) fn content(&self) -> Option<&C> {
         match self {
-            Self::Content(content) | Self::OfAnotherType(content) => Some(content),
+            Self::Content(content) | Self::OfAnotherType(content) | Self::AnotherOutput(content) => Some(content),
             Self::Absent | Self::NoOutput => None,
         }
     }
@@ -65,6 +67,7 @@ impl<C> Subject<C> {
         match self {
             Self::Content(content) => Subject::Content(convert(content)),
             Self::OfAnotherType(content) => Subject::OfAnotherType(convert(content)),
+            Self::AnotherOutput(content) => Subject::AnotherOutput(convert(content)),
             Self::Absent => Subject::Absent,
             Self::NoOutput => Subject::NoOutput,
         }

@@ -88,6 +88,9 @@ fn values_in(text: &str) -> Vec<Json> {
 
 /// Prose has brackets that happen to be JSON: the `[ ]` of a checklist, `int[]`, or the `[1]` of a citation.
 fn is_punctuation(before: &str, brackets: &str, after: &str) -> bool {
+    if brackets == "[]" && before.ends_with(' ') && after.trim_end().trim_end_matches('.').is_empty() {
+        return false;
+    }
     let (before, after) = (before.trim_end_matches([' ', '`']), after.trim_start_matches([' ', '`', '.']));
     let stands_apart =
         (before.is_empty() || before.ends_with([':', '\n'])) && (after.is_empty() || after.starts_with(['\r', '\n']));
@@ -147,6 +150,7 @@ mod tests {
         assert_eq!(list_in(r#"Not ["b"] but ["a"]"#), "2 fit");
         assert_eq!(list_in("- [ ] buy milk\n[1] Read `int[] xs` [2]\n"), "none of 0");
         assert_eq!(list_in("Nothing was found: []."), "[]");
+        assert_eq!(list_in("No issues were found. []"), "[]");
         assert_eq!(list_in(r#"As [1] says: ["a", "b"#), "none of 0");
         assert_eq!(list_in(r#"{"a": 1} {"b": 2}"#), "none of 2");
     }

@@ -90,12 +90,13 @@ impl Secrets {
     pub(crate) fn add_shapes_in(&self, name: &str, setting: &str) {
         for span in shapes::find(setting, shapes::End::Final) {
             let value = &setting[span.range];
-            if is_unusual(value) {
+            // In `airflow:airflow@db/airflow` the word is the name of many things, and is hidden in that place alone.
+            if is_unusual(value) && (looks_random(value) || !setting.contains(&format!("//{value}:"))) {
                 self.add_fixed(&format!("{} in {name}", span.label), value);
             }
         }
         for (label, value) in shapes::named_in_setting(setting) {
-            if is_unusual(value) {
+            if looks_random(value) {
                 self.add_fixed(&format!("{label} in {name}"), value);
             }
         }
@@ -157,7 +158,7 @@ impl Secrets {
         }
         let text = String::from_utf8_lossy(bytes);
         let mut shaped = shapes::find(&text, shapes::End::Final).into_iter();
-        shaped.find(|span| is_unusual(&text[span.range.clone()])).map(|span| format!("a {}", span.label))
+        shaped.find(|span| looks_random(&text[span.range.clone()])).map(|span| span.label)
     }
 
     /// The start of a text. It ends before a secret and not inside it, where half of it would no longer be found.
@@ -208,13 +209,21 @@ impl Secrets {
     fn learn(&self, label: &str, value: &str) {
         // Each one costs a new finder, and a table of logins may have thousands. Their shapes still give those away.
         const MAX_LEARNT: usize = 200;
-        if Self::is_shape(label) && (!is_unusual(value) || crate::lock(&self.0).values.len() >= MAX_LEARNT) {
+        if Self::is_shape(label) && (!looks_random(value) || crate::lock(&self.0).values.len() >= MAX_LEARNT) {
             return;
         }
         if self.finder().known_in(value.as_bytes()).is_empty() {
             self.add_fixed(label, value);
         }
     }
+}
+
+/// Manuals and test set-ups are full of such values as `test123` and `myapp_db`. Where taking one for a secret would
+/// cost a file, or hide that word everywhere, it takes more.
+fn looks_random(value: &str) -> bool {
+    let kinds: [fn(char) -> bool; 3] = [char::is_lowercase, char::is_uppercase, char::is_numeric];
+    let has_all_kinds = kinds.iter().all(|&kind| value.contains(kind));
+    value.len() >= 8 && has_all_kinds || value.len() >= 20 && value.contains(char::is_numeric) || value.len() >= 40
 }
 
 /// Whether a value that stands where a secret would is more than a word such as `postgres`.

@@ -195,7 +195,7 @@ fn a_setting_gives_away_a_secret_by_its_name() {
     let secrets = Secrets::default();
     secrets.add_shapes_in(
         "w",
-        "url: http://h/?page=12345678&api_key=Qu3ryValue\nargs: [--token,\n  Arg5Value, --limit, 87654321]",
+        "url: http://h/?page=12345678&api_key=Qu3ryValue\nargs: [--token,\n  Arg5Value, --limit, 87654321]\nprompt: Explain the --token command-line flag, and mysql://shopdb:shopdb@db",
     );
     assert_eq!(Vec::from_iter(secrets.list().into_iter().map(|(_, value)| value)), ["Qu3ryValue", "Arg5Value"]);
 }

@@ -1,6 +1,6 @@
 //! `replay` and `resume`: new runs that start from what an earlier run left.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use binex_proto::{self as api, Error, ErrorKind, Result};
 
@@ -13,6 +13,7 @@ use crate::model::{
 };
 use crate::runtime::{Brought, Prepared, Runtime};
 use crate::secrets::{SealedText, Secrets, Unopened, markers_in};
+use crate::workflow::{Agent, Workflow};
 
 /// How a new run starts from its parent, with nodes still by name.
 pub(super) struct Forking {
@@ -202,7 +203,9 @@ fn inherit(
     let open = |text: &SealedText| opened_secrets.open_text(text, runtime.store.key(), &by_name).map_err(cannot_open);
 
     let mut vars = given.clone();
-    for (name, text) in setup.vars.iter().filter(|(name, _)| !given.contains_key(*name)) {
+    // The node above a nested run gives it all its variables, and one that it no longer gives is gone.
+    let is_inherited = |name: &String| !given.contains_key(name) && !matches!(forking.kind, Kind::Nested(_));
+    for (name, text) in setup.vars.iter().filter(|(name, _)| is_inherited(name)) {
         vars.insert(name.clone(), open(text)?);
     }
     let is_file_there = info.workflow_path.as_ref().is_some_and(|path| path.is_file());
@@ -218,7 +221,7 @@ fn inherit(
     overrides.extend(new);
 
     let mut structured_vars = base.structured_vars.clone();
-    structured_vars.extend(snapshot.structured_vars.iter().filter(|name| !given.contains_key(*name)).cloned());
+    structured_vars.extend(snapshot.structured_vars.iter().filter(|name| is_inherited(name)).cloned());
 
     start.vars = vars;
     start.hello = start.path.is_empty() && info.workflow_path.is_none();
@@ -287,8 +290,7 @@ pub(super) fn apply(runtime: &Runtime, prepared: &mut Prepared, parent: Parent) 
         (Kind::Resume, from) => Fork::Resume { from: from.unwrap_or_default().collect(), is_retry: false },
         (Kind::Nested(Continuing { sequel: Sequel::Changed, was_refused: false, .. }), _) => Fork::Changed,
         (Kind::Nested(Continuing { sequel, was_refused, .. }), _) => {
-            let last = state.terminal_nodes().filter(|_| was_refused);
-            let from = last.filter_map(|node| state.node_named(&node.plan.id)).collect();
+            let from = if was_refused { last_work(&prepared.scope.workflow, state) } else { Vec::new() };
             Fork::Resume { from, is_retry: sequel == Sequel::Retry }
         }
         (Kind::Changed | Kind::From { .. }, _) => Fork::Changed,
@@ -337,6 +339,19 @@ pub(super) fn apply(runtime: &Runtime, prepared: &mut Prepared, parent: Parent) 
         }
     }
     Ok(())
+}
+
+/// The nodes that gave a run its output. A node that only passes on what it receives stands for those before it.
+fn last_work(workflow: &Workflow, state: &RunState) -> Vec<NodeIndex> {
+    let mut to_visit: Vec<_> = state.terminal_nodes().filter_map(|node| state.node_named(&node.plan.id)).collect();
+    let mut found = BTreeSet::new();
+    while let Some(index) = to_visit.pop() {
+        let node = &workflow.nodes[index];
+        if found.insert(index) && matches!(node.agent, Agent::Gather | Agent::Echo) {
+            to_visit.extend(node.sources());
+        }
+    }
+    found.into_iter().collect()
 }
 
 /// A held call may have had its effect, so a replay makes it again only if that node is named.

@@ -42,7 +42,10 @@ impl Reference {
             Subject::Content(content) => content.clone(),
             Subject::OfAnotherType(content) => self.own_field_of(content).unwrap_or_else(|| content.clone()),
             Subject::Absent => return Ok(None),
-            Subject::NoOutput => return self.missing("that node gave no such output".into()),
+            Subject::AnotherOutput(content) if let Some(field) = self.own_field_of(content) => field,
+            Subject::AnotherOutput(_) | Subject::NoOutput => {
+                return self.missing("that node gave no such output".into());
+            }
         };
         for step in &self.path {
             let part = match step {
@@ -115,7 +118,7 @@ impl Reference {
         }
         let stand_in = self.position.and_then(|position| artifacts.get(position)).unwrap_or(first);
         if self.other_outputs.iter().any(|name| name == kind_of(stand_in)) {
-            return Subject::NoOutput;
+            return Subject::AnotherOutput(stand_in);
         }
         Subject::OfAnotherType(stand_in)
     }
