@@ -44,7 +44,11 @@ def output_of(kind, tag):
             return result_of(tag, "last", [result_of(tag, link, [result_of(tag, "root")]) for link in LINKS])
         case "foreach":
             results = [result_of(tag, f"visit::{item['id']}", [item]) for item in ITEMS]
-            return {"results": results, "total": len(ITEMS), "succeeded": len(ITEMS), "failed": []}
+            items = [
+                {"key": item["id"], "item": item, "status": "completed", "result": result, "error": None}
+                for item, result in zip(ITEMS, results, strict=True)
+            ]
+            return {"results": results, "total": len(ITEMS), "succeeded": len(ITEMS), "failed": [], "items": items}
         case "loop":
             received = []
             for _ in range(TURNS):
