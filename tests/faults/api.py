@@ -76,9 +76,9 @@ class Api:
 
     def runs(self):
         """Every run, newest first."""
-        page = self.call("/v1/runs?all=true&limit=500")
+        page = self.call("/v1/runs?all=true&with_children=true&limit=500")
         runs = page["runs"]
         while token := page.get("next_page_token"):
-            page = self.call(f"/v1/runs?all=true&limit=500&page_token={token}")
+            page = self.call(f"/v1/runs?all=true&with_children=true&limit=500&page_token={token}")
             runs += page["runs"]
         return runs
