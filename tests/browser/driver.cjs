@@ -63,4 +63,10 @@ async function browse(script, options = {}) {
 
 const visit = (page, address) => page.goto(new URL(address, page.url()).href);
 
-module.exports = { binex, browse, model, serve, visit, write: fs.writeFileSync };
+/**
+ * Sends a form by `gesture`, and waits for the page that its reply leads to. A live update can show the form's effect
+ * before that page comes, and whatever a test did in between would be cut off by it.
+ */
+const submit = (page, gesture) => Promise.all([page.waitForEvent("load"), gesture()]);
+
+module.exports = { binex, browse, model, serve, submit, visit, write: fs.writeFileSync };

@@ -1,6 +1,6 @@
 // An offline evaluation cannot be blessed, and a price that is unknown is nowhere shown as zero.
 const assert = require("node:assert");
-const { binex, browse, model, visit, write } = require("./driver.cjs");
+const { binex, browse, model, submit, visit, write } = require("./driver.cjs");
 
 write("w.yaml", "name: unpriced\nnodes: {a: {agent: llm://openai/acme-large}}");
 write("priced.yaml", "name: priced\nnodes: {a: {agent: llm://gpt-4o}}");
@@ -10,7 +10,7 @@ browse(async (page) => {
   await model(() => ["A reply."]);
   const online = await binex("eval", "run", "suite.yaml");
   await visit(page, `eval?id=${online.eval_id}`);
-  await page.getByRole("button", { name: "Bless" }).click();
+  await submit(page, () => page.getByRole("button", { name: "Bless" }).click());
   await page.locator("td .tag", { hasText: "baseline" }).waitFor();
   await visit(page, `eval?id=${(await binex("eval", "run", "suite.yaml", "--offline")).eval_id}`);
   await page.locator("h1 .tag", { hasText: "offline" }).waitFor();

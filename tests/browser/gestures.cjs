@@ -1,7 +1,7 @@
 // One gesture does one thing, whatever moves under the pointer meanwhile.
 const assert = require("node:assert");
 const { setTimeout: pause } = require("node:timers/promises");
-const { binex, browse, visit, write } = require("./driver.cjs");
+const { binex, browse, submit, visit, write } = require("./driver.cjs");
 
 write("two.yaml", "name: two\nnodes: {a: {agent: human://approve}, b: {agent: human://approve}}");
 write("asks.yaml", "name: asks\nnodes: {ask: {agent: human://input}}");
@@ -33,16 +33,18 @@ browse(async (page) => {
   // The second click comes at once, as part of a slow double click, or on its own when the next page is there.
   const gestures = [
     async () => {
-      await click(1);
-      await click(2);
+      await submit(page, async () => {
+        await click(1);
+        await click(2);
+      });
     },
     async () => {
-      await Promise.all([page.waitForEvent("load"), click(1)]);
+      await submit(page, () => click(1));
       await page.locator("[aria-disabled]").waitFor({ state: "detached" });
       await click(2);
     },
     async () => {
-      await Promise.all([page.waitForEvent("load"), click(1)]);
+      await submit(page, () => click(1));
       await click(1);
     },
   ];
@@ -53,7 +55,7 @@ browse(async (page) => {
     await gesture();
     assert.deepEqual(await sent(), ["answer"]);
     assert.deepEqual((await binex("status", run)).questions.map(({ node }) => node), ["b"]);
-    await button("Approve").click();
+    await submit(page, () => button("Approve").click());
     await status("completed");
 
     const cancelled = await open("asks.yaml");

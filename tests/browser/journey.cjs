@@ -1,7 +1,7 @@
 // Starts a run, watches it, approves it, replays a node and compares; then follows MCP and a restart.
 const assert = require("node:assert");
 const { spawn } = require("node:child_process");
-const { binex, browse, model, write } = require("./driver.cjs");
+const { binex, browse, model, submit, write } = require("./driver.cjs");
 
 write("w.yaml", `name: poem
 nodes:
@@ -18,7 +18,7 @@ browse(async (page, errors) => {
     await released;
     yield `**${system}** ${user.includes("shorter") ? "Short now." : ""}`;
   });
-  const press = (name) => page.getByRole("button", { name }).click();
+  const press = (name) => submit(page, () => page.getByRole("button", { name }).click());
   const see = (text, where = "main") => page.locator(where).getByText(text).first().waitFor();
   await see("No runs yet");
   await page.getByRole("link", { name: "Start a run" }).click();
@@ -32,7 +32,7 @@ browse(async (page, errors) => {
   await binex("hello");
   await press("Reject");
   await see("Short now.", "#notices");
-  await page.getByRole("button", { name: "Approve" }).press("Enter");
+  await submit(page, () => page.getByRole("button", { name: "Approve" }).press("Enter"));
   await page.locator("h1 [data-status=completed]").waitFor();
 
   await page.locator(".graph a", { hasText: "draft" }).press("Enter");

@@ -1,6 +1,6 @@
 // Every other page and action, at a phone's width.
 const assert = require("node:assert");
-const { binex, browse, model, serve, visit, write } = require("./driver.cjs");
+const { binex, browse, model, serve, submit, visit, write } = require("./driver.cjs");
 
 write("w.yaml", `name: many
 schedule: "0 0 1 1 *"
@@ -18,7 +18,9 @@ browse(async (page, errors) => {
     await page.locator(where).getByText(text).first().waitFor();
     assert(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${page.url()} is too wide`);
   };
-  const [press, follow] = ["button", "link"].map((role) => (name) => page.getByRole(role, { name, exact: true }).first().click());
+  const click = (role, name) => page.getByRole(role, { name, exact: true }).first().click();
+  const press = (name) => submit(page, () => click("button", name));
+  const follow = (name) => click("link", name);
   for (const [name, advice] of [["Evals", "binex eval run"], ["Costs", "Nothing was spent"], ["Gateway", "gateway.yaml"], ["Schedules", "scheduler add"]]) {
     await follow(name);
     await see(advice);
