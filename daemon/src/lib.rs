@@ -25,6 +25,7 @@ mod service;
 mod store;
 #[cfg(test)]
 mod testing;
+mod to_api;
 mod workflow;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

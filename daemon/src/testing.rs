@@ -57,7 +57,7 @@ pub(crate) fn load_text(text: &str, env: &[(&str, &str)], vars: &[(&str, &str)],
         has_gateway: false,
         find_plugin: Some(&|_| Err("install one".into())),
     };
-    let snapshot = Snapshot { text: text.to_owned(), ..Snapshot::default() };
+    let snapshot = Snapshot::of_text(text.to_owned());
     load(snapshot, Origin::Stored("test.yaml".as_ref()), bindings, purpose, Config::default().limits)
 }
 

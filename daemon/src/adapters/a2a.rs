@@ -15,7 +15,8 @@ use crate::gateway::wire::execute::{Attachment, Directions, RouteReply, RouteReq
 use crate::gateway::wire::{Asking, CANCEL_TIMEOUT, Returned, Task, WireArtifact, Work, fetch};
 use crate::gateway::{Address, Gateways, Peer, Target, Unrouted};
 use crate::model::{
-    BinaryEnvelope, Cost, CostSource, Failure, FailureKind, Json, Note, Output, Question, QuestionKind, Try,
+    BinaryEnvelope, Continuation, Cost, CostSource, Failure, FailureKind, Json, Note, Output, Question, QuestionKind,
+    Try,
 };
 use crate::workflow::{Agent, Node, RemoteSettings};
 
@@ -44,7 +45,7 @@ fn address_of(settings: &RemoteSettings) -> Option<Address> {
 }
 
 fn asked_by(call: &Call) -> Option<Asking> {
-    serde_json::from_str(call.continuation.as_ref()?.raw()).ok()
+    serde_json::from_str(call.remote_task.as_ref()?.raw()).ok()
 }
 
 #[async_trait]
@@ -204,8 +205,10 @@ async fn reply_of(call: &Call, returned: Returned) -> Result<Reply, Failure> {
         call.host.note(Note::Cost(cost_of(&returned.cost)));
     }
     if let Some(asking) = returned.asking {
-        let (text, continuation) =
-            (call.scope.secrets.hide(&asking.question), Some(call.host.seal(&Json::of(&asking))));
+        let (text, continuation) = (
+            call.scope.secrets.hide(&asking.question),
+            Some(Continuation::RemoteTask(call.host.seal(&Json::of(&asking)))),
+        );
         return Ok(Reply::Ask(Question { kind: QuestionKind::Input, text, context: Vec::new(), continuation }));
     }
     Ok(Reply::Outputs(

@@ -8,7 +8,10 @@ use async_trait::async_trait;
 use indexmap::IndexMap;
 
 use super::Scope;
-use crate::model::{Answer, ArtifactId, Context, Failure, FailureKind, Json, NodeIndex, Note, Payload, RunId, Subject};
+use crate::engine::WorkerEnd;
+use crate::model::{
+    Answer, ArtifactId, Continuation, Failure, FailureKind, Json, Note, Payload, RunId, SpecIndex, Subject,
+};
 use crate::secrets::{Hidden, Sealed};
 use crate::workflow::{Node, Reference};
 
@@ -64,7 +67,7 @@ pub(crate) trait Host: Send + Sync {
 
 pub(crate) struct InputArtifact {
     pub(crate) id: ArtifactId,
-    pub(crate) producer: NodeIndex,
+    pub(crate) producer: SpecIndex,
     pub(crate) kind: String,
     pub(crate) content: Json,
     pub(crate) partial: bool,
@@ -80,12 +83,32 @@ impl InputArtifact {
     }
 }
 
+/// Where an attempt stands among loops, fan-outs and earlier attempts.
+#[derive(Default)]
+pub(crate) struct Context {
+    /// For a worker: its id.
+    pub(crate) worker: Option<String>,
+    /// For a gatherer: how each worker ended.
+    pub(crate) workers: Vec<WorkerEnd>,
+    /// The nodes that it reads which completed without any output.
+    pub(crate) empty_sources: Vec<SpecIndex>,
+    /// How many of the last inputs are feedback.
+    pub(crate) fed: usize,
+    pub(crate) pass: u32,
+    /// The checkpoints to carry on from.
+    pub(crate) saved: Vec<Note>,
+    /// Whether its answer was given to an earlier attempt, which may have acted on it before it was interrupted.
+    pub(crate) is_answer_carried: bool,
+    /// Whether it was held, and a person has said that it may run again.
+    pub(crate) was_released: bool,
+}
+
 pub(crate) struct Call {
     pub(crate) scope: Arc<Scope>,
     pub(crate) host: Arc<dyn Host>,
     pub(crate) run: RunId,
     /// For a worker, its `foreach` node.
-    pub(crate) node: NodeIndex,
+    pub(crate) node: SpecIndex,
     pub(crate) context: Context,
     pub(crate) workspace: Option<PathBuf>,
     /// From 1.
@@ -96,13 +119,15 @@ pub(crate) struct Call {
     pub(crate) artifacts: Vec<InputArtifact>,
     /// The answer to the question that this attempt asked, and that question's continuation.
     pub(crate) answer: Option<Answer>,
-    pub(crate) continuation: Option<Json>,
+    pub(crate) continuation: Option<Continuation>,
+    /// The opened content of a `Continuation::RemoteTask`.
+    pub(crate) remote_task: Option<Json>,
     pub(crate) started: tokio::time::Instant,
 }
 
 impl Call {
     /// A first attempt, with no input.
-    pub(crate) fn new(scope: Arc<Scope>, host: Arc<dyn Host>, run: RunId, node: NodeIndex) -> Self {
+    pub(crate) fn new(scope: Arc<Scope>, host: Arc<dyn Host>, run: RunId, node: SpecIndex) -> Self {
         let (context, workspace, earlier_failures, system_prompt, inputs, artifacts, answer, continuation) =
             Default::default();
         let started = tokio::time::Instant::now();
@@ -120,23 +145,24 @@ impl Call {
             artifacts,
             answer,
             continuation,
+            remote_task: None,
             started,
         }
     }
 
     /// The id of the node, or of the worker.
     pub(crate) fn id(&self) -> &str {
-        self.context.worker.as_ref().map_or(&self.node().id, |(id, _)| id)
+        self.context.worker.as_ref().unwrap_or(&self.node().id)
     }
 
     /// Whether it is the step of a `foreach` that makes the workers.
     pub(crate) fn splits(&self) -> bool {
-        self.node().fan_out.is_some() && self.context.worker.is_none()
+        self.node().fan_out().is_some() && self.context.worker.is_none()
     }
 
     /// Whether a baseline's reply stands in for its agent.
     pub(crate) fn is_played_back(&self) -> bool {
-        self.scope.options.recordings.is_some() && self.node().agent.reaches_a_model() && !self.splits()
+        self.scope.options.mode.is_play_back() && self.node().agent.reaches_a_model() && !self.splits()
     }
 
     /// What it received from other nodes, and then what a loop or a refused attempt has fed back to it.

@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use async_trait::async_trait;
-use binex_proto::{NodeStatus, name_of};
+use binex_proto::name_of;
 
 use super::{Adapter, Call, Reply};
+use crate::engine::WorkerEnd;
 use crate::model::{
-    Failure, FailureKind, Gathered, GatheredItem, Json, Output, Picked, Subject, WorkerEnd, excerpt, python_hash,
+    EndStatus, Failure, FailureKind, Gathered, GatheredItem, Json, Output, Picked, Subject, excerpt, python_hash,
 };
 use crate::workflow::{Agent, FanOut, OnItemFailure};
 
@@ -20,7 +21,7 @@ pub(super) struct Splitter;
 #[async_trait]
 impl Adapter for Splitter {
     async fn execute(&self, call: &Call) -> Result<Reply, Failure> {
-        let fan_out = call.node().fan_out.as_ref().expect("only `foreach` nodes are split");
+        let fan_out = call.node().fan_out().expect("only `foreach` nodes are split");
         let source = &call.scope.workflow.nodes[fan_out.source];
         let refused = |problem| Failure::new(FailureKind::Input, problem);
         if call.context.empty_sources.contains(&fan_out.source) {
@@ -94,7 +95,7 @@ impl Adapter for Gatherer {
         let gathered = Gathered {
             results,
             total: workers.len(),
-            succeeded: workers.iter().filter(|worker| worker.status == NodeStatus::Completed).count(),
+            succeeded: workers.iter().filter(|worker| worker.status == EndStatus::Completed).count(),
             failed: failed.iter().map(|worker| worker.id.clone()).collect(),
             items: Some(items),
         };
@@ -102,11 +103,12 @@ impl Adapter for Gatherer {
         let Some(first) = failed.first() else { return Ok(Reply::Outputs(outputs)) };
 
         let summary = format!("{} of {} items failed", failed.len(), workers.len());
-        if failed.iter().any(|worker| worker.was_turned_away) {
+        if failed.iter().any(|worker| worker.was_stopped_by_run_budget) {
             let failure = Failure::new(FailureKind::Budget, format!("{summary}, since the run's budget is spent"));
             return Ok(Reply::Refused(outputs, failure));
         }
-        let on_failure = call.scope.workflow.nodes[call.node - 1].fan_out.as_ref().map(|fan_out| fan_out.on_failure);
+        let fan_out = call.node().splitter().and_then(|splitter| call.scope.workflow.nodes[splitter].fan_out());
+        let on_failure = fan_out.map(|fan_out| fan_out.on_failure);
         if on_failure == Some(OnItemFailure::Continue) && failed.len() < workers.len() {
             call.host.warn(&format!("{summary}, and the run went on without them"));
             return Ok(Reply::Outputs(outputs));
@@ -118,5 +120,5 @@ impl Adapter for Gatherer {
 
 /// A worker whose nested run skipped its last nodes has no result, and has not failed either.
 fn has_failed(worker: &WorkerEnd) -> bool {
-    worker.was_turned_away || !matches!(worker.status, NodeStatus::Completed | NodeStatus::Skipped)
+    worker.was_stopped_by_run_budget || !matches!(worker.status, EndStatus::Completed | EndStatus::Skipped)
 }

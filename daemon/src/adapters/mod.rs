@@ -18,7 +18,7 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 
 pub(crate) use a2a::{GATEWAY_KEY, attach, header_safe};
-pub(crate) use call::{Call, Host, InputArtifact};
+pub(crate) use call::{Call, Context, Host, InputArtifact};
 pub(crate) use llm::{cost_of_tokens, estimate_cost};
 pub(crate) use python::{Site, plugin_for};
 pub(crate) use scope::Scope;

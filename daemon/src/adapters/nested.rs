@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use super::Scope;
 use super::llm::has_price;
 use crate::document::read_text;
-use crate::model::{Json, Snapshot, short_hash};
+use crate::model::{Json, Snapshot, SpecIndex, short_hash};
 use crate::project::{Project, Variables};
 use crate::workflow::{self, Agent, Bindings, Budget, McpServer, Node, Origin, Purpose};
 
@@ -67,7 +67,7 @@ impl Scope {
     pub(crate) fn unpriced_model_under_budget(
         &self,
         is_under_a_budget: bool,
-        may_run: impl Fn(usize) -> bool,
+        may_run: impl Fn(SpecIndex) -> bool,
     ) -> Option<String> {
         let unpriced = self.unpriced(may_run);
         if is_under_a_budget { unpriced.any } else { unpriced.under_a_budget }
@@ -151,9 +151,9 @@ impl Scope {
         nested
     }
 
-    fn unpriced(&self, may_run: impl Fn(usize) -> bool) -> Unpriced {
+    fn unpriced(&self, may_run: impl Fn(SpecIndex) -> bool) -> Unpriced {
         let (mut found, mut prices) = (Unpriced::default(), HashMap::new());
-        for (_, node) in self.workflow.nodes.iter().enumerate().filter(|&(index, _)| may_run(index)) {
+        for (_, node) in self.workflow.nodes.iter_enumerated().filter(|&(index, _)| may_run(index)) {
             let mut of_node = self.nested_of(node).map(|nested| nested.unpriced.clone()).unwrap_or_default();
             for model in node.models(!self.options.no_fallback) {
                 if !*prices.entry(&model.written).or_insert_with(|| has_price(model, &self.config)) {

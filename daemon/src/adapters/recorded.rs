@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::{Adapter, Call, Reply, a2a};
-use crate::model::{Failure, FailureKind, Question, QuestionKind, Request};
+use crate::model::{Failure, FailureKind, Mode, Question, QuestionKind, Request};
 
 use crate::workflow::{Access, Node};
 
@@ -25,7 +25,8 @@ impl Adapter for RecordedAdapter {
             );
             return Err(Failure::new(FailureKind::Config, message));
         }
-        let passes = scope.options.recordings.as_ref().and_then(|recordings| recordings.get(call.id()));
+        let passes =
+            if let Mode::PlayBack(recordings) = &scope.options.mode { recordings.get(call.id()) } else { None };
         let recording = passes.and_then(|passes| passes.iter().find(|recording| recording.pass == call.context.pass));
         let recording = recording.ok_or_else(|| stale(format!("the baseline has no reply for `{}`", call.id())))?;
         let received = call.regular_and_fed().0.iter().map(|artifact| (artifact.kind.as_str(), &artifact.content));

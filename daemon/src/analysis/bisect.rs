@@ -5,14 +5,14 @@ use std::collections::{HashMap, HashSet};
 use binex_proto as api;
 
 use super::{diagnose, graph};
-use crate::model::{RunState, dependency_order};
+use crate::model::{ByNode, NodeIndex, RunState};
 
 /// Each node of the two runs, level by level, and by id within a level.
 pub(crate) fn node_map(diff: &api::Diff, runs: [&RunState; 2], threshold: f64) -> Vec<api::BisectNode> {
     let mut levels = HashMap::new();
     for state in runs {
-        let mut level = vec![0; state.nodes.len()];
-        for node in dependency_order(state) {
+        let mut level = ByNode::from(vec![0; state.nodes.len()]);
+        for node in state.dependency_order() {
             level[node] = state.nodes[node].plan.after.iter().map(|&before| level[before] + 1).max().unwrap_or(0);
             levels.entry(state.nodes[node].plan.id.as_str()).or_insert(level[node]);
         }
@@ -52,7 +52,7 @@ pub(crate) fn conclude(diff: api::Diff, node_map: Vec<api::BisectNode>, [good, b
     let place = first
         .and_then(|first| [bad, good].into_iter().find_map(|state| Some((state, state.node_named(&first.node_id)?))));
     if let Some((first, (state, node))) = first.zip(place) {
-        let name = |&node: &usize| state.nodes[node].plan.id.clone();
+        let name = |&node: &NodeIndex| state.nodes[node].plan.id.clone();
         found.divergence = Some(api::Divergence {
             node_id: first.node_id.clone(),
             divergence_type: if first.status == "content_diff" { "content" } else { "status" }.into(),
@@ -63,7 +63,7 @@ pub(crate) fn conclude(diff: api::Diff, node_map: Vec<api::BisectNode>, [good, b
             semantic_reason: first.semantic_verdict.as_ref().and_then(|verdict| verdict.summary.clone()),
         });
         found.error_context = diagnose::root_cause(state, node).filter(|_| state.id == bad.id);
-        let after: HashSet<_> = graph::descendants(state, &dependency_order(state), node).iter().map(name).collect();
+        let after: HashSet<_> = graph::descendants(state, &state.dependency_order(), node).iter().map(name).collect();
         let affected = node_map.iter().filter(|node| node.status != "match" && after.contains(&node.node_id));
         found.downstream_impact = affected.map(|node| node.node_id.clone()).collect();
     } else {

@@ -3,7 +3,7 @@
 use binex_proto::{self as api, name_of};
 
 use super::graph;
-use crate::model::{Ending, FailureKind, NodeIndex, RunInfo, RunState, RunStatus, Skip, dependency_order};
+use crate::model::{Ending, FailureKind, NodeIndex, RunInfo, RunState, RunStatus, Skip};
 
 const SLOW: f64 = 3.0;
 /// Each cause costs a walk of the graph, and more would not be read.
@@ -30,7 +30,7 @@ pub(crate) fn root_cause(state: &RunState, node: NodeIndex) -> Option<api::RootC
 }
 
 pub(crate) fn diagnose(info: &RunInfo, state: &RunState) -> api::Diagnosis {
-    let (run, order) = (info.name(), dependency_order(state));
+    let (run, order) = (info.name(), state.dependency_order());
     // A nested run goes on with the run above it.
     let resume = format!("binex resume {}", info.parent.map_or(run.clone(), |parent| parent.to_string()));
     let name = |node: NodeIndex| state.nodes[node].plan.id.clone();
@@ -42,24 +42,24 @@ pub(crate) fn diagnose(info: &RunInfo, state: &RunState) -> api::Diagnosis {
         .iter()
         .filter_map(|&node| Some((node, root_cause(state, node)?, state.nodes[node].failure()?.kind)))
         .collect();
-    failed.sort_by_key(|&(node, ..)| state.nodes[node].ended_at);
+    failed.sort_by_key(|&(node, ..)| state.nodes[node].ended_at());
     // A `foreach` fails because its workers did, and workers that fail alike are one cause.
     failed
         .retain(|&(node, _, kind)| kind != FailureKind::Items || state.nodes[node].plan.agent.starts_with("workflow"));
     let mut told = std::collections::HashSet::new();
     failed.retain(|(node, cause, _)| {
-        state.nodes[*node].plan.item.is_none_or(|(list, _)| told.insert((list, cause.error_message.clone())))
+        state.nodes[*node].plan.splitter_of_worker().is_none_or(|list| told.insert((list, cause.error_message.clone())))
     });
     let (mut recommendations, mut advised) = (Vec::new(), std::collections::HashSet::new());
     for (node, cause, kind) in failed.iter_mut().take(MAX_EXPLAINED) {
         cause.blocked = graph::descendants(state, &order, *node).into_iter().filter(is_held_up).map(name).collect();
         let (id, quoted) = (&cause.node_id, shlex::try_quote(&cause.node_id).unwrap_or_default());
-        let list = state.nodes[*node].plan.item.map(|(list, _)| list);
+        let list = state.nodes[*node].plan.splitter_of_worker();
         // One command runs all the failed workers of a `foreach` again.
         if list.is_some_and(|list| !advised.insert(list)) {
             continue;
         }
-        let command = if info.is_imported() {
+        let command = if info.is_trace() {
             format!("binex trace node {run} {quoted}")
         } else if state.is_tolerated(&state.nodes[*node]) {
             format!("binex replay {run} --from {quoted}")
@@ -68,7 +68,7 @@ pub(crate) fn diagnose(info: &RunInfo, state: &RunState) -> api::Diagnosis {
         };
         recommendations.push(format!(
             "`{id}` {}: {command}",
-            if info.is_imported() { "failed. See its span" } else { advice(*kind) }
+            if info.is_trace() { "failed. See its span" } else { advice(*kind) }
         ));
     }
     recommendations.extend(match state.progress.status {
@@ -131,7 +131,7 @@ fn advice(kind: FailureKind) -> &'static str {
 
 /// The time that a person takes is no latency.
 fn outliers(state: &RunState) -> Vec<api::LatencyAnomaly> {
-    let worked = state.nodes.iter().filter(|node| node.question.is_none());
+    let worked = state.nodes.iter().filter(|node| node.last_question.is_none());
     let timed: Vec<_> =
         worked.map(|node| (&node.plan.id, node.latency().as_millis() as u64)).filter(|&(_, ms)| ms > 0).collect();
     let mut sorted: Vec<_> = timed.iter().map(|&(_, ms)| ms).collect();

@@ -32,7 +32,7 @@ pub(crate) struct NodeDigest {
     pub(crate) latency_ms: u64,
     /// Of the calls whose price is known.
     pub(crate) cost: f64,
-    #[serde(default, skip_serializing_if = "crate::model::is_default")]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) unpriced_calls: u32,
     /// Taken from an earlier run, so that its latency and cost say nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -51,13 +51,17 @@ pub(crate) struct NodeDigest {
     #[serde(skip)]
     pub(crate) unjudged: Vec<String>,
     /// The pass of its loop that `outputs` are from, and the replies of the passes before.
-    #[serde(default, skip_serializing_if = "crate::model::is_default")]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) pass: u32,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) earlier: Vec<Recording>,
     /// For a `workflow://` node, the nodes of its run.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub(crate) inner: IndexMap<String, NodeDigest>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl Digest {
@@ -112,16 +116,14 @@ impl Digest {
     pub(crate) fn with_requests(mut self, state: &RunState, blobs: &Blobs) -> Result<Self> {
         let artifacts = state.artifacts();
         for (digest, node) in self.nodes.values_mut().zip(&state.nodes) {
-            let Some(definition) = &node.plan.item.map_or(node, |(parent, _)| &state.nodes[parent]).plan.definition
-            else {
-                continue;
-            };
+            let described_by = node.plan.splitter_of_worker().map_or(node, |splitter| &state.nodes[splitter]);
+            let Some(definition) = &described_by.plan.definition else { continue };
             for attempt in &node.attempts {
                 let is_asking = attempt.end.is_none() && digest.question.is_some();
                 if !is_asking && !matches!(attempt.end, Some((_, AttemptEnd::Completed))) {
                     continue;
                 }
-                let regular = attempt.inputs[..attempt.inputs.len() - attempt.fed].iter();
+                let regular = attempt.inputs[..attempt.inputs.len() - attempt.feedback_count].iter();
                 let received = outputs_of(regular.filter_map(|id| Some(artifacts.get(id)?.1)), blobs)?;
                 let request =
                     Request::new(definition, received.iter().map(|output| (output.kind.as_str(), &output.content)));
@@ -196,9 +198,11 @@ impl NodeDigest {
 pub(crate) fn node_status(state: &RunState, node: &NodeState) -> NodeStatus {
     match &node.phase {
         Phase::Pending => NodeStatus::Requested,
-        Phase::Running | Phase::Backoff if state.progress.status != RunStatus::Interrupted => NodeStatus::Running,
-        Phase::Running | Phase::Backoff | Phase::Held { .. } => NodeStatus::Interrupted,
-        Phase::Asking => NodeStatus::Waiting,
-        Phase::Ended(ending) => ending.status(),
+        Phase::Running { .. } | Phase::Backoff { .. } if state.progress.status != RunStatus::Interrupted => {
+            NodeStatus::Running
+        }
+        Phase::Running { .. } | Phase::Backoff { .. } | Phase::Held { .. } => NodeStatus::Interrupted,
+        Phase::Asking { .. } => NodeStatus::Waiting,
+        Phase::Ended { ending, .. } => ending.status().into(),
     }
 }

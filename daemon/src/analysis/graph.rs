@@ -1,10 +1,10 @@
 //! Paths through a run's graph.
 
-use crate::model::{NodeIndex, RunState};
+use crate::model::{ByNode, NodeIndex, RunState};
 
 /// The nodes that depend on one, at any distance, in dependency order.
 pub(crate) fn descendants(state: &RunState, order: &[NodeIndex], root: NodeIndex) -> Vec<NodeIndex> {
-    let mut is_reached = vec![false; order.len()];
+    let mut is_reached = ByNode::from(vec![false; order.len()]);
     is_reached[root] = true;
     let follows = |&node: &NodeIndex| {
         let follows = state.nodes[node].plan.after.iter().any(|&dependency| is_reached[dependency]);
@@ -18,8 +18,8 @@ pub(crate) fn descendants(state: &RunState, order: &[NodeIndex], root: NodeIndex
 pub(crate) fn critical_path(state: &RunState) -> Vec<NodeIndex> {
     let has_run = |node: &NodeIndex| !state.nodes[*node].attempts.is_empty();
     let last_of =
-        |nodes: &mut dyn Iterator<Item = NodeIndex>| nodes.max_by_key(|&node| (state.nodes[node].ended_at, node));
-    let end = last_of(&mut (0..state.nodes.len()).filter(has_run));
+        |nodes: &mut dyn Iterator<Item = NodeIndex>| nodes.max_by_key(|&node| (state.nodes[node].ended_at(), node));
+    let end = last_of(&mut state.nodes.keys().filter(has_run));
     let waited_for = |&node: &NodeIndex| last_of(&mut state.nodes[node].plan.after.iter().copied());
     let mut path: Vec<_> = std::iter::successors(end, waited_for).filter(has_run).collect();
     path.reverse();

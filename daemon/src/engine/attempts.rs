@@ -1,204 +1,248 @@
-//! One node's attempts: starting them, their results, retries and questions.
+//! One node's attempts: starting them, their results, and retries.
 
-use super::{AttemptId, Context, Effect, Input, Job, Machine, Verdict};
+use super::job::{AttemptId, Job, JobInput, PastQuestion, Task};
+use super::machine::Machine;
+use super::messages::{AttemptResult, Effect, Input};
 use crate::model::{
-    Answer, Answerer, Artifact, Asked, Attempt, AttemptEnd, Change, Ending, Failure, FailureKind, NodeIndex, Note,
-    Phase, Question, Spend, StoredFailure, StoredOutput,
+    Artifact, Attempt, Change, Ending, NodeIndex, NodeRole, NodeState, Note, Phase, Repeats, Skip, SpecIndex, Spend,
+    StoredFailure, StoredOutput,
 };
-use crate::secrets::{Hidden, SealedText};
+use crate::secrets::Hidden;
 use crate::workflow::Agent;
 
+/// What becomes of an attempt's outputs, unless a budget refuses them.
+pub(super) enum Verdict {
+    Accepted,
+    /// They stand, and the node's back edge at this position is taken.
+    Repeat(usize),
+    Refused(StoredFailure),
+}
+
 impl Machine {
-    pub(super) fn is_running(&self, attempt: AttemptId) -> bool {
-        let node = self.node(attempt.node);
-        node.phase == Phase::Running && node.attempts.len() == attempt.number
-    }
-
-    /// Whether it is a `workflow://` node whose attempt a restart cut off.
-    pub(super) fn continues_nested_run(&self, node: NodeIndex) -> bool {
-        matches!(self.spec(node).agent, Agent::Child(_))
-            && self.node(node).current_attempts().last().is_some_and(Attempt::was_interrupted)
-    }
-
-    /// Starts an attempt, or carries on with one whose question has been answered.
+    /// Starts an attempt, or carries on with one whose question has been answered. The node has its slot.
     pub(super) fn execute(&mut self, node: NodeIndex) {
-        let (mut inputs, workers) = match (self.node(node).plan.item, self.spec(node)) {
-            (Some((parent, item)), _) => (self.worker_inputs(parent, item), Vec::new()),
-            (None, spec) if matches!(spec.agent, Agent::Gather) => self.results_of(node - 1),
-            (None, spec) => (self.outputs_of(spec.sources()).collect(), Vec::new()),
-        };
-        // What a loop tells a `foreach` node is meant for its workers.
-        let from_loop = self.node(node).plan.item.map_or(&[][..], |(parent, _)| &self.node(parent).feedback);
-        let regular = inputs.len();
-        inputs.extend(from_loop.iter().chain(&self.node(node).feedback).cloned());
-        let fed = inputs.len() - regular;
-        if self.node(node).phase != Phase::Running {
+        let inputs = self.inputs_of(node);
+        let feedback = self.feedback_of(node);
+        if !self.node(node).is_running() {
             if let Err(failure) = self.check_budget_before(node) {
                 if self.continues_nested_run(node) {
                     self.effects.push(Effect::Recall(self.job(node)));
                 }
-                return self.fail(node, failure);
+                return self.fail(node, &failure);
             }
-            self.record(Change::AttemptStarted {
-                node,
-                inputs: inputs.iter().map(|(_, input)| input.id).collect(),
-                fed,
-            });
+            let ids = inputs.iter().chain(&feedback).map(|input| input.artifact.id).collect();
+            self.record(Change::AttemptStarted { node, inputs: ids, feedback_count: feedback.len() });
         }
-        let is_empty = |&source: &NodeIndex| self.node(source).ending() == Some(&Ending::Completed(Vec::new()));
-        let empty_sources = self.spec(node).sources().filter(is_empty).collect();
-        let job = self.job(node);
-        let context = Context { fed, workers, empty_sources, ..job.context };
-        self.effects.push(Effect::Execute(Job { inputs, context, ..job }));
+        let mut job = Job { inputs, feedback, ..self.job(node) };
+        if let Some(answered) = job.question.take_if(|question| question.is_about_loop_limit()) {
+            return self.end_at_loop_limit(node, answered);
+        }
+        if let NodeRole::Gatherer { splitter } = self.node(node).plan.role {
+            job.task = Task::Gather(self.worker_ends(splitter));
+        }
+        for source in self.spec(node).sources() {
+            let source_state = self.node(source.in_run());
+            if source_state.has_completed() && source_state.outputs().is_empty() {
+                job.empty_sources.push(source);
+            }
+        }
+        self.effects.push(Effect::Execute(job));
     }
 
-    pub(super) fn outputs_of(
-        &self,
-        nodes: impl Iterator<Item = NodeIndex>,
-    ) -> impl Iterator<Item = (NodeIndex, Artifact)> {
-        nodes.flat_map(|node| self.node(node).outputs().iter().map(move |artifact| (node, artifact.clone())))
+    fn inputs_of(&self, node: NodeIndex) -> Vec<JobInput> {
+        match self.node(node).plan.role {
+            NodeRole::Single | NodeRole::Splitter { .. } => self.outputs_of(self.spec(node).sources()),
+            NodeRole::Worker { splitter, item } => self.worker_inputs(splitter, item),
+            NodeRole::Gatherer { splitter } => self.worker_results(splitter),
+        }
     }
 
-    /// The node's latest attempt, without its inputs.
-    pub(super) fn job(&self, node: NodeIndex) -> Job {
-        let state = self.node(node);
-        let number = state.attempts.len();
-        // An answer outlasts the restarts that cut off the attempts after it.
-        let still_applies =
-            |asked: &&Asked| state.attempts[asked.attempt - 1..number - 1].iter().all(Attempt::was_interrupted);
-        let asked = state.question.map(|question| &self.ledger.state.questions[question]).filter(still_applies);
-        let mut spent = Spend::default();
-        let since = state.continued_attempts().first().map(|first| first.started_at);
-        for (_, at, cost) in state.costs.iter().rev().map(|&serial| &self.ledger.state.costs[serial]) {
-            if since.is_none_or(|since| *at < since) {
-                break;
+    pub(super) fn outputs_of(&self, producers: impl Iterator<Item = SpecIndex>) -> Vec<JobInput> {
+        let mut inputs = Vec::new();
+        for producer in producers {
+            for artifact in self.node(producer.in_run()).outputs() {
+                inputs.push(JobInput { producer, artifact: artifact.clone() });
             }
-            spent.add(cost);
         }
-        let earlier_end = state.attempts.iter().nth_back(1).and_then(|earlier| earlier.end.as_ref());
-        let mut saved: Vec<_> = state.checkpoints().cloned().collect();
-        // A refused output has voided the checkpoints, and not all that a nested run did on the way to it.
-        if let (true, Some(run)) = (saved.is_empty(), state.child()) {
-            saved.push(Note::RefusedChild(run));
+        inputs
+    }
+
+    fn feedback_of(&self, node: NodeIndex) -> Vec<JobInput> {
+        let mut feedback = Vec::new();
+        // What a loop tells a splitter is meant for its workers.
+        if let Some(splitter) = self.node(node).plan.splitter_of_worker() {
+            feedback.extend(&self.node(splitter).feedback);
         }
-        let context = Context {
-            worker: state.plan.item.map(|(parent, _)| (state.plan.id.clone(), parent)),
-            pass: state.pass,
-            repeats: state.repeats,
-            subjects: self.spec(node).back_edges.iter().map(|edge| self.subjects_of(&edge.when)).collect(),
-            saved,
-            spent,
-            is_answer_carried: asked.is_some_and(|asked| asked.attempt < number),
-            was_released: asked.is_none_or(|asked| asked.attempt < number)
-                && matches!(earlier_end, Some((_, AttemptEnd::Interrupted { was_released: true }))),
-            ..Context::default()
+        feedback.extend(&self.node(node).feedback);
+        let as_input = |(producer, artifact): &(NodeIndex, Artifact)| JobInput {
+            producer: self.state().spec_of(*producer),
+            artifact: artifact.clone(),
+        };
+        feedback.into_iter().map(as_input).collect()
+    }
+
+    /// The node's latest attempt, without what it receives.
+    pub(super) fn job(&self, index: NodeIndex) -> Job {
+        let node = self.node(index);
+        let task = match node.plan.role {
+            NodeRole::Single => Task::Call,
+            NodeRole::Splitter { .. } => Task::Split,
+            NodeRole::Worker { .. } => Task::CallForItem { worker_id: node.plan.id.clone() },
+            NodeRole::Gatherer { .. } => Task::Gather(Vec::new()),
+        };
+        let question = self.past_question(node);
+        // A release is used up once the attempt after it has come as far as a question.
+        let has_asked = question.as_ref().is_some_and(|question| !question.is_from_earlier_attempt);
+        let was_released = !has_asked && node.attempts.iter().nth_back(1).is_some_and(Attempt::was_released);
+        let subjects_before = match node.repeats {
+            Repeats::Count(_) => self.spec(index).back_edges.iter().map(|edge| self.subjects_of(&edge.when)).collect(),
+            Repeats::Off => Vec::new(),
         };
         Job {
-            context,
-            attempt: AttemptId { node, number },
-            earlier_failures: state.failed_attempts(),
-            budget: self.budget_of(node),
+            attempt: AttemptId { node: index, number: node.attempts.len() },
+            spec: self.state().spec_of(index),
+            task,
+            pass: node.pass,
+            earlier_failures: node.failed_attempts(),
             inputs: Vec::new(),
-            answer: asked.and_then(|asked| Some(asked.answer.as_ref()?.1.clone())),
-            continuation: asked.and_then(|asked| asked.question.continuation.clone()),
+            feedback: Vec::new(),
+            empty_sources: Vec::new(),
+            checkpoints: checkpoints_of(node),
+            question,
+            was_released,
+            spent: self.spent_on_continued_attempts(node),
+            budget: self.budget_of(index),
+            subjects_before,
         }
+    }
+
+    /// A question and its answer outlast the restarts that cut attempts off, but no attempt's own end.
+    fn past_question(&self, node: &NodeState) -> Option<PastQuestion> {
+        let asked = &self.state().questions[node.last_question?];
+        let since_asking = &node.attempts[asked.attempt - 1..node.attempts.len() - 1];
+        if !since_asking.iter().all(Attempt::was_interrupted) {
+            return None;
+        }
+        Some(PastQuestion {
+            continuation: asked.question.continuation.clone(),
+            answer: asked.answer.as_ref().map(|given| given.answer.clone()),
+            is_from_earlier_attempt: !since_asking.is_empty(),
+        })
+    }
+
+    fn spent_on_continued_attempts(&self, node: &NodeState) -> Spend {
+        let mut spent = Spend::default();
+        let Some(first) = node.continued_attempts().first() else { return spent };
+        for &position in node.costs.iter().rev() {
+            let call = &self.state().costs[position];
+            if call.at < first.started_at {
+                break;
+            }
+            spent.add(&call.cost);
+        }
+        spent
+    }
+
+    /// Whether it is a `workflow://` node whose attempt a restart cut off.
+    pub(super) fn continues_nested_run(&self, node: NodeIndex) -> bool {
+        matches!(self.spec(node).agent, Agent::Child(_)) && self.node(node).was_interrupted()
     }
 
     pub(super) fn on_note(&mut self, attempt: AttemptId, note: Note) {
-        let spent_before = self.ledger.state.progress.spend;
+        let is_current = self.node(attempt.node).attempts.len() == attempt.number;
         // A call was billed even if its attempt has since been given up.
-        if matches!(note, Note::Cost(_)) || self.node(attempt.node).attempts.len() == attempt.number {
+        if is_current || matches!(note, Note::Cost(_)) {
+            let spent_before = self.state().progress.spend;
             self.record(Change::Noted { node: attempt.node, note });
             self.warn_of_spending(spent_before);
         }
     }
 
-    pub(super) fn on_outputs(&mut self, node: NodeIndex, outputs: Vec<StoredOutput>, verdict: Verdict) {
-        let state = &self.ledger.state;
-        let numbered = (state.artifact_count..).zip(outputs);
-        let artifacts: Vec<_> =
-            numbered.map(|(serial, output)| Artifact { id: state.id.artifact(serial), output }).collect();
-        let affordable =
-            if self.splits(node) { self.afford(node, artifacts.len()) } else { self.check_budget_after(node) };
-        match (affordable.map_err(|failure| failure.hidden(&self.secrets)), verdict) {
-            (Err(failure), _) | (_, Verdict::Refused(failure)) => self.on_failure(node, failure, artifacts),
-            (_, Verdict::Accepted) => self.end(node, Ending::Completed(artifacts)),
-            (_, Verdict::Repeat(edge)) => {
-                self.set_aside(node);
-                self.record(Change::NodeEnded { node, ending: Ending::Completed(artifacts) });
-                self.repeat(node, edge);
+    pub(super) fn on_result(&mut self, AttemptId { node, number }: AttemptId, result: AttemptResult) {
+        if self.node(node).phase != (Phase::Running { attempt: number }) {
+            return;
+        }
+        match result {
+            AttemptResult::Produced { outputs, back_edge_subjects } => {
+                self.follow_back_edges(node, outputs, &back_edge_subjects);
             }
+            AttemptResult::Refused { outputs, failure } => self.on_outputs(node, outputs, Verdict::Refused(failure)),
+            AttemptResult::Failed(failure) => self.on_failure(node, failure, Vec::new()),
+            AttemptResult::Asked(question) => self.ask(node, question),
+            AttemptResult::Skipped => self.end(node, Ending::Skipped(Skip::Inside)),
+            AttemptResult::Held(reason) => self.hold(node, reason),
         }
     }
 
-    pub(super) fn on_failure(&mut self, node: NodeIndex, failure: StoredFailure, discarded: Vec<Artifact>) {
+    pub(super) fn on_outputs(&mut self, node: NodeIndex, outputs: Vec<StoredOutput>, verdict: Verdict) {
+        let state = self.state();
+        let mut artifacts = Vec::with_capacity(outputs.len());
+        for (serial, output) in (state.artifact_count..).zip(outputs) {
+            artifacts.push(Artifact { id: state.id.artifact(serial), output });
+        }
+        let within_limits = if self.node(node).plan.is_splitter() {
+            self.check_room_for_workers(node, artifacts.len())
+        } else {
+            self.check_budget_after(node)
+        };
+        if let Err(failure) = within_limits {
+            return self.on_failure(node, failure.hidden(&self.secrets), artifacts);
+        }
+        match verdict {
+            Verdict::Accepted => self.end(node, Ending::Completed(artifacts)),
+            Verdict::Repeat(edge) => self.repeat(node, artifacts, edge),
+            Verdict::Refused(failure) => self.on_failure(node, failure, artifacts),
+        }
+    }
+
+    fn on_failure(&mut self, node: NodeIndex, failure: StoredFailure, discarded: Vec<Artifact>) {
         let policy = self.spec(node).retry;
         let failures = self.node(node).failed_attempts() + 1;
-        if !failure.kind.is_transient() || failures >= policy.attempts {
-            return self.end(node, Ending::Failed { failure, discarded });
+        if failure.kind.is_transient() && failures < policy.attempts {
+            self.record(Change::AttemptFailed { node, failure, discarded });
+            self.effects.push(Effect::Later(policy.wait_after(failures), Box::new(Input::BackoffOver(node))));
+        } else {
+            self.end(node, Ending::Failed { failure, discarded });
         }
-        let wait = policy.wait_after(failures);
-        self.record(Change::AttemptFailed { node, failure, discarded });
-        self.effects.push(Effect::Later(wait, Input::BackoffOver(node)));
     }
 
-    /// The node has kept its slot through the wait.
+    /// The node has kept its slot through its backoff, so it does not queue again.
     pub(super) fn retry(&mut self, node: NodeIndex) {
-        match self.refuse_retry(node) {
-            Some(failure) => self.fail(node, failure),
-            None if self.draining => {}
-            None => self.execute(node),
+        if !matches!(self.node(node).phase, Phase::Backoff { .. }) {
+            return;
+        }
+        if let Some(failure) = self.refusal_of_retry(node) {
+            self.fail(node, &failure);
+        } else if !self.is_draining {
+            self.execute(node);
         }
     }
 
-    pub(super) fn on_question(&mut self, node: NodeIndex, question: Question) {
-        let spec = self.spec(node);
-        let (answers, by) = &self.scripted;
-        let is_for_this = |answer: &&Answer<_>| {
-            spec.agent.is_human() && answer.kind() == question.kind && question.continuation.is_none()
-        };
-        let scripted = answers.get(&spec.id).filter(is_for_this).map(|answer| (answer.clone(), by.clone()));
-        self.set_aside(node);
-        self.record(Change::Asked { node, question });
-        match scripted {
-            Some((answer, by)) => self.on_answer(node, answer, by),
-            None => self.watch_question(node),
-        }
-    }
-
-    /// Looks out for what ends an open question other than its answer.
-    pub(super) fn watch_question(&mut self, node: NodeIndex) {
-        let (spec, state) = (self.spec(node), self.node(node));
-        let (Some(question), Some(attempt)) = (state.question, state.attempts.last()) else { return };
-        if matches!(spec.agent, Agent::Child(_)) {
-            self.effects.push(Effect::WatchQuestion(self.job(node), question));
-        } else if let Some(deadline) = spec.deadline
-            && spec.agent.is_human()
-        {
-            let wait = (attempt.started_at + deadline).since(self.now);
-            self.effects.push(Effect::Later(wait, Input::AnswerOverdue { question }));
-        }
-    }
-
-    pub(super) fn on_answer(&mut self, node: NodeIndex, answer: Answer<SealedText>, by: Answerer) {
-        self.record(Change::Answered { node, answer, by });
-        self.enqueue(node);
-    }
-
-    pub(super) fn on_lapse(&mut self, node: NodeIndex) {
-        self.record(Change::QuestionWithdrawn { node });
-        self.enqueue(node);
-    }
-
-    pub(super) fn on_held(&mut self, node: NodeIndex, reason: Hidden) {
-        self.set_aside(node);
+    fn hold(&mut self, node: NodeIndex, reason: Hidden) {
+        self.free_slot(node);
         self.record(Change::AttemptInterrupted { node, held: true, reason: Some(reason) });
-        self.held.push(node);
     }
 
-    pub(super) fn on_overdue(&mut self, node: NodeIndex) {
-        let limit = self.spec(node).deadline.unwrap_or_default().as_millis();
-        let failure = Failure::new(FailureKind::Timeout, format!("no answer within the deadline of {limit} ms"));
-        self.fail(node, failure);
+    /// Stops whatever a node that is about to be cancelled has going, here or at its agent.
+    pub(super) fn stop_work(&mut self, index: NodeIndex) {
+        let node = self.node(index);
+        let was_cut_off = !node.has_ended() && node.attempts.last().is_some_and(Attempt::was_interrupted);
+        let may_be_with_its_agent = was_cut_off || node.is_asking();
+        if self.queue.release(index) {
+            self.effects.push(Effect::Dismiss(index));
+        } else if may_be_with_its_agent {
+            self.effects.push(Effect::Recall(self.job(index)));
+        }
     }
+}
+
+fn checkpoints_of(node: &NodeState) -> Vec<Note> {
+    let mut checkpoints: Vec<_> = node.checkpoints().cloned().collect();
+    // A refused output voids the checkpoints. Most of what a nested run did on the way to that output still stands.
+    if checkpoints.is_empty()
+        && let Some(run) = node.child()
+    {
+        checkpoints.push(Note::RefusedChild(run));
+    }
+    checkpoints
 }

@@ -1,54 +1,78 @@
 //! Whether a node whose dependencies have all ended runs, or is skipped.
 
-use super::{Effect, Machine};
-use crate::model::{Ending, Failure, FailureKind, Json, NodeIndex, Payload, Phase, Skip, Subject};
+use super::machine::Machine;
+use super::messages::Effect;
+use super::rejections::RunView;
+use crate::model::{Ending, Failure, FailureKind, Json, NodeIndex, Payload, Phase, Skip, StoredFailure, Subject};
 use crate::workflow::Condition;
 
 const QUOTED_CHARS: usize = 80;
 
 impl Machine {
-    pub(super) fn consider(&mut self, node: NodeIndex) {
-        if self.node(node).phase != Phase::Pending || self.unended_dependencies[node] > 0 {
+    pub(super) fn consider(&mut self, index: NodeIndex) {
+        let node = self.node(index);
+        if node.phase != Phase::Pending || !self.dependencies.are_met(index) {
             return;
         }
-        let (spec, state) = (self.spec(node), self.node(node));
-        if state.plan.item.is_some() {
-            return self.enqueue(node);
+        // Its splitter has passed all that follows.
+        if node.plan.is_worker() {
+            return self.enqueue(index);
         }
-        if self.is_stopped_by_rejection(node) {
-            return self.end(node, Ending::Skipped(Skip::AfterRejection));
+        if self.rejections.stop(RunView { workflow: &self.workflow, state: self.state() }, index) {
+            return self.end(index, Ending::Skipped(Skip::AfterRejection));
         }
-        if spec.runs_when_called && !state.feedback.is_empty() {
-            return self.enqueue(node);
+        let spec = self.spec(index);
+        if spec.runs_when_called && !node.feedback.is_empty() {
+            return self.enqueue(index);
         }
-        let is_skipped = |&dependency: &NodeIndex| matches!(self.node(dependency).ending(), Some(Ending::Skipped(_)));
-        // A later step's `when` is the pattern's own, and must not let it past the `when` of the whole.
-        let is_later_step = spec.pattern.as_ref().is_some_and(|(_, steps)| spec.after.first() == Some(&steps.start));
-        if (spec.when.is_none() || is_later_step) && !spec.gates().is_empty() && spec.gates().iter().all(is_skipped) {
-            return self.end(node, Ending::Skipped(Skip::DependenciesSkipped));
+        if self.is_skipped_with_its_dependencies(index) {
+            return self.end(index, Ending::Skipped(Skip::DependenciesSkipped));
         }
-        let Some(condition) = &spec.when else { return self.enqueue(node) };
+        let Some(condition) = &spec.when else { return self.enqueue(index) };
         let subjects = self.subjects_of(condition);
-        match subjects.iter().map(at_hand).collect::<Option<Vec<_>>>() {
-            Some(contents) => self.evaluate_when(node, &contents),
+        match subjects.iter().map(content_at_hand).collect::<Option<Vec<_>>>() {
+            Some(contents) => self.evaluate_when(index, &contents),
             None => {
-                self.busy.insert(node);
-                self.effects.push(Effect::Fetch(node, subjects));
+                self.busy.insert(index);
+                self.effects.push(Effect::Fetch(index, subjects));
             }
         }
     }
 
-    pub(super) fn evaluate_when(&mut self, node: NodeIndex, subjects: &[Subject<Json>]) {
+    /// A node with a `when` decides for itself what skipped dependencies mean.
+    fn is_skipped_with_its_dependencies(&self, node: NodeIndex) -> bool {
+        let spec = self.spec(node);
+        // The `when` of a later step is the pattern's own, and must not let it past the `when` of the whole pattern.
+        let is_later_step =
+            spec.pattern.as_ref().is_some_and(|pattern| spec.after().next() == Some(pattern.steps.start));
+        if spec.when.is_some() && !is_later_step {
+            return false;
+        }
+        spec.gates().next().is_some()
+            && spec.gates().all(|gate| matches!(self.node(gate.in_run()).ending(), Some(Ending::Skipped(_))))
+    }
+
+    pub(super) fn on_fetched(&mut self, node: NodeIndex, subjects: Result<Vec<Subject<Json>>, StoredFailure>) {
+        if self.node(node).phase != Phase::Pending {
+            return;
+        }
+        match subjects {
+            Ok(subjects) => self.evaluate_when(node, &subjects),
+            Err(failure) => self.end(node, Ending::Failed { failure, discarded: Vec::new() }),
+        }
+    }
+
+    fn evaluate_when(&mut self, node: NodeIndex, subjects: &[Subject<Json>]) {
         let Some(condition) = &self.spec(node).when else { return self.enqueue(node) };
-        let evaluation =
-            condition.evaluate(subjects, &|text| self.secrets.hide(text.trim()).cut_to(QUOTED_CHARS).into());
+        let quote = |text: &str| self.secrets.hide(text.trim()).cut_to(QUOTED_CHARS).into();
+        let evaluation = condition.evaluate(subjects, &quote);
         for near_miss in evaluation.near_misses {
             self.warn_about(node, &format!("in its `when`, {near_miss}"));
         }
         match evaluation.holds {
             Ok(true) => self.enqueue(node),
             Ok(false) => self.end(node, Ending::Skipped(Skip::ConditionFalse)),
-            Err(problem) => self.fail(node, Failure::new(FailureKind::Input, format!("in its `when`, {problem}"))),
+            Err(problem) => self.fail(node, &Failure::new(FailureKind::Input, format!("in its `when`, {problem}"))),
         }
     }
 
@@ -56,19 +80,19 @@ impl Machine {
     pub(super) fn subjects_of(&self, condition: &Condition) -> Vec<Subject<Payload>> {
         let mut subjects = Vec::new();
         for reference in condition.subjects() {
-            subjects.push(match self.node(reference.node).ending() {
-                Some(Ending::Completed(outputs)) => reference
-                    .pick(outputs, |artifact| &artifact.output.kind)
-                    .map(|artifact| artifact.output.content.clone()),
-                _ => Subject::Absent,
-            });
+            if let Some(Ending::Completed(outputs)) = self.node(reference.node.in_run()).ending() {
+                let picked = reference.pick(outputs, |artifact| &artifact.output.kind);
+                subjects.push(picked.map(|artifact| artifact.output.content.clone()));
+            } else {
+                subjects.push(Subject::Absent);
+            }
         }
         subjects
     }
 }
 
-/// `None` for content that the runtime must read or open.
-fn at_hand(subject: &Subject<Payload>) -> Option<Subject<Json>> {
+/// `None` for content that the runtime must first read from a blob, or open because it holds a secret.
+fn content_at_hand(subject: &Subject<Payload>) -> Option<Subject<Json>> {
     let json = match subject.content() {
         Some(Payload::Blob { .. }) => return None,
         Some(Payload::Inline(content)) => content.if_plain()?.clone(),

@@ -1,33 +1,33 @@
+//! A run's state, with the events that are in it but not yet stored.
+//!
+//! A ledger needs no workflow, so a run whose workflow cannot be loaded can still be marked or cancelled.
+
 use crate::model::{Change, Ending, Event, RunState, RunStatus, Timestamp};
 use crate::secrets::Hidden;
 
+/// Why a run that a backup has brought back does not go on by itself.
 pub(crate) const RESTORED: &str = "it comes from a backup, and what it did after that backup would be done again";
 
-/// A run's state, and the events that are in it but not yet stored. It needs no workflow, so a run whose workflow
-/// cannot be loaded can still be cancelled.
 pub(crate) struct Ledger {
-    pub(super) state: RunState,
+    state: RunState,
     unstored: Vec<Event>,
-    /// Whether anything but notes is unstored. Nothing waits on a note, so it can share a later commit.
-    urgent: bool,
+    /// Whether anything but notes is unstored. Nothing waits on a note, so a note can share a later commit.
+    is_urgent: bool,
 }
 
 impl Ledger {
     pub(crate) fn new(state: RunState) -> Self {
-        Self { state, unstored: Vec::new(), urgent: false }
+        Self { state, unstored: Vec::new(), is_urgent: false }
     }
 
     pub(crate) fn state(&self) -> &RunState {
         &self.state
     }
 
-    /// For a run that has not started, whose id turns out to be taken.
-    pub(crate) fn rename(&mut self, id: crate::model::RunId) {
-        self.state.id = id;
-    }
-
     pub(super) fn record(&mut self, now: Timestamp, change: Change) {
-        self.urgent |= !matches!(change, Change::Noted { .. });
+        if !matches!(change, Change::Noted { .. }) {
+            self.is_urgent = true;
+        }
         let event = Event(now, change);
         self.state.apply(event.clone());
         self.unstored.push(event);
@@ -38,17 +38,19 @@ impl Ledger {
     }
 
     pub(crate) fn is_urgent(&self) -> bool {
-        self.urgent
+        self.is_urgent
     }
 
     pub(crate) fn take_unstored(&mut self) -> Vec<Event> {
-        self.urgent = false;
+        self.is_urgent = false;
         std::mem::take(&mut self.unstored)
     }
 
+    /// Does nothing if the run has this status already, or has ended.
     pub(crate) fn set_status(&mut self, now: Timestamp, status: RunStatus, reason: Option<Hidden>) {
         let progress = &self.state.progress;
-        if !progress.status.is_final() && (progress.status, &progress.reason) != (status, &reason) {
+        let is_same = progress.status == status && progress.reason == reason;
+        if !is_same && !progress.status.is_final() {
             self.record(now, Change::StatusChanged { status, reason });
         }
     }
@@ -71,8 +73,8 @@ impl Ledger {
 
     /// Ends the run where it stands.
     pub(crate) fn abandon(&mut self, now: Timestamp, status: RunStatus, reason: Option<Hidden>) {
-        for node in 0..self.state.nodes.len() {
-            if self.state.nodes[node].ending().is_none() {
+        for node in self.state.nodes.keys() {
+            if !self.state.nodes[node].has_ended() {
                 self.record(now, Change::NodeEnded { node, ending: Ending::Cancelled });
             }
         }

@@ -1,69 +1,92 @@
-//! Nodes that are ready, waiting for room under the concurrency caps.
+//! Nodes that are ready, and wait for room under the concurrency caps.
+//!
+//! Nodes that are under the same caps share a lane. Only the first node of each lane is ever looked at, so a full
+//! provider holds up no other, and no step scans the queue.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use indexmap::IndexMap;
 
-use super::SharedSlots;
-use crate::model::NodeIndex;
-use crate::workflow::{Access, Workflow};
+use crate::model::{ByNode, NodeIndex, SpecIndex};
+use crate::workflow::{Access, Agent, Node, Workflow};
 
+/// The caps that a run shares with others: those of providers, and those of the runs that it is nested in.
+pub(crate) trait SharedSlots {
+    /// Takes a slot for a node. After a refusal, the driver advances the machine again when one is free.
+    fn try_take(&mut self, agent: &Agent, node: NodeIndex) -> bool;
+}
+
+/// The positions in `Queue::room` of the caps that every run has.
 const OVERALL: usize = 0;
-/// A reader takes one slot of this cap, and a writer all of them.
 const WORKSPACE: usize = 1;
+/// A reader takes one slot of the workspace's cap, and a writer takes them all.
+const WORKSPACE_SLOTS: usize = usize::MAX;
 
-/// Nodes under the same caps share a lane, so a full provider holds up no other, and no step scans the queue.
 pub(super) struct Queue {
     lanes: Vec<Lane>,
-    lane_of: Vec<usize>,
+    lane_of: ByNode<usize>,
     /// The free slots under each cap.
     room: Vec<usize>,
-    holds_slot: Vec<bool>,
+    holds_slot: ByNode<bool>,
     arrivals: u64,
 }
 
 struct Lane {
-    /// A node whose agent stands for those of all its nodes.
-    example: NodeIndex,
-    /// Each cap that it is under, and how much of that a node takes.
-    caps: Vec<(usize, usize)>,
-    waiting: VecDeque<(u64, NodeIndex)>,
+    /// A node whose agent is under the same shared caps as those of all the lane's nodes.
+    example: SpecIndex,
+    claims: Vec<Claim>,
+    waiting: VecDeque<Waiting>,
+}
+
+/// How many slots a running node takes under one cap.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Claim {
+    cap: usize,
+    slots: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Waiting {
+    arrival: u64,
+    node: NodeIndex,
 }
 
 impl Queue {
     pub(super) fn new(workflow: &Workflow) -> Self {
-        let named: IndexMap<_, _> = workflow.concurrency.by_provider.iter().collect();
-        let mut room: Vec<_> =
-            [workflow.concurrency.overall, usize::MAX].into_iter().chain(named.values().map(|&&cap| cap)).collect();
-        let mut lanes = IndexMap::new();
-        let mut lane_of = Vec::with_capacity(workflow.nodes.len());
-        for (index, node) in workflow.nodes.iter().enumerate() {
-            let caps = node.agent.cap_names().filter_map(|name| Some(2 + named.keys().position(|key| *key == name)?));
-            let mut caps: Vec<_> =
-                caps.chain([OVERALL]).filter(|_| !node.agent.is_human()).map(|cap| (cap, 1)).collect();
-            caps.extend(node.workspace.map(|access| (WORKSPACE, if access == Access::Write { usize::MAX } else { 1 })));
-            if let Some(most) = node.fan_out.as_ref().and_then(|fan_out| fan_out.max_parallel) {
-                caps.push((room.len(), 1));
-                room.push(most);
+        let mut room = vec![workflow.concurrency.overall, WORKSPACE_SLOTS];
+        let mut named_caps = HashMap::new();
+        for (name, &slots) in &workflow.concurrency.by_provider {
+            named_caps.insert(name.as_str(), room.len());
+            room.push(slots);
+        }
+        let mut examples = IndexMap::new();
+        let mut lane_of = ByNode::with_capacity(workflow.nodes.len());
+        for (index, node) in workflow.nodes.iter_enumerated() {
+            let mut claims = claims_of(node, &named_caps);
+            if let Some(slots) = node.fan_out().and_then(|fan_out| fan_out.max_parallel) {
+                claims.push(Claim { cap: room.len(), slots: 1 });
+                room.push(slots);
             }
-            let lane = lanes.entry((Vec::from_iter(node.agent.cap_names()), caps));
+            let lane = examples.entry((Vec::from_iter(node.agent.cap_names()), claims));
             lane_of.push(lane.index());
             lane.or_insert(index);
         }
-        let lanes =
-            lanes.into_iter().map(|((_, caps), example)| Lane { example, caps, waiting: VecDeque::new() }).collect();
-        Self { lanes, holds_slot: vec![false; lane_of.len()], lane_of, room, arrivals: 0 }
+        let mut lanes = Vec::with_capacity(examples.len());
+        for ((_, claims), example) in examples {
+            lanes.push(Lane { example, claims, waiting: VecDeque::new() });
+        }
+        Self { lanes, holds_slot: vec![false; lane_of.len()].into(), lane_of, room, arrivals: 0 }
     }
 
-    /// Makes a place for a worker of this node.
-    pub(super) fn add_like(&mut self, node: NodeIndex) {
-        self.lane_of.push(self.lane_of[node]);
+    /// Takes in the run's next node, which is a worker of this splitter.
+    pub(super) fn add_worker(&mut self, splitter: NodeIndex) {
+        self.lane_of.push(self.lane_of[splitter]);
         self.holds_slot.push(false);
     }
 
     pub(super) fn push(&mut self, node: NodeIndex) {
         self.arrivals += 1;
-        self.lanes[self.lane_of[node]].waiting.push_back((self.arrivals, node));
+        self.lanes[self.lane_of[node]].waiting.push_back(Waiting { arrival: self.arrivals, node });
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -72,29 +95,65 @@ impl Queue {
 
     /// Gives a slot to the node that has waited longest, of those for which there is one.
     pub(super) fn admit(&mut self, workflow: &Workflow, shared: &mut dyn SharedSlots) -> Option<NodeIndex> {
-        let with_room =
-            self.lanes.iter().filter(|lane| lane.caps.iter().all(|&(cap, needed)| self.room[cap] >= needed));
-        let mut heads: Vec<_> = with_room.filter_map(|lane| Some((*lane.waiting.front()?, lane.example))).collect();
-        heads.sort_unstable();
-        let ((_, node), _) =
-            heads.into_iter().find(|&((_, node), example)| shared.try_take(&workflow.nodes[example].agent, node))?;
+        let mut candidates = Vec::new();
+        for lane in &self.lanes {
+            if let Some(&first) = lane.waiting.front()
+                && lane.claims.iter().all(|claim| self.room[claim.cap] >= claim.slots)
+            {
+                candidates.push((first, lane.example));
+            }
+        }
+        candidates.sort_unstable_by_key(|(first, _)| first.arrival);
+        for (Waiting { node, .. }, example) in candidates {
+            if shared.try_take(&workflow.nodes[example].agent, node) {
+                self.give_slot(node);
+                return Some(node);
+            }
+        }
+        None
+    }
+
+    fn give_slot(&mut self, node: NodeIndex) {
         let lane = &mut self.lanes[self.lane_of[node]];
         lane.waiting.pop_front();
-        lane.caps.iter().for_each(|&(cap, taken)| self.room[cap] -= taken);
-        self.holds_slot[node] = true;
-        Some(node)
-    }
-
-    /// Returns whether the node held a slot.
-    pub(super) fn release(&mut self, node: NodeIndex) -> bool {
-        let held = std::mem::take(&mut self.holds_slot[node]);
-        if held {
-            self.lanes[self.lane_of[node]].caps.iter().for_each(|&(cap, taken)| self.room[cap] += taken);
+        for claim in &lane.claims {
+            self.room[claim.cap] -= claim.slots;
         }
-        held
+        self.holds_slot[node] = true;
     }
 
-    pub(super) fn retain(&mut self, keep: impl Fn(NodeIndex) -> bool) {
-        self.lanes.iter_mut().for_each(|lane| lane.waiting.retain(|&(_, node)| keep(node)));
+    /// Frees the node's slot, and returns whether it had one.
+    pub(super) fn release(&mut self, node: NodeIndex) -> bool {
+        if !self.holds_slot[node] {
+            return false;
+        }
+        self.holds_slot[node] = false;
+        for claim in &self.lanes[self.lane_of[node]].claims {
+            self.room[claim.cap] += claim.slots;
+        }
+        true
     }
+
+    pub(super) fn remove(&mut self, is_meant: impl Fn(NodeIndex) -> bool) {
+        for lane in &mut self.lanes {
+            lane.waiting.retain(|waiting| !is_meant(waiting.node));
+        }
+    }
+}
+
+fn claims_of(node: &Node, named_caps: &HashMap<&str, usize>) -> Vec<Claim> {
+    let mut claims = Vec::new();
+    // Waiting for a person is no work.
+    if !node.agent.is_human() {
+        for &cap in node.agent.cap_names().filter_map(|name| named_caps.get(name)) {
+            claims.push(Claim { cap, slots: 1 });
+        }
+        claims.push(Claim { cap: OVERALL, slots: 1 });
+    }
+    match node.workspace {
+        Some(Access::Write) => claims.push(Claim { cap: WORKSPACE, slots: WORKSPACE_SLOTS }),
+        Some(Access::Read) => claims.push(Claim { cap: WORKSPACE, slots: 1 }),
+        None => {}
+    }
+    claims
 }

@@ -177,8 +177,8 @@ impl World {
     /// A replay in which no node enters the workspace leaves it where it was.
     fn workspace_of(&self, run: RunId) -> PathBuf {
         let own = self.root.path().join(format!("home/workspaces/{run}"));
-        match self.store.setup(run).unwrap().options.workspace_from {
-            Some((earlier, _)) if !own.exists() => self.workspace_of(earlier),
+        match self.store.setup(run).unwrap().options.workspace.earlier {
+            Some(earlier) if !own.exists() => self.workspace_of(earlier.run),
             _ => own,
         }
     }
@@ -189,7 +189,7 @@ impl World {
         let text_of = |artifact: &crate::model::Artifact| {
             self.store.blobs().shown(&artifact.output.content).unwrap().raw().to_owned()
         };
-        let nodes = state.nodes.iter().filter(|node| node.plan.item.is_none());
+        let nodes = state.nodes.iter().filter(|node| !node.plan.is_worker());
         nodes.map(|node| (node.plan.id.clone(), node.outputs().iter().map(text_of).collect())).collect()
     }
 

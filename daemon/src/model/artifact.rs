@@ -1,6 +1,10 @@
-use serde::{Deserialize, Serialize};
+//! What nodes give to each other, and how it is stored.
 
-use super::{ArtifactId, Json, is_default};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::defaults::is_default;
+use super::{ArtifactId, Json, RunId, Timestamp};
 use crate::secrets::{Sealed, SealedRecord};
 
 /// JSON that is either held in place or, when large, in a blob file.
@@ -58,39 +62,48 @@ pub(crate) struct BinaryEnvelope {
 }
 
 impl BinaryEnvelope {
-    /// At any depth, as among a fan-out's results, and each once.
+    /// Anything longer is not parsed to see whether it is an envelope.
+    const MAX_BYTES: usize = 8 << 10;
+
+    pub(crate) fn of(content: &Json) -> Option<Self> {
+        let raw = content.raw();
+        if raw.len() >= Self::MAX_BYTES || !raw.starts_with('{') {
+            return None;
+        }
+        let envelope: Self = serde_json::from_str(raw).ok()?;
+        let has_hash = envelope.sha256.len() == 64 && envelope.sha256.bytes().all(|digit| digit.is_ascii_hexdigit());
+        if envelope.kind == "binary" && has_hash { Some(envelope) } else { None }
+    }
+
+    /// Every distinct envelope at any depth, as among the results of a `foreach`.
     pub(crate) fn all_in(content: &Json) -> Vec<Self> {
         if !content.raw().contains(r#""binary""#) {
             return Vec::new();
         }
-        let whole: serde_json::Value = serde_json::from_str(content.raw()).unwrap_or_default();
-        let (mut found, mut to_visit) = (Vec::<Self>::new(), vec![&whole]);
+        let whole: Value = serde_json::from_str(content.raw()).unwrap_or_default();
+        let mut found: Vec<Self> = Vec::new();
+        let mut to_visit = vec![&whole];
         while let Some(value) = to_visit.pop() {
             if value["kind"] == "binary" {
                 found.extend(Self::of(&Json::of(value)));
             }
-            to_visit.extend(value.as_array().into_iter().flatten());
-            to_visit.extend(value.as_object().into_iter().flat_map(|fields| fields.values()));
+            if let Value::Array(items) = value {
+                to_visit.extend(items);
+            } else if let Value::Object(fields) = value {
+                to_visit.extend(fields.values());
+            }
         }
         found.sort_by(|a, b| a.sha256.cmp(&b.sha256));
         found.dedup_by(|a, b| a.sha256 == b.sha256);
         found
-    }
-
-    pub(crate) fn of(content: &Json) -> Option<Self> {
-        const LONGEST: usize = 8 << 10;
-        let is_hash = |text: &str| text.len() == 64 && text.bytes().all(|digit| digit.is_ascii_hexdigit());
-        let raw = Some(content.raw()).filter(|raw| raw.len() < LONGEST && raw.starts_with('{'))?;
-        serde_json::from_str::<Self>(raw).ok().filter(|found| found.kind == "binary" && is_hash(&found.sha256))
     }
 }
 
 /// What a node gave for one request.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CacheEntry {
-    pub(crate) run: super::RunId,
-
-    pub(crate) made_at: super::Timestamp,
+    pub(crate) run: RunId,
+    pub(crate) made_at: Timestamp,
     /// A list of `Output`s.
     pub(crate) outputs: Payload,
 }

@@ -1,6 +1,8 @@
+//! What calls cost, and sums of that for budgets.
+
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::defaults::is_default;
 
 /// One billed call.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -40,8 +42,9 @@ pub(crate) enum CostSource {
     LlmTokensUnavailable,
     AgentReport,
     Cache,
-    /// These two come from Python Binex.
+    /// Only runs from Python Binex have this.
     Local,
+    /// Only runs from Python Binex have this.
     SubscriptionBased,
     #[default]
     Unknown,
@@ -59,11 +62,18 @@ pub(crate) struct Spend {
     pub(crate) estimated: f64,
 }
 
+/// Whose budget a sum is held against.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum BudgetOwner {
+    Run,
+    Node,
+}
+
 impl Spend {
     pub(crate) fn add(&mut self, cost: &Cost) {
         // There is no rate by which to turn another currency into dollars.
         let is_in_dollars = cost.currency.as_ref().is_none_or(|currency| currency.eq_ignore_ascii_case("USD"));
-        if let (Some(amount), true) = (cost.amount, is_in_dollars) {
+        if is_in_dollars && let Some(amount) = cost.amount {
             self.known = rounded(self.known + amount);
             return;
         }
@@ -88,8 +98,12 @@ impl Spend {
         rounded(self.known + self.estimated)
     }
 
-    /// Why nothing more may be spent under a limit. `whose` is "run" or "node".
-    pub(crate) fn overrun(&self, limit: f64, whose: &str) -> Option<String> {
+    /// Why nothing more may be spent under a limit, if that is so.
+    pub(crate) fn overrun(&self, limit: f64, owner: BudgetOwner) -> Option<String> {
+        let whose = match owner {
+            BudgetOwner::Run => "run",
+            BudgetOwner::Node => "node",
+        };
         if self.counted() > limit {
             let about = if self.estimated_calls > 0 { "about " } else { "" };
             return Some(format!("spent {about}${}, over the {whose}'s budget of ${limit}", self.counted()));
@@ -103,7 +117,7 @@ impl Spend {
         None
     }
 
-    /// The same sum for a run that a person resumes, which calls of unknown cost no longer hold up.
+    /// The same sum for a run that a person resumes. Earlier calls of unknown cost do not stop such a run again.
     pub(crate) fn resumed(self) -> Self {
         Self { estimated_calls: self.unpriced_calls, ..self }
     }

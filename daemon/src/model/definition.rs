@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::defaults::is_default;
 use super::{BinaryEnvelope, Gathered, Json, Output};
 
 pub(crate) fn short_hash(text: &str) -> String {
@@ -12,7 +13,7 @@ pub(crate) fn short_hash(text: &str) -> String {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Definition {
-    /// With its settings.
+    /// Its agent, with the agent's settings.
     pub(crate) agent: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) prompt: Option<String>,
@@ -31,17 +32,20 @@ pub(crate) struct Definition {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) secrets: Option<String>,
     /// Whether it may complete with a loop that has not settled, or without some of its items.
-    #[serde(skip_serializing_if = "super::is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) is_lenient: bool,
 }
 
 impl Definition {
-    /// `other` is the later one. Code does not count, since one module often holds many nodes' handlers.
-    pub(crate) fn differs_from(&self, other: &Self) -> bool {
-        (&self.agent, &self.prompt, &self.inputs, &self.wiring)
-            != (&other.agent, &other.prompt, &other.inputs, &other.wiring)
-            || are_known_to_differ(&self.nested, &other.nested)
-            || self.is_lenient && !other.is_lenient
+    /// Whether the node has been edited. Code does not count, since one module often holds many nodes' handlers.
+    pub(crate) fn differs_from(&self, later: &Self) -> bool {
+        let has_become_strict = self.is_lenient && !later.is_lenient;
+        self.agent != later.agent
+            || self.prompt != later.prompt
+            || self.inputs != later.inputs
+            || self.wiring != later.wiring
+            || are_known_to_differ(&self.nested, &later.nested)
+            || has_become_strict
     }
 
     pub(crate) fn has_other_secrets_than(&self, other: &Self) -> bool {
@@ -84,6 +88,7 @@ impl Request {
         Self { agent, prompt, inputs, artifacts: short_hash(&hasher.finalize().to_hex()), code, nested }
     }
 
+    /// The names of the parts that differ.
     pub(crate) fn changes_from(&self, old: &Self) -> Vec<&'static str> {
         let parts = [
             (self.agent != old.agent, "agent or settings"),
@@ -93,14 +98,20 @@ impl Request {
             (are_known_to_differ(&self.code, &old.code), "code"),
             (are_known_to_differ(&self.nested, &old.nested), "workflow"),
         ];
-        parts.into_iter().filter_map(|(has_changed, part)| has_changed.then_some(part)).collect()
+        let mut changed = Vec::new();
+        for (has_changed, part) in parts {
+            if has_changed {
+                changed.push(part);
+            }
+        }
+        changed
     }
 }
 
 /// A reply, and the request that it answered.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Recording {
-    /// Of the loop that the node is in, from 0.
+    /// The pass of the loop that the node is in, from 0.
     #[serde(default)]
     pub(crate) pass: u32,
     pub(crate) request: Request,
@@ -114,7 +125,7 @@ pub(crate) struct Recording {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Override {
     pub(crate) agent: Option<String>,
-    /// Unlike `agent`, it is only for a node that calls a model already.
+    /// Unlike `agent`, this is only for a node that calls a model already.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) model: Option<String>,
     pub(crate) system_prompt: Option<String>,

@@ -1,11 +1,11 @@
-//! A run is the list of its events; its state is their sum.
+//! The events of a run's log. `RunState::apply` says what each does to the run.
 
-use binex_proto::NodeStatus;
 use serde::{Deserialize, Serialize};
 
+use super::defaults::is_default;
 use super::{
-    Answer, Answerer, Artifact, ArtifactId, Cost, NodeIndex, Payload, Question, RunStatus, StoredFailure, Timestamp,
-    is_default,
+    Answer, Answerer, Artifact, ArtifactId, Cost, FailureKind, NodeIndex, Payload, PlannedNode, Question, RunId,
+    RunStatus, Spend, StoredFailure, Timestamp, Try,
 };
 use crate::secrets::{Hidden, Sealed, SealedText};
 
@@ -15,14 +15,14 @@ pub(crate) struct Event(pub(crate) Timestamp, pub(crate) Change);
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Change {
-    /// Adds nodes to the run. With this a run can be read without its workflow or environment.
+    /// Adds nodes to the run: first those of its workflow, and later the workers of each `foreach`.
     Planned(Vec<PlannedNode>),
     AttemptStarted {
         node: NodeIndex,
         inputs: Vec<ArtifactId>,
         /// How many of the last inputs are feedback, from a loop or from a refused attempt.
-        #[serde(default, skip_serializing_if = "is_default")]
-        fed: usize,
+        #[serde(rename = "fed", default, skip_serializing_if = "is_default")]
+        feedback_count: usize,
     },
     Noted {
         node: NodeIndex,
@@ -40,10 +40,11 @@ pub(crate) enum Change {
     AttemptInterrupted {
         node: NodeIndex,
         held: bool,
-        /// For a `workflow://` node that is held because its run is: that run's reason.
+        /// For a `workflow://` node that is held because its nested run is interrupted: that run's reason.
         #[serde(default, skip_serializing_if = "is_default")]
         reason: Option<Hidden>,
     },
+    /// A person has said that a held node may run again.
     Released {
         node: NodeIndex,
     },
@@ -67,22 +68,23 @@ pub(crate) enum Change {
     /// The node ends as it did in an earlier run, with that run's own artifacts.
     Reused {
         node: NodeIndex,
-        from: super::RunId,
+        from: RunId,
         inputs: Vec<ArtifactId>,
         notes: Vec<Note>,
         ending: Ending,
     },
-    /// A loop goes round again: its nodes, which have all ended, are pending once more.
+    /// A back edge of the node `by` is taken: the loop's `nodes`, which have all ended, are pending once more.
     Repeated {
         by: NodeIndex,
         nodes: Vec<NodeIndex>,
+        /// The nodes that the edge leads to, which get the feedback.
         targets: Vec<NodeIndex>,
     },
-    /// A loop goes on from where an earlier run had brought it.
+    /// A node of a loop starts from the pass that an earlier run had reached.
     LoopResumed {
         node: NodeIndex,
         pass: u32,
-        repeats: u32,
+        repeats: Repeats,
         feedback: Vec<(NodeIndex, Artifact)>,
     },
     /// A node goes on from the checkpoints that it had in the run that this one resumes.
@@ -96,11 +98,11 @@ pub(crate) enum Change {
     /// The run ends with the rejections of these nodes, which no node has dealt with.
     EndedOnRejection(Vec<NodeIndex>),
     /// What the run that this one resumes had spent.
-    CarriedOver(super::Spend),
-    /// What a node's budget has paid for already: in a nested run that is tried again, or a worker's earlier pass.
+    CarriedOver(Spend),
+    /// What already counts against a node's budget, from an earlier try of its nested run or a worker's earlier pass.
     SpentBefore {
         node: NodeIndex,
-        spend: super::Spend,
+        spend: Spend,
     },
     Warned(Hidden),
     StatusChanged {
@@ -109,59 +111,66 @@ pub(crate) enum Change {
     },
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct PlannedNode {
-    pub(crate) id: String,
-    pub(crate) agent: Hidden,
-    /// The nodes that it directly depends on.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) after: Vec<NodeIndex>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) budget: Option<f64>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) definition: Option<super::Definition>,
-    /// For a `foreach` node: its workers' agent. The node after it gathers their results.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) worker_agent: Option<Hidden>,
-    /// For a worker: its `foreach` node, and the place of its item among that node's artifacts.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) item: Option<(NodeIndex, usize)>,
-    /// The pattern or the `foreach` that it is part of.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) group: Option<String>,
+/// How often a node has sent its loop round.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "u32", into = "u32")]
+pub(crate) enum Repeats {
+    Count(u32),
+    /// The node is replayed alone, so its back edges are not looked at.
+    Off,
+}
+
+impl Repeats {
+    /// How `Off` is stored.
+    const OFF: u32 = u32::MAX;
+}
+
+impl From<u32> for Repeats {
+    fn from(stored: u32) -> Self {
+        if stored == Self::OFF { Self::Off } else { Self::Count(stored) }
+    }
+}
+
+impl From<Repeats> for u32 {
+    fn from(repeats: Repeats) -> Self {
+        match repeats {
+            Repeats::Count(count) => count,
+            Repeats::Off => Repeats::OFF,
+        }
+    }
 }
 
 /// Something that an attempt reports while it works.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Note {
-    /// The messages sent to a model.
+    /// The `Message`s sent to a model.
     Prompt(Payload),
     Model {
         requested: Hidden,
         actual: Hidden,
     },
     Cost(Cost),
-    Tried(super::Try<Hidden>),
+    Tried(Try<Hidden>),
     /// A log line that watchers are shown too.
     Notice(Hidden),
     Log(Hidden),
     Trace(Sealed),
     /// A model's reply that needed another, in the adapter's own form.
     Turn(Payload),
-    /// A finished tool call.
+    /// A finished `ToolCall`.
     Tool(Payload),
-    /// The run that serves a `workflow://` node.
-    Child(super::RunId),
-    /// Such a run, whose output the node refused. The next attempt runs its last nodes again.
-    RefusedChild(super::RunId),
-    /// That run ended with a rejection, which now holds for what follows the node.
+    /// The nested run that serves a `workflow://` node.
+    Child(RunId),
+    /// A nested run whose output the node refused. The next attempt runs its last nodes again.
+    RefusedChild(RunId),
+    /// The nested run ended with a rejection, which also holds for what follows the node.
     RejectedInside {
-        /// The way to that decision in the node's output, if it is there and is the only one.
+        /// The path to that decision in the node's output, if it is there and is the only one.
         readable_at: Option<Vec<String>>,
     },
     /// The run whose output the cache held.
-    CachedFrom(super::RunId),
+    CachedFrom(RunId),
     /// The workspace's commit that holds what the node wrote.
     Committed(String),
     /// Text to show a person.
@@ -175,6 +184,24 @@ impl Note {
     /// Whether a later attempt carries on from it.
     pub(crate) fn is_checkpoint(&self) -> bool {
         matches!(self, Self::Turn(_) | Self::Tool(_) | Self::Child(_) | Self::RefusedChild(_))
+    }
+
+    /// Whether it still describes the node in a later run that reuses the node's output.
+    pub(crate) fn outlasts_reuse(&self) -> bool {
+        matches!(
+            self,
+            Self::Prompt(_)
+                | Self::Model { .. }
+                | Self::Tool(_)
+                | Self::Child(_)
+                | Self::RejectedInside { .. }
+                | Self::Committed(_)
+        )
+    }
+
+    /// The other run that it points to, if any.
+    pub(crate) fn other_run(&self) -> Option<RunId> {
+        if let Self::Child(run) | Self::RefusedChild(run) | Self::CachedFrom(run) = self { Some(*run) } else { None }
     }
 }
 
@@ -194,15 +221,33 @@ pub(crate) enum Ending {
     Cancelled,
 }
 
+/// An `Ending` in the one word that people see.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum EndStatus {
+    Completed,
+    Failed,
+    TimedOut,
+    Skipped,
+    Blocked,
+    Cancelled,
+}
+
 impl Ending {
-    pub(crate) fn status(&self) -> NodeStatus {
+    pub(crate) fn status(&self) -> EndStatus {
         match self {
-            Self::Completed(_) => NodeStatus::Completed,
-            Self::Failed { failure, .. } => failure.status(),
-            Self::Cancelled => NodeStatus::Cancelled,
-            Self::Blocked(_) => NodeStatus::Blocked,
-            Self::Skipped(_) => NodeStatus::Skipped,
+            Self::Completed(_) => EndStatus::Completed,
+            Self::Failed { failure, .. } => EndStatus::of_failure(failure),
+            Self::Cancelled => EndStatus::Cancelled,
+            Self::Blocked(_) => EndStatus::Blocked,
+            Self::Skipped(_) => EndStatus::Skipped,
         }
+    }
+}
+
+impl EndStatus {
+    pub(crate) fn of_failure(failure: &StoredFailure) -> Self {
+        if failure.kind == FailureKind::Timeout { Self::TimedOut } else { Self::Failed }
     }
 }
 
@@ -212,17 +257,12 @@ pub(crate) enum Skip {
     ConditionFalse,
     DependenciesSkipped,
     OverBudget,
-    /// A replay left it out.
+    /// A replay left the node out.
     NotSelected,
-    /// It descends from an approval that was rejected.
+    /// The node descends from an approval that was rejected.
     AfterRejection,
-    /// It is a `workflow://` node, and the last nodes of its run were all skipped.
+    /// The node is a `workflow://` node, and the last nodes of its nested run were all skipped.
     Inside,
-}
-
-impl Message {
-    /// What stands between a system prompt and the schema that is added to it.
-    pub(crate) const SCHEMA_LEAD: &str = "Answer with JSON only, which fits this JSON Schema:";
 }
 
 /// One message of a prompt.
@@ -230,4 +270,9 @@ impl Message {
 pub(crate) struct Message {
     pub(crate) role: String,
     pub(crate) content: String,
+}
+
+impl Message {
+    /// What stands between a system prompt and the schema that is added to it.
+    pub(crate) const SCHEMA_LEAD: &str = "Answer with JSON only, which fits this JSON Schema:";
 }

@@ -1,11 +1,12 @@
-use binex_proto::NodeStatus;
+//! Why an attempt failed, and whether another try may help.
+
 use serde::{Deserialize, Serialize};
 
 use crate::secrets::{Hidden, Secrets};
 
 const MAX_STORED_CHARS: usize = 16_000;
 
-/// Why an attempt failed. Adapters choose the kind, and nothing matches on the message.
+/// Adapters choose the kind, and nothing matches on the message.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Failure<M = String> {
     pub(crate) kind: FailureKind,
@@ -56,12 +57,6 @@ impl Failure {
 
     pub(crate) fn hidden(&self, secrets: &Secrets) -> StoredFailure {
         Failure { kind: self.kind, message: secrets.hide(&self.message).cut_to(MAX_STORED_CHARS) }
-    }
-}
-
-impl StoredFailure {
-    pub(crate) fn status(&self) -> NodeStatus {
-        if self.kind == FailureKind::Timeout { NodeStatus::TimedOut } else { NodeStatus::Failed }
     }
 }
 

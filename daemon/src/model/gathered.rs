@@ -7,7 +7,7 @@ use super::Json;
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Gathered {
-    /// Of the workers that completed.
+    /// The results of the workers that completed.
     pub(crate) results: Vec<Json>,
     pub(crate) total: usize,
     pub(crate) succeeded: usize,

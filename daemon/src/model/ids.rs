@@ -8,6 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+const ID_BITS: u32 = 48;
 const SERIAL_BITS: u32 = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,10 +46,12 @@ impl RunId {
         (Self(self.0 & !serials), Self(self.0 | serials))
     }
 
-    /// The same id in the slot after another's.
+    /// This id, moved to the slot that follows the slot of `other`.
     pub(crate) fn beside(self, other: Self) -> Self {
         let serials = (1 << SERIAL_BITS) - 1;
-        Self((other.slot_range().1.0 + 1) & ((1 << 48) - 1) | self.0 & serials)
+        let (_, last_in_slot) = other.slot_range();
+        let next_slot = (last_in_slot.0 + 1) & ((1 << ID_BITS) - 1);
+        Self(next_slot | (self.0 & serials))
     }
 
     pub(crate) fn successor(self) -> Self {
@@ -86,11 +89,12 @@ pub(crate) struct ArtifactId(u32, u32);
 impl ArtifactId {
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let (slot, serial) = text.strip_prefix("art_")?.split_at_checked(7)?;
-        Some(Self(u32::from_str_radix(slot, 16).ok()?, u32::from_str_radix(serial, 16).ok()?))
-            .filter(|id| id.to_string() == text)
+        let id = Self(u32::from_str_radix(slot, 16).ok()?, u32::from_str_radix(serial, 16).ok()?);
+        // Numbers can be written in more ways than ids can, as with a `+` or in capitals.
+        if id.to_string() == text { Some(id) } else { None }
     }
 
-    /// The ids that its run may have. Only one of them is in the store.
+    /// The first and last id that the artifact's run may have. Only one id in that range is in the store.
     pub(crate) fn run_range(self) -> (RunId, RunId) {
         RunId(u64::from(self.0) << SERIAL_BITS).slot_range()
     }
@@ -101,9 +105,6 @@ impl fmt::Display for ArtifactId {
         write!(f, "art_{:07x}{:05x}", self.0, self.1)
     }
 }
-
-/// A node's position in its workflow and its run.
-pub(crate) type NodeIndex = usize;
 
 pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()

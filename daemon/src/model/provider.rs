@@ -1,5 +1,7 @@
 //! Model strings and provider variables, as LiteLLM names them.
 
+use serde::{Deserialize, Serialize};
+
 #[derive(Debug, PartialEq)]
 pub(crate) struct Provider {
     pub(crate) name: &'static str,
@@ -96,7 +98,7 @@ impl Provider {
             Wire::Vertex => {
                 &["VERTEXAI_CREDENTIALS", "GOOGLE_APPLICATION_CREDENTIALS", "VERTEXAI_PROJECT", "VERTEXAI_LOCATION"]
             }
-            _ => &[],
+            Wire::OpenAi | Wire::Anthropic | Wire::Gemini | Wire::Ollama => &[],
         };
         self.keys.iter().chain(self.bases).chain(more).copied()
     }
@@ -107,7 +109,9 @@ impl Provider {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// It is serialised as it was written, such as `openai/gpt-4o-mini`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub(crate) struct Model {
     pub(crate) written: String,
     pub(crate) provider: &'static Provider,
@@ -116,12 +120,48 @@ pub(crate) struct Model {
 }
 
 impl Model {
+    /// Reads `provider/name`, or a bare name that only one provider uses.
     pub(crate) fn parse(written: &str) -> Option<Self> {
         let (provider, name) = match written.split_once('/') {
             Some(parts) => parts,
-            None => (BARE_NAMES.iter().find(|(_, starts)| starts.iter().any(|s| written.starts_with(s)))?.0, written),
+            None => (provider_of_bare_name(written)?, written),
         };
-        let provider = Provider::named(provider).filter(|_| !name.is_empty())?;
-        Some(Self { written: written.to_owned(), provider, name: name.to_owned() })
+        if name.is_empty() {
+            return None;
+        }
+        Some(Self { written: written.to_owned(), provider: Provider::named(provider)?, name: name.to_owned() })
+    }
+
+    /// Why `parse` gives nothing for a text.
+    pub(crate) fn why_unknown(written: &str) -> String {
+        match Self::unknown_provider_in(written) {
+            Some(provider) => format!("unknown provider `{provider}`"),
+            None => format!("cannot tell which provider serves `{written}`"),
+        }
+    }
+
+    /// For a text that `parse` refuses: the provider that it names, if it has the form `provider/name`.
+    pub(crate) fn unknown_provider_in(written: &str) -> Option<&str> {
+        let (provider, name) = written.split_once('/')?;
+        if name.is_empty() { None } else { Some(provider) }
+    }
+}
+
+fn provider_of_bare_name(name: &str) -> Option<&'static str> {
+    let (provider, _) = BARE_NAMES.iter().find(|(_, starts)| starts.iter().any(|start| name.starts_with(start)))?;
+    Some(provider)
+}
+
+impl TryFrom<String> for Model {
+    type Error = String;
+
+    fn try_from(written: String) -> Result<Self, String> {
+        Self::parse(&written).ok_or_else(|| Self::why_unknown(&written))
+    }
+}
+
+impl From<Model> for String {
+    fn from(model: Model) -> Self {
+        model.written
     }
 }

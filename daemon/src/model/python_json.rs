@@ -16,7 +16,7 @@ fn dumps(value: &Value) -> String {
             format!("{{{}}}", Vec::from_iter(entries).join(", "))
         }
         Value::Number(number) if number.is_f64() => python_float(number.as_f64().unwrap_or_default()),
-        other => {
+        other @ (Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_)) => {
             let ascii = |unit| if unit < 0x7f { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") };
             other.to_string().encode_utf16().map(ascii).collect()
         }

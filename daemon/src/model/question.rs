@@ -1,6 +1,9 @@
+//! Questions to a person, and their answers.
+
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::defaults::is_default;
+use super::{Payload, StoredOutput};
 use crate::secrets::{Hidden, Sealed, SealedText};
 
 /// Something that a node needs from a person before it can go on.
@@ -10,10 +13,26 @@ pub(crate) struct Question {
     pub(crate) text: Hidden,
     /// Labelled text to show with the question.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) context: Vec<(Hidden, super::Payload)>,
-    /// What the adapter needs in order to carry on, handed back to it with the answer.
+    pub(crate) context: Vec<(Hidden, Payload)>,
+    /// `None` for the question of a `human://` node.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) continuation: Option<Sealed>,
+    pub(crate) continuation: Option<Continuation>,
+}
+
+/// Why a question was asked, with what is needed to carry on once it is answered.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Continuation {
+    /// A loop has reached `max_iterations`. The node ends with these outputs, accepted or refused.
+    LoopLimit { last_outputs: Vec<StoredOutput> },
+    /// A model wants to call a guarded tool. `round` counts the model's replies from 1, and `position` their calls from 0.
+    ToolApproval { round: usize, position: usize },
+    /// A remote agent needs more input. This holds the `gateway::wire::Asking` that names its task.
+    RemoteTask(Sealed),
+    /// The node's nested run waits at its own question of this number.
+    NestedQuestion { number: usize },
+    /// The node's nested run is interrupted. Only runs that were stored in format 1 ask about that.
+    NestedHold,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +81,10 @@ impl<T> Answer<T> {
                 Answer::Decision { approved: *approved, feedback: feedback.as_ref().map(convert) }
             }
         }
+    }
+
+    pub(crate) fn is_approval(&self) -> bool {
+        matches!(self, Self::Decision { approved: true, .. })
     }
 
     pub(crate) fn kind(&self) -> QuestionKind {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::secrets::{Hidden, Secrets};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Protocol {
     Binex,
     A2a1,
@@ -27,12 +27,12 @@ impl Protocol {
     }
 }
 
-/// A node's wishes. What it leaves out, `gateway.yaml` decides.
+/// A node's `routing`. What it leaves out, `gateway.yaml` decides.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Routing {
     pub(crate) prefer: Preference,
-    /// For each try.
+    /// The limit for each try.
     pub(crate) timeout_ms: Option<u32>,
     pub(crate) retry_count: Option<u32>,
     pub(crate) failover: Option<bool>,

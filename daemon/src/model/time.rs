@@ -1,3 +1,5 @@
+//! Points in time, as events store them.
+
 use std::ops::Add;
 use std::time::Duration;
 
@@ -23,11 +25,5 @@ impl Add<Duration> for Timestamp {
 
     fn add(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)))
-    }
-}
-
-impl From<Timestamp> for binex_proto::Timestamp {
-    fn from(Timestamp(unix_micros): Timestamp) -> Self {
-        Self { unix_micros }
     }
 }

@@ -149,7 +149,7 @@ pub(crate) fn spans_of(info: &RunInfo, state: &RunState) -> Vec<Span> {
     let mut spans = vec![span(&info.workflow_name, "/", (info.started_at, state.progress.ended_at), error, about_run)];
     for node in state.nodes.iter().filter(|node| node.reused_from.is_none()) {
         let Some(first) = node.attempts.first() else { continue };
-        let calls = || node.costs.iter().map(|&serial| &state.costs[serial].2);
+        let calls = || node.costs.iter().map(|&serial| &state.costs[serial].cost);
         let count = |key, number: u64| (number > 0).then(|| attribute(key, any_value::Value::IntValue(number as i64)));
         let attributes = [
             Some(text("binex.node.agent", &node.plan.agent)),
@@ -160,7 +160,7 @@ pub(crate) fn spans_of(info: &RunInfo, state: &RunState) -> Vec<Span> {
             (node.spend.known > 0.0)
                 .then(|| attribute("gen_ai.usage.total_cost", any_value::Value::DoubleValue(node.spend.known))),
         ];
-        let (times, error) = ((first.started_at, node.ended_at), node.failure().map(|failure| &*failure.message));
+        let (times, error) = ((first.started_at, node.ended_at()), node.failure().map(|failure| &*failure.message));
         spans.push(span(
             &node.plan.id,
             &format!("/{}", node.plan.id),

@@ -8,8 +8,8 @@ use super::Span;
 use crate::adapters::cost_of_tokens;
 use crate::config::Config;
 use crate::model::{
-    Artifact, Change, Cost, CostSource, Ending, Event, Failure, FailureKind, Json, Note, Output, Payload, PlannedNode,
-    RunId, RunStatus,
+    Artifact, Change, Cost, CostSource, Ending, Event, Failure, FailureKind, Json, NodeIndex, Note, Output, Payload,
+    PlannedNode, RunId, RunStatus,
 };
 use crate::secrets::Hidden;
 use crate::store::Result;
@@ -50,12 +50,13 @@ pub(crate) fn to_events(
     let mut taken = HashMap::new();
     let plan = |(span, parent): (&Span, &Option<usize>)| {
         let (id, agent) = (node_id(&mask(&span.name), &mut taken), mask(&format!("otel://{}", span.scope)));
-        PlannedNode { id, agent, after: Vec::from_iter(*parent), ..PlannedNode::default() }
+        PlannedNode { id, agent, after: Vec::from_iter(parent.map(NodeIndex::from)), ..PlannedNode::default() }
     };
     let started = spans.first().map(|span| span.start).unwrap_or_default();
     let mut events = vec![Event(started, Change::Planned(spans.iter().zip(&parents).map(plan).collect()))];
     let mut serials = 0..;
-    for (node, span) in spans.iter().enumerate() {
+    for (position, span) in spans.iter().enumerate() {
+        let node = NodeIndex::from(position);
         let mut artifact = |kind: &str, names| {
             let content = content_of(span, names).map(&keep).transpose()?;
             Result::Ok(
@@ -67,7 +68,7 @@ pub(crate) fn to_events(
         let (input, output) = (artifact("prompt", INPUT)?, artifact("llm_output", OUTPUT)?);
         events.push(Event(
             span.start,
-            Change::AttemptStarted { node, inputs: input.iter().map(|input| input.id).collect(), fed: 0 },
+            Change::AttemptStarted { node, inputs: input.iter().map(|input| input.id).collect(), feedback_count: 0 },
         ));
         let model = first(span, MODEL).and_then(Value::as_str).map(&mask);
         let notes = [

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{History, Recovered, Row};
 use crate::model::{
     Artifact, ArtifactId, BinaryEnvelope, Change, Cost, Ending, Event, Failure, FailureKind, Json, NodeIndex, Note,
-    Output, Payload, PlannedNode, RunId, RunState, RunStatus, Skip, StoredOutput, Timestamp, dependency_order,
+    Output, Payload, PlannedNode, RunId, RunState, RunStatus, Skip, StoredOutput, Timestamp,
 };
 use crate::secrets::Secrets;
 use crate::store::Store;
@@ -55,7 +55,8 @@ pub(crate) fn events_of(
     let mut converter =
         Converter { history, name, secrets: &recovered.secrets, store, ids: HashMap::new(), run: converted };
     let plans = plans_of(recovered, &records, &costs);
-    let node_of = |row: &Row| plans.get_index_of(&row.text("task_id").unwrap_or_default()).unwrap_or_default();
+    let node_of =
+        |row: &Row| NodeIndex::from(plans.get_index_of(&row.text("task_id").unwrap_or_default()).unwrap_or_default());
     converter.record(started_at, Change::Planned(plans.values().cloned().collect()));
     for record in &records {
         converter.add_attempt(node_of(record), record)?;
@@ -99,7 +100,13 @@ fn plans_of(recovered: &Recovered, records: &[Row], costs: &[Row]) -> IndexMap<S
             (recovered.secrets.hide(&agent), node["budget"]["max_cost"].as_f64().or(node["budget"].as_f64()));
         (
             id.clone(),
-            PlannedNode { id: id.clone(), agent, after: after.into_iter().collect(), budget, ..PlannedNode::default() },
+            PlannedNode {
+                id: id.clone(),
+                agent,
+                after: after.into_iter().map(NodeIndex::from).collect(),
+                budget,
+                ..PlannedNode::default()
+            },
         )
     };
     ids.iter().map(plan).collect()
@@ -142,7 +149,7 @@ impl Converter<'_> {
         }
         let inputs =
             record.list::<String>("input_artifact_refs").iter().filter_map(|id| self.ids.get(id).copied()).collect();
-        self.record(started_at, Change::AttemptStarted { node, inputs, fed: 0 });
+        self.record(started_at, Change::AttemptStarted { node, inputs, feedback_count: 0 });
         let mut notes = Vec::from_iter(
             record.text("prompt").map(|text| self.keep(&Json::of(&text))).transpose()?.map(Note::Prompt),
         );
@@ -206,7 +213,7 @@ impl Converter<'_> {
     fn conclude(&mut self, run: &Row, at: Timestamp) {
         let status =
             serde_json::from_value(json!(run.text("status"))).ok().filter(|status: &RunStatus| status.is_final());
-        for node in dependency_order(&self.run.state).into_iter().filter(|_| status.is_some()) {
+        for node in self.run.state.dependency_order().into_iter().filter(|_| status.is_some()) {
             let nodes = &self.run.state.nodes;
             let blocker = nodes[node].plan.after.iter().find_map(|&before| match nodes[before].ending()? {
                 Ending::Failed { .. } => Some(before),

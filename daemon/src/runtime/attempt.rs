@@ -16,12 +16,13 @@ use super::handle::Message;
 use super::slots::Slot;
 use super::vault::Vault;
 use super::{LiveRun, Runtime};
-use crate::adapters::{Call, Host, InputArtifact, Scope};
-use crate::engine::{AttemptId, Input, Job, NodeBudget};
+use crate::adapters::{Call, Context, Host, InputArtifact, Scope};
+use crate::engine::{AttemptId, AttemptResult, Input, Job, JobInput, NodeBudget, PastQuestion, Task};
 use crate::http::too_large;
 use crate::json::Replacement;
 use crate::model::{
-    BinaryEnvelope, Cost, Failure, FailureKind, Json, NodeIndex, Note, Output, Payload, Provider, Spend, StoredOutput,
+    BinaryEnvelope, BudgetOwner, Continuation, Cost, Failure, FailureKind, Json, Note, Output, Payload, Provider,
+    SpecIndex, Spend, StoredOutput,
 };
 use crate::secrets::{Hidden, Sealed, Secrets, SpanKind, StreamMask, span_for_marker};
 use crate::store::{Blobs, Store, StoreError};
@@ -38,7 +39,7 @@ pub(super) struct Attempt {
     pub(super) scope: Arc<Scope>,
     pub(super) id: AttemptId,
     /// Of the node that describes it.
-    spec: NodeIndex,
+    spec: SpecIndex,
     /// What its output has cost so far.
     pub(super) spent: Mutex<Spend>,
     budget: Option<NodeBudget>,
@@ -52,7 +53,7 @@ pub(super) struct Attempt {
 }
 
 enum Outcome {
-    Finished(Input),
+    Finished(AttemptResult),
     /// The daemon is stopping, and the attempt goes on at its next start.
     Suspended,
     Failed(Failure),
@@ -79,8 +80,8 @@ impl Attempt {
             run,
             scope,
             id: job.attempt,
-            spec: job.context.worker.as_ref().map_or(job.attempt.node, |&(_, parent)| parent),
-            spent: Mutex::new(job.context.spent),
+            spec: job.spec,
+            spent: Mutex::new(job.spent),
             budget: job.budget,
             owes_callers_a_flush: AtomicBool::new(false),
             slot,
@@ -105,7 +106,7 @@ impl Attempt {
     pub(super) fn recall(self, job: Job) {
         self.runtime.clone().tasks.spawn(async move {
             let attempt = Arc::new(self);
-            if let Ok(call) = attempt.call_for(job).await {
+            if let Ok(call) = attempt.call_for(&job).await {
                 attempt.runtime.adapters.for_call(&call).recall(&call).await;
             }
         });
@@ -113,14 +114,14 @@ impl Attempt {
 
     pub(super) async fn watch_question(self, job: Job, question: usize) {
         let attempt = Arc::new(self);
-        if let Ok(call) = attempt.call_for(job).await {
+        if let Ok(call) = attempt.call_for(&job).await {
             attempt.runtime.adapters.for_call(&call).question_lapses(&call).await;
             attempt.run.tell(Input::QuestionLapsed { question });
         }
     }
 
     async fn perform(self: Arc<Self>, job: Job, dismissed: oneshot::Receiver<()>) {
-        let mut call = match AssertUnwindSafe(self.call_for(job)).catch_unwind().await {
+        let mut call = match AssertUnwindSafe(self.call_for(&job)).catch_unwind().await {
             Ok(Ok(call)) => call,
             Ok(Err(failure)) => return self.fail(failure).await,
             Err(_) => return self.fail(panicked()).await,
@@ -129,7 +130,7 @@ impl Attempt {
         let outcome = tokio::select! {
             biased;
             _ = dismissed => Outcome::Dismissed,
-            worked = AssertUnwindSafe(self.work(adapter, &mut call)).catch_unwind() => match worked {
+            worked = AssertUnwindSafe(self.work(adapter, &mut call, &job)).catch_unwind() => match worked {
                 Ok(Ok(Some(input))) => Outcome::Finished(input),
                 Ok(Ok(None)) => Outcome::Suspended,
                 Ok(Err(failure)) => Outcome::Failed(failure),
@@ -158,20 +159,39 @@ impl Attempt {
         }
     }
 
-    async fn call_for(self: &Arc<Self>, job: Job) -> Result<Call, Failure> {
+    async fn call_for(self: &Arc<Self>, job: &Job) -> Result<Call, Failure> {
+        let mut context = Context {
+            empty_sources: job.empty_sources.clone(),
+            fed: job.feedback.len(),
+            pass: job.pass,
+            saved: job.checkpoints.clone(),
+            is_answer_carried: job.question.as_ref().is_some_and(|question| question.is_from_earlier_attempt),
+            was_released: job.was_released,
+            ..Context::default()
+        };
+        match &job.task {
+            Task::Call | Task::Split => {}
+            Task::CallForItem { worker_id } => context.worker = Some(worker_id.clone()),
+            Task::Gather(workers) => context.workers = workers.clone(),
+        }
         let mut call = Call {
             attempt: self.id.number,
             earlier_failures: job.earlier_failures,
-            context: job.context,
+            context,
             ..Call::new(self.scope.clone(), self.clone(), self.run.info().id, self.spec)
         };
         let vault = self.vault();
-        call.answer = job.answer.map(|answer| vault.open_answer(&answer)).transpose()?;
-        call.continuation = job.continuation.map(|continuation| vault.open(&continuation)).transpose()?;
+        if let Some(PastQuestion { answer, continuation, .. }) = &job.question {
+            call.answer = answer.as_ref().map(|answer| vault.open_answer(answer)).transpose()?;
+            call.continuation = continuation.clone();
+            if let Some(Continuation::RemoteTask(task)) = continuation {
+                call.remote_task = Some(vault.open(task)?);
+            }
+        }
         // A baseline knows its requests with their secrets hidden, and its replies need none of them.
         let is_played_back = call.is_played_back();
         let read = |sealed: &Sealed| if is_played_back { Ok(sealed.shown()) } else { vault.open(sealed) };
-        for (producer, artifact) in job.inputs {
+        for JobInput { producer, artifact } in job.inputs.iter().chain(&job.feedback).cloned() {
             let Output { kind, content, partial, metadata } = artifact.output;
             let mut content = read(&vault.load(content).await?)?;
             if matches!(call.node().agent, Agent::Python(_)) {
@@ -181,7 +201,7 @@ impl Attempt {
             }
             call.artifacts.push(InputArtifact {
                 id: artifact.id,
-                producer: if producer == self.id.node { self.spec } else { producer },
+                producer,
                 kind,
                 content,
                 partial,
@@ -258,16 +278,16 @@ impl Attempt {
 
     /// A baseline's replies have markers where the secrets were, which a node that receives them must not get.
     fn is_played_back(&self) -> bool {
-        self.scope.options.recordings.is_some() && self.scope.workflow.nodes[self.spec].agent.reaches_a_model()
+        self.scope.options.mode.is_play_back() && self.scope.workflow.nodes[self.spec].agent.reaches_a_model()
     }
 
     async fn fail(&self, failure: Failure) {
-        self.conclude(Input::Failed(self.id, failure.hidden(&self.scope.secrets))).await;
+        self.conclude(AttemptResult::Failed(failure.hidden(&self.scope.secrets))).await;
     }
 
-    async fn conclude(&self, input: Input) {
+    async fn conclude(&self, result: AttemptResult) {
         self.flush_callers().await;
-        self.run.tell(input);
+        self.run.tell(Input::AttemptEnded(self.id, result));
     }
 
     /// The runs above this one store a cost before this one stores the work that it paid for. So no crash can leave
@@ -423,9 +443,9 @@ impl Host for Attempt {
         let overrun = {
             let spending = self.run.spending();
             let of_node = self.budget.and_then(|NodeBudget { owner, budget, .. }| {
-                spending.nodes.get(&owner)?.overrun(Budget::limit(Some(budget))?, "node")
+                spending.nodes.get(&owner)?.overrun(Budget::limit(Some(budget))?, BudgetOwner::Node)
             });
-            of_node.or_else(|| spending.run.overrun(Budget::limit(self.scope.workflow.budget)?, "run"))
+            of_node.or_else(|| spending.run.overrun(Budget::limit(self.scope.workflow.budget)?, BudgetOwner::Run))
         };
         if let Some(overrun) = overrun {
             return Err(Failure::new(FailureKind::Budget, format!("no further call is made: {overrun}")));
@@ -442,7 +462,7 @@ impl Host for Attempt {
     fn trusted_files(&self) -> Vec<PathBuf> {
         let mut files = self.run.caller().map(|caller| caller.trusted_files()).unwrap_or_default();
         files.extend(self.run.info().workflow_path.clone());
-        files.extend(self.scope.options.lockfile.clone());
+        files.extend(self.scope.options.frozen.as_ref().and_then(|frozen| frozen.lockfile.clone()));
         files.extend(self.scope.own_files());
         files
     }

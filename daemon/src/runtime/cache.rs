@@ -4,8 +4,8 @@ use super::attempt::Attempt;
 use super::vault::Vault;
 use crate::adapters::{Call, InputArtifact};
 use crate::model::{
-    BinaryEnvelope, CacheEntry, Cost, CostSource, Failure, FailureKind, Json, Note, Output, Payload, StoredOutput,
-    Timestamp, sha256_hex,
+    BinaryEnvelope, CacheEntry, Cost, CostSource, Failure, FailureKind, Json, Mode, Note, Output, Payload,
+    StoredOutput, Timestamp, sha256_hex,
 };
 use crate::secrets::Sealed;
 use crate::store::Shelf;
@@ -18,16 +18,16 @@ const MAX_INLINE: usize = 2048;
 /// `None` for a node that does not use the cache.
 pub(super) fn key_of(call: &Call) -> Result<Option<String>, Failure> {
     let (scope, node) = (&call.scope, call.node());
-    let is_wanted = node.cache || scope.options.cache || scope.options.offline;
-    if !is_wanted
-        || scope.options.skips_cache
-        || scope.options.recordings.is_some()
-        || matches!(node.agent, Agent::Human(_) | Agent::Gather | Agent::Child(_))
-    {
+    let is_wanted = match scope.options.mode {
+        Mode::Live => node.cache,
+        Mode::CacheAll | Mode::CacheOnly => true,
+        Mode::NoCache | Mode::PlayBack(_) => false,
+    };
+    if !is_wanted || matches!(node.agent, Agent::Human(_) | Agent::Gather | Agent::Child(_)) {
         return Ok(None);
     }
     if let Some(reason) = why_never_cached(node) {
-        if scope.options.offline && node.agent.reaches_a_model() {
+        if scope.options.mode == Mode::CacheOnly && node.agent.reaches_a_model() {
             return Err(Failure::new(FailureKind::Config, format!("it cannot run from the cache, since {reason}")));
         }
         return Ok(None);
@@ -54,7 +54,7 @@ pub(super) fn key_of(call: &Call) -> Result<Option<String>, Failure> {
         .iter()
         .chain(fed.iter().filter(|artifact| call.earlier_failures == 0 || artifact.producer != call.node));
     let asked = (&call.system_prompt, &call.inputs, Vec::from_iter(received.map(describe)), call.context.pass);
-    let asked = match &scope.options.outer_passes[..] {
+    let asked = match &scope.options.nesting.outer_passes[..] {
         [] => Json::of(&asked),
         passes => Json::of(&(asked, passes)),
     };
@@ -117,7 +117,7 @@ pub(super) async fn find(vault: Vault<'_>, call: &Call, key: &str) -> Result<Opt
         Some(outputs)
     };
     match read.await {
-        None if call.scope.options.offline => {
+        None if call.scope.options.mode == Mode::CacheOnly => {
             Err(Failure::new(FailureKind::Config, "the cache has no output for this request; run once with --cache"))
         }
         found => Ok(found),

@@ -6,7 +6,7 @@ use super::attempt::Attempt;
 use crate::adapters::Call;
 use crate::analysis::verdict::{Judging, Verdict, read_verdict};
 use crate::model::{
-    BinaryEnvelope, CacheEntry, Failure, FailureKind, Json, Note, Output, Payload, Timestamp, short_hash,
+    BinaryEnvelope, CacheEntry, Failure, FailureKind, Json, Mode, Note, Output, Payload, Timestamp, short_hash,
 };
 use crate::store::Shelf;
 use crate::workflow::{Assertion, Check, LlmSettings, OutputSchema};
@@ -51,7 +51,7 @@ impl Attempt {
         let (cost, has_unpriced_call) = (spent.known, spent.unpriced_calls > 0);
         let subject = Subject { content: &content, text: &content.text(), cost, has_unpriced_call, latency_ms };
         let mut failed = Vec::new();
-        for Assertion { name, checks } in &call.node().assertions {
+        for Assertion { name, checks } in call.node().assertions.iter() {
             for check in checks {
                 if let Some(problem) = self.problem_with(check, &subject, call).await? {
                     failed.push(name.as_ref().map_or(problem.clone(), |name| format!("{name}: {problem}")));
@@ -109,14 +109,14 @@ impl Attempt {
             None => call.host.seal(subject.content).shown(),
         };
         let fingerprint = short_hash(Json::of(&(secrets.hide(rubric), content)).raw());
-        if options.recordings.is_some() {
+        if options.mode.is_play_back() {
             // The evaluation looks for this fingerprint in its baseline, and fails the case without it.
             call.host.note(Note::Trace(call.host.seal(&Json::of(&Judging::JudgeNotAsked { fingerprint }))));
             call.notice("its judge is not asked offline");
             return Ok(None);
         }
         let cache_key = format!("judge\0{}\0{fingerprint}", model.model.written);
-        if options.offline {
+        if options.mode == Mode::CacheOnly {
             return Ok(match self.runtime.store.find::<CacheEntry>(Shelf::Cache, &cache_key)? {
                 Some(_) => None,
                 None => Some("its judge has not passed this output by this rubric; run once with --cache".into()),
@@ -141,7 +141,7 @@ impl Attempt {
             }
         }
         call.host.note(Note::Trace(call.host.seal(&Json::of(&Judging::JudgePassed { fingerprint }))));
-        if options.cache || call.node().cache {
+        if options.mode == Mode::CacheAll || call.node().cache {
             let outputs = Payload::Inline(call.host.seal(&Json::of(&json!([]))));
             let entry = CacheEntry { run: call.run, made_at: Timestamp::now(), outputs };
             // It shares the sync of the node's own commit, which follows it.

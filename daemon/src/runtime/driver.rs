@@ -19,7 +19,7 @@ use super::webhook::{Delivery, Webhook};
 use super::{Committed, LiveRun, Runtime};
 use crate::adapters::Scope;
 use crate::engine::{AttemptId, Effect, Input, Ledger, Machine};
-use crate::model::{NodeIndex, RunSetup, RunStatus, Timestamp};
+use crate::model::{Event, NodeIndex, RunSetup, RunStatus, Timestamp};
 use crate::otel::export;
 use crate::store::{Commit, LogPosition};
 
@@ -35,6 +35,8 @@ pub(super) struct Driver {
     position: LogPosition,
     /// To be stored with the next commit.
     pub(super) setup: Option<RunSetup>,
+    /// The events with which a new run was planned, until they are stored.
+    planned: Vec<Event>,
     /// Replies that wait for the next commit.
     pub(super) acknowledgements: Vec<Acknowledgement>,
     pub(super) webhook: Option<Box<Webhook>>,
@@ -61,13 +63,19 @@ impl Driver {
             run,
             port,
             setup,
+            planned: Vec::new(),
             acknowledgements: Vec::new(),
             webhook: None,
             last_webhook: None,
         }
     }
 
-    pub(super) async fn start(mut self, ledger: Ledger, scope: Scope) {
+    pub(super) async fn start(mut self, mut ledger: Ledger, scope: Scope) {
+        // The run may have been given another id since it was planned.
+        self.planned = ledger.take_unstored();
+        let mut state = ledger.state().clone();
+        state.id = self.run.info().id;
+        let ledger = Ledger::new(state);
         let outcome = AssertUnwindSafe(self.drive(ledger, scope)).catch_unwind().await;
         self.finish(outcome).await;
     }
@@ -122,9 +130,9 @@ impl Driver {
         self.run.spending().run = ledger.state().progress.spend;
         let caps = RunCaps::of(&self.runtime, &self.run, &scope.workflow);
         self.webhook = Webhook::of(&scope, self.runtime.store.key()).map(Box::new);
-        let scripted = (scope.options.answers.clone(), scope.options.started_by.clone());
+        let starter = scope.options.starter.clone();
         let mut active = Active {
-            machine: Machine::new(scope.workflow.clone(), scope.secrets.clone(), ledger, scripted, Timestamp::now()),
+            machine: Machine::new(scope.workflow.clone(), scope.secrets.clone(), starter, ledger, Timestamp::now()),
             slots: RunSlots::new(self.runtime.clone(), self.run.clone(), scope.config.clone(), caps),
             scope: Arc::new(scope),
             in_flight: HashMap::new(),
@@ -139,7 +147,7 @@ impl Driver {
             active.slots.return_unused();
             let ledger = active.machine.ledger();
             let is_due = active.draining || notes_due.is_some_and(|due| due <= Instant::now());
-            if ledger.is_urgent() || is_due || !self.acknowledgements.is_empty() {
+            if ledger.is_urgent() || !self.planned.is_empty() || is_due || !self.acknowledgements.is_empty() {
                 self.commit(ledger).await?;
             }
             notes_due = ledger.has_unstored().then(|| notes_due.unwrap_or_else(|| Instant::now() + NOTE_DELAY));
@@ -182,8 +190,10 @@ impl Driver {
     }
 
     pub(super) async fn commit(&mut self, ledger: &mut Ledger) -> Result<()> {
-        if ledger.has_unstored() {
-            let (events, setup, info) = (ledger.take_unstored(), self.setup.take(), self.run.info());
+        if ledger.has_unstored() || !self.planned.is_empty() {
+            let mut events = std::mem::take(&mut self.planned);
+            events.extend(ledger.take_unstored());
+            let (setup, info) = (self.setup.take(), self.run.info());
             let (state, started) = (ledger.state(), Instant::now());
             let delivery = self.webhook.as_ref().and_then(|webhook| Delivery::of(&events, info, state, webhook));
             let (progress, shelved) = (&state.progress, delivery.as_ref().and_then(Delivery::shelved));
@@ -220,7 +230,7 @@ impl Driver {
                 input.ok().flatten()
             }
         };
-        if let Some(attempt) = input.as_ref().and_then(Input::ends_attempt)
+        if let Some(Input::AttemptEnded(attempt, _)) = input
             && active.in_flight.get(&attempt.node).is_some_and(|(current, _)| *current == attempt)
         {
             active.in_flight.remove(&attempt.node);
@@ -280,7 +290,7 @@ impl Driver {
             Effect::Later(wait, input) => {
                 active.errands.spawn(async move {
                     tokio::time::sleep(wait).await;
-                    run.tell(input);
+                    run.tell(*input);
                 });
             }
         }

@@ -87,7 +87,7 @@ impl Runtime {
         if self.stopping.is_cancelled() {
             return Err(stopping());
         }
-        let Prepared { mut info, setup, scope, mut ledger, caller } = prepared;
+        let Prepared { mut info, setup, scope, ledger, caller } = prepared;
         let (run, port) = {
             let mut live = crate::lock(&self.live);
             let mut latest = crate::lock(&self.latest);
@@ -95,7 +95,6 @@ impl Runtime {
                 latest.filter(|(_, at)| info.started_at.since(*at) < BURST).map(|(id, _)| info.id.beside(id));
             info.id = self.id_free_of(neighbour.unwrap_or(info.id), &live)?;
             *latest = Some((info.id, info.started_at));
-            ledger.rename(info.id);
             let (run, port) = LiveRun::new(info, Committed::default(), scope.options.stream);
             run.set_caller(caller);
             if let Some(parent) = run.info().parent.and_then(|parent| live.get(&parent)) {

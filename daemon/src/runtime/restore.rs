@@ -9,7 +9,7 @@ use super::Runtime;
 use super::setup::{StoredEnvironment, may_read_any_variable};
 use crate::adapters::Scope;
 use crate::gateway::{self, GatewayFile};
-use crate::model::{NodeIndex, RunId, RunInfo, RunSetup, RunState, Snapshot};
+use crate::model::{BySpec, IndexRange, NodeIndex, RunId, RunInfo, RunSetup, RunState, Snapshot, SpecIndex};
 use crate::project::{Environment, Project, Variables};
 use crate::secrets::{ByName, SealedText, Secrets, Unopened, is_credential};
 use crate::store::Store;
@@ -36,12 +36,12 @@ impl PlannedStep {
     /// A `foreach` node stands for its workers.
     pub(super) fn all_of(state: &RunState) -> Vec<Self> {
         let is_open = |index: NodeIndex| state.nodes[index].ending().is_none();
-        let written = state.nodes.iter().enumerate().filter(|(_, node)| node.plan.item.is_none());
+        let written = state.nodes.iter_enumerated().filter(|(_, node)| !node.plan.is_worker());
         let steps = written.map(|(index, node)| Self {
             id: node.plan.id.clone(),
-            after: node.plan.after.iter().copied().filter(|&before| state.nodes[before].plan.item.is_none()).collect(),
-            fans_out: node.plan.worker_agent.is_some(),
-            is_unended: is_open(index) || node.workers.clone().any(is_open),
+            after: node.plan.after.iter().copied().filter(|&before| !state.nodes[before].plan.is_worker()).collect(),
+            fans_out: node.plan.is_splitter(),
+            is_unended: is_open(index) || node.workers.indexes().any(is_open),
         });
         steps.collect()
     }
@@ -50,10 +50,11 @@ impl PlannedStep {
 /// The log knows nodes by position. Other variables can give a workflow other nodes, as with a pattern's count.
 fn match_log_to(workflow: &Workflow, plan: &[PlannedStep]) -> Result<()> {
     for index in 0..plan.len().max(workflow.nodes.len()) {
-        let difference = match (plan.get(index), workflow.nodes.get(index)) {
+        let difference = match (plan.get(index), workflow.nodes.get(SpecIndex::from(index))) {
             (Some(step), Some(node)) if step.id != node.id => format!("has `{}` in place of `{}`", node.id, step.id),
             (Some(step), Some(node))
-                if step.fans_out != node.fan_out.is_some() || step.is_unended && step.after != node.after =>
+                if step.fans_out != node.fan_out().is_some()
+                    || step.is_unended && !node.after().map(SpecIndex::in_run).eq(step.after.iter().copied()) =>
             {
                 format!("gives `{}` other dependencies", step.id)
             }
@@ -119,7 +120,7 @@ impl Runtime {
             .take()
             .map(|(path, text)| GatewayFile::parse(&path, text, &env, config.limits))
             .transpose()?;
-        let has_gateway = gateway.is_some() || external_gateway.is_some() || setup.options.recordings.is_some();
+        let has_gateway = gateway.is_some() || external_gateway.is_some() || setup.options.mode.is_play_back();
         let bindings = Bindings { env: &env, vars: &vars, has_gateway, find_plugin: None };
         let Loaded { workflow, secrets, diagnostics, .. } =
             workflow::load(snapshot, origin, bindings, Purpose::Recovery, config.limits);
@@ -189,7 +190,7 @@ impl Runtime {
             *hash = scope.env.0.get(name).map(|value| self.store.fingerprint(value));
         }
         for (name, value) in written_secrets {
-            setup.masked.insert(name.clone(), self.store.fingerprint(value));
+            setup.secret_hashes.insert(name.clone(), self.store.fingerprint(value));
         }
         setup.known_by_name.clear();
         setup.environment = Some(self.encrypted_environment(scope));
@@ -206,7 +207,7 @@ struct OpenedTexts {
 
 /// The nodes that have not ended, and those that a loop may bring round again.
 fn nodes_to_go<'a>(workflow: &'a Workflow, plan: &[PlannedStep]) -> impl Iterator<Item = &'a Node> {
-    let mut is_to_go: Vec<_> = plan.iter().map(|step| step.is_unended).collect();
+    let mut is_to_go: BySpec<_> = plan.iter().map(|step| step.is_unended).collect();
     for (node, _) in workflow.nodes.iter().zip(plan).filter(|(_, step)| step.is_unended) {
         for &member in node.back_edges.iter().flat_map(|edge| &edge.body) {
             is_to_go[member] = true;
@@ -250,7 +251,7 @@ impl Search<'_> {
     /// them cannot be opened: one that was started in format 1, or restored into another home.
     fn written_secrets(&mut self, setup: &RunSetup, keys_in_files: &[(String, String)]) -> Variables {
         let mut found = Variables::new();
-        for (name, fingerprint) in &setup.masked {
+        for (name, fingerprint) in &setup.secret_hashes {
             // A key may have moved within the file. A changed one is taken only from its own node, never from another's.
             let in_files = keys_in_files
                 .iter()

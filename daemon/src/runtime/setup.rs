@@ -12,10 +12,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Runtime;
 use crate::adapters::{Host, Scope};
-use crate::engine::{Ledger, Machine};
+use crate::engine::Ledger;
 use crate::gateway::GatewayFile;
 use crate::http::NETWORK_VARIABLES;
-use crate::model::{Json, Provider, RunId, RunInfo, RunSetup, Sequel, Snapshot, Timestamp, sha256_hex};
+use crate::model::{
+    EarlierWorkspace, Json, Provider, RunId, RunInfo, RunSetup, Sequel, Snapshot, Timestamp, sha256_hex,
+};
 use crate::project::Variables;
 use crate::secrets::{ByName, Secrets, Trace, Unopened, is_credential};
 use crate::workflow::{Agent, Node, SETTINGS, WEBHOOK_URL, Workflow};
@@ -33,13 +35,13 @@ pub(crate) struct Prepared {
 
 impl Prepared {
     pub(crate) fn continue_nested_runs_as(&mut self, sequel: Sequel) {
-        (self.scope.options.sequel, self.setup.options.sequel) = (sequel, sequel);
+        (self.scope.options.nesting.sequel, self.setup.options.nesting.sequel) = (sequel, sequel);
     }
 
     /// Has a replay's workspace start from an earlier run's, with some of its commits.
     pub(crate) fn take_workspace_from(&mut self, run: RunId, commits: Vec<String>) {
-        self.scope.options.workspace_from = Some((run, commits));
-        self.setup.options.workspace_from = self.scope.options.workspace_from.clone();
+        self.scope.options.workspace.earlier = Some(EarlierWorkspace { run, commits });
+        self.setup.options.workspace.earlier = self.scope.options.workspace.earlier.clone();
     }
 }
 
@@ -94,7 +96,7 @@ impl Runtime {
 
         let mut masked = BTreeMap::new();
         if sealed_snapshot.if_plain().is_none() || !vars.is_empty() {
-            for text in snapshot.texts().chain(vars.values()) {
+            for text in snapshot.texts().into_iter().chain(vars.values()) {
                 secrets.replace(text, |label, value| {
                     masked.insert(label.to_owned(), self.store.fingerprint(value));
                     String::new()
@@ -132,7 +134,7 @@ impl Runtime {
             folder: scope.project.folder.clone(),
             variables: variables.iter().map(|name| fingerprint(name)).collect(),
             python_variables,
-            masked,
+            secret_hashes: masked,
             known_by_name: BTreeSet::new(),
             settings,
             options: scope.options.clone(),
@@ -172,9 +174,9 @@ impl Runtime {
             let mut definition = scope.definition_of(node);
             let with_secrets = Workflow::parts_with_secrets(node, &scope.secrets);
             definition.secrets = with_secrets.map(|parts| self.store.fingerprint(parts.raw()));
-            (scope.secrets.hide(&node.uri), definition)
+            definition
         };
-        Machine::plan(info.id, &scope.workflow, describe, info.started_at)
+        Ledger::plan(info.id, &scope.workflow, &scope.secrets, describe, info.started_at)
     }
 }
 

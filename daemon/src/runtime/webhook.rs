@@ -13,7 +13,7 @@ use tokio::task::JoinHandle;
 use super::Runtime;
 use crate::adapters::Scope;
 use crate::http::transport_failure;
-use crate::model::{Change, Event, Phase, RunId, RunInfo, RunState, RunStatus, excerpt, hex};
+use crate::model::{Change, Event, RunId, RunInfo, RunState, RunStatus, excerpt, hex};
 use crate::project::{Environment, Project, Variables};
 use crate::secrets::{SealKey, SealedText, Secrets, Unopened};
 use crate::store::{Shelf, Shelved};
@@ -59,9 +59,7 @@ impl Delivery {
         let name_for = |Event(at, change): &Event| match change {
             _ if info.eval.is_some() || info.parent.is_some() => None,
             // Other branches may run on for hours, so a question is told of at once.
-            Change::Asked { node, .. } if state.nodes[*node].phase == Phase::Asking => {
-                Some((*at, "waiting".to_owned()))
-            }
+            Change::Asked { node, .. } if state.nodes[*node].is_asking() => Some((*at, "waiting".to_owned())),
             Change::StatusChanged { status: RunStatus::Running | RunStatus::Waiting, .. } => None,
             Change::StatusChanged { status, .. } => {
                 Some((*at, name_of(status).replace("over_budget", "budget_exceeded")))

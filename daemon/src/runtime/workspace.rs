@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::attempt::Attempt;
 use crate::adapters::Call;
-use crate::model::{Failure, Note};
+use crate::model::{EarlierWorkspace, Failure, Note};
 use crate::project::{Changes, Role, Seed, Visit, unusable_workspace};
 use crate::workflow::{Access, Agent, BuiltIn, Node, ToolKind, WorkspaceSource};
 
@@ -25,10 +25,12 @@ impl Attempt {
     pub(super) async fn enter_workspace(&self, call: &mut Call) -> Result<Option<Visit>, Failure> {
         let (Some(access), scope) = (call.node().workspace, &call.scope) else { return Ok(None) };
         let root_of = |run: crate::model::RunId| self.runtime.home.join("workspaces").join(run.to_string());
-        let (root, folder) = (root_of(call.run), scope.options.workspace_source.as_deref());
-        let seed = match (&scope.options.workspace_from, &scope.workflow.workspace) {
-            (Some((run, commits)), _) if root_of(*run).exists() => Seed::Replay(root_of(*run), commits),
-            (Some((run, commits)), _) if !commits.is_empty() && !root.exists() => {
+        let (root, folder) = (root_of(call.run), scope.options.workspace.folder.as_deref());
+        let seed = match (&scope.options.workspace.earlier, &scope.workflow.workspace) {
+            (Some(EarlierWorkspace { run, commits }), _) if root_of(*run).exists() => {
+                Seed::Replay(root_of(*run), commits)
+            }
+            (Some(EarlierWorkspace { run, commits }), _) if !commits.is_empty() && !root.exists() => {
                 return Err(unusable_workspace(format!("that of {run} has been cleaned away; start a new run")));
             }
             (_, Some(WorkspaceSource::Copy(path))) => Seed::Copy(folder.unwrap_or(Path::new(path))),

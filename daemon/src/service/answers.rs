@@ -7,7 +7,7 @@ use binex_proto::{self as api, Decision, Error, Result};
 use super::lookup::find_sole_run;
 use super::runs::{find_node, load, still_interrupted};
 use super::{Service, views};
-use crate::model::{Answer, Answerer, QuestionKind, RunId, RunState};
+use crate::model::{Answer, Answerer, BySpec, GivenAnswer, QuestionKind, RunId, RunState};
 use crate::project::Variables;
 use crate::runtime::Brought;
 use crate::workflow::{Agent, ToolUse, Workflow};
@@ -63,7 +63,7 @@ impl Service {
 
 fn open_question(state: &RunState, target: &str) -> Result<usize> {
     if target.is_empty() {
-        let mut open = (0..state.questions.len()).filter(|&question| state.is_open(question));
+        let mut open = state.open_questions();
         return match (open.next(), open.next()) {
             (Some(only), None) => Ok(only),
             (None, _) => Err(Error::conflict(format!("Run '{}' has no open question", state.id))),
@@ -74,7 +74,7 @@ fn open_question(state: &RunState, target: &str) -> Result<usize> {
     let by_id = by_id.filter(|&question| question < state.questions.len() && state.question_id(question) == target);
     let question = match by_id {
         Some(question) => Some(question),
-        None => state.nodes[find_node(state, target)?].question,
+        None => state.nodes[find_node(state, target)?].last_question,
     };
     let question = question.ok_or_else(|| {
         Error::conflict(format!("`{target}` has asked nothing"))
@@ -83,7 +83,7 @@ fn open_question(state: &RunState, target: &str) -> Result<usize> {
     match &state.questions[question].answer {
         None if state.is_open(question) => Ok(question),
         None => Err(Error::conflict(format!("the question of `{target}` is no longer open"))),
-        Some((_, _, by)) => {
+        Some(GivenAnswer { by, .. }) => {
             Err(Error::conflict(format!("`{target}` is already answered, by {} ({})", by.user, by.client)))
         }
     }
@@ -124,7 +124,7 @@ pub(super) fn from_inputs<'a>(
     is_unattended: bool,
 ) -> Result<(Variables, Vec<&'a String>)> {
     let asking: Vec<_> =
-        workflow.nodes.iter().enumerate().filter_map(|(index, node)| Some((index, node.agent.asks()?))).collect();
+        workflow.nodes.iter_enumerated().filter_map(|(index, node)| Some((index, node.agent.asks()?))).collect();
     let sole = inputs.iter().next().filter(|_| inputs.len() == 1 && matches!(asking[..], [(_, QuestionKind::Input)]));
     let (mut answers, mut used, mut unanswered) = (Variables::new(), Vec::new(), Vec::new());
     for (index, kind) in asking {
@@ -148,10 +148,11 @@ pub(super) fn from_inputs<'a>(
 }
 
 /// For each node, whether a condition or a possible approval may keep a run from reaching it.
-fn uncertain_nodes(workflow: &Workflow) -> Vec<bool> {
-    let (mut dependents, mut to_mark) = (vec![Vec::new(); workflow.nodes.len()], Vec::new());
-    for (index, node) in workflow.nodes.iter().enumerate() {
-        for &dependency in &node.after {
+fn uncertain_nodes(workflow: &Workflow) -> BySpec<bool> {
+    let mut dependents = BySpec::from(vec![Vec::new(); workflow.nodes.len()]);
+    let mut to_mark = Vec::new();
+    for (index, node) in workflow.nodes.iter_enumerated() {
+        for dependency in node.after() {
             dependents[dependency].push(index);
         }
         let may_ask_approval = node.agent.asks() == Some(QuestionKind::Approval)
@@ -161,7 +162,7 @@ fn uncertain_nodes(workflow: &Workflow) -> Vec<bool> {
             to_mark.push(index);
         }
     }
-    let mut is_uncertain = vec![false; workflow.nodes.len()];
+    let mut is_uncertain = BySpec::from(vec![false; workflow.nodes.len()]);
     while let Some(index) = to_mark.pop() {
         is_uncertain[index] = true;
         to_mark.append(&mut dependents[index]);

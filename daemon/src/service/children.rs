@@ -16,15 +16,12 @@ use super::runs::load;
 use super::start::Extras;
 use crate::adapters::{Adapter, Call, Host, Reply};
 use crate::model::{
-    Answer, Answerer, Ending, Failure, FailureKind, Json, KeyedRequest, Note, Output, Payload, Question, RunId,
-    RunState, RunStatus, Sequel,
+    Answer, Answerer, Continuation, Ending, Failure, FailureKind, Json, KeyedRequest, Mode, Note, Output, Payload,
+    Question, RejectionInside, RunId, RunState, RunStatus, Sequel,
 };
 use crate::runtime::{Brought, LiveRun};
 use crate::secrets::Secrets;
-use crate::workflow::{Agent, MAX_CONCURRENCY, unused_var};
-
-/// In a run that was stored in format 1, the continuation of a question about a nested run that is interrupted.
-const HELD: &str = "held";
+use crate::workflow::{Agent, MAX_CONCURRENCY};
 
 pub(super) struct ChildAdapter(pub(super) Arc<Service>);
 
@@ -65,7 +62,7 @@ impl Adapter for ChildAdapter {
     /// The nested run may be cancelled, or its question may pass its deadline.
     async fn question_lapses(&self, call: &Call) {
         // The question at a loop's limit is the node's own.
-        if question_asked_by(call).is_none() && call.continuation != Some(Json::of(HELD)) {
+        if question_asked_by(call).is_none() && call.continuation != Some(Continuation::NestedHold) {
             return std::future::pending().await;
         }
         let Some(run) = self.child_of(call).ok().flatten().and_then(|id| self.0.runtime.live_run(id)) else { return };
@@ -122,7 +119,7 @@ impl ChildAdapter {
 
     /// The run that the node's last attempt had, here or in the run that this one resumes.
     fn earlier_child(call: &Call) -> Option<Continuing> {
-        let sequel = if call.earlier_failures > 0 { Sequel::Retry } else { call.scope.options.sequel };
+        let sequel = if call.earlier_failures > 0 { Sequel::Retry } else { call.scope.options.nesting.sequel };
         call.context.saved.iter().rev().find_map(|note| match *note {
             Note::Child(run) => Some(Continuing { run, sequel, was_refused: false }),
             Note::RefusedChild(run) => Some(Continuing { run, sequel, was_refused: true }),
@@ -132,7 +129,8 @@ impl ChildAdapter {
 
     /// A frozen run must not go on into a workflow that has been edited since the run's start.
     async fn require_unchanged(&self, call: &Call) -> Result<(), Failure> {
-        let Some(frozen) = call.scope.options.frozen.as_ref().and_then(|all| all.get(&call.node().id)) else {
+        let Some(frozen) = call.scope.options.frozen.as_ref().and_then(|frozen| frozen.nested.get(&call.node().id))
+        else {
             return Ok(());
         };
         let (scope, node) = (call.scope.clone(), call.node);
@@ -148,7 +146,7 @@ impl ChildAdapter {
         let (scope, Agent::Child(path)) = (&call.scope, &call.node().agent) else {
             unreachable!("only workflow:// nodes are given to this adapter")
         };
-        let mut callers = scope.options.callers.clone();
+        let mut callers = scope.options.nesting.callers.clone();
         callers.extend(self.0.runtime.store.info(call.run)?.workflow_path);
         if callers.contains(path) {
             return Err(Failure::new(FailureKind::Config, format!("{} is run by itself, in a cycle", path.display())));
@@ -160,7 +158,7 @@ impl ChildAdapter {
             env.insert(MAX_CONCURRENCY.into(), scope.workflow.concurrency.overall.to_string());
         }
         let (inputs, earlier) = (inputs_of(call), Self::earlier_child(call));
-        let mut passes = scope.options.outer_passes.clone();
+        let mut passes = scope.options.nesting.outer_passes.clone();
         if call.context.pass > 0 || !passes.is_empty() {
             passes.push(call.context.pass);
         }
@@ -171,9 +169,9 @@ impl ChildAdapter {
             env,
             no_fallback: scope.options.no_fallback,
             gateway: scope.external_gateway.clone(),
-            cache: call.node().cache || scope.options.cache && !call.node().hold_on_interrupt,
-            offline: scope.options.offline,
-            attended: scope.options.is_attended,
+            cache: call.node().cache || scope.options.mode == Mode::CacheAll && !call.node().hold_on_interrupt,
+            offline: scope.options.mode == Mode::CacheOnly,
+            attended: scope.options.starter.is_attended,
             ..Default::default()
         };
         let inheritance = Inheritance {
@@ -188,8 +186,9 @@ impl ChildAdapter {
         let extras = Extras {
             inheritance: Some(inheritance),
             request: Some(KeyedRequest { key: self.key_of(call), content: String::new() }),
-            started_by: Some(scope.options.started_by.clone()),
-            skips_cache: scope.options.skips_cache || earlier.as_ref().is_some_and(|earlier| earlier.was_refused),
+            started_by: Some(scope.options.starter.who.clone()),
+            skips_cache: scope.options.mode == Mode::NoCache
+                || earlier.as_ref().is_some_and(|earlier| earlier.was_refused),
             structured_vars: structured.map(|(name, _)| name.clone()).collect(),
             ..Extras::default()
         };
@@ -202,7 +201,7 @@ impl ChildAdapter {
         let (run, warnings) =
             launched.map_err(|cause| Error::internal(cause.to_string())).flatten().map_err(failure_of)?;
         let given = inputs.iter().filter(|(name, value)| call.inputs.contains_key(*name) || !value.is_null());
-        for (name, _) in given.filter(|(name, _)| warnings.iter().any(|found| found.message == unused_var(name))) {
+        for (name, _) in given.filter(|(name, _)| warnings.unused_vars.contains(name)) {
             call.host
                 .warn(&format!("its workflow does not read the input `{name}`, which is `${{user.{name}}}` there"));
         }
@@ -233,7 +232,7 @@ fn brought_by(call: &Call) -> Brought {
 
 /// The number that the node's question has in the nested run.
 fn question_asked_by(call: &Call) -> Option<usize> {
-    call.continuation.as_ref()?.raw().parse().ok()
+    if let Some(Continuation::NestedQuestion { number }) = call.continuation { Some(number) } else { None }
 }
 
 /// Returns `None` when the run has ended, and otherwise what it waits for.
@@ -244,7 +243,7 @@ async fn follow(call: &Call, run: &LiveRun) -> Result<Option<Reply>, Failure> {
     if let (Some(number), Some(answer)) = (question_asked_by(call), call.answer.clone()) {
         let _ = run.answer(number, answer, Answerer { user: call.run.to_string(), client: "workflow".into() }).await;
     }
-    let is_about_a_hold = call.continuation == Some(Json::of(HELD)) && !call.context.is_answer_carried;
+    let is_about_a_hold = call.continuation == Some(Continuation::NestedHold) && !call.context.is_answer_carried;
     match call.answer {
         Some(Answer::Decision { approved: false, .. }) if is_about_a_hold => _ = run.cancel().await,
         _ if is_about_a_hold || call.context.was_released => _ = run.release().await,
@@ -261,7 +260,7 @@ async fn follow(call: &Call, run: &LiveRun) -> Result<Option<Reply>, Failure> {
             RunStatus::Interrupted => return Ok(Some(Reply::Held(committed.progress.reason.unwrap_or_default()))),
             RunStatus::Waiting => {
                 if let Some((number, question)) = run.inspect(question_of).await.flatten() {
-                    let continuation = Some(call.host.seal(&Json::of(&number)));
+                    let continuation = Some(Continuation::NestedQuestion { number });
                     return Ok(Some(Reply::Ask(Question { continuation, ..question })));
                 }
             }
@@ -287,7 +286,7 @@ fn way_to_rejection(state: &RunState) -> Option<Vec<String>> {
     last.iter().find(|it| it.plan.id == node.plan.id)?;
     let mut way = Vec::from_iter((last.len() > 1).then(|| node.plan.id.clone()));
     match node.rejection_inside() {
-        Some(inside) => way.extend_from_slice(inside?),
+        Some(RejectionInside { readable_at }) => way.extend_from_slice(readable_at?),
         None if node.plan.agent.starts_with("human://") => {}
         None => return None,
     }

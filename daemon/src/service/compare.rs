@@ -81,7 +81,7 @@ impl Service {
 
     pub(crate) async fn bisect(&self, request: api::DiffRequest) -> Result<api::Bisection> {
         let (diff, [(good_info, good), (bad_info, bad)]) = self.compare(&request).await?;
-        if good_info.is_imported() || bad_info.is_imported() {
+        if good_info.is_trace() || bad_info.is_trace() {
             return Err(Error::new(api::ErrorKind::Unsupported, "an imported run cannot be bisected")
                 .with_hint("`binex diff` compares it"));
         }

@@ -11,7 +11,7 @@ use super::runs::{find_node, load};
 use super::{Service, views};
 use crate::adapters::estimate_cost;
 use crate::analysis::graph;
-use crate::model::{Cost, NodeState, Spend, Timestamp, dependency_order, rounded};
+use crate::model::{BilledCall, ByNode, Cost, NodeIndex, NodeState, Spend, Timestamp, rounded};
 use crate::runtime::Runtime;
 use crate::store::Shelf;
 
@@ -82,7 +82,7 @@ impl Service {
                 let (info, state) = (runtime.store.info(id)?, load(runtime, id)?);
                 // A nested run's costs are also its parent's.
                 if info.parent.is_none() {
-                    for (node, at, cost) in &state.costs {
+                    for BilledCall { node, at, cost } in &state.costs {
                         add(*at, &info.workflow_name, &state.nodes[*node].plan.agent, cost);
                     }
                 }
@@ -107,7 +107,7 @@ impl Service {
             let calls = |node: &NodeState| {
                 node.costs
                     .iter()
-                    .map(|&serial| &state.costs[serial].2)
+                    .map(|&serial| &state.costs[serial].cost)
                     .filter(|cost| cost.prompt_tokens.is_some())
                     .cloned()
                     .collect::<Vec<_>>()
@@ -116,8 +116,8 @@ impl Service {
             if chosen.is_some_and(|node| calls(&state.nodes[node]).is_empty()) {
                 return Err(Error::invalid("that node used no tokens in this run, so there is nothing to price again"));
             }
-            let order = dependency_order(state);
-            let mut affected = vec!["unchanged"; order.len()];
+            let order = state.dependency_order();
+            let mut affected = ByNode::from(vec!["unchanged"; order.len()]);
             match chosen {
                 Some(node) => {
                     graph::descendants(state, &order, node)
@@ -125,18 +125,20 @@ impl Service {
                         .for_each(|later| affected[later] = "downstream");
                     affected[node] = "swapped";
                 }
-                None => (0..order.len())
+                None => state
+                    .nodes
+                    .keys()
                     .filter(|&node| !calls(&state.nodes[node]).is_empty())
                     .for_each(|node| affected[node] = "swapped"),
             }
-            let estimate = |index: usize| {
+            let estimate = |index: NodeIndex| {
                 let (node, is_swapped) = (&state.nodes[index], affected[index] == "swapped");
                 let (calls, original_cost) = (calls(node), node.spend.known);
                 let price = |call: &Cost| {
                     estimate_cost(model, call.prompt_tokens?, call.completion_tokens.unwrap_or(0), &config)
                 };
                 let repriced: Option<f64> = if is_swapped { calls.iter().map(price).sum() } else { None };
-                let mut costs = node.costs.iter().map(|&serial| &state.costs[serial].2);
+                let mut costs = node.costs.iter().map(|&serial| &state.costs[serial].cost);
                 let is_counted = costs.all(|cost| cost.amount.is_some() || cost.prompt_tokens.is_some());
                 let (middle, margin) = match (repriced, affected[index]) {
                     (Some(cost), _) => (cost, SWAPPED_MARGIN),

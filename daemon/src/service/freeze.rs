@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::Service;
 use super::workflows::{Opening, open};
 use crate::adapters::Scope;
-use crate::model::{Json, python_hash};
+use crate::model::{Json, SpecIndex, python_hash};
 use crate::project::Variables;
 use crate::runtime::Runtime;
 use crate::workflow::{Agent, Node, Purpose};
@@ -103,10 +103,9 @@ fn entry_of(node: &Node, scope: &Scope) -> Value {
         python_hash(&serde_json::from_str(scope.secrets.by_name(&Json::of(value)).raw()).unwrap_or_default())[..16]
             .to_owned()
     };
-    let id_of = |index: usize| match scope.workflow.nodes[index].agent {
-        Agent::Gather => &scope.workflow.nodes[index - 1].id,
-        _ => &scope.workflow.nodes[index].id,
-    };
+    let nodes = &scope.workflow.nodes;
+    // In the file, a gatherer's result goes by the id of its `foreach`.
+    let id_of = |index: SpecIndex| &nodes[nodes[index].splitter().unwrap_or(index)].id;
     let prompt = node
         .system_prompt
         .as_ref()
@@ -115,7 +114,7 @@ fn entry_of(node: &Node, scope: &Scope) -> Value {
         .setting("tools")
         .map_or(Vec::new(), |tools| serde_json::from_str(tools.raw()).unwrap_or(vec![tools.clone()]));
     let mut tools: Vec<_> = tools.iter().map(Json::text).collect();
-    let mut depends_on: Vec<_> = node.after[..node.declared].iter().map(|&index| id_of(index)).collect();
+    let mut depends_on: Vec<_> = node.declared().map(id_of).collect();
     tools.sort();
     depends_on.sort();
     let mut entry = json!({

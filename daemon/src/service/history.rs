@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use super::Service;
 use super::eval::imported_baseline_key;
 use crate::model::{Definition, Ending, RunState};
-use crate::model::{Git, Json, KeyedRequest, RunId, RunInfo, RunSetup, Snapshot};
+use crate::model::{Git, Json, KeyedRequest, RunId, RunInfo, RunSetup, RunSource, Snapshot};
 use crate::project::{Project, Variables};
 use crate::python_binex::{History, Recovered, Row, events_of};
 use crate::runtime::{Prepared, Runtime};
@@ -61,7 +61,7 @@ impl Import<'_> {
             // A run that has ended since the last import comes again, whole.
             let key = format!(
                 "{}\0{name}\0{:?}",
-                RunInfo::FROM_PYTHON_BINEX,
+                api::name_of(RunSource::PythonBinex),
                 ["started_at", "status", "completed_at"].map(|column| run.text(column))
             );
             let known = self.runtime.store.lookup(&key)?;
@@ -111,15 +111,15 @@ impl Import<'_> {
             forked_from: earlier("forked_from").zip(run.text("forked_at_step")),
             resumed_from: earlier("resumed_from"),
             eval: run.text("eval_suite_id").zip(run.text("eval_case_id")),
-            source: Some(RunInfo::FROM_PYTHON_BINEX.into()),
+            source: Some(RunSource::PythonBinex),
             ..RunInfo::new(id, workflow_name, project.root, run.time("started_at").unwrap_or_default())
         };
-        let snapshot = Snapshot { text: format!("{:#}\n", recovered.workflow), ..Snapshot::default() };
+        let snapshot = Snapshot::of_text(format!("{:#}\n", recovered.workflow));
         let mut setup =
             RunSetup::new(store.blobs().keep(secrets.seal(&Json::of(&snapshot), store.key()))?, project.folder);
         setup.vars =
             recovered.vars.iter().map(|(name, value)| (name.clone(), secrets.seal_text(value, store.key()))).collect();
-        setup.options.request = Some(KeyedRequest { key, content: String::new() });
+        setup.options.starter.request = Some(KeyedRequest { key, content: String::new() });
         let commit = Commit {
             info: &info,
             setup: Some(&setup),

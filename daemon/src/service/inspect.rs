@@ -9,8 +9,8 @@ use super::views::{self, Views};
 use super::{Service, lookup};
 use crate::analysis::{diagnose, graph, unified_diff};
 use crate::model::{
-    ArtifactId, Artifacts, BinaryEnvelope, Ending, Json, NodeIndex, RunId, RunInfo, RunState, Snapshot,
-    dependency_order, excerpt,
+    ArtifactId, Artifacts, BinaryEnvelope, ByNode, Ending, IndexRange, Json, NodeIndex, NodeRole, RunId, RunInfo,
+    RunState, Snapshot, excerpt,
 };
 use crate::runtime::Runtime;
 
@@ -38,7 +38,7 @@ impl Service {
             let resumed_by = runtime.store.successor(info.id)?.map(|run| run.to_string());
             let run = api::Run { resumed_by, ..views::run(info, &state.progress) };
             let mut chosen =
-                node.map_or_else(|| Ok(dependency_order(state)), |id| find_node(state, &id).map(|node| vec![node]))?;
+                node.map_or_else(|| Ok(state.dependency_order()), |id| find_node(state, &id).map(|node| vec![node]))?;
             chosen.retain(|&node| !errors || matches!(state.nodes[node].ending(), Some(Ending::Failed { .. })));
             let blockers = blockers(state);
             let nodes =
@@ -67,7 +67,7 @@ impl Service {
                     agent_id: summary.agent_id,
                     status: summary.status,
                     latency_ms: summary.latency_ms,
-                    timestamp: node.ended_at.map(Into::into),
+                    timestamp: node.ended_at().map(Into::into),
                     input_artifact_refs: views::input_ids(node),
                     output_artifact_refs: node.outputs().iter().map(|artifact| artifact.id.to_string()).collect(),
                     error: summary.error,
@@ -77,13 +77,13 @@ impl Service {
                         .plan
                         .after
                         .iter()
-                        .map(|&before| state.nodes[before].ended_at)
+                        .map(|&before| state.nodes[before].ended_at())
                         .try_fold(info.started_at, |last, at| Some(last.max(at?)))
                         .map(Into::into),
                     attempts: node.attempts.iter().map(views::span).collect(),
                 }
             };
-            let mut entries: Vec<_> = dependency_order(state).into_iter().map(entry).collect();
+            let mut entries: Vec<_> = state.dependency_order().into_iter().map(entry).collect();
             entries.sort_by_key(|entry| entry.started_at.or(entry.timestamp).map_or(i64::MAX, |at| at.unix_micros));
             Ok(api::Timeline { run: Some(views::run(info, &state.progress)), entries })
         })
@@ -93,7 +93,7 @@ impl Service {
     pub(crate) async fn get_graph(&self, wanted: api::RunRef) -> Result<api::Graph> {
         self.query(Some(wanted), |_, _, state| {
             let mut graph = api::Graph::default();
-            for index in dependency_order(state) {
+            for index in state.dependency_order() {
                 let node = &state.nodes[index];
                 let (id, status) = (&node.plan.id, crate::analysis::node_status(state, node).into());
                 graph.nodes.push(api::GraphNode {
@@ -172,7 +172,7 @@ impl Service {
                     let (info, state) = (runtime.store.info(id)?, load(runtime, id)?);
                     let views = Views::of(runtime, &info, &state);
                     export.runs.push(views::run(&info, &state.progress));
-                    for node in dependency_order(&state) {
+                    for node in state.dependency_order() {
                         let mut record = views.record(node)?;
                         export.costs.append(&mut record.costs);
                         export.artifacts.extend(record.outputs.drain(..).filter(|_| request.with_artifacts));
@@ -215,27 +215,27 @@ impl Service {
 
 /// The `foreach` of which a node is a worker.
 pub(super) fn fan_out_of(state: &RunState, index: NodeIndex) -> Option<api::FanOut> {
-    let parent = &state.nodes[state.nodes[index].plan.item?.0];
-    Some(api::FanOut { node: parent.plan.id.clone(), items: parent.workers.len() as u32 })
+    let parent = &state.nodes[state.nodes[index].plan.splitter_of_worker()?];
+    Some(api::FanOut { node: parent.plan.id.clone(), items: parent.workers.indexes().len() as u32 })
 }
 
 fn group_of(state: &RunState, index: NodeIndex) -> Option<String> {
     let plan = &state.nodes[index].plan;
-    let mut splitters = plan
-        .item
-        .map(|(parent, _)| parent)
-        .into_iter()
-        .chain([index])
-        .chain(index.checked_sub(1))
-        .map(|node| &state.nodes[node].plan);
-    splitters.find(|plan| plan.worker_agent.is_some()).map(|plan| plan.id.clone()).or(plan.group.clone())
+    match plan.role {
+        NodeRole::Single => plan.group.clone(),
+        NodeRole::Splitter { .. } => Some(plan.id.clone()),
+        NodeRole::Worker { splitter, .. } | NodeRole::Gatherer { splitter } => {
+            Some(state.nodes[splitter].plan.id.clone())
+        }
+    }
 }
 
 /// For each blocked node, the failed nodes that it would have needed.
-fn blockers(state: &RunState) -> Vec<Vec<NodeIndex>> {
+fn blockers(state: &RunState) -> ByNode<Vec<NodeIndex>> {
     const MAX_NAMED: usize = 20;
-    let mut found = vec![Vec::new(); state.nodes.len()];
-    for node in dependency_order(state)
+    let mut found = ByNode::from(vec![Vec::new(); state.nodes.len()]);
+    for node in state
+        .dependency_order()
         .into_iter()
         .filter(|&node| matches!(state.nodes[node].ending(), Some(Ending::Blocked(_))))
     {

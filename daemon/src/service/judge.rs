@@ -147,7 +147,7 @@ impl<'a> Judge<'a> {
         let call = Call {
             system_prompt: Some(instructions.to_owned()),
             inputs: material.iter().map(|&(name, text)| (name.to_owned(), Json::of(text))).collect(),
-            ..Call::new(self.scope.clone(), self.host.clone(), RunId::random(), 0)
+            ..Call::new(self.scope.clone(), self.host.clone(), RunId::random(), 0.into())
         };
         let reply = self.service.runtime.adapters.of(&call.node().agent).execute(&call).await;
         // Writes keep their order, so this one waits for that of the cost.

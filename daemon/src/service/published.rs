@@ -133,7 +133,7 @@ impl Service {
             .ok()
             .filter(|id| id.to_string() == task);
         let is_own = |&id: &RunId| {
-            let started_by = self.runtime.store.setup(id).map(|setup| setup.options.started_by).unwrap_or_default();
+            let started_by = self.runtime.store.setup(id).map(|setup| setup.options.starter.who).unwrap_or_default();
             let path = self.runtime.store.info(id).ok().and_then(|info| info.workflow_path);
             (started_by.client.as_str(), started_by.user.as_str()) == (CLIENT, caller)
                 && path == published.path.canonicalize().ok()
@@ -266,6 +266,6 @@ fn task_of(runtime: &Runtime, state: &RunState, version: Version) -> Result<Valu
             );
         }
     }
-    let context = runtime.store.setup(state.id)?.options.a2a_context.unwrap_or_else(|| id.clone());
+    let context = runtime.store.setup(state.id)?.options.starter.a2a_context.unwrap_or_else(|| id.clone());
     Ok(version.marked("task", json!({"id": id, "contextId": context, "status": status, "artifacts": artifacts})))
 }

@@ -7,9 +7,9 @@ use binex_proto::{self as api, Error, ErrorKind, Result};
 use super::runs::{load, still_interrupted};
 use super::start::{Extras, Parent};
 use super::{Service, lookup};
-use crate::engine::Fork;
+use crate::engine::{Drifted, Fork, ForkKind};
 use crate::model::{
-    Answer, Ending, Json, NodeIndex, NodeState, Note, Override, Phase, RunId, RunState, RunStatus, Sequel, Skip,
+    Answer, Ending, Json, NodeState, Note, Override, Phase, RunId, RunState, RunStatus, Sequel, Skip, SpecIndex,
 };
 use crate::runtime::{Brought, Prepared, Runtime};
 use crate::secrets::{SealedText, Secrets, Unopened, markers_in};
@@ -177,7 +177,7 @@ fn inherit(
     base: Extras,
 ) -> Result<Extras> {
     let (info, setup, state) = (runtime.store.info(id)?, runtime.store.setup(id)?, load(runtime, id)?);
-    if info.is_imported() || info.is_from_python_binex() && info.workflow_path.is_none() {
+    if info.is_trace() || info.is_from_python_binex() && info.workflow_path.is_none() {
         return Err(Error::new(
             ErrorKind::Unsupported,
             format!("Run '{}' was imported, and has no workflow to run", info.name()),
@@ -233,10 +233,10 @@ fn inherit(
     }
     start.no_fallback |= setup.options.no_fallback;
     // An approval that was given in advance was for the earlier run's content.
-    let mut answers = setup.options.answers;
+    let mut answers = setup.options.starter.answers;
     answers.retain(|_, answer| matches!(answer, Answer::Text(_)));
     let stored = uses_snapshot.then_some((snapshot, project));
-    let mut commits = setup.options.workspace_from.map(|(_, commits)| commits).unwrap_or_default();
+    let mut commits = setup.options.workspace.earlier.map(|earlier| earlier.commits).unwrap_or_default();
     commits.extend(commits_of(&state, |node| node.reused_from.is_none()));
     Ok(Extras {
         overrides,
@@ -276,43 +276,44 @@ pub(super) fn apply(runtime: &Runtime, prepared: &mut Prepared, parent: Parent) 
         }
     }
     let state = prepared.ledger.state();
-    let worker =
-        forking.from.as_deref().and_then(|id| old.nodes[old.node_named(id)?].plan.item.map(|(parent, _)| (id, parent)));
+    let worker = forking.from.as_deref().and_then(|id| Some((id, old.gatherer_of(&old.nodes[old.node_named(id)?])?)));
     let from = match worker {
         // Its own result is made again, and so the gathered one.
-        Some((_, parent)) => Some(nodes_named(state, &old.nodes[parent + 1].plan.id, &old)?),
+        Some((_, gatherer)) => Some(nodes_named(state, &old.nodes[gatherer].plan.id, &old)?),
         None => forking.from.as_ref().map(|id| nodes_named(state, id, &old)).transpose()?,
     };
-    let changed =
-        forking.changed.iter().map(|id| Ok(nodes_named(state, id, &old)?.start)).collect::<Result<Vec<_>>>()?;
-    let fork = match (forking.kind, from) {
-        (Kind::From { only, allow_drift }, Some(nodes)) => Fork::From { nodes, only, allow_drift },
-        (Kind::Resume, from) => Fork::Resume { from: from.unwrap_or_default().collect(), is_retry: false },
-        (Kind::Nested(Continuing { sequel: Sequel::Changed, was_refused: false, .. }), _) => Fork::Changed,
+    let changed = forking.changed.iter().map(|id| Ok(nodes_named(state, id, &old)?[0])).collect::<Result<Vec<_>>>()?;
+    let (kind, chosen) = match (forking.kind, from) {
+        (Kind::From { only, allow_drift }, Some(nodes)) => (ForkKind::Replay { only, allow_drift }, nodes),
+        (Kind::Resume, from) => (ForkKind::Resume, from.unwrap_or_default()),
+        (Kind::Nested(Continuing { sequel: Sequel::Changed, was_refused: false, .. }), _) => {
+            (ForkKind::Changed, Vec::new())
+        }
         (Kind::Nested(Continuing { sequel, was_refused, .. }), _) => {
             let from = if was_refused { last_work(&prepared.scope.workflow, state) } else { Vec::new() };
-            Fork::Resume { from, is_retry: sequel == Sequel::Retry }
+            (if sequel == Sequel::Retry { ForkKind::Retry } else { ForkKind::Resume }, from)
         }
-        (Kind::Changed | Kind::From { .. }, _) => Fork::Changed,
+        (Kind::Changed | Kind::From { .. }, _) => (ForkKind::Changed, Vec::new()),
     };
     match forking.kind {
         Kind::Nested(Continuing { sequel, .. }) => prepared.continue_nested_runs_as(sequel),
         Kind::Changed => prepared.continue_nested_runs_as(Sequel::Changed),
         Kind::From { .. } | Kind::Resume => {}
     }
-    let name = |&node: &usize| format!("`{}`", prepared.scope.workflow.nodes[node].id);
-    let outcome =
-        prepared.ledger.fork(&prepared.scope.workflow, &old, fork, worker.map(|(id, _)| id), prepared.info.started_at);
-    let is_left_out = |&&node: &&usize| {
-        outcome
-            .as_ref()
-            .map_or_else(|drifted| drifted.contains(&node), |()| prepared.ledger.state().nodes[node].ending().is_some())
+    let name = |&node: &SpecIndex| format!("`{}`", prepared.scope.workflow.nodes[node].id);
+    let fork = Fork { kind, chosen: chosen.into_iter().collect(), chosen_worker: worker.map(|(id, _)| id.to_owned()) };
+    let outcome = prepared.ledger.fork(&prepared.scope.workflow, &old, &fork, prepared.info.started_at);
+    let is_left_out = |&&node: &&SpecIndex| {
+        outcome.as_ref().map_or_else(
+            |Drifted(drifted)| drifted.contains(&node),
+            |()| prepared.ledger.state().nodes[node.in_run()].has_ended(),
+        )
     };
     if let Some(node) = changed.iter().find(is_left_out) {
         return Err(Error::invalid(format!("{} does not run in this replay, so it cannot be changed", name(node)))
             .with_hint("replay from that node"));
     }
-    outcome.map_err(|drifted| {
+    outcome.map_err(|Drifted(drifted)| {
         let names: Vec<_> = drifted.iter().take(20).map(name).collect();
         Error::new(ErrorKind::WorkflowDrift, format!("{} changed since this run", names.join(", ")))
             .with_hint(format!("replay from {}, or pass --allow-drift to keep the old output", names[0]))
@@ -342,8 +343,12 @@ pub(super) fn apply(runtime: &Runtime, prepared: &mut Prepared, parent: Parent) 
 }
 
 /// The nodes that gave a run its output. A node that only passes on what it receives stands for those before it.
-fn last_work(workflow: &Workflow, state: &RunState) -> Vec<NodeIndex> {
-    let mut to_visit: Vec<_> = state.terminal_nodes().filter_map(|node| state.node_named(&node.plan.id)).collect();
+fn last_work(workflow: &Workflow, state: &RunState) -> Vec<SpecIndex> {
+    let mut to_visit: Vec<_> = state
+        .terminal_nodes()
+        .filter_map(|node| state.node_named(&node.plan.id))
+        .map(|node| state.spec_of(node))
+        .collect();
     let mut found = BTreeSet::new();
     while let Some(index) = to_visit.pop() {
         let node = &workflow.nodes[index];
@@ -368,10 +373,15 @@ fn refuse_to_repeat_held(old: &RunState, new: &RunState, named: Option<&str>) ->
 }
 
 /// A node, a `foreach` with the node that gathers for it, or all the steps of a pattern.
-fn nodes_named(state: &RunState, id: &str, old: &RunState) -> Result<std::ops::Range<NodeIndex>> {
+fn nodes_named(state: &RunState, id: &str, old: &RunState) -> Result<Vec<SpecIndex>> {
     let is_meant = |node: &NodeState| node.plan.id == id || node.plan.group.as_deref() == Some(id);
-    if let Some((first, last)) = state.nodes.iter().position(is_meant).zip(state.nodes.iter().rposition(is_meant)) {
-        return Ok(first..last + 1 + usize::from(state.nodes[last].plan.worker_agent.is_some()));
+    let mut named = Vec::new();
+    for (index, node) in state.nodes.iter_enumerated().filter(|(_, node)| is_meant(node)) {
+        named.push(state.spec_of(index));
+        named.extend(node.plan.gatherer_of_splitter().map(|gatherer| state.spec_of(gatherer)));
+    }
+    if !named.is_empty() {
+        return Ok(named);
     }
     if let Some((list, _)) = id.split_once("::").filter(|_| old.node_named(id).is_some()) {
         return Err(Error::invalid(format!("`{id}` is one worker, and cannot run alone in this replay"))

@@ -14,7 +14,7 @@ use super::Service;
 use super::schedule_paths::{as_named, is_under, resolved};
 use super::start::Extras;
 use super::workflows::{self, Opening};
-use crate::model::{RunId, RunInfo, RunStatus, Timestamp, excerpt};
+use crate::model::{RunId, RunSource, RunStatus, Timestamp, excerpt};
 use crate::project::Variables;
 use crate::runtime::{LiveRun, Runtime};
 use crate::store::Shelf;
@@ -196,8 +196,7 @@ impl Service {
         history.last_file = Some(file.clone());
         store.remember(&history_key(path), &history).await?;
         let request = api::StartRunRequest { path: file.to_string_lossy().into_owned(), ..Default::default() };
-        let outcome =
-            self.launch(request, Extras { source: Some(RunInfo::FROM_SCHEDULE.into()), ..Extras::default() }).await;
+        let outcome = self.launch(request, Extras { source: Some(RunSource::Schedule), ..Extras::default() }).await;
         history.last_run = outcome.as_ref().map_or(history.last_run, |run| Some(run.info().id));
         history.problem = outcome.as_ref().err().map(|error| excerpt(&error.message, 500));
         store.remember(&history_key(path), &history).await?;
@@ -209,7 +208,7 @@ impl Service {
 fn unended_run(runtime: &Runtime, file: &Path, history: &History) -> Option<LiveRun> {
     runtime.live_runs().into_iter().find(|run| {
         let Some(its_file) = &run.info().workflow_path else { return false };
-        run.info().source.as_deref() == Some(RunInfo::FROM_SCHEDULE)
+        run.info().is_scheduled()
             && (its_file == file || Some(its_file) == history.last_file.as_ref())
             && !run.committed().progress.status.is_final()
     })
@@ -273,9 +272,7 @@ fn read(runtime: &Runtime, path: &Path, zone: Option<&str>) -> Result<(String, S
 
 /// The loader's own advice is to pass `--var`, which a schedule cannot have.
 fn refuse_user_variables(loaded: &Loaded) -> Result<()> {
-    let errors: Vec<_> = loaded.diagnostics.iter().filter(|found| found.severity() == api::Severity::Error).collect();
-    let mut needed: Vec<_> = loaded.user_vars.iter().map(|name| format!("`${{user.{name}}}`")).collect();
-    needed.retain(|reference| errors.iter().any(|error| error.message.contains(reference)));
+    let needed: Vec<_> = loaded.unset_vars.iter().map(|name| format!("`${{user.{name}}}`")).collect();
     if needed.is_empty() {
         return Ok(());
     }

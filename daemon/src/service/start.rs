@@ -5,15 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use binex_proto::{self as api, Error, Result};
 
 use super::replay::{self, Forking};
-use super::workflows::{self, Opening, Remainder};
+use super::workflows::{self, Opening, Remainder, Warnings};
 use super::{Service, answers, views};
 use crate::adapters::GATEWAY_KEY;
 use crate::model::{
-    Answer, Answerer, Json, KeyedRequest, Override, Recording, RunId, RunOptions, RunState, RunStatus, Sequel, Snapshot,
+    Answerer, Answers, Frozen, IndexRange, Json, KeyedRequest, Mode, Nesting, NodeIndex, Override, Recordings, RunId,
+    RunOptions, RunSource, RunState, RunStatus, Sequel, Snapshot, SpecIndex, Starter, WorkspaceStart,
 };
 use crate::project::{Project, Variables};
 use crate::runtime::{Draft, LiveRun, Prepared, Runtime};
-use crate::secrets::{SealedText, Secrets};
+use crate::secrets::Secrets;
 use crate::workflow::{Agent, Purpose, WorkspaceSource};
 
 /// What a run may have beyond a plain request.
@@ -26,7 +27,7 @@ pub(super) struct Extras {
     pub(super) structured_vars: BTreeSet<String>,
     /// The workflow as an earlier run kept it, for a file that is gone.
     pub(super) stored: Option<(Snapshot, Project)>,
-    pub(super) inherited_answers: BTreeMap<String, Answer<SealedText>>,
+    pub(super) inherited_answers: Answers,
     /// Those in what it takes over from an earlier run, which its own variables may not show to be secrets.
     pub(super) inherited_secrets: Secrets,
     /// The suite and the case.
@@ -36,10 +37,10 @@ pub(super) struct Extras {
     /// Whether every call is made anew, even for a node with `cache: true`.
     pub(super) skips_cache: bool,
     pub(super) request: Option<KeyedRequest>,
-    pub(super) source: Option<String>,
+    pub(super) source: Option<RunSource>,
     /// Held since the parent was read.
     pub(super) no_clean_up: Option<tokio::sync::OwnedRwLockReadGuard<()>>,
-    pub(super) recordings: Option<BTreeMap<String, Vec<Recording>>>,
+    pub(super) recordings: Option<Recordings>,
     pub(super) inheritance: Option<super::children::Inheritance>,
 }
 
@@ -59,10 +60,10 @@ impl Service {
         &self,
         request: api::StartRunRequest,
         extras: Extras,
-    ) -> Result<(LiveRun, Vec<api::Diagnostic>)> {
+    ) -> Result<(LiveRun, Warnings)> {
         match self.launch_once(request, extras).await? {
             Launched::Now(run, warnings) => Ok((run, warnings)),
-            Launched::Before(id) => Ok((self.unfinished(id)?, Vec::new())),
+            Launched::Before(id) => Ok((self.unfinished(id)?, Warnings::default())),
         }
     }
 
@@ -71,13 +72,22 @@ impl Service {
     }
 
     pub(super) async fn start_with(&self, request: api::StartRunRequest, extras: Extras) -> Result<api::StartedRun> {
+        let (run, warnings) = self.start_with_warnings(request, extras).await?;
+        Ok(api::StartedRun { run: Some(run), warnings: warnings.into_diagnostics() })
+    }
+
+    pub(super) async fn start_with_warnings(
+        &self,
+        request: api::StartRunRequest,
+        extras: Extras,
+    ) -> Result<(api::Run, Warnings)> {
         let wait = request.wait;
         let (run, warnings) = match self.launch_once(request, extras).await? {
             Launched::Now(run, warnings) => (run, warnings),
             Launched::Before(id) => {
                 let wanted = api::RunRef { run: id.to_string(), caller: None };
                 let run = if wait { self.wait_run(wanted).await? } else { self.describe(id).await? };
-                return Ok(api::StartedRun { run: Some(run), warnings: Vec::new() });
+                return Ok((run, Warnings::default()));
             }
         };
         let committed = run.wait_until(|committed| !wait || committed.progress.status != RunStatus::Running).await?;
@@ -85,7 +95,7 @@ impl Service {
             0 => views::run(run.info(), &committed.progress),
             _ => self.describe(run.info().id).await?,
         };
-        Ok(api::StartedRun { run: Some(run), warnings })
+        Ok((run, warnings))
     }
 
     /// The key is stored in the run's first commit, so a crash cannot part them.
@@ -101,7 +111,7 @@ impl Service {
             let keyed = KeyedRequest { key: store.fingerprint(key), content: store.fingerprint(content.raw()) };
             turn = Some(self.turns.take(&keyed.key).await);
             if let Some(id) = store.lookup::<RunId>(&keyed.key)? {
-                return match store.setup(id)?.options.request == Some(keyed) {
+                return match store.setup(id)?.options.starter.request == Some(keyed) {
                     true => Ok(Launched::Before(id)),
                     false => Err(Error::conflict(format!("this idempotency key started {id}, with another request"))
                         .with_hint("use a new key for each new run")),
@@ -125,15 +135,11 @@ impl Service {
 }
 
 pub(super) enum Launched {
-    Now(LiveRun, Vec<api::Diagnostic>),
+    Now(LiveRun, Warnings),
     Before(RunId),
 }
 
-fn prepare(
-    runtime: &Runtime,
-    request: api::StartRunRequest,
-    extras: Extras,
-) -> Result<(Prepared, Vec<api::Diagnostic>)> {
+fn prepare(runtime: &Runtime, request: api::StartRunRequest, extras: Extras) -> Result<(Prepared, Warnings)> {
     let api::StartRunRequest {
         path,
         vars: given,
@@ -185,7 +191,7 @@ fn prepare(
     variables.extend(external.as_ref().map(|_| GATEWAY_KEY.to_owned()));
     let (mut answers, answering) = answers::from_inputs(&scope.workflow, &inputs, extras.is_unattended)?;
     answers.extend(given_answers);
-    warnings.retain(|warning| !answering.iter().any(|name| warning.message == crate::workflow::unused_var(name)));
+    warnings.unused_vars.retain(|unused| !answering.contains(&unused));
     let (mut parent, mut caller_of_run, mut callers, mut is_frozen) = (None, None, Vec::new(), lockfile.is_some());
     let mut outer_passes = Vec::new();
     if let Some(inheritance) = extras.inheritance {
@@ -202,33 +208,35 @@ fn prepare(
     let seal = |text: &String| scope.secrets.seal_text(text, runtime.store.key());
     let mut sealed_answers = extras.inherited_answers;
     sealed_answers.extend(answers::scripted(&scope.workflow, answers)?.into_iter().map(|(id, it)| (id, it.map(seal))));
+    let mode = match extras.recordings {
+        Some(recordings) => Mode::PlayBack(recordings),
+        None if offline => Mode::CacheOnly,
+        None if extras.skips_cache => Mode::NoCache,
+        None if cache => Mode::CacheAll,
+        None => Mode::Live,
+    };
     scope.options = RunOptions {
+        mode,
         stream,
-        cache,
-        offline,
-        skips_cache: extras.skips_cache,
-        is_attended: attended,
-        callers,
-        outer_passes,
-        sequel: Sequel::Resume,
-        lockfile,
+        nesting: Nesting { callers, outer_passes, sequel: Sequel::Resume },
         frozen: None,
-        workspace_source: workspace_source(&scope, &caller.cwd)?,
-        workspace_from: None,
+        workspace: WorkspaceStart { folder: workspace_source(&scope, &caller.cwd)?, earlier: None },
         no_fallback: no_fallback || scope.env.setting("BINEX_NO_FALLBACK").is_some(),
-        answers: sealed_answers,
-        started_by: extras
-            .started_by
-            .unwrap_or_else(|| answers::answerer(&scope.env.0, client.as_deref().unwrap_or("script"))),
         gateway: scope.external_gateway.as_ref().map(seal),
-        a2a_context: extras.a2a_context,
-        recordings: extras.recordings,
-        request: extras.request,
+        starter: Starter {
+            who: extras
+                .started_by
+                .unwrap_or_else(|| answers::answerer(&scope.env.0, client.as_deref().unwrap_or("script"))),
+            is_attended: attended,
+            answers: sealed_answers,
+            a2a_context: extras.a2a_context,
+            request: extras.request,
+        },
     };
     if is_frozen {
         let nested = scope.workflow.nodes.iter().filter_map(|node| Some((node, scope.nested_of(node)?)));
-        scope.options.frozen =
-            Some(nested.map(|(node, nested)| (node.id.clone(), nested.whole_fingerprint())).collect());
+        let nested = nested.map(|(node, nested)| (node.id.clone(), nested.whole_fingerprint())).collect();
+        scope.options.frozen = Some(Frozen { lockfile, nested });
     }
     let is_same_folder = caller.cwd.is_empty() || scope.project.folder.as_os_str() == caller.cwd.as_str();
     let started_from =
@@ -248,13 +256,14 @@ fn require_prices(Prepared { scope, ledger, caller, .. }: &Prepared) -> Result<(
     let is_under_budget = caller.as_ref().is_some_and(|caller| caller.is_under_budget());
     let has_budget = scope.workflow.budget.is_some()
         || scope.workflow.nodes.iter().any(|node| node.budget.is_some() || matches!(node.agent, Agent::Child(_)));
-    if scope.options.offline || scope.options.recordings.is_some() || !has_budget && !is_under_budget {
+    if matches!(scope.options.mode, Mode::CacheOnly | Mode::PlayBack(_)) || !has_budget && !is_under_budget {
         return Ok(());
     }
     let nodes = &ledger.state().nodes;
-    let may_run = |node: usize| {
-        let is_open = |node: usize| nodes[node].ending().is_none();
-        is_open(node) || nodes[node].workers.clone().any(is_open) || nodes[node].pass > 0
+    let may_run = |spec: SpecIndex| {
+        let node = spec.in_run();
+        let is_open = |node: NodeIndex| nodes[node].ending().is_none();
+        is_open(node) || nodes[node].workers.indexes().any(is_open) || nodes[node].pass > 0
     };
     match scope.unpriced_model_under_budget(is_under_budget, may_run) {
         Some(model) => Err(Error::invalid(format!(

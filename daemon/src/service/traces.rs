@@ -8,7 +8,7 @@ use binex_proto::{self as api, Error, Result};
 use super::Service;
 use super::runs::load;
 use super::workflows::project_around;
-use crate::model::{Json, Payload, RunId, RunInfo, RunSetup, RunState, Snapshot, short_hash};
+use crate::model::{Json, Payload, RunId, RunInfo, RunSetup, RunSource, RunState, Snapshot, short_hash};
 use crate::otel::{self, Span, import};
 use crate::runtime::Runtime;
 use crate::secrets::Secrets;
@@ -71,7 +71,7 @@ impl Service {
                 let (imported, project) = self.runtime.blocking(convert).await?;
                 let mut state = RunState::new(id);
                 imported.events.iter().for_each(|event| state.apply(event.clone()));
-                let source = Some(if is_partial { "otel-collector-partial" } else { "otel-import" }.to_owned());
+                let source = Some(if is_partial { RunSource::OtelCollectorPartial } else { RunSource::OtelImport });
                 let started_at = imported.events.first().map(|event| event.0).unwrap_or_default();
                 let info = RunInfo { source, ..RunInfo::new(id, imported.name, project.root, started_at) };
                 let setup = RunSetup::new(

@@ -3,8 +3,9 @@
 use binex_proto::{self as api, NodeStatus, Result, name_of};
 
 use crate::model::{
-    Artifact, Attempt, AttemptEnd, CostSource, Ending, Json, Message, NodeIndex, NodeState, Note, Payload, Progress,
-    QuestionKind, RunInfo, RunState, RunStatus, Skip, Try, rounded,
+    Artifact, AskedQuestion, Attempt, AttemptEnd, BilledCall, CostSource, EndStatus, Ending, GivenAnswer, Json,
+    Message, NodeIndex, NodeState, Note, Payload, Progress, QuestionKind, RunInfo, RunState, RunStatus, Skip, Try,
+    rounded,
 };
 use crate::runtime::Runtime;
 use crate::store::Store;
@@ -24,7 +25,7 @@ pub(super) fn run(info: &RunInfo, progress: &Progress) -> api::Run {
         resumed_from: info.resumed_from.map(|run| run.to_string()),
         eval_suite_id: info.eval.as_ref().map(|(suite, _)| suite.clone()),
         eval_case_id: info.eval.as_ref().map(|(_, case)| case.clone()),
-        source: info.source.clone(),
+        source: info.source.map(name_of),
         parent_run_id: info.parent.map(|run| run.to_string()),
         workflow_name: info.workflow_name.to_string(),
         workflow_path: info.workflow_path.as_ref().map(|path| path.to_string_lossy().into_owned()),
@@ -82,12 +83,12 @@ pub(super) fn node_summary(state: &RunState, index: NodeIndex) -> api::NodeSumma
 }
 
 pub(super) fn answered(state: &RunState, question: usize) -> Option<api::Answered> {
-    let asked = &state.questions[question];
-    let (at, answer, by) = asked.answer.as_ref()?;
+    let AskedQuestion { node, answer, .. } = &state.questions[question];
+    let GivenAnswer { at, answer, by } = answer.as_ref()?;
     let answer = answer.shown();
     Some(api::Answered {
         run_id: state.id.to_string(),
-        node: state.nodes[asked.node].plan.id.clone(),
+        node: state.nodes[*node].plan.id.clone(),
         question_id: state.question_id(question),
         answer: answer.text().to_owned(),
         feedback: answer.feedback().map(String::from),
@@ -101,7 +102,7 @@ pub(super) fn span(attempt: &Attempt) -> api::Span {
     let status = match attempt.end.as_ref().map(|(_, end)| end) {
         None => NodeStatus::Running,
         Some(AttemptEnd::Completed) => NodeStatus::Completed,
-        Some(AttemptEnd::Failed(failure)) => failure.status(),
+        Some(AttemptEnd::Failed(failure)) => EndStatus::of_failure(failure).into(),
         Some(AttemptEnd::Interrupted { .. }) => NodeStatus::Interrupted,
         Some(AttemptEnd::Cancelled) => NodeStatus::Cancelled,
     };
@@ -143,7 +144,7 @@ fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
 }
 
 pub(super) fn cost(info: &RunInfo, state: &RunState, serial: usize) -> api::Cost {
-    let (node, at, cost) = &state.costs[serial];
+    let BilledCall { node, at, cost } = &state.costs[serial];
     let is_priced_by_us = matches!(cost.source, CostSource::LlmTokens | CostSource::LlmTokensUnavailable);
     api::Cost {
         id: state.id.part("cost", serial),
@@ -175,8 +176,7 @@ impl<'a> Views<'a> {
     }
 
     pub(super) fn run(&self) -> Result<api::Run> {
-        let open = (0..self.state.questions.len()).filter(|&question| self.state.is_open(question));
-        let questions = open.map(|question| self.question(question)).collect::<Result<_>>()?;
+        let questions = self.state.open_questions().map(|question| self.question(question)).collect::<Result<_>>()?;
         let resumed_by = self.store.successor(self.info.id)?.map(|run| run.to_string());
         Ok(api::Run { questions, resumed_by, ..run(self.info, &self.state.progress) })
     }
@@ -205,7 +205,7 @@ impl<'a> Views<'a> {
         let api::ReportRequest { with_output, with_artifacts, with_final_artifacts, .. } = *request;
         let mut report = api::RunReport {
             run: Some(self.run()?),
-            nodes: (0..self.state.nodes.len()).map(|node| node_summary(self.state, node)).collect(),
+            nodes: self.state.nodes.keys().map(|node| node_summary(self.state, node)).collect(),
             warnings: self.state.warnings.iter().map(ToString::to_string).collect(),
             ..api::RunReport::default()
         };
@@ -224,12 +224,9 @@ impl<'a> Views<'a> {
         let is_cut_short =
             self.state.nodes.iter().any(|node| node.ending() == Some(&Ending::Skipped(Skip::NotSelected)));
         let replayed = self.state.nodes.iter().filter(|node| is_cut_short && is_replayed(node));
-        let replayed = replayed.map(|node| {
-            node.workers
-                .clone()
-                .next()
-                .and_then(|worker| self.state.nodes[worker].plan.item)
-                .map_or(node, |(parent, _)| &self.state.nodes[parent + 1])
+        let replayed = replayed.map(|node| match node.plan.gatherer_of_splitter() {
+            Some(gatherer) if !node.workers.is_empty() => &self.state.nodes[gatherer],
+            Some(_) | None => node,
         });
         for node in self.state.terminal_nodes().chain(replayed).filter(|_| with_output) {
             if let Some(artifact) = node.outputs().first() {
@@ -258,16 +255,16 @@ impl<'a> Views<'a> {
         let (state, node) = (self.state, &self.state.nodes[index]);
         let summary = node_summary(state, index);
         let costs: Vec<_> = node.costs.iter().map(|&serial| cost(self.info, state, serial)).collect();
-        let questions =
-            (0..node.question.map_or(0, |last| last + 1)).filter(|&question| state.questions[question].node == index);
+        let questions = (0..node.last_question.map_or(0, |last| last + 1))
+            .filter(|&question| state.questions[question].node == index);
         let mut record = api::Record {
-            id: state.id.part("rec", index),
+            id: state.id.part("rec", index.into()),
             run_id: self.info.name(),
             parent_task_id: node
                 .plan
                 .after
                 .first()
-                .filter(|_| self.info.is_imported())
+                .filter(|_| self.info.is_trace())
                 .map(|&parent| state.nodes[parent].plan.id.clone()),
             reused_from: node.reused_from.map(|run| run.to_string()),
             iteration: summary.iteration,
@@ -277,7 +274,7 @@ impl<'a> Views<'a> {
             input_artifact_refs: input_ids(node),
             output_artifact_refs: node.outputs().iter().map(|artifact| artifact.id.to_string()).collect(),
             latency_ms: summary.latency_ms,
-            timestamp: node.ended_at.map(Into::into),
+            timestamp: node.ended_at().map(Into::into),
             trace_id: state.id.trace_id(),
             error: summary.error,
             error_kind: node.failure().map(|failure| name_of(failure.kind)),
@@ -342,7 +339,7 @@ impl<'a> Views<'a> {
                 derived_from: node.inputs_of(artifact.id).iter().map(ToString::to_string).collect(),
             }),
             metadata: output.metadata.as_ref().map(|sealed| (&sealed.shown()).into()),
-            created_at: node.ended_at.map(Into::into),
+            created_at: node.ended_at().map(Into::into),
         })
     }
 }

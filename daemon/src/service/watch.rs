@@ -11,7 +11,7 @@ use super::Service;
 use super::inspect::fan_out_of;
 use super::lookup::find_run;
 use super::views::{self, Views};
-use crate::model::{Change, Event, NodeIndex, Note, Phase, RunInfo, RunState};
+use crate::model::{Change, Event, NodeIndex, NodeState, Note, RunInfo, RunState};
 use crate::runtime::{LiveRun, Runtime, Token, stopping};
 use crate::store::LogPosition;
 
@@ -59,8 +59,7 @@ async fn follow(
         }
         let mut batch = Vec::new();
         // A node's tokens come before its end, and after its start.
-        let is_running =
-            |token: &mut Token| reader.state.nodes.get(token.node).is_some_and(|n| n.phase == Phase::Running);
+        let is_running = |token: &mut Token| reader.state.nodes.get(token.node).is_some_and(NodeState::is_running);
         batch.extend(tokens.extract_if(.., is_running).map(|token| reader.token(token)));
         if end > reader.position {
             let read =
@@ -138,7 +137,7 @@ impl Reader {
             | Change::Reused { node, .. }
             | Change::NodeEnded { node, .. } => return Ok(Some(self.node_event(node))),
             Change::Answered { node, .. } => {
-                let question = self.state.nodes[node].question;
+                let question = self.state.nodes[node].last_question;
                 question.and_then(|question| views::answered(&self.state, question)).map(Kind::Answered)
             }
             Change::Noted { node, note: Note::Notice(text) } => notice(&self.state.nodes[node].plan.id, text.into()),

@@ -12,11 +12,11 @@ use crate::adapters::{Health, Scope, Site, plugin_for};
 use crate::config::Config;
 use crate::document::{self, Format};
 use crate::gateway::GatewayFile;
-use crate::model::{Override, Snapshot};
+use crate::model::{BySpec, Override, Snapshot};
 use crate::project::{Environment, Project, Variables};
 use crate::runtime::Runtime;
 use crate::secrets::has_secret_name;
-use crate::workflow::{self, Bindings, Loaded, Origin, Purpose};
+use crate::workflow::{self, Bindings, Dependency, Loaded, Origin, Purpose};
 
 const HELLO: &str = "name: hello-world
 nodes:
@@ -33,19 +33,22 @@ pub(super) struct Opened {
     pub(super) env: Environment,
     pub(super) config: Arc<Config>,
     gateway: Option<GatewayFile>,
+    /// The warnings about `gateway.yaml` and the `.env` files.
+    project_warnings: Vec<api::Diagnostic>,
 }
 
 impl Opened {
     /// The workflow ready to use, and the rest of what was loaded; or its errors.
     pub(super) fn into_scope(self) -> Result<(Scope, Remainder)> {
-        let Self { loaded, path, project, env, config, gateway } = self;
-        let Loaded { workflow, diagnostics, snapshot, variables, user_vars, secrets } = loaded;
+        let Self { loaded, path, project, env, config, gateway, project_warnings } = self;
+        let Loaded { workflow, diagnostics, file, snapshot, variables, user_vars, unused_vars, secrets, .. } = loaded;
+        let warnings = Warnings { of_workflow: diagnostics, unused_vars, file, of_project: project_warnings };
         let Some(workflow) = workflow else {
             let name = path.as_deref().and_then(Path::file_name).unwrap_or_default();
-            return Err(document::refusal(&name.to_string_lossy(), diagnostics));
+            return Err(document::refusal(&name.to_string_lossy(), warnings.into_diagnostics()));
         };
         let remainder = Remainder {
-            warnings: diagnostics,
+            warnings,
             snapshot,
             variables,
             user_vars,
@@ -56,8 +59,26 @@ impl Opened {
     }
 }
 
+/// What loading a workflow found, in the order in which it is shown.
+#[derive(Default)]
+pub(super) struct Warnings {
+    of_workflow: Vec<api::Diagnostic>,
+    pub(super) unused_vars: Vec<String>,
+    file: String,
+    of_project: Vec<api::Diagnostic>,
+}
+
+impl Warnings {
+    pub(super) fn into_diagnostics(self) -> Vec<api::Diagnostic> {
+        let mut diagnostics = self.of_workflow;
+        diagnostics.extend(self.unused_vars.iter().map(|name| workflow::unused_var_warning(name, &self.file)));
+        diagnostics.extend(self.of_project);
+        diagnostics
+    }
+}
+
 pub(super) struct Remainder {
-    pub(super) warnings: Vec<api::Diagnostic>,
+    pub(super) warnings: Warnings,
     pub(super) snapshot: Snapshot,
     pub(super) variables: BTreeSet<String>,
     pub(super) user_vars: BTreeSet<String>,
@@ -105,14 +126,13 @@ pub(super) fn open(
     let config = runtime.config.current()?;
     let is_stored = opening.stored.is_some();
     let path = path.map(|path| if is_stored { Ok(path.into()) } else { locate(path, &caller.cwd) }).transpose()?;
-    let of_text = |text| Snapshot { text, ..Snapshot::default() };
     let (mut snapshot, project) = match (opening.stored, &path) {
         (Some(stored), _) => stored,
         (_, Some(path)) => (
-            of_text(document::read_text(path, config.limits.file_bytes)?),
+            Snapshot::of_text(document::read_text(path, config.limits.file_bytes)?),
             Project::around(path.parent().unwrap_or(path)),
         ),
-        _ => (of_text(HELLO.to_owned()), project_around(&caller.cwd)),
+        _ => (Snapshot::of_text(HELLO.to_owned()), project_around(&caller.cwd)),
     };
     (snapshot.overrides, snapshot.gateway) = (opening.overrides, None);
     snapshot.structured_vars = opening.structured_vars;
@@ -138,10 +158,9 @@ pub(super) fn open(
         has_gateway,
         find_plugin: (opening.needs_plugins && !opening.is_offline).then_some(&find_plugin),
     };
-    let mut loaded = workflow::load(snapshot, origin, bindings, opening.purpose, config.limits);
-    loaded.diagnostics.extend(gateway.iter().flat_map(|file| file.warnings.clone()));
-    loaded.diagnostics.extend(dotenv_warnings);
-    Ok(Opened { loaded, path, project, env, config, gateway })
+    let loaded = workflow::load(snapshot, origin, bindings, opening.purpose, config.limits);
+    let project_warnings = gateway.iter().flat_map(|file| file.warnings.clone()).chain(dotenv_warnings).collect();
+    Ok(Opened { loaded, path, project, env, config, gateway, project_warnings })
 }
 
 /// Gives each secret that is referred to and unset its marker as a value, with which fingerprints match the baseline's.
@@ -197,26 +216,37 @@ impl Service {
 
     pub(crate) async fn validate(&self, request: api::ValidateRequest) -> Result<api::Validation> {
         let probe = request.probe;
-        self.validation_of(self.open_to_check(request).await?, probe).await
+        self.validation_of(self.open_to_check(request, Purpose::Check).await?, probe).await
     }
 
     pub(crate) async fn get_workflow(&self, request: api::ValidateRequest) -> Result<api::WorkflowFile> {
-        let opened = self.open_to_check(request).await?;
+        self.workflow_file(request, Purpose::Check).await
+    }
+
+    /// As `get_workflow`, without the warnings about the `${user.*}` values that a form is about to ask for.
+    pub(crate) async fn get_workflow_for_form(&self, request: api::ValidateRequest) -> Result<api::WorkflowFile> {
+        self.workflow_file(request, Purpose::Form).await
+    }
+
+    async fn workflow_file(&self, request: api::ValidateRequest, purpose: Purpose) -> Result<api::WorkflowFile> {
+        let opened = self.open_to_check(request, purpose).await?;
         let Loaded { workflow, snapshot, secrets, user_vars, .. } = &opened.loaded;
         let (mask, mut graph) = (|text| String::from(secrets.hide(text)), api::Graph::default());
-        let nodes = workflow.as_ref().map_or(&[][..], |workflow| &workflow.nodes);
-        for (index, node) in nodes.iter().enumerate() {
-            let splitter = nodes[index.saturating_sub(1)..=index].iter().find(|node| node.fan_out.is_some());
-            let group = splitter.map(|node| &node.id).or(node.pattern.as_ref().map(|(id, _)| id)).cloned();
+        let no_nodes = BySpec::new();
+        let nodes = workflow.as_ref().map_or(&no_nodes, |workflow| &workflow.nodes);
+        for (index, node) in nodes.iter_enumerated() {
+            let splitter = Some(&nodes[node.splitter().unwrap_or(index)]).filter(|node| node.fan_out().is_some());
+            let group = splitter.map(|node| &node.id).or(node.pattern.as_ref().map(|pattern| &pattern.id)).cloned();
             graph.nodes.push(api::GraphNode {
                 id: node.id.clone(),
                 agent: mask(&node.uri),
                 group,
                 ..Default::default()
             });
-            graph.edges.extend(
-                node.after.iter().map(|&from| api::GraphEdge { from: nodes[from].id.clone(), to: node.id.clone() }),
-            );
+            graph.edges.extend(node.dependencies.iter().map(|&Dependency { node: from, .. }| api::GraphEdge {
+                from: nodes[from].id.clone(),
+                to: node.id.clone(),
+            }));
         }
         let (source, description) =
             (mask(&snapshot.text), mask(workflow.as_ref().map_or("", |workflow| &workflow.description)));
@@ -233,26 +263,33 @@ impl Service {
     async fn open_to_check(
         &self,
         api::ValidateRequest { caller, path, vars, .. }: api::ValidateRequest,
+        purpose: Purpose,
     ) -> Result<Opened> {
         self.runtime
             .blocking(move |runtime| {
-                open(runtime, Some(&path), &caller.unwrap_or_default(), &vars, Opening::new(Purpose::Check))
+                open(runtime, Some(&path), &caller.unwrap_or_default(), &vars, Opening::new(purpose))
             })
             .await
     }
 
     async fn validation_of(
         &self,
-        Opened { loaded, project, env, config, gateway, .. }: Opened,
+        Opened { loaded, project, env, config, gateway, project_warnings, .. }: Opened,
         probe: bool,
     ) -> Result<api::Validation> {
+        let diagnostics = Warnings {
+            of_workflow: loaded.diagnostics,
+            unused_vars: loaded.unused_vars,
+            file: loaded.file,
+            of_project: project_warnings,
+        }
+        .into_diagnostics();
         let lines = |severity| {
-            let found = loaded.diagnostics.iter().filter(move |found| found.severity() == severity);
+            let found = diagnostics.iter().filter(move |found| found.severity() == severity);
             found.map(|found| format!("{}:{}: {}", found.file, found.line, found.message)).collect()
         };
         let (errors, warnings) = (lines(Severity::Error), lines(Severity::Warning));
-        let mut validation =
-            api::Validation { errors, warnings, diagnostics: loaded.diagnostics, ..Default::default() };
+        let mut validation = api::Validation { errors, warnings, diagnostics, ..Default::default() };
         let Some(workflow) = loaded.workflow else { return Ok(validation) };
 
         let agents: BTreeSet<_> =
@@ -261,7 +298,7 @@ impl Service {
         validation.name = loaded.secrets.hide(&workflow.name).into();
         validation.agents = agents.into_iter().filter(|uri| !uri.is_empty()).collect();
         validation.node_count = workflow.nodes.len() as u32;
-        validation.edge_count = workflow.nodes.iter().map(|node| node.after.len() as u32).sum();
+        validation.edge_count = workflow.nodes.iter().map(|node| node.dependencies.len() as u32).sum();
         let mut scope = Scope::new(workflow, project, env, loaded.secrets, config);
         let prompts = loaded.snapshot.prompts.keys().map(|path| scope.project.folder.join(path));
         let modules: BTreeSet<_> = scope.workflow.nodes.iter().flat_map(|node| node.python_paths()).collect();

@@ -144,7 +144,7 @@ impl Store {
         }
         if at == 0 {
             put_in_pieces(&mut batch, run, Part::Info, 0, &serde_json::to_vec(info)?);
-            if let Some(request) = setup.and_then(|setup| setup.options.request.as_ref()) {
+            if let Some(request) = setup.and_then(|setup| setup.options.starter.request.as_ref()) {
                 batch.push((keys::named(&request.key), Some(serde_json::to_vec(&run)?)));
             }
             if let Some(earlier) = info.resumed_from {

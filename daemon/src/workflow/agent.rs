@@ -1,5 +1,8 @@
 //! A node's `agent`, with the settings that its kind takes from the node.
 
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::load::{Loader, Origin};
@@ -31,15 +34,15 @@ const LLM_CONFIG: &[&str] = &[
     "max_tool_rounds",
 ];
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) enum Agent {
-    Llm(Box<LlmSettings>),
-    A2a(Box<RemoteSettings>),
+    Llm(Arc<LlmSettings>),
+    A2a(Arc<RemoteSettings>),
     Human(HumanStep),
-    Python(Box<PythonSettings>),
+    Python(Arc<PythonSettings>),
     /// Another workflow, by its file.
     Child(std::path::PathBuf),
-    /// Gathers the results of the workers of the node before it.
+    /// Joins the results of the workers of a `foreach`.
     Gather,
     #[default]
     Echo,
@@ -48,13 +51,14 @@ pub(crate) enum Agent {
     Responder,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum HumanStep {
     Input,
     Approve,
     Output,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct LlmSettings {
     pub(crate) model: Model,
     pub(crate) fallbacks: Vec<Model>,
@@ -144,10 +148,10 @@ impl Loader<'_> {
             span.map(|span| self.findings.warning(span, format!("only `{owner}://` uses `{key}`")));
         }
         let is_inline = node.get("config").is_some_and(|config| config.get("adapter_class").is_some());
-        let python = |loader: &mut Self| Some(Agent::Python(Box::new(loader.python(item, scheme, target, node)?)));
+        let python = |loader: &mut Self| Some(Agent::Python(Arc::new(loader.python(item, scheme, target, node)?)));
         let agent = match scheme {
-            "llm" => return self.llm(item, target, node).map(|llm| Agent::Llm(Box::new(llm))),
-            "a2a" => return self.remote(item, target, node).map(|remote| Agent::A2a(Box::new(remote))),
+            "llm" => return self.llm(item, target, node).map(|llm| Agent::Llm(Arc::new(llm))),
+            "a2a" => return self.remote(item, target, node).map(|remote| Agent::A2a(Arc::new(remote))),
             "human" => Agent::Human(self.human_step(item, target)?),
             "local" if target == "echo" => Agent::Echo,
             "local" if target.contains(['.', ':', '/']) => return python(self),
@@ -242,20 +246,17 @@ impl Loader<'_> {
     }
 
     pub(super) fn model(&mut self, item: &Item, written: &str) -> Option<Model> {
-        let model = Model::parse(written.trim());
-        match (&model, written.split_once('/')) {
-            (Some(model), _) => self.provider_variables.extend(model.provider.variables()),
-            (None, Some((provider, name))) if !name.is_empty() => {
-                self.findings
-                    .error(&item.span, format!("unknown provider `{provider}`"))
-                    .hint("for a server that speaks OpenAI's API, use `openai/MODEL` with `config.api_base`")
-                    .suggest(provider, Provider::names());
-            }
-            (None, _) => {
-                let finding = self.findings.error(&item.span, format!("cannot tell which provider serves `{written}`"));
-                finding.hint("write it as `provider/model`, such as `openai/gpt-4o-mini` or `ollama/llama3`");
-            }
+        if let Some(model) = Model::parse(written.trim()) {
+            self.provider_variables.extend(model.provider.variables());
+            return Some(model);
         }
-        model
+        let finding = self.findings.error(&item.span, Model::why_unknown(written));
+        match Model::unknown_provider_in(written) {
+            Some(provider) => finding
+                .hint("for a server that speaks OpenAI's API, use `openai/MODEL` with `config.api_base`")
+                .suggest(provider, Provider::names()),
+            None => finding.hint("write it as `provider/model`, such as `openai/gpt-4o-mini` or `ollama/llama3`"),
+        };
+        None
     }
 }

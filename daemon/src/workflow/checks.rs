@@ -1,6 +1,9 @@
 //! What a node's output must satisfy: `output_schema` with `repair`, and `assertions`.
 
+use std::sync::Arc;
+
 use fancy_regex::Regex;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::LlmSettings;
@@ -12,13 +15,35 @@ use crate::model::{Json, Picked, excerpt};
 pub(super) const JUDGE_MODEL: &str = "BINEX_JUDGE_MODEL";
 const MAX_ERRORS: usize = 10;
 
+#[derive(Serialize, Deserialize)]
+#[serde(try_from = "SchemaSettings")]
 pub(crate) struct OutputSchema {
     pub(crate) schema: Value,
+    #[serde(skip)]
     validator: jsonschema::Validator,
     /// Further turns in which a model is told what is wrong.
     pub(crate) repairs: u32,
     /// Whether the fallback models then get the same turns.
     pub(crate) escalates: bool,
+}
+
+/// An `OutputSchema` whose validator is yet to be built.
+#[derive(Deserialize)]
+struct SchemaSettings {
+    schema: Value,
+    repairs: u32,
+    escalates: bool,
+}
+
+impl TryFrom<SchemaSettings> for OutputSchema {
+    type Error = String;
+
+    fn try_from(SchemaSettings { schema, repairs, escalates }: SchemaSettings) -> Result<Self, String> {
+        match jsonschema::validator_for(&schema) {
+            Ok(validator) => Ok(Self { schema, validator, repairs, escalates }),
+            Err(cause) => Err(format!("this is not a JSON Schema: {cause}")),
+        }
+    }
 }
 
 impl OutputSchema {
@@ -74,7 +99,7 @@ pub(crate) enum Check {
 }
 
 impl Loader<'_> {
-    pub(super) fn output_schema(&mut self, node: Fields, is_llm: bool) -> Option<Box<OutputSchema>> {
+    pub(super) fn output_schema(&mut self, node: Fields, is_llm: bool) -> Option<Arc<OutputSchema>> {
         let repair = node.get("repair").and_then(|item| self.fields(item, &keys_of("Repair")));
         let repairs = repair.and_then(|repair| self.whole_number(repair.get("max_attempts")?, 0)).unwrap_or(0);
         let escalates = repair.and_then(|repair| self.flag(repair.get("escalate")?)).unwrap_or(false);
@@ -83,9 +108,13 @@ impl Loader<'_> {
         }
         let item = node.get("output_schema")?;
         let schema = serde_json::from_str(self.plain_json(item).raw()).unwrap_or_default();
-        let report = |cause| _ = self.findings.error(&item.span, format!("this is not a JSON Schema: {cause}"));
-        let validator = jsonschema::validator_for(&schema).map_err(report).ok()?;
-        Some(Box::new(OutputSchema { schema, validator, repairs, escalates }))
+        match OutputSchema::try_from(SchemaSettings { schema, repairs, escalates }) {
+            Ok(schema) => Some(Arc::new(schema)),
+            Err(problem) => {
+                self.findings.error(&item.span, problem);
+                None
+            }
+        }
     }
 
     pub(super) fn assertion(&mut self, item: &Item) -> Option<Assertion> {

@@ -4,7 +4,7 @@ use super::condition::{Condition, Operand, Operator};
 use super::load::Loader;
 use super::outline::Part;
 use super::{Node, Reference};
-use crate::model::{NodeIndex, QuestionKind};
+use crate::model::{BySpec, QuestionKind, SpecIndex};
 
 impl Condition {
     /// The references that it compares with `approved` or `rejected`.
@@ -25,10 +25,10 @@ pub(super) fn is_decision(operand: &Operand) -> bool {
 
 impl Loader<'_> {
     /// A node that a rejection skips cannot send its loop round on that rejection.
-    fn check_edges_behind_approvals(&mut self, closer: NodeIndex, nodes: &[Node], part: &Part) {
+    fn check_edges_behind_approvals(&mut self, closer: SpecIndex, nodes: &BySpec<Node>, part: &Part) {
         for edge in &nodes[closer].back_edges {
             for approval in edge.when.decisions_read().into_iter().map(|reference| reference.node) {
-                let is_gated = |&member: &NodeIndex| {
+                let is_gated = |&member: &SpecIndex| {
                     nodes[member].when.iter().flat_map(Condition::decisions_read).any(|read| read.node == approval)
                 };
                 let is_approval = nodes[approval].agent.asks() == Some(QuestionKind::Approval);
@@ -50,11 +50,11 @@ impl Loader<'_> {
     }
 
     /// A comparison such as `!= no` would hold whatever the person said.
-    pub(super) fn check_decisions(&mut self, nodes: &[Node], parts: &[Part]) {
+    pub(super) fn check_decisions(&mut self, nodes: &BySpec<Node>, parts: &BySpec<Part>) {
         let names_decision = |reference: &&Reference| {
             nodes[reference.node].agent.asks() == Some(QuestionKind::Approval) && !reference.names_feedback()
         };
-        for (index, (node, part)) in nodes.iter().zip(parts).enumerate() {
+        for ((index, node), part) in nodes.iter_enumerated().zip(parts) {
             self.check_edges_behind_approvals(index, nodes, part);
             let gate = node.when.iter().map(|when| (when, "when"));
             for (condition, key) in gate.chain(node.back_edges.iter().map(|edge| (&edge.when, "back_edge"))) {

@@ -30,16 +30,14 @@ impl Workflow {
             .iter()
             .map(|edge| (&self.nodes[edge.targets[0]].id, edge.when.describe(&name_of), edge.max_repeats));
         let list = node
-            .fan_out
-            .as_ref()
+            .fan_out()
             .map(|fan_out| (&self.nodes[fan_out.source].id, fan_out.on_failure == OnItemFailure::FailFast));
         let files = self.workspace.as_ref().filter(|_| node.workspace.is_some());
-        let mut after: Vec<_> = node.after.iter().map(|&index| &self.nodes[index].id).collect();
+        let mut after: Vec<_> = node.after().map(|index| &self.nodes[index].id).collect();
         after.sort();
         let when = node.when.as_ref().map(|when| when.describe(&name_of));
         let inputs: Vec<_> = node.inputs.iter().map(|(key, value)| (key, value.render(&mut as_written))).collect();
-        let list_of_gather = node.after.first().filter(|_| matches!(node.agent, Agent::Gather));
-        let fan_out = list_of_gather.and_then(|&list| self.nodes[list].fan_out.as_ref());
+        let fan_out = node.splitter().and_then(|splitter| self.nodes[splitter].fan_out());
         Definition {
             is_lenient: node.back_edges.iter().any(|edge| edge.on_limit == OnLimit::Continue)
                 || fan_out.is_some_and(|fan_out| fan_out.on_failure == OnItemFailure::Continue),

@@ -4,20 +4,21 @@ use std::collections::BTreeSet;
 
 use super::format::keys_of;
 use super::load::Loader;
+use super::outline::Role;
 use super::template::Step;
-use super::{Condition, Node, Reference};
+use super::{Condition, DependencyKind, Node, Reference};
 use crate::document::{Fields, Item, Read};
-use crate::model::NodeIndex;
+use crate::model::{BySpec, SpecIndex};
 
 #[derive(Debug, Clone)]
 pub(crate) struct BackEdge {
-    pub(crate) targets: Vec<NodeIndex>,
+    pub(crate) targets: Vec<SpecIndex>,
     pub(crate) when: Condition,
     /// Passes after the first.
     pub(crate) max_repeats: u32,
     pub(crate) on_limit: OnLimit,
     /// Every node on a path from a target to the edge's own node.
-    pub(crate) body: Vec<NodeIndex>,
+    pub(crate) body: Vec<SpecIndex>,
 }
 
 /// What becomes of a loop whose condition still holds after its last pass.
@@ -42,8 +43,10 @@ pub(crate) enum OnItemFailure {
 }
 
 pub(crate) struct FanOut {
+    /// The node that joins the workers' results.
+    pub(crate) gatherer: SpecIndex,
     /// The node whose first artifact is the list.
-    pub(crate) source: NodeIndex,
+    pub(crate) source: SpecIndex,
     /// Whether the prompt or the inputs refer to that node.
     pub(crate) is_source_read: bool,
     pub(crate) max_items: usize,
@@ -61,10 +64,11 @@ impl Loader<'_> {
         let on_limit = fields.get("on_limit").and_then(|item| self.choice(item, &choices)).unwrap_or(OnLimit::Fail);
         let targets = self.required(fields, "target").and_then(|item| self.entries_of(item));
         let when = self.required(fields, "when").and_then(|item| self.condition(item))?;
-        Some(BackEdge { targets: targets?.collect(), when, max_repeats, on_limit, body: Vec::new() })
+        Some(BackEdge { targets: targets?, when, max_repeats, on_limit, body: Vec::new() })
     }
 
-    pub(super) fn fan_out(&mut self, node: Fields, own: NodeIndex) -> Option<Box<FanOut>> {
+    /// The settings of a `foreach` are checked on a node that has none too.
+    pub(super) fn fan_out(&mut self, node: Fields, own: SpecIndex, role: &Role) -> Option<Box<FanOut>> {
         let mut number = |key| self.whole_number(node.get(key)?, 1).map(|number| number as usize);
         let (max_items, max_parallel) = (number("max_items").unwrap_or(100), number("max_parallel"));
         let choices = [
@@ -83,14 +87,16 @@ impl Loader<'_> {
             )
         };
         let item_key = node.get("item_key").and_then(|item| self.scalar(item, "a path, such as `$.id`", path));
+        let Role::Split { gatherer } = *role else { return None };
         let item = node.get("foreach")?;
         let source = self.node_named(item)?;
-        if source == own + 1 {
+        if source == gatherer {
             self.findings.error(&item.span, "a node cannot run for each item of its own output");
             return None;
         }
         let item_key = item_key.map(|path| Reference { path, ..Reference::to(own) });
         Some(Box::new(FanOut {
+            gatherer,
             source,
             is_source_read: false,
             max_items,
@@ -103,10 +109,13 @@ impl Loader<'_> {
 
 /// Finds each loop's nodes, and has all that depends on one of them wait for the last pass. An error is a node whose
 /// target is not before it.
-pub(super) fn close_loops(nodes: &mut [Node]) -> Result<(), NodeIndex> {
-    let closers: Vec<_> = (0..nodes.len()).filter(|&node| !nodes[node].back_edges.is_empty()).collect();
-    let mut dependents = vec![Vec::new(); if closers.is_empty() { 0 } else { nodes.len() }];
-    for (index, node) in nodes.iter().enumerate().filter(|_| !closers.is_empty()) {
+pub(super) fn close_loops(nodes: &mut BySpec<Node>) -> Result<(), SpecIndex> {
+    let closers: Vec<_> = nodes.keys().filter(|&node| !nodes[node].back_edges.is_empty()).collect();
+    if closers.is_empty() {
+        return Ok(());
+    }
+    let mut dependents = BySpec::from(vec![Vec::new(); nodes.len()]);
+    for (index, node) in nodes.iter_enumerated() {
         node.sources().for_each(|source| dependents[source].push(index));
     }
     let mut waits = BTreeSet::new();
@@ -126,21 +135,20 @@ pub(super) fn close_loops(nodes: &mut [Node]) -> Result<(), NodeIndex> {
         }
     }
     for (node, awaited) in waits {
-        if !nodes[node].after.contains(&awaited) {
-            nodes[node].after.push(awaited);
-            nodes[node].awaited += 1;
+        if !nodes[node].after().any(|dependency| dependency == awaited) {
+            nodes[node].add_dependencies(DependencyKind::LoopEnd, [awaited]);
         }
     }
     Ok(())
 }
 
 fn between(
-    targets: &[NodeIndex],
-    closer: NodeIndex,
-    nodes: &[Node],
-    dependents: &[Vec<NodeIndex>],
-) -> BTreeSet<NodeIndex> {
-    let reach = |from: &[NodeIndex], next: &dyn Fn(NodeIndex) -> Vec<NodeIndex>| {
+    targets: &[SpecIndex],
+    closer: SpecIndex,
+    nodes: &BySpec<Node>,
+    dependents: &BySpec<Vec<SpecIndex>>,
+) -> BTreeSet<SpecIndex> {
+    let reach = |from: &[SpecIndex], next: &dyn Fn(SpecIndex) -> Vec<SpecIndex>| {
         let (mut reached, mut to_visit) = (BTreeSet::new(), from.to_vec());
         while let Some(node) = to_visit.pop() {
             to_visit.extend(reached.insert(node).then(|| next(node)).into_iter().flatten());

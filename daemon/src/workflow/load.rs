@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use binex_proto::{Diagnostic, Severity};
 use indexmap::IndexMap;
@@ -12,7 +13,7 @@ use super::references::Place;
 use super::{Node, Workflow, api_keys, flow, graph};
 use crate::config::Limits;
 use crate::document::{self, Findings, Format, Item, Map, Read, Value};
-use crate::model::{NodeIndex, Override, Snapshot};
+use crate::model::{BySpec, Override, Snapshot, SpecIndex};
 use crate::project::{Environment, Variables};
 use crate::secrets::{Secrets, is_secret_var};
 
@@ -42,15 +43,22 @@ pub(crate) enum Purpose {
     Run,
     /// Unset variables are only warned of.
     Check,
+    /// As `Check`, for a form that is about to ask for the `${user.*}` values, so those are not warned of.
+    Form,
     /// The run has started already, perhaps in a version with fewer rules.
     Recovery,
 }
 
 impl Purpose {
+    /// Whether the workflow is only looked at, and so can do without its variables.
+    pub(super) fn only_checks(self) -> bool {
+        matches!(self, Self::Check | Self::Form)
+    }
+
     /// For what a run that was stored in format 1 may have in its workflow. Such a run must still be able to end.
     pub(super) fn severity_of_new_rules(self) -> Severity {
         match self {
-            Self::Run | Self::Check => Severity::Error,
+            Self::Run | Self::Check | Self::Form => Severity::Error,
             Self::Recovery => Severity::Warning,
         }
     }
@@ -71,11 +79,17 @@ pub(crate) struct Loaded {
     /// `None` if there are errors.
     pub(crate) workflow: Option<Workflow>,
     pub(crate) diagnostics: Vec<Diagnostic>,
+    /// The name by which diagnostics know its file.
+    pub(crate) file: String,
     pub(crate) snapshot: Snapshot,
     /// The environment variables that it refers to, and those of its providers.
     pub(crate) variables: BTreeSet<String>,
     /// The names in its `${user.*}`.
     pub(crate) user_vars: BTreeSet<String>,
+    /// The variables that were given, and that it does not read. This is empty if it has errors.
+    pub(crate) unused_vars: Vec<String>,
+    /// The `${user.*}` names for which an error was reported because they are not given.
+    pub(crate) unset_vars: BTreeSet<String>,
     pub(crate) secrets: Secrets,
 }
 
@@ -91,7 +105,7 @@ pub(super) struct Loader<'a> {
     pub(super) outputs: IndexMap<String, Vec<String>>,
     pub(super) groups: BTreeMap<String, Group>,
     /// The node being read, if it has a `foreach`.
-    pub(super) fanning_out: Option<NodeIndex>,
+    pub(super) fanning_out: Option<SpecIndex>,
     pub(super) mcp_servers: Vec<String>,
     pub(super) has_workspace: bool,
     /// The files that its `workflow://` nodes lead to.
@@ -103,6 +117,7 @@ pub(super) struct Loader<'a> {
     /// The files of its `file://` prompts.
     pub(super) prompt_files: BTreeSet<std::path::PathBuf>,
     pub(super) unset_count: usize,
+    pub(super) unset_vars: BTreeSet<String>,
     pub(super) provider_variables: BTreeSet<&'static str>,
     pub(super) plugin_lookups: BTreeMap<String, Result<(), String>>,
     used_env: BTreeSet<String>,
@@ -137,6 +152,7 @@ pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpo
         is_echo: false,
         prompt_files: BTreeSet::new(),
         unset_count: 0,
+        unset_vars: BTreeSet::new(),
         provider_variables: BTreeSet::new(),
         plugin_lookups: BTreeMap::new(),
         used_env: BTreeSet::new(),
@@ -146,26 +162,28 @@ pub(crate) fn load(snapshot: Snapshot, origin: Origin, bindings: Bindings, purpo
     let api_keys = loader.api_keys(root.as_ref());
     let written_secrets = root.as_ref().map(api_keys::other_secrets).unwrap_or_default();
 
-    let Loader { findings, prompts, used_env: mut variables, provider_variables, used_vars, .. } = loader;
+    let Loader { findings, prompts, used_env: mut variables, provider_variables, used_vars, unset_vars, .. } = loader;
     variables.extend(provider_variables.into_iter().map(String::from));
     let secrets = secrets_of(bindings, &variables, &api_keys);
     secrets.add_shapes_in("the workflow", &text);
     for (name, value) in written_secrets {
         secrets.add_fixed(&name, &value);
     }
-    let file = path.to_string_lossy();
-    let mut diagnostics = findings.diagnostics(&file, &text, |text| String::from(secrets.hide(text)).into());
-    for name in bindings.vars.keys().filter(|&name| workflow.is_some() && !used_vars.contains(name)) {
-        let message = unused_var(name);
-        let (severity, rendered) = (Severity::Warning.into(), format!("warning: {message}"));
-        diagnostics.push(Diagnostic { severity, message, rendered, file: file.to_string(), ..Diagnostic::default() });
+    let file = path.to_string_lossy().into_owned();
+    let diagnostics = findings.diagnostics(&file, &text, |text| String::from(secrets.hide(text)).into());
+    let mut unused_vars = Vec::new();
+    if workflow.is_some() {
+        unused_vars.extend(bindings.vars.keys().filter(|&name| !used_vars.contains(name)).cloned());
     }
     Loaded {
         workflow,
         diagnostics,
+        file,
         snapshot: Snapshot { text, prompts, gateway, overrides, structured_vars },
         variables,
         user_vars: used_vars,
+        unused_vars,
+        unset_vars,
         secrets,
     }
 }
@@ -227,8 +245,10 @@ impl<'a> Loader<'a> {
     /// For a second reading of values, whose problems have been reported.
     pub(super) fn quietly<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
         let findings = std::mem::take(&mut self.findings);
+        let unset_vars = std::mem::take(&mut self.unset_vars);
         let value = read(self);
         self.findings = findings;
+        self.unset_vars = unset_vars;
         value
     }
 
@@ -281,14 +301,14 @@ impl<'a> Loader<'a> {
             concurrency,
             schedule,
             webhook,
-            mcp_servers,
+            mcp_servers: Arc::new(mcp_servers),
             workspace,
             children: std::mem::take(&mut self.children),
             prompt_files: std::mem::take(&mut self.prompt_files),
         })
     }
 
-    fn nodes(&mut self, item: &'a Item, defaults: super::policy::Defaults) -> Option<Vec<Node>> {
+    fn nodes(&mut self, item: &'a Item, defaults: super::policy::Defaults) -> Option<BySpec<Node>> {
         let entries: &Map = self.map(item)?;
         if entries.is_empty() {
             self.findings
@@ -299,12 +319,12 @@ impl<'a> Loader<'a> {
         for part in &mut parts {
             self.apply_overrides(part);
         }
-        let mut nodes: Vec<_> =
-            parts.iter().enumerate().map(|(index, part)| self.node(index, part, defaults)).collect();
-        let mut report = |node: NodeIndex, message: String, hint| {
+        let mut nodes: BySpec<_> =
+            parts.iter_enumerated().map(|(index, part)| self.node(index, part, defaults)).collect();
+        let mut report = |node: SpecIndex, message: String, hint| {
             _ = self.findings.error(&parts[node].entry.key_span, message).hint(hint)
         };
-        let path = |cycle: &[NodeIndex]| {
+        let path = |cycle: &[SpecIndex]| {
             Vec::from_iter(cycle.iter().chain(&cycle[..1]).map(|&node| parts[node].id.as_str())).join(" -> ")
         };
         if let Err(cycle) = graph::link(&mut nodes) {
@@ -327,11 +347,15 @@ impl<'a> Loader<'a> {
                 "put one loop inside the other, and read in its `when` only nodes that come before it",
             );
         }
+        graph::mark_nodes_with_readers(&mut nodes);
         self.check_decisions(&nodes, &parts);
         Some(nodes)
     }
 }
 
-pub(crate) fn unused_var(name: &str) -> String {
-    format!("`--var {name}` is not used by this workflow")
+/// The warning for one of `Loaded::unused_vars`.
+pub(crate) fn unused_var_warning(name: &str, file: &str) -> Diagnostic {
+    let message = format!("`--var {name}` is not used by this workflow");
+    let rendered = format!("warning: {message}");
+    Diagnostic { severity: Severity::Warning.into(), message, rendered, file: file.to_owned(), ..Diagnostic::default() }
 }

@@ -9,9 +9,9 @@ use super::load::{Loader, Origin};
 use super::outline::{Part, Role};
 use super::policy::Defaults;
 use super::references::Place;
-use super::{Access, Agent, Condition, Node, Template};
+use super::{Access, Agent, Condition, DependencyKind, Node, SpecRole, Template};
 use crate::document::{self, Fields, Item, Read, Span};
-use crate::model::NodeIndex;
+use crate::model::SpecIndex;
 
 const MAX_ID_CHARS: usize = 200;
 static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| keys_of("Node"));
@@ -21,15 +21,17 @@ const SETTINGS: [&str; 9] =
 
 impl Loader<'_> {
     /// A node with problems still comes back, so that the graph around it can be checked.
-    pub(super) fn node(&mut self, index: NodeIndex, Part { id, entry, role }: &Part, defaults: Defaults) -> Node {
+    pub(super) fn node(&mut self, index: SpecIndex, Part { id, entry, role }: &Part, defaults: Defaults) -> Node {
         let mut node = Node { id: id.clone(), retry: defaults.retry, ..Node::default() };
         let Some(fields) = self.fields(&entry.item, &KEYS) else { return node };
-        if !matches!(role, Role::Whole if fields.get("foreach").is_some()) {
+        // The `back_edge` of a `foreach` belongs to its gatherer.
+        if !matches!(role, Role::Split { .. }) {
             node.back_edges.extend(fields.get("back_edge").and_then(|item| self.back_edge(item)));
         }
-        if let Role::Gather = role {
+        if let Role::Gather { splitter } = *role {
+            node.add_dependencies(DependencyKind::Declared, [splitter]);
             let uri = "internal://foreach-aggregator".into();
-            return Node { uri, agent: Agent::Gather, after: vec![index - 1], declared: 1, ..node };
+            return Node { uri, agent: Agent::Gather, role: SpecRole::Gatherer { splitter }, ..node };
         }
         self.check_id(id, &entry.key_span, fields);
         for (key, span) in ["model", "steps", "cao"].into_iter().filter_map(|key| Some((key, fields.key_span(key)?))) {
@@ -51,8 +53,10 @@ impl Loader<'_> {
         }
 
         self.is_echo = matches!(node.agent, Agent::Echo);
-        node.fan_out = self.fan_out(fields, index);
-        self.fanning_out = node.fan_out.as_ref().map(|_| index);
+        if let Some(fan_out) = self.fan_out(fields, index, role) {
+            node.role = SpecRole::Splitter(fan_out);
+            self.fanning_out = Some(index);
+        }
         node.system_prompt = fields.get("system_prompt").and_then(|item| self.system_prompt(item));
         if let Role::Step(wiring) = role
             && let Some(own) = wiring.prompt.as_ref().and_then(|item| self.system_prompt(item))
@@ -66,12 +70,14 @@ impl Loader<'_> {
         (self.is_echo, self.fanning_out) = (false, None);
 
         let dependencies = self.list(fields.get("depends_on")).iter().filter_map(|item| self.node_named(item));
-        let list = node.fan_out.as_ref().map(|fan_out| fan_out.source);
-        node.after = dependencies.chain(list).collect::<IndexSet<_>>().into_iter().collect();
-        node.declared = node.after.len();
+        let list = node.fan_out().map(|fan_out| fan_out.source);
+        let declared: IndexSet<_> = dependencies.chain(list).collect();
+        node.add_dependencies(DependencyKind::Declared, declared.iter().copied());
         let is_read = list.is_some() && node.references().iter().any(|reference| Some(reference.node) == list);
-        node.fan_out.iter_mut().for_each(|fan_out| fan_out.is_source_read = is_read);
-        node.when = fields.get("when").and_then(|item| self.gate(item, &node.after));
+        if let SpecRole::Splitter(fan_out) = &mut node.role {
+            fan_out.is_source_read = is_read;
+        }
+        node.when = fields.get("when").and_then(|item| self.gate(item, &declared));
         self.read_policies(&mut node, fields, defaults);
         node.schema = self.output_schema(fields, matches!(node.agent, Agent::Llm(_)));
         node.assertions = self.list(fields.get("assertions")).iter().filter_map(|item| self.assertion(item)).collect();
@@ -148,7 +154,7 @@ impl Loader<'_> {
         let template = self.template(item, written, Place::Condition)?;
         let Some(condition) = Condition::parse(&template) else {
             // Without its variables the condition cannot be judged, and that is reported already.
-            if self.unset_count == unset_before || self.purpose != super::Purpose::Check {
+            if self.unset_count == unset_before || !self.purpose.only_checks() {
                 let finding = self.findings.error(&item.span, "this is not a condition");
                 finding.hint("compare `${node.output}` by ==, !=, contains, or with a number by <, <=, >, >=; join by and, or, not");
             }
@@ -157,10 +163,10 @@ impl Loader<'_> {
         Some(condition)
     }
 
-    fn gate(&mut self, item: &Item, dependencies: &[NodeIndex]) -> Option<Condition> {
+    fn gate(&mut self, item: &Item, dependencies: &IndexSet<SpecIndex>) -> Option<Condition> {
         let condition = self.condition(item)?;
         for subject in condition.subjects().into_iter().filter(|subject| !dependencies.contains(&subject.node)) {
-            let (id, _) = self.outputs.get_index(subject.node)?;
+            let (id, _) = self.outputs.get_index(subject.node.into())?;
             let finding = self.findings.error(&item.span, format!("`when` reads `{id}`, which is not in `depends_on`"));
             finding.hint(format!("add `{id}` to `depends_on`"));
         }

@@ -9,7 +9,7 @@ use crate::model::{Model, Override};
 impl Loader<'_> {
     /// An override for a pattern's id reaches all its steps.
     pub(super) fn apply_overrides(&mut self, part: &mut Part) {
-        let group = if let Role::Step(wiring) = &part.role { self.overrides.get(&wiring.group.0) } else { None };
+        let group = if let Role::Step(wiring) = &part.role { self.overrides.get(&wiring.pattern.id) } else { None };
         let own = self.overrides.get(&part.id);
         if let (Role::Step(wiring), Some(Override { system_prompt: Some(_), .. })) = (&mut part.role, own) {
             wiring.prompt = None;

@@ -11,17 +11,18 @@ use super::format::keys_of;
 use super::load::Loader;
 use super::outline::{Part, Role};
 use super::template::{Segment, Step as PathStep};
-use super::{BackEdge, Condition, InputValue, Node, OnLimit, Reference, Template};
+use super::{BackEdge, Condition, DependencyKind, InputValue, Node, OnLimit, Pattern, Reference, Template};
 use crate::document::{Entry, Item, Map, Read, Span, Value};
-use crate::model::NodeIndex;
+use crate::model::{IndexRange, SpecIndex};
 
 const MAX_COPIES: u32 = 1000;
 const MAX_STATES: usize = 50;
 /// These apply to the last step alone.
 const OF_THE_RESULT: [&str; 5] = ["outputs", "output_schema", "repair", "assertions", "back_edge"];
 
+/// One entry of `patterns.yaml`.
 #[derive(Deserialize)]
-struct Pattern {
+struct Recipe {
     #[serde(default)]
     settings: IndexMap<String, serde_json::Value>,
     steps: Vec<Step>,
@@ -45,7 +46,7 @@ struct Repeat {
     until: Option<String>,
 }
 
-static PATTERNS: LazyLock<IndexMap<String, Pattern>> =
+static PATTERNS: LazyLock<IndexMap<String, Recipe>> =
     LazyLock::new(|| serde_yaml::from_str(include_str!("patterns.yaml")).expect("the tests load every pattern"));
 
 /// Listed here too, so that a workflow without patterns does not wait for their file to be read.
@@ -64,12 +65,12 @@ pub(super) fn names() -> Vec<&'static str> {
     .into()
 }
 
-/// What a step has beyond the keys of an ordinary node. Every index is that of a node in the workflow.
+/// What a step has beyond the keys of an ordinary node.
 #[derive(Default)]
 pub(super) struct Wiring {
-    pub(super) group: (String, Range<NodeIndex>),
+    pub(super) pattern: Pattern,
     /// The steps before it.
-    earlier: Range<NodeIndex>,
+    earlier: Range<SpecIndex>,
     pub(super) prompt: Option<Item>,
     share: Option<Reference>,
     when: Option<Condition>,
@@ -82,13 +83,13 @@ struct Instance<'a> {
     step: &'a Step,
     name: String,
     number: usize,
-    /// The steps that run side by side with it, itself included.
-    layer: Range<NodeIndex>,
+    /// The positions in the pattern of the steps that run side by side with it, itself included.
+    layer: Range<usize>,
 }
 
 impl Loader<'_> {
     /// `first` is the index that the first step will have.
-    pub(super) fn expand_pattern(&mut self, id: &str, entry: &Entry, first: NodeIndex) -> Option<Vec<Part<'static>>> {
+    pub(super) fn expand_pattern(&mut self, id: &str, entry: &Entry, first: SpecIndex) -> Option<Vec<Part<'static>>> {
         let (node, span) = (&entry.item, &entry.key_span);
         let choices = Vec::from_iter(PATTERNS.iter().map(|(name, pattern)| (name.as_str(), pattern)));
         let pattern = self.choice(node.get("pattern")?, &choices)?;
@@ -100,7 +101,7 @@ impl Loader<'_> {
         let mut config = node.get("config").and_then(|item| self.map(item)).cloned().unwrap_or_default();
         let changes = config.shift_remove("steps").map(|entry| entry.item).or(node.get("steps").cloned());
         let settings = self.pattern_settings(pattern, &mut config)?;
-        let (instances, on_path) = self.instances(pattern, &settings, first, span)?;
+        let (instances, on_path) = self.instances(pattern, &settings, span)?;
         let changes = changes.as_ref().and_then(|item| self.map(item)).cloned().unwrap_or_default();
         for (name, change) in &changes {
             self.fields(&change.item, &keys_of("Step"));
@@ -111,15 +112,14 @@ impl Loader<'_> {
                     .hint(format!("its steps are: {names}"));
             }
         }
-        let all = first..first + instances.len();
-        let part = |(index, instance): (NodeIndex, &Instance)| {
+        let part = |(position, instance): (usize, &Instance)| {
             let change = |key| {
                 [&instance.name, &instance.step.name].into_iter().find_map(|name| changes.get(name)?.item.get(key))
             };
             let mut keys = node.as_map().cloned().unwrap_or_default();
             keys.retain(|key, _| match key.as_str() {
                 "id" | "pattern" | "model" | "steps" | "foreach" => false,
-                key => index + 1 == all.end || !OF_THE_RESULT.contains(&key),
+                key => position + 1 == instances.len() || !OF_THE_RESULT.contains(&key),
             });
             keys.insert("config".into(), entry_of(span, Value::Map(Box::new(config.clone()))));
             if let Some((model, name)) =
@@ -146,20 +146,20 @@ impl Loader<'_> {
                 .cloned()
                 .unwrap_or(entry_of(span, Value::Text(usual)).item);
             let mut wiring = Wiring {
-                group: (id.to_owned(), all.clone()),
-                earlier: first..instance.layer.start,
+                pattern: Pattern { id: id.to_owned(), steps: first..node_at(first, instances.len()) },
+                earlier: first..node_at(first, instance.layer.start),
                 prompt: Some(prompt),
                 ..Wiring::default()
             };
-            wiring.connect(pattern, &settings, &instances, index, on_path);
+            wiring.connect(pattern, &settings, &instances, position, on_path);
             let entry = Cow::Owned(entry_of(span, Value::Map(Box::new(keys))));
             Part { id: format!("{id}.{}", instance.name), entry, role: Role::Step(Box::new(wiring)) }
         };
-        Some(all.clone().zip(&instances).map(part).collect())
+        Some(instances.iter().enumerate().map(part).collect())
     }
 
     /// Takes the pattern's own settings out of the node's `config`. A number is a list of one.
-    fn pattern_settings(&mut self, pattern: &Pattern, config: &mut Map) -> Option<Settings> {
+    fn pattern_settings(&mut self, pattern: &Recipe, config: &mut Map) -> Option<Settings> {
         let mut settings = Settings::new();
         for (key, default) in &pattern.settings {
             let is_count = pattern.steps.iter().any(|step| step.copies.as_ref() == Some(key));
@@ -181,14 +181,13 @@ impl Loader<'_> {
     /// Also gives the end of the states that run unless one is named. The terminal state is put last.
     fn instances<'p>(
         &mut self,
-        pattern: &'p Pattern,
+        pattern: &'p Recipe,
         settings: &Settings,
-        first: NodeIndex,
         span: &Span,
-    ) -> Option<(Vec<Instance<'p>>, NodeIndex)> {
-        let (mut instances, mut on_path) = (Vec::new(), NodeIndex::MAX);
+    ) -> Option<(Vec<Instance<'p>>, usize)> {
+        let (mut instances, mut on_path) = (Vec::new(), usize::MAX);
         for step in &pattern.steps {
-            let start = first + instances.len();
+            let start = instances.len();
             if let Some(key) = &step.states {
                 let mut states = settings[key].clone();
                 let terminal = settings["terminal"]
@@ -228,6 +227,11 @@ impl Loader<'_> {
 
 type Settings = IndexMap<String, Vec<String>>;
 
+/// The node of the step at this position, in a pattern that starts at `first`.
+fn node_at(first: SpecIndex, position: usize) -> SpecIndex {
+    SpecIndex::from(usize::from(first) + position)
+}
+
 fn count_of(settings: &Settings, key: &str) -> u32 {
     settings[key][0].parse().unwrap_or(1)
 }
@@ -243,44 +247,50 @@ impl Wiring {
 
     fn connect(
         &mut self,
-        pattern: &Pattern,
+        pattern: &Recipe,
         settings: &Settings,
         instances: &[Instance],
-        index: NodeIndex,
-        on_path: NodeIndex,
+        position: usize,
+        on_path: usize,
     ) {
-        let all = self.group.1.clone();
-        let instance = &instances[index - all.start];
+        let first = self.pattern.steps.start;
+        let output_of = |step| Reference::to(node_at(first, step));
+        let instance = &instances[position];
         if instance.step.shares {
             let path = vec![PathStep::Share { worker: instance.number - 1, workers: instance.layer.len() }];
-            self.share = Some(Reference { path, ..Reference::to(instance.layer.start - 1) });
+            self.share = Some(Reference { path, ..output_of(instance.layer.start - 1) });
             self.when = self.share.clone().map(Condition::Exists);
         }
         let Some(repeat) = &pattern.repeat else { return };
         let max_repeats = count_of(settings, &repeat.passes) - 1;
         let edge = |targets, when| BackEdge { targets, when, max_repeats, on_limit: OnLimit::Finish, body: Vec::new() };
-        let names = |steps: Range<NodeIndex>| steps.map(|step| instances[step - all.start].name.clone()).collect();
-        let is_last = index + 1 == all.end;
+        let names = |steps: Range<usize>| instances[steps].iter().map(|step| step.name.clone()).collect();
+        let is_last = position + 1 == instances.len();
         if instance.step.states.is_some() {
             let any_earlier_names = |steps: Range<_>| {
                 Condition::Any(
                     self.earlier
-                        .clone()
+                        .indexes()
                         .map(|state| Condition::Says(Reference::to(state), names(steps.clone())))
                         .collect(),
                 )
             };
             self.is_state = true;
-            self.when = match index {
-                _ if is_last || index == all.start => None,
-                _ if index < on_path => Some(Condition::Not(Box::new(any_earlier_names(index + 1..all.end)))),
-                _ => Some(any_earlier_names(index..index + 1)),
+            self.when = match position {
+                _ if is_last || position == 0 => None,
+                _ if position < on_path => {
+                    Some(Condition::Not(Box::new(any_earlier_names(position + 1..instances.len()))))
+                }
+                _ => Some(any_earlier_names(position..position + 1)),
             };
-            let back_to = |state| edge(vec![state], Condition::Says(Reference::to(index), names(state..state + 1)));
-            self.back_edges = self.earlier.clone().filter(|_| !is_last && max_repeats > 0).map(back_to).collect();
+            let back_to = |state| {
+                edge(vec![node_at(first, state)], Condition::Says(output_of(position), names(state..state + 1)))
+            };
+            self.back_edges = (0..instance.layer.start).filter(|_| !is_last && max_repeats > 0).map(back_to).collect();
         } else if is_last && max_repeats > 0 {
-            let targets = all.clone().filter(|step| instances[step - all.start].step.name == repeat.to).collect();
-            let is_done = repeat.until.as_ref().map(|word| Condition::Says(Reference::to(index), vec![word.clone()]));
+            let targets = (0..instances.len()).filter(|&step| instances[step].step.name == repeat.to);
+            let targets = targets.map(|step| node_at(first, step)).collect();
+            let is_done = repeat.until.as_ref().map(|word| Condition::Says(output_of(position), vec![word.clone()]));
             self.back_edges =
                 vec![edge(targets, is_done.map_or(Condition::Always(true), |done| Condition::Not(Box::new(done))))];
         }
@@ -289,13 +299,16 @@ impl Wiring {
     /// A first step has the node's own dependencies and `when`. A later one still receives their output.
     pub(super) fn apply(&self, node: &mut Node) {
         if !self.is_first() {
-            node.also_reads = std::mem::replace(&mut node.after, self.earlier.clone().collect());
-            (node.declared, node.when) = (node.after.len(), self.when.clone());
+            node.also_reads = node.after().collect();
+            node.dependencies.clear();
+            node.add_dependencies(DependencyKind::Declared, self.earlier.indexes());
+            node.when = self.when.clone();
         }
         let share = self.share.clone().map(|share| InputValue::Text(Template(vec![Segment::Reference(share)])));
         node.inputs.extend(share.map(|share| ("share".to_owned(), share)));
         node.back_edges.splice(..0, self.back_edges.clone());
-        (node.pattern, node.runs_when_called) = (Some(self.group.clone()), self.is_state);
+        node.pattern = Some(self.pattern.clone());
+        node.runs_when_called = self.is_state;
     }
 }
 

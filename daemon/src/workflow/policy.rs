@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::load::Loader;
 use crate::document::{Fields, Item, Read, Value};
 
@@ -12,7 +14,7 @@ const DEFAULT_CONCURRENCY: usize = 8;
 const DEFAULT_DEADLINE_MS: u32 = 120_000;
 const BACKOFFS: &[(&str, bool)] = &[("exponential", true), ("fixed", false)];
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RetryPolicy {
     /// The first try included.
     pub(crate) attempts: u32,

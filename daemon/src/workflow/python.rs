@@ -1,5 +1,7 @@
 //! Nodes that run users' Python: handlers and plugins.
 
+use serde::{Deserialize, Serialize};
+
 use super::agent::BUILT_IN_SCHEMES;
 use super::load::Loader;
 use super::references::Place;
@@ -10,6 +12,7 @@ use crate::model::Json;
 /// The plugins that come with the worker.
 pub(crate) const FRAMEWORK_SCHEMES: &[&str] = &["autogen", "crewai", "langchain"];
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct PythonSettings {
     pub(crate) scheme: String,
     /// The text after `://`.
@@ -19,6 +22,7 @@ pub(crate) struct PythonSettings {
     pub(crate) config: Json,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) enum PythonEntry {
     /// The target is a function.
     Handler,

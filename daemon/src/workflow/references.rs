@@ -5,7 +5,7 @@ use binex_proto::Severity;
 use super::load::{Loader, Purpose};
 use super::template::{InputValue, Reference, Segment, Step, Template};
 use crate::document::{Item, Piece, Span, Value, nearest, scan};
-use crate::model::{Json, NodeIndex};
+use crate::model::{Json, SpecIndex};
 
 /// Where a text stands, which decides what its placeholders may be.
 #[derive(Clone, Copy, PartialEq)]
@@ -122,7 +122,7 @@ impl Loader<'_> {
     }
 
     fn report_unset(&mut self, span: &Span, scope: &str, name: &str, place: Place) {
-        let severity = if self.purpose == Purpose::Check {
+        let severity = if self.purpose.only_checks() {
             Severity::Warning
         } else if scope == "env" || place == Place::Setting {
             Severity::Error
@@ -132,6 +132,12 @@ impl Loader<'_> {
             self.purpose.severity_of_new_rules()
         };
         self.unset_count += 1;
+        if scope == "user" && self.purpose == Purpose::Form {
+            return;
+        }
+        if scope == "user" && severity == Severity::Error {
+            self.unset_vars.insert(name.to_owned());
+        }
         let finding = self.findings.add(severity, span, format!("`${{{scope}.{name}}}` is not set"));
         if scope == "env" {
             finding.hint(format!("export {name}, or add it to the project's .env"));
@@ -151,7 +157,7 @@ impl Loader<'_> {
     }
 
     /// The id that a reference starts with, its node, and the rest. An id may hold dots, so the longest is meant.
-    fn split_at_node<'t>(&self, text: &'t str) -> Option<(&'t str, NodeIndex, &'t str)> {
+    fn split_at_node<'t>(&self, text: &'t str) -> Option<(&'t str, SpecIndex, &'t str)> {
         text.rmatch_indices('.')
             .find_map(|(dot, _)| Some((&text[..dot], self.index_of(&text[..dot])?, &text[dot + 1..])))
     }
@@ -182,7 +188,7 @@ impl Loader<'_> {
             self.report_no_node(inside, place, at);
             return None;
         };
-        let declared = &self.outputs[node];
+        let declared = &self.outputs[usize::from(node)];
         let end = rest.find(['.', '[']).filter(|_| !declared.iter().any(|name| name == rest));
         let (output, path) = rest.split_at(end.unwrap_or(rest.len()));
         let position = declared.iter().position(|name| name == output);

@@ -1,9 +1,12 @@
 //! `a2a://` nodes: their target, their credentials and their `routing`.
 
+use serde::{Deserialize, Serialize};
+
 use super::load::Loader;
 use crate::document::{Fields, Item, Read};
 use crate::model::{Preference, Protocol, Routing};
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct RemoteSettings {
     /// A base URL without a trailing slash, or a capability.
     pub(crate) target: String,

@@ -2,12 +2,12 @@
 
 use indexmap::IndexMap;
 
-use crate::model::{Json, NodeIndex, Picked, Subject};
+use crate::model::{Json, Picked, SpecIndex, Subject};
 
 /// `${node.output}`.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Reference {
-    pub(crate) node: NodeIndex,
+    pub(crate) node: SpecIndex,
     pub(crate) output: String,
     /// Where `output` stands in that node's `outputs`.
     pub(crate) position: Option<usize>,
@@ -31,7 +31,7 @@ pub(crate) enum Step {
 
 impl Reference {
     /// A node's first artifact, or the one of type `result`. A part that is not there is no error.
-    pub(super) fn to(node: NodeIndex) -> Self {
+    pub(super) fn to(node: SpecIndex) -> Self {
         let (output, typed) = ("result".into(), "the output".into());
         Self { node, output, position: None, other_outputs: Vec::new(), path: Vec::new(), is_optional: true, typed }
     }

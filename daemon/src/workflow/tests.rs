@@ -1,9 +1,10 @@
+use std::time::Duration;
+
 use insta::assert_snapshot;
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::Json;
-use crate::model::Subject;
+use crate::model::{Json, SpecIndex, Subject};
 use crate::testing::{load_text, seeded, workflow};
 
 fn problems(text: &str, purpose: Purpose) -> String {
@@ -95,7 +96,7 @@ nodes:
       whole: ${a.out}
       deep: [{text: 'got ${a.out}, ${user.trap}, $${a.out}', n: 1.50}]";
     let vars = [("trap", "${env.MS}"), ("path", "file:///etc/hostname")];
-    let node = load_text(text, &[("MS", "5000")], &vars, Purpose::Run).workflow.unwrap().nodes.remove(1);
+    let node = load_text(text, &[("MS", "5000")], &vars, Purpose::Run).workflow.unwrap().nodes.remove(1.into());
     let mut resolve = |_: &Reference| Json::parse(r#"{"k":"${user.trap}"}"#.into()).unwrap();
     assert_eq!(node.system_prompt.unwrap().render(&mut resolve), "file:///etc/hostname");
     assert_eq!(node.deadline, Some(Duration::from_secs(5)));
@@ -116,7 +117,37 @@ fn a_reference_adds_an_edge_only_to_a_node_that_is_no_ancestor() {
   c: {agent: local://echo, depends_on: [b], inputs: {x: '${a.1.out} ${side.out} ${b.out}'}}",
     )
     .nodes;
-    assert_eq!((&nodes[3].after, &nodes[3].also_reads), (&vec![1, 2], &vec![0]));
+    let [a, b, side, c] = [0, 1, 2, 3].map(SpecIndex::from);
+    let declared = Dependency { node: b, kind: DependencyKind::Declared };
+    let referenced = Dependency { node: side, kind: DependencyKind::Referenced };
+    assert_eq!(nodes[c].dependencies, [declared, referenced]);
+    assert_eq!(nodes[c].also_reads, [a]);
+    assert_eq!(Vec::from_iter(nodes.iter().map(|node| node.has_readers)), [true, true, true, false]);
+}
+
+#[test]
+fn unused_and_unset_variables_are_named() {
+    let text =
+        "name: t\nnodes:\n  a: {agent: llm://gpt-4o, system_prompt: '${user.topic}', config: {x: '${user.ignored}'}}";
+    let lacking = load_text(text, &[], &[("spare", "1")], Purpose::Run);
+    assert_eq!(Vec::from_iter(lacking.unset_vars), ["topic"]);
+    assert!(lacking.unused_vars.is_empty());
+    assert_eq!(load_text(text, &[], &[("spare", "1"), ("topic", "1")], Purpose::Run).unused_vars, ["spare"]);
+
+    let count_of = |purpose| load_text(text, &[], &[], purpose).diagnostics.len();
+    assert_eq!(count_of(Purpose::Form), count_of(Purpose::Check) - 1);
+}
+
+#[test]
+fn an_agent_and_a_schema_come_back_from_json() {
+    let workflow = workflow(
+        "nodes:\n  a: {agent: llm://gpt-4o, tools: [builtin://calculator], output_schema: {type: object}, repair: {max_attempts: 2}}",
+    );
+    let node = &workflow.nodes[SpecIndex::from(0)];
+    let json = Json::of(&(&node.agent, &node.schema));
+    let (agent, schema): (Agent, OutputSchema) = serde_json::from_str(json.raw()).unwrap();
+    assert_eq!(Json::of(&(&agent, &schema)), json);
+    assert!(schema.check(&Json::of(&serde_json::json!({}))).is_ok() && schema.check(&Json::of(&1)).is_err());
 }
 
 #[test]
@@ -126,7 +157,7 @@ fn conditions_compare_text() {
             "nodes:\n  a: {{agent: local://echo}}\n  b:\n    agent: local://echo\n    depends_on: a\n    when: {when}"
         );
         let subject = Json::parse(subject.into()).map_or(Subject::Absent, Subject::Content);
-        workflow(&text).nodes[1].when.as_ref().unwrap().evaluate(&vec![subject; 3], &str::to_owned)
+        workflow(&text).nodes[SpecIndex::from(1)].when.as_ref().unwrap().evaluate(&vec![subject; 3], &str::to_owned)
     };
     let holds = |when: &str, subject: &str| evaluate(when, subject).holds.unwrap();
     assert!(holds("${a.x} == 'no'", r#"" no\n""#));
@@ -187,7 +218,7 @@ fn a_variable_in_a_condition_is_only_a_value() {
         let text = format!("name: t\nnodes:\n  b:\n    agent: local://echo\n    when: {when}");
         assert!(load_text(&text, &[], &[], Purpose::Check).workflow.is_some());
         let workflow = load_text(&text, &[], &[("go", value)], Purpose::Run).workflow.unwrap();
-        workflow.nodes[0].when.as_ref().unwrap().evaluate(&[], &str::to_owned).holds.unwrap()
+        workflow.nodes[SpecIndex::from(0)].when.as_ref().unwrap().evaluate(&[], &str::to_owned).holds.unwrap()
     };
     assert!(holds("${user.go} == yes", "yes") && holds("not (${user.go} > 2 and ${user.go} < 4)", "5"));
     assert!(
@@ -299,7 +330,7 @@ proptest! {
         let loaded = load_second(serde_json::json!({"system_prompt": text, "inputs": {"x": [text]}}));
         prop_assert!(loaded.workflow.is_some() || !loaded.diagnostics.is_empty());
         let content = Json::of(&serde_json::json!({"a": [1], "x": "[2]"}));
-        if let Some(prompt) = loaded.workflow.as_ref().and_then(|workflow| workflow.nodes[1].system_prompt.as_ref()) {
+        if let Some(prompt) = loaded.workflow.as_ref().and_then(|workflow| workflow.nodes[SpecIndex::from(1)].system_prompt.as_ref()) {
             let rendered = prompt.render(&mut |it| it.value_in(&Subject::Content(content.clone())).ok().flatten().unwrap_or_else(Json::null));
             prop_assert!(text.contains('$') || !text.is_ascii() || rendered == text);
         }
@@ -309,7 +340,7 @@ proptest! {
     fn fuzz_when(text in crate::testing::soup(CONDITION_PIECES), subject in crate::testing::any_json()) {
         let holds = |when: &str| {
             let workflow = load_second(serde_json::json!({"when": when})).workflow?;
-            let when = workflow.nodes[1].when.as_ref()?;
+            let when = workflow.nodes[SpecIndex::from(1)].when.as_ref()?;
             when.evaluate(&vec![Subject::Content(Json::of(&subject)); when.subjects().len()], &str::to_owned).holds.ok()
         };
         let both = [holds(&text), holds(&format!("not ({text})"))];

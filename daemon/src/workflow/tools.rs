@@ -10,6 +10,7 @@ use super::load::Loader;
 use super::triggers::checked_url;
 use crate::document::{self, Fields, Item, Read};
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct ToolUse {
     pub(crate) kind: ToolKind,
     /// `Some` asks a person before each call to the tools named, or to any if it names none.
@@ -30,6 +31,7 @@ impl ToolUse {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) enum ToolKind {
     BuiltIn(BuiltIn),
     Python(String),
@@ -60,6 +62,7 @@ pub(crate) enum BuiltIn {
     ListFiles,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) enum McpServer {
     Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String> },
     Http { url: String, headers: BTreeMap<String, String> },

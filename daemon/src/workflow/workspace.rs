@@ -1,16 +1,18 @@
 //! The workflow's `workspace`.
 
+use serde::{Deserialize, Serialize};
+
 use super::format::keys_of;
 use super::load::Loader;
 use crate::document::{Item, Read};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Access {
     Read,
     Write,
 }
 
-#[derive(serde::Serialize)]
+#[derive(Serialize)]
 pub(crate) enum WorkspaceSource {
     Empty,
     Copy(String),

@@ -15,7 +15,7 @@ use super::{LlmAdapter, prompt};
 use crate::adapters::tools::Round;
 use crate::adapters::{Call, Reply};
 use crate::model::{Failure, FailureKind, Json, Model, Note, Output};
-use crate::workflow::{LlmSettings, Node, OutputSchema};
+use crate::workflow::{LlmSettings, OutputSchema};
 
 #[derive(Serialize, Deserialize)]
 struct Turn {
@@ -221,8 +221,7 @@ impl Conversation<'_> {
 
 /// Whether a node receives its output, here or in the workflow above.
 fn is_passed_on(call: &Call) -> bool {
-    let is_reader = |node: &Node| node.sources().any(|source| source == call.node);
-    !call.scope.options.callers.is_empty() || call.scope.workflow.nodes.iter().any(is_reader)
+    !call.scope.options.nesting.callers.is_empty() || call.node().has_readers
 }
 
 /// Providers refuse a history whose tool arguments are not objects.

@@ -24,7 +24,7 @@ pub(super) use self::mcp::McpConnections;
 use super::Call;
 use super::python::{PythonAdapter, while_beating};
 use crate::http::Clients;
-use crate::model::{Answer, Failure, FailureKind, Json, Note, Question, QuestionKind, ToolCall};
+use crate::model::{Answer, Continuation, Failure, FailureKind, Json, Note, Question, QuestionKind, ToolCall};
 use crate::workflow::{Access, BuiltIn, LlmSettings, ToolKind, ToolUse};
 
 const CALLS_AT_ONCE: usize = 16;
@@ -193,7 +193,7 @@ impl<'a> Toolbox<'a> {
             kind: QuestionKind::Approval,
             text: self.call.host.hide(&format!("May the model call `{}`?", wish.fn_name)),
             context: vec![("arguments".into(), self.call.host.keep(Json::of(&wish.fn_arguments)).await?)],
-            continuation: Some(self.call.host.seal(&Json::of(&(round, next)))),
+            continuation: Some(Continuation::ToolApproval { round, position: next }),
         }))
     }
 
@@ -212,7 +212,7 @@ impl<'a> Toolbox<'a> {
         let answer = self.call.answer.as_ref()?;
         // An approved call may have been made before the restart, so a second one needs a second approval.
         let is_used = self.call.context.is_answer_carried && matches!(answer, Answer::Decision { approved: true, .. });
-        let is_for_this = self.call.continuation == Some(Json::of(&(round, position)));
+        let is_for_this = self.call.continuation == Some(Continuation::ToolApproval { round, position });
         (is_for_this && !is_used).then_some(answer)
     }
 

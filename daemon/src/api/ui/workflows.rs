@@ -31,10 +31,9 @@ pub(super) async fn list(visit: &Visit) -> Result<Page> {
 
 pub(super) async fn page(visit: &Visit) -> Result<Page> {
     let path = visit.get("path");
-    let file = visit.service.get_workflow(api::ValidateRequest { path: path.into(), ..Default::default() }).await?;
-    let mut validation = file.validation.unwrap_or_default();
-    // The form is about to give these their values.
-    validation.diagnostics.retain(|found| !found.message.starts_with("`${user."));
+    let file =
+        visit.service.get_workflow_for_form(api::ValidateRequest { path: path.into(), ..Default::default() }).await?;
+    let validation = file.validation.unwrap_or_default();
     let name = if validation.valid { &validation.name } else { file_name(path) };
     let problem = |found: &api::Diagnostic| {
         html! {

@@ -1,3 +1,5 @@
+//! Short stories of retries, budgets, questions and restarts.
+
 use insta::assert_snapshot;
 
 use super::*;
@@ -51,7 +53,7 @@ fn skips_pass_down_a_branch_but_not_through_a_join() {
 fn a_condition_on_large_content_waits_for_it() {
     let mut rig = rig("", &[("a", ""), ("b", "depends_on: a, when: '${a.x} == large'")]);
     let blob = Payload::Blob { sha256: String::new(), size: 1 << 20 };
-    rig.send(Input::Produced(rig.attempt("a"), vec![Output::new("x", blob)], Verdict::Accepted));
+    rig.send(produced(rig.attempt("a"), vec![Output::new("x", blob)]));
     assert_eq!(rig.story(), "a started\na completed\n");
     assert!(rig.fire_timers().story().ends_with("b started\n"));
 }
@@ -61,7 +63,7 @@ fn max_retries_counts_attempts_and_a_retry_keeps_its_slot() {
     let retried = "retry_policy: {max_retries: 2}";
     let mut rig = rig("concurrency: 1", &[("a", retried), ("b", retried)]);
     let stale = rig.attempt("a");
-    rig.fail("a", FailureKind::Timeout).fire_timers().send(produced(stale, "late"));
+    rig.fail("a", FailureKind::Timeout).fire_timers().send(produced(stale, vec![result("late")]));
     assert_snapshot!(rig.fail("a", FailureKind::Server).fail("b", FailureKind::Config).story(), @r#"
     a started
     a will retry
@@ -80,7 +82,7 @@ fn a_full_provider_or_a_question_holds_up_nothing_else() {
     let mut rig = rig("concurrency: {default: 2, openai: 1}", &nodes);
     rig.ask("ask").reply("e1", "").reply("m1", "").reply("m2", "").reply("e2", "");
     rig.send(answered(0, "first")).send(answered(0, "second"));
-    assert_eq!(rig.jobs[0].answer, Some(Answer::Text("first".into())));
+    assert_eq!(rig.jobs[0].question.as_ref().unwrap().answer, Some(Answer::Text("first".into())));
     assert_snapshot!(rig.reply("ask", "").story(), @r#"
     m1 started
     ask started

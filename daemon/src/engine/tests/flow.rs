@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use super::properties::{choices, play_with};
+use super::properties::{choices, earlier_node, play_with};
 use super::*;
-use crate::model::RunStatus;
+use crate::model::{NodeRole, RunStatus};
 use crate::testing::{load_text, seeded};
 use crate::workflow::Purpose;
 
@@ -16,8 +16,15 @@ type Shape = (Vec<Index>, Option<Index>, Option<Index>);
 
 fn text_of(shapes: &[Shape], concurrency: usize) -> String {
     let node = |(index, (dependencies, back, list)): (usize, &Shape)| {
-        let earlier = |pick: &Index| (index > 0).then(|| format!("n{}", pick.index(index)));
-        let edge = |pick: &Index| serde_json::json!({"target": format!("n{}", pick.index(index + 1)), "when": true, "max_iterations": 1 + index % 2});
+        let earlier = |pick: &Index| earlier_node(pick, index);
+        let edge = |pick: &Index| {
+            serde_json::json!({
+                "target": format!("n{}", pick.index(index + 1)),
+                "when": format!("${{n{index}.result}} != done"),
+                "max_iterations": 1 + index % 2,
+                "on_limit": "continue",
+            })
+        };
         let keys = serde_json::json!({
             "agent": "local://echo",
             "depends_on": Vec::from_iter(dependencies.iter().filter_map(earlier)),
@@ -33,24 +40,19 @@ fn text_of(shapes: &[Shape], concurrency: usize) -> String {
 
 /// Every list has three items, of which the last fails, and every loop runs to its limit.
 fn finish(rig: &mut Rig, job: &Job) {
-    let plan = &rig.state().nodes[job.attempt.node].plan;
-    let received = Vec::from_iter(job.inputs.iter().map(|(_, input)| format!("{:?}", input.output.content))).concat();
+    let received = Vec::from_iter(
+        job.inputs.iter().chain(&job.feedback).map(|input| format!("{:?}", input.artifact.output.content)),
+    )
+    .concat();
     let output = |key| Output {
         metadata: Some(sealed(&key)),
         ..Output::new("result", Payload::Inline(sealed(&crate::model::short_hash(&received))))
     };
-    let edge = rig.workflow.nodes.get(job.attempt.node).and_then(|spec| spec.back_edges.first());
-    let input = match plan.item {
-        Some((_, 2)) => Input::Failed(job.attempt, Failure { kind: FailureKind::Rejected, message: "".into() }),
-        _ if plan.worker_agent.is_some() => {
-            Input::Produced(job.attempt, (0..3).map(output).collect(), Verdict::Accepted)
-        }
-        _ if edge.is_some_and(|edge| job.context.repeats < edge.max_repeats) => {
-            Input::Produced(job.attempt, vec![output(0)], Verdict::Repeat(0))
-        }
-        _ => Input::Produced(job.attempt, vec![output(0)], Verdict::Accepted),
+    match rig.state().nodes[job.attempt.node].plan.role {
+        NodeRole::Worker { item: 2, .. } => rig.send(failed(job.attempt, FailureKind::Rejected)),
+        NodeRole::Splitter { .. } => rig.produce(job, (0..3).map(output).collect()),
+        NodeRole::Single | NodeRole::Worker { .. } | NodeRole::Gatherer { .. } => rig.produce(job, vec![output(0)]),
     };
-    rig.send(input);
 }
 
 fn results(rig: &Rig) -> BTreeMap<String, (u32, Vec<Payload>)> {
@@ -74,6 +76,10 @@ proptest! {
         let troubled = play_with(&text, &choices, finish);
         let progress = &troubled.state().progress;
         prop_assert_eq!((progress.status, progress.completed + progress.failed), (RunStatus::Completed, progress.total));
+        for (index, spec) in troubled.workflow.nodes.iter_enumerated() {
+            let passes = troubled.state().nodes[index.in_run()].pass;
+            prop_assert!(spec.back_edges.iter().all(|edge| passes >= edge.max_repeats), "a loop runs to its limit");
+        }
         prop_assert_eq!(results(&troubled), results(&play_with(&text, &[], finish)));
     }
 }

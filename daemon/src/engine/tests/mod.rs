@@ -2,16 +2,19 @@
 
 mod cases;
 mod flow;
+mod loop_limits;
 mod properties;
 
 use std::sync::Arc;
 
 use super::*;
 use crate::model::{
-    Change, Cost, Ending, Event, Failure, FailureKind, Output, QuestionKind, RunId, RunState, Timestamp,
+    Answer, Answerer, Change, Cost, Definition, Ending, Event, Failure, FailureKind, Json, NodeIndex, Note, Output,
+    Payload, Question, QuestionKind, RunId, RunState, Starter, StoredOutput, Subject, Timestamp,
 };
-use crate::testing::{hidden, sealed};
-use crate::workflow::Workflow;
+use crate::secrets::Secrets;
+use crate::testing::sealed;
+use crate::workflow::{Agent, Workflow};
 
 struct NoCaps;
 
@@ -23,6 +26,7 @@ impl SharedSlots for NoCaps {
 
 struct Rig {
     workflow: Arc<Workflow>,
+    starter: Starter,
     machine: Machine,
     /// What has been committed, as it is stored.
     log: Vec<String>,
@@ -35,15 +39,15 @@ const RUN: [u8; 6] = [1, 2, 3, 4, 5, 6];
 
 impl Rig {
     fn new(text: &str) -> Self {
+        Self::started_by(Starter::default(), text)
+    }
+
+    fn started_by(starter: Starter, text: &str) -> Self {
         let workflow = Arc::new(crate::testing::workflow(text));
-        let ledger = Machine::plan(
-            RunId::from_bytes(RUN),
-            &workflow,
-            |node| (hidden(&node.uri), Default::default()),
-            Timestamp(0),
-        );
-        let machine = Machine::new(workflow.clone(), Arc::default(), ledger, Default::default(), Timestamp(0));
-        let mut rig = Self { workflow, machine, log: Vec::new(), jobs: Vec::new(), timers: Vec::new(), clock: 0 };
+        let ledger = planned(RunId::from_bytes(RUN), &workflow);
+        let machine = Machine::new(workflow.clone(), Arc::default(), starter.clone(), ledger, Timestamp(0));
+        let mut rig =
+            Self { workflow, starter, machine, log: Vec::new(), jobs: Vec::new(), timers: Vec::new(), clock: 0 };
         rig.commit();
         rig
     }
@@ -61,9 +65,9 @@ impl Rig {
                 }
                 Effect::Recall(_) | Effect::WatchQuestion(..) => {}
                 Effect::Fetch(node, _) => {
-                    self.timers.push(Input::Fetched(node, Ok(vec![Subject::Content(Json::of("large"))])))
+                    self.timers.push(Input::Fetched(node, Ok(vec![Subject::Content(Json::of("large"))])));
                 }
-                Effect::Later(_, input) => self.timers.push(input),
+                Effect::Later(_, input) => self.timers.push(*input),
             }
         }
     }
@@ -81,7 +85,9 @@ impl Rig {
 
     fn recovered(&self) -> RunState {
         let mut state = RunState::new(RunId::from_bytes(RUN));
-        self.events().for_each(|event| state.apply(event));
+        for event in self.events() {
+            state.apply(event);
+        }
         state
     }
 
@@ -89,14 +95,15 @@ impl Rig {
     fn crash(&mut self) -> &mut Self {
         let ledger = Ledger::new(self.recovered());
         self.machine =
-            Machine::new(self.workflow.clone(), Arc::default(), ledger, Default::default(), Timestamp(self.clock));
-        (self.jobs, self.timers) = (Vec::new(), Vec::new());
+            Machine::new(self.workflow.clone(), Arc::default(), self.starter.clone(), ledger, Timestamp(self.clock));
+        self.jobs.clear();
+        self.timers.clear();
         self.commit();
         self
     }
 
     fn state(&self) -> &RunState {
-        &self.machine.ledger.state
+        self.machine.state()
     }
 
     fn attempt(&self, name: &str) -> AttemptId {
@@ -105,11 +112,24 @@ impl Rig {
     }
 
     fn reply(&mut self, name: &str, text: &str) -> &mut Self {
-        self.send(produced(self.attempt(name), text))
+        let attempt = self.attempt(name);
+        match self.jobs.iter().rfind(|job| job.attempt == attempt).cloned() {
+            Some(job) => self.produce(&job, vec![result(text)]),
+            None => self.send(produced(attempt, vec![result(text)])),
+        }
+    }
+
+    /// Ends an attempt as the runtime does, with the content that the node's back edges read.
+    fn produce(&mut self, job: &Job, outputs: Vec<StoredOutput>) -> &mut Self {
+        let mut back_edge_subjects = Vec::new();
+        for subjects in job.back_edge_subjects(&self.workflow.nodes[job.spec], &outputs) {
+            back_edge_subjects.push(subjects.into_iter().map(|subject| subject.map(content_of)).collect());
+        }
+        self.send(Input::AttemptEnded(job.attempt, AttemptResult::Produced { outputs, back_edge_subjects }))
     }
 
     fn fail(&mut self, name: &str, kind: FailureKind) -> &mut Self {
-        self.send(Input::Failed(self.attempt(name), Failure { kind, message: "boom".into() }))
+        self.send(failed(self.attempt(name), kind))
     }
 
     fn spend(&mut self, name: &str, amount: Option<f64>) -> &mut Self {
@@ -121,7 +141,9 @@ impl Rig {
     }
 
     fn fire_timers(&mut self) -> &mut Self {
-        std::mem::take(&mut self.timers).into_iter().for_each(|input| _ = self.send(input));
+        for input in std::mem::take(&mut self.timers) {
+            self.send(input);
+        }
         self
     }
 
@@ -155,7 +177,7 @@ impl Rig {
                         format!("{} failed, keeping {}: {}", name(node), discarded.len(), failure.message)
                     }
                     Ending::Blocked(by) => format!("{} blocked by {}", name(node), name(by)),
-                    other => format!("{} {other:?}", name(node)),
+                    Ending::Skipped(_) | Ending::Cancelled => format!("{} {ending:?}", name(node)),
                 },
                 Change::Warned(text) => format!("warning: {text}"),
                 Change::StatusChanged { status, reason } => format!("run {status:?} {}", reason.unwrap_or_default()),
@@ -165,12 +187,33 @@ impl Rig {
     }
 }
 
-fn produced(attempt: AttemptId, text: &str) -> Input {
-    Input::Produced(attempt, vec![Output::new("result", Payload::Inline(sealed(text)))], Verdict::Accepted)
+fn planned(id: RunId, workflow: &Workflow) -> Ledger {
+    Ledger::plan(id, workflow, &Secrets::default(), |_| Definition::default(), Timestamp(0))
+}
+
+fn result(text: &str) -> StoredOutput {
+    Output::new("result", Payload::Inline(sealed(text)))
+}
+
+fn content_of(payload: Payload) -> Json {
+    match payload {
+        Payload::Inline(content) => content.shown(),
+        Payload::Blob { .. } => Json::of("large"),
+    }
+}
+
+/// For a node without back edges.
+fn produced(attempt: AttemptId, outputs: Vec<StoredOutput>) -> Input {
+    Input::AttemptEnded(attempt, AttemptResult::Produced { outputs, back_edge_subjects: Vec::new() })
+}
+
+fn failed(attempt: AttemptId, kind: FailureKind) -> Input {
+    Input::AttemptEnded(attempt, AttemptResult::Failed(Failure { kind, message: "boom".into() }))
 }
 
 fn asked(attempt: AttemptId) -> Input {
-    Input::Asked(attempt, Question { kind: QuestionKind::Input, text: "?".into(), context: vec![], continuation: None })
+    let question = Question { kind: QuestionKind::Input, text: "?".into(), context: vec![], continuation: None };
+    Input::AttemptEnded(attempt, AttemptResult::Asked(question))
 }
 
 fn answered(question: usize, text: &'static str) -> Input {

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 use super::*;
-use crate::model::{Phase, RunStatus};
+use crate::model::{Phase, RunStatus, SpecIndex};
 use crate::testing::seeded;
 
 #[derive(Debug, Clone)]
@@ -36,10 +36,15 @@ fn shape() -> impl Strategy<Value = Shape> {
     )
 }
 
+/// One of the nodes before the one of this number, if there are any.
+pub(super) fn earlier_node(pick: &Index, number: usize) -> Option<String> {
+    if number > 0 { Some(format!("n{}", pick.index(number))) } else { None }
+}
+
 fn text_of(shapes: &[Shape], head: &str) -> String {
     // Written last to first, so that file order is no help.
     let node = |(index, shape): (usize, &Shape)| {
-        let earlier = |pick: &Index| (index > 0).then(|| format!("n{}", pick.index(index)));
+        let earlier = |pick: &Index| earlier_node(pick, index);
         let dependencies: Vec<_> = shape.dependencies.iter().filter_map(earlier).collect();
         let when = shape.when.zip(dependencies.first()).map(|(holds, on)| format!("${{{on}.result}} == {holds}"));
         let keys = serde_json::json!({
@@ -64,11 +69,11 @@ pub(super) fn play_with(text: &str, choices: &[(Index, bool)], finish: impl Fn(&
         if choice.is_some_and(|&(_, crashes)| crashes) {
             rig.crash();
         }
-        let open = (0..rig.state().questions.len()).filter(|&question| rig.state().is_open(question));
-        let mut for_a_person: Vec<_> = open.map(|question| answered(question, "true")).collect();
-        for_a_person.extend(
-            rig.state().nodes.iter().any(|node| matches!(node.phase, Phase::Held { .. })).then_some(Input::Release),
-        );
+        let mut for_a_person: Vec<_> =
+            rig.state().open_questions().map(|question| answered(question, "true")).collect();
+        if rig.state().nodes.iter().any(|node| matches!(node.phase, Phase::Held { .. })) {
+            for_a_person.push(Input::Release);
+        }
         let (jobs, timers) = (rig.jobs.len(), rig.timers.len());
         let status = rig.state().progress.status;
         assert_eq!(status == RunStatus::Running, jobs + timers > 0, "a run is `running` just when it has work");
@@ -93,16 +98,14 @@ pub(super) fn play_with(text: &str, choices: &[(Index, bool)], finish: impl Fn(&
 }
 
 fn play(text: &str, shapes: &[Shape], choices: &[(Index, bool)]) -> Rig {
-    play_with(text, choices, |rig, job| finish(rig, job, &shapes[shapes.len() - 1 - job.attempt.node]))
+    play_with(text, choices, |rig, job| finish(rig, job, &shapes[shapes.len() - 1 - usize::from(job.spec)]))
 }
 
 fn finish(rig: &mut Rig, job: &Job, shape: &Shape) {
-    let outcome = match job.answer {
+    let outcome = match job.question.as_ref().and_then(|question| question.answer.as_ref()) {
         None if shape.is_human => asked(job.attempt),
-        None if job.earlier_failures < shape.failures => {
-            Input::Failed(job.attempt, Failure { kind: FailureKind::Server, message: "".into() })
-        }
-        _ => produced(job.attempt, "true"),
+        None if job.earlier_failures < shape.failures => failed(job.attempt, FailureKind::Server),
+        _ => produced(job.attempt, vec![result("true")]),
     };
     if !shape.is_human {
         rig.send(Input::Noted(job.attempt, Note::Cost(Cost { amount: Some(1.0), ..Cost::default() })));
@@ -118,19 +121,19 @@ fn check_order(rig: &Rig, concurrency: usize) {
             assert!(state.nodes[node].ending().is_none(), "a node ends once, and never starts after that");
         }
         if let Change::AttemptStarted { node, inputs, .. } = &event.1 {
-            let sources = || nodes[*node].sources().map(|source| &state.nodes[source]);
+            let spec = &nodes[state.spec_of(*node)];
+            let sources = || spec.sources().map(|source| &state.nodes[source.in_run()]);
             assert!(sources().all(|source| matches!(source.ending(), Some(Ending::Completed(_) | Ending::Skipped(_)))));
             assert_eq!(
                 *inputs,
                 sources().flat_map(|source| source.outputs()).map(|input| input.id).collect::<Vec<_>>()
             );
-            assert!(state.nodes[*node].failed_attempts() < nodes[*node].retry.attempts);
+            assert!(state.nodes[*node].failed_attempts() < spec.retry.attempts);
             let is_spent = rig.workflow.budget.is_some_and(|budget| state.progress.spend.known > budget.max_cost);
             assert!(!is_spent, "nothing starts once the budget is spent");
         }
         state.apply(event);
-        let running =
-            state.nodes.iter().zip(nodes).filter(|(n, spec)| n.phase == Phase::Running && !spec.agent.is_human());
+        let running = state.nodes.iter().zip(nodes).filter(|(n, spec)| n.is_running() && !spec.agent.is_human());
         assert!(running.count() <= concurrency);
     }
     assert_eq!(state.progress.unfinished(), 0);
@@ -181,16 +184,15 @@ proptest! {
         only in prop::option::of(any::<bool>()),
     ) {
         let old = play(&text_of(&shapes, ""), &shapes, &[]);
-        let (node, nodes) = (chosen.index(shapes.len()), &old.workflow.nodes);
-        let rest = Fork::Resume { from: vec![node], is_retry: false };
-        let fork = only.map_or(rest, |only| Fork::From { nodes: node..node + 1, only, allow_drift: false });
-        let describe = |node: &crate::workflow::Node| (hidden(&node.uri), Default::default());
-        let mut ledger = Machine::plan(RunId::from_bytes([9; 6]), &old.workflow, describe, Timestamp(0));
-        prop_assert!(ledger.fork(&old.workflow, old.state(), fork, None, Timestamp(0)).is_ok(), "nothing was edited");
-        let new = &ledger.state.nodes;
-        prop_assert!(new[node].ending().is_none());
-        for (index, state) in new.iter().enumerate() {
-            let mut before = nodes[index].after.iter().map(|&dependency| new[dependency].ending());
+        let node = SpecIndex::from(chosen.index(shapes.len()));
+        let kind = only.map_or(ForkKind::Resume, |only| ForkKind::Replay { only, allow_drift: false });
+        let fork = Fork { kind, chosen: [node].into(), chosen_worker: None };
+        let mut ledger = planned(RunId::from_bytes([9; 6]), &old.workflow);
+        prop_assert!(ledger.fork(&old.workflow, old.state(), &fork, Timestamp(0)).is_ok(), "nothing was edited");
+        let new = &ledger.state().nodes;
+        prop_assert!(new[node.in_run()].ending().is_none());
+        for ((index, state), spec) in new.iter_enumerated().zip(&old.workflow.nodes) {
+            let mut before = spec.after().map(|dependency| new[dependency.in_run()].ending());
             let is_left_out = |ending| matches!(ending, Some(&Ending::Skipped(crate::model::Skip::NotSelected)));
             match state.ending() {
                 None => prop_assert!(!before.any(is_left_out), "what runs has all that it needs"),

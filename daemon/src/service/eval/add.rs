@@ -7,6 +7,7 @@ use super::baselines::{describe, newest_key, suite_path, write};
 use super::suite::Suite;
 use crate::config::Limits;
 use crate::document::{self, Findings, Format};
+use crate::model::NodeRole;
 use crate::project::Variables;
 use crate::secrets::markers_in;
 use crate::service::Service;
@@ -20,8 +21,13 @@ impl Service {
                 info.workflow_path.as_ref().ok_or_else(|| Error::invalid("this run has no workflow file"))?;
             let vars = runtime.store.setup(info.id)?.vars;
             let mut inputs: Variables = vars.iter().map(|(name, value)| (name.clone(), value.shown().into())).collect();
-            for node in state.nodes.iter().filter(|node| node.plan.item.is_none()) {
-                let (id, agent) = (&node.plan.id, node.plan.worker_agent.as_ref().unwrap_or(&node.plan.agent));
+            for node in state.nodes.iter().filter(|node| !node.plan.is_worker()) {
+                let id = &node.plan.id;
+                let agent = if let NodeRole::Splitter { worker_agent, .. } = &node.plan.role {
+                    worker_agent
+                } else {
+                    &node.plan.agent
+                };
                 if matches!(&**agent, "human://approve" | "human://review" | "human://approval") {
                     // An approval was for one run. In a suite it would let every evaluation do what it guards.
                     inputs.remove(id);

@@ -17,7 +17,6 @@ use crate::service::Service;
 use crate::service::judge::Judge;
 use crate::service::start::Extras;
 use crate::service::workflows::project_around;
-use crate::workflow::unused_var;
 
 /// How alike to its baseline a case must be, if nothing else is asked of it.
 const DEFAULT_SIMILARITY: f64 = 0.8;
@@ -73,12 +72,12 @@ impl Service {
         let start =
             api::StartRunRequest { path, inputs: case.inputs.clone(), cwd, env: env.clone(), ..Default::default() };
 
-        let (outcome, warnings) = self.run_to_end(start, extras).await?;
+        let (outcome, unused_inputs) = self.run_to_end(start, extras).await?;
         result.run_id = Some(outcome.id.to_string());
         result.ended_at_approvals = outcome.digest.questions().into_iter().map(String::from).collect();
         add_spend(result, outcome.state.progress.spend);
         for name in case.inputs.keys() {
-            if warnings.iter().any(|warning| warning.message == unused_var(name)) {
+            if unused_inputs.contains(name) {
                 result.warnings.push(format!("nothing in the workflow reads the input `{name}`"));
             }
         }

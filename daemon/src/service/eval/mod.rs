@@ -100,11 +100,11 @@ impl Service {
         self.runtime.blocking(read).await
     }
 
-    /// Nobody is there to answer, so a run that stops to ask is cancelled. Also gives the warnings of its start.
-    async fn run_to_end(&self, start: api::StartRunRequest, extras: Extras) -> Result<(Outcome, Vec<api::Diagnostic>)> {
+    /// Nobody is there to answer, so a run that stops to ask is cancelled. Also names the inputs that nothing reads.
+    async fn run_to_end(&self, start: api::StartRunRequest, extras: Extras) -> Result<(Outcome, Vec<String>)> {
         let answered = answered_by(&start);
-        let started = self.start_with(api::StartRunRequest { wait: true, ..start }, extras).await?;
-        let wanted = api::RunRef { run: started.run.unwrap_or_default().run_id, caller: None };
+        let (run, warnings) = self.start_with_warnings(api::StartRunRequest { wait: true, ..start }, extras).await?;
+        let wanted = api::RunRef { run: run.run_id, caller: None };
         let id = lookup::find_run(&self.runtime, &wanted)?;
         if let Some(run) = self.runtime.live_run(id)
             && !run.committed().progress.status.is_final()
@@ -115,7 +115,7 @@ impl Service {
             return Err(error);
         }
         let outcome = self.runtime.blocking(move |runtime| Outcome::of(runtime, id, &answered)).await?;
-        Ok((outcome, started.warnings))
+        Ok((outcome, warnings.unused_vars))
     }
 }
 

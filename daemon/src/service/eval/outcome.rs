@@ -10,7 +10,7 @@ use binex_proto::{Error, Result, name_of};
 
 use crate::analysis::Digest;
 use crate::model::{
-    Change, Ending, NodeIndex, NodeState, Output, Phase, QuestionKind, RunId, RunInfo, RunState, RunStatus, Skip,
+    ByNode, Change, Ending, Mode, NodeIndex, NodeState, Output, QuestionKind, RunId, RunInfo, RunState, RunStatus, Skip,
 };
 use crate::runtime::Runtime;
 use crate::secrets::{Secrets, Unopened, markers_in};
@@ -37,8 +37,9 @@ impl Outcome {
         let Stopped { state, held, mut children } = Stopped::of(runtime, id, answered)?;
         let mut digest = Digest::of(&info, &state, blobs)?;
         let mut problem = problem_of(&state, &held);
-        for (index, node) in state.nodes.iter().enumerate() {
-            let Some(number) = node.question.filter(|&number| held.contains(&index) && state.is_open(number)) else {
+        for (index, node) in state.nodes.iter_enumerated() {
+            let Some(number) = node.last_question.filter(|&number| held.contains(&index) && state.is_open(number))
+            else {
                 continue;
             };
             let (question, shown) = (&state.questions[number].question, &mut digest.nodes[&node.plan.id]);
@@ -117,7 +118,7 @@ fn real_text(runtime: &Runtime, node: &NodeState, secrets: &Secrets) -> Result<R
 
 fn refuse_offline(runtime: &Runtime, info: &RunInfo) -> Result<()> {
     let options = runtime.store.setup(info.id)?.options;
-    if options.recordings.is_some() || options.offline {
+    if matches!(options.mode, Mode::CacheOnly | Mode::PlayBack(_)) {
         return Err(Error::invalid(format!(
             "{} ran offline, so its replies, costs and times are not real",
             info.name()
@@ -139,7 +140,7 @@ struct Stopped {
 impl Stopped {
     fn of(runtime: &Runtime, id: RunId, answered: &Answered) -> Result<Self> {
         let mut stopped = Self { state: RunState::new(id), held: HashSet::new(), children: BTreeMap::new() };
-        let mut dependents: Vec<Vec<NodeIndex>> = Vec::new();
+        let mut dependents = ByNode::new();
         for event in runtime.store.events(id, 0, runtime.committed(id)?.position)?.0 {
             match &event.1 {
                 Change::Planned(_) => {
@@ -192,16 +193,16 @@ impl Stopped {
     }
 
     /// Links the nodes that have just been planned to those before them.
-    fn add_planned(&mut self, dependents: &mut Vec<Vec<NodeIndex>>) {
+    fn add_planned(&mut self, dependents: &mut ByNode<Vec<NodeIndex>>) {
         let first = dependents.len();
         dependents.resize(self.state.nodes.len(), Vec::new());
-        for (index, node) in self.state.nodes.iter().enumerate().skip(first) {
+        for (index, node) in self.state.nodes.iter_enumerated().skip(first) {
             for &dependency in &node.plan.after {
                 dependents[dependency].push(index);
             }
-            if let Some((parent, _)) = node.plan.item {
-                dependents[index].push(parent + 1);
-                if self.held.contains(&parent) {
+            if let Some(splitter) = node.plan.splitter_of_worker() {
+                dependents[index].extend(self.state.gatherer_of(node));
+                if self.held.contains(&splitter) {
                     self.held.insert(index);
                 }
             }
@@ -212,7 +213,7 @@ impl Stopped {
     fn stops_at(&mut self, runtime: &Runtime, index: NodeIndex, answered: &Answered) -> Result<bool> {
         let node = &self.state.nodes[index];
         if is_human(node) {
-            let described_by = node.plan.item.map_or(node, |(parent, _)| &self.state.nodes[parent]);
+            let described_by = &self.state.nodes[node.plan.splitter_of_worker().unwrap_or(index)];
             return Ok(!answered.contains(&described_by.plan.id));
         }
         let Some(child) = node.child() else { return Ok(true) };
@@ -225,7 +226,7 @@ impl Stopped {
         Ok(true)
     }
 
-    fn hold(&mut self, mut nodes: Vec<NodeIndex>, dependents: &[Vec<NodeIndex>]) {
+    fn hold(&mut self, mut nodes: Vec<NodeIndex>, dependents: &ByNode<Vec<NodeIndex>>) {
         while let Some(node) = nodes.pop() {
             if self.held.insert(node) {
                 nodes.extend(&dependents[node]);
@@ -247,8 +248,8 @@ fn problem_of(state: &RunState, held: &HashSet<NodeIndex>) -> Option<String> {
         false => "the run did not get cleanly to its approval".to_owned(),
     };
     for node in &state.nodes {
-        let is_gathered = |(parent, _): (NodeIndex, usize)| !state.nodes[parent + 1].outputs().is_empty();
-        if let Some(failure) = node.failure().filter(|_| !node.plan.item.is_some_and(is_gathered)) {
+        let is_gathered = state.gatherer_of(node).is_some_and(|gatherer| !state.nodes[gatherer].outputs().is_empty());
+        if !is_gathered && let Some(failure) = node.failure() {
             return Some(format!("{ended}: `{}`: {}", node.plan.id, failure.message));
         }
     }
@@ -261,7 +262,7 @@ fn problem_of(state: &RunState, held: &HashSet<NodeIndex>) -> Option<String> {
     if held.is_empty() {
         return Some(ended);
     }
-    for (index, node) in state.nodes.iter().enumerate() {
+    for (index, node) in state.nodes.iter_enumerated() {
         match node.ending() {
             Some(Ending::Skipped(Skip::OverBudget)) => return Some(format!("{ended}: its budget is spent")),
             None | Some(Ending::Cancelled) if !held.contains(&index) => {
@@ -276,12 +277,12 @@ fn problem_of(state: &RunState, held: &HashSet<NodeIndex>) -> Option<String> {
 fn last_nodes(state: &RunState, held: &HashSet<NodeIndex>, digest: &Digest) -> Vec<String> {
     let mut last: HashSet<_> = state.terminal_nodes().map(|node| &node.plan.id).collect();
     for node in held.iter().map(|&index| &state.nodes[index]) {
-        if node.phase == Phase::Asking && !digest.nodes[&node.plan.id].outputs.is_empty() {
+        if node.is_asking() && !digest.nodes[&node.plan.id].outputs.is_empty() {
             last.insert(&node.plan.id);
         } else if node.ending().is_none() {
             let received = node.plan.after.iter().map(|&before| &state.nodes[before].plan);
             // The output of a `foreach` node itself is only its workers' input.
-            last.extend(received.filter(|plan| plan.worker_agent.is_none() || is_human(node)).map(|plan| &plan.id));
+            last.extend(received.filter(|plan| !plan.is_splitter() || is_human(node)).map(|plan| &plan.id));
         }
     }
     digest.nodes.keys().filter(|id| last.contains(id)).cloned().collect()

@@ -1,79 +1,16 @@
-//! From format 1 to format 2.
+//! The secrets in format 1 records.
 //!
 //! Format 1 put `<redacted NAME>` in place of each secret, in data too. Here each such marker in data becomes a span
 //! that is known by name alone. It is shown as before, and a node that receives it gets the variable's value or fails.
 //! Format 1 did not know secrets by their shape, so those are sealed or hidden here.
-//!
-//! It works on JSON, not on the model's types, since those go on changing and format 1 does not. A record that cannot
-//! be read is copied as it is, so that its damage stays its own.
 
 use std::collections::{BTreeSet, HashMap};
 
-use indexmap::IndexMap;
-
+use super::record::{Object, parse};
 use crate::json::Replacement;
-use crate::model::{Json, Payload, Provider, RunId};
+use crate::model::{Json, Payload, Provider};
 use crate::secrets::{SealKey, Sealed, Secrets, SpanKind, has_secret_name, marker, markers_in, span_for_marker};
-use crate::store::keys::{self, Part};
-use crate::store::{Blobs, Generation, Result, Shelf, put_in_pieces};
-
-pub(super) fn migrate(old: &Generation, new: &Generation, blobs: &Blobs, key: &SealKey) -> Result<()> {
-    let mut converter = Converter { blobs, key, shapes: Secrets::default(), converted_blobs: HashMap::new() };
-    let mut batch = Vec::new();
-    for entry in old.db.iter() {
-        let (key, value) = entry?;
-        match keys::part_of(&key) {
-            Some(Part::Log | Part::Setup) if keys::is_later_piece(&key) => {}
-            Some(part @ (Part::Log | Part::Setup)) => {
-                let run = keys::run_of_piece(&key);
-                let (bytes, _) = old.pieces(run, part, 0, u32::MAX)?;
-                let converted = if part == Part::Log {
-                    converter.log(&bytes)?
-                } else if old.db.contains_key(keys::live(run))? {
-                    converter.setup(&bytes, &old.pieces(run, Part::Log, 0, u32::MAX)?.0)?
-                } else {
-                    converter.setup(&bytes, &[])?
-                };
-                put_in_pieces(&mut batch, run, part, 0, &converted.unwrap_or(bytes));
-            }
-            Some(Part::Info) if !keys::is_later_piece(&key) => {
-                let run = keys::run_of_piece(&key);
-                if let Some(earlier) = resumed_from(&old.pieces(run, Part::Info, 0, u32::MAX)?.0) {
-                    batch.push((keys::successor(earlier), Some(serde_json::to_vec(&run)?)));
-                }
-                batch.push((key.to_vec(), Some(value.to_vec())));
-            }
-            // Running its node again gives the real output.
-            None if key.starts_with(&keys::shelf(Shelf::Cache)) && !converter.labels_in(&value).is_empty() => {}
-            None if key.starts_with(&keys::shelf(Shelf::Outbox)) => {
-                let converted = read::<Json>(&value).map(|call| converter.sealed_in(&call, "url"));
-                batch.push((key.to_vec(), Some(converted.map_or(value.to_vec(), |call| call.raw().into()))));
-            }
-            Some(Part::Info | Part::Progress | Part::Environment) | None => {
-                batch.push((key.to_vec(), Some(value.to_vec())))
-            }
-        }
-        for (key, value) in batch.drain(..) {
-            new.db.insert(key, value.unwrap_or_default())?;
-        }
-    }
-    Ok(())
-}
-
-type Object = IndexMap<String, Json>;
-
-/// The first value in the bytes. A record that was rewritten shorter is followed by pieces of the old one.
-fn read<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    T::deserialize(&mut serde_json::Deserializer::from_slice(bytes)).ok()
-}
-
-fn parse<T: serde::de::DeserializeOwned>(json: &Json) -> Option<T> {
-    read(json.raw().as_bytes())
-}
-
-fn resumed_from(info: &[u8]) -> Option<RunId> {
-    parse(read::<Object>(info)?.get("resumed_from")?)
-}
+use crate::store::{Blobs, Result};
 
 /// Who wrote a text, which says what its markers may stand for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -95,7 +32,7 @@ impl Source {
     }
 }
 
-struct Converter<'a> {
+pub(super) struct Converter<'a> {
     blobs: &'a Blobs,
     key: &'a SealKey,
     /// It knows no values, and so finds shapes alone.
@@ -104,11 +41,14 @@ struct Converter<'a> {
     converted_blobs: HashMap<(String, Source), Payload>,
 }
 
-impl Converter<'_> {
+impl<'a> Converter<'a> {
+    pub(super) fn new(blobs: &'a Blobs, key: &'a SealKey) -> Self {
+        Self { blobs, key, shapes: Secrets::default(), converted_blobs: HashMap::new() }
+    }
+
     /// `log` is that of a run which has yet to end.
-    fn setup(&mut self, bytes: &[u8], log: &[u8]) -> Result<Option<Vec<u8>>> {
-        let Some(mut setup) = read::<Object>(bytes) else { return Ok(None) };
-        for (key, value) in &mut setup {
+    pub(super) fn setup(&mut self, setup: &mut Object, log: &[u8]) -> Result<()> {
+        for (key, value) in &mut *setup {
             match key.as_str() {
                 "snapshot" => *value = self.payload(value, Source::Trusted)?,
                 "vars" | "webhook" => *value = Json::of(&self.sealed(value, Source::Trusted)),
@@ -120,23 +60,18 @@ impl Converter<'_> {
         variables
             .retain(|label| Source::Output.span_for(label) == Some(SpanKind::ByName) && !label.contains(['.', ' ']));
         setup.insert("known_by_name".into(), Json::of(&variables));
-        Ok(Some(serde_json::to_vec(&setup)?))
+        Ok(())
     }
 
-    fn log(&mut self, bytes: &[u8]) -> Result<Option<Vec<u8>>> {
-        let Ok(text) = str::from_utf8(bytes) else { return Ok(None) };
-        let (mut converted, mut model_saw_marker) = (Vec::with_capacity(bytes.len()), false);
-        for line in text.lines() {
-            let may_change = line.contains(r#"{"blob":"#)
-                || line.contains(r#"{"child":"#)
-                || !markers_in(&self.shapes.hide(line)).is_empty();
-            match Json::parse(line.to_owned()) {
-                Ok(event) if may_change => converted.extend(self.convert(&event, &mut model_saw_marker)?.raw().bytes()),
-                _ => converted.extend(line.bytes()),
-            }
-            converted.push(b'\n');
+    /// `None` for a line of the log that stays as it is.
+    pub(super) fn event(&mut self, line: &str, model_saw_marker: &mut bool) -> Result<Option<Json>> {
+        let may_change = line.contains(r#"{"blob":"#)
+            || line.contains(r#"{"child":"#)
+            || !markers_in(&self.shapes.hide(line)).is_empty();
+        if may_change && let Ok(event) = Json::parse(line.to_owned()) {
+            return self.convert(&event, model_saw_marker).map(Some);
         }
-        Ok(Some(converted))
+        Ok(None)
     }
 
     /// Goes down an event to the places that hold data. It never enters data, so a user's own keys are not mistaken.
@@ -153,7 +88,7 @@ impl Converter<'_> {
         for (key, value) in &mut fields {
             match key.as_str() {
                 "content" => *value = self.payload(value, Source::Output)?,
-                "answer" | "metadata" | "continuation" | "inline" | "trace" => {
+                "answer" | "metadata" | "remote_task" | "inline" | "trace" => {
                     *value = Json::of(&self.sealed(value, Source::Output));
                 }
                 "tool" => {
@@ -174,7 +109,7 @@ impl Converter<'_> {
         self.shapes.seal(json, self.key).with_markers_as_spans(|label| source.span_for(label))
     }
 
-    fn sealed_in(&self, object: &Json, key: &str) -> Json {
+    pub(super) fn sealed_in(&self, object: &Json, key: &str) -> Json {
         let Some(mut fields) = parse::<Object>(object) else { return object.clone() };
         if let Some(value) = fields.get_mut(key) {
             *value = Json::of(&self.sealed(value, Source::Trusted));
@@ -205,7 +140,7 @@ impl Converter<'_> {
     }
 
     /// Of the markers and the shapes in a record, and in any blob that it leads to.
-    fn labels_in(&self, bytes: &[u8]) -> BTreeSet<String> {
+    pub(super) fn labels_in(&self, bytes: &[u8]) -> BTreeSet<String> {
         const BLOB: &str = r#"{"blob":{"sha256":""#;
         let text = self.shapes.hide(&String::from_utf8_lossy(bytes));
         let mut labels: BTreeSet<_> = markers_in(&text).into_iter().map(|(_, label)| label.to_owned()).collect();

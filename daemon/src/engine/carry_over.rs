@@ -1,0 +1,131 @@
+//! The events by which a fork's nodes take over what they had in the earlier run: a result, checkpoints, or a loop's pass.
+
+use std::collections::BTreeSet;
+
+use super::comparison::{Comparison, forks_its_nested_run};
+use super::selection::{Fate, follows_a_running_node};
+use crate::model::{BySpec, Change, Ending, FailureKind, NodeIndex, NodeState, Note, Repeats, RunId, SpecIndex};
+use crate::workflow::BackEdge;
+
+/// Has a node end as it did in the run `old`, with the notes that still describe it.
+pub(super) fn reuse(node: NodeIndex, old: RunId, earlier: &NodeState, ending: &Ending) -> Change {
+    let continued = earlier.continued_attempts();
+    let superseded = &earlier.attempts[..earlier.attempts.len() - continued.len()];
+    let mut notes = Vec::new();
+    // What every pass wrote is part of the workspace.
+    for attempt in superseded {
+        notes.extend(attempt.notes.iter().filter(|note| matches!(note, Note::Committed(_))).cloned());
+    }
+    for attempt in continued {
+        notes.extend(attempt.notes.iter().filter(|note| note.outlasts_reuse()).cloned());
+    }
+    Change::Reused {
+        node,
+        from: earlier.reused_from.unwrap_or(old),
+        inputs: earlier.attempts.last().map(|attempt| attempt.inputs.clone()).unwrap_or_default(),
+        notes,
+        ending: ending.clone(),
+    }
+}
+
+/// The checkpoints of each node that runs again on the same input as before, and so need not repeat its finished calls.
+pub(super) fn continued_nodes(comparison: &Comparison, fates: &BySpec<Fate>) -> Vec<Change> {
+    let fork = comparison.fork;
+    let mut changes = Vec::new();
+    for (node, compared) in comparison.nodes.iter_enumerated() {
+        if fates[node] != Fate::Runs || fork.chosen.contains(&node) || follows_a_running_node(comparison, fates, node) {
+            continue;
+        }
+        let was_cut_short = fork.kind.resumes() && !compared.has_result && !compared.is_edited();
+        if (was_cut_short || forks_its_nested_run(&comparison.workflow.nodes[node], fork.kind))
+            && let Some(earlier) = compared.earlier
+        {
+            changes.extend(continue_from(node.in_run(), earlier));
+        }
+    }
+    changes
+}
+
+/// Has a node go on from where it stopped. `None` if it has nothing to go on from.
+pub(super) fn continue_from(node: NodeIndex, earlier: &NodeState) -> Option<Change> {
+    let checkpoints = usable_checkpoints(earlier);
+    if checkpoints.is_empty() { None } else { Some(Change::Continued { node, checkpoints }) }
+}
+
+fn usable_checkpoints(earlier: &NodeState) -> Vec<Note> {
+    if let Some(Ending::Failed { failure, discarded }) = earlier.ending()
+        && !discarded.is_empty()
+    {
+        if let Some(run) = earlier.child() {
+            return vec![Note::RefusedChild(run)];
+        }
+        // If only the last reply was refused, the tool calls before it stand. Otherwise the work itself is at fault, as
+        // when it conflicts with another writer's.
+        let is_reply_at_fault = matches!(
+            failure.kind,
+            FailureKind::Assertion | FailureKind::Budget | FailureKind::Schema | FailureKind::TokenLimit
+        );
+        if !is_reply_at_fault {
+            return Vec::new();
+        }
+    }
+    if earlier.has_completed() && earlier.child().is_none() {
+        return Vec::new();
+    }
+    earlier.checkpoints().cloned().collect()
+}
+
+/// Puts each loop at the pass that it had reached, unless one of its targets starts over.
+pub(super) fn resumed_loops(comparison: &Comparison, fates: &BySpec<Fate>) -> Vec<Change> {
+    let loop_goes_on = |edge: &BackEdge| !edge.targets.iter().any(|&target| starts_over(comparison, fates, target));
+    let mut members = BTreeSet::new();
+    let mut closers = BTreeSet::new();
+    for (node, spec) in comparison.workflow.nodes.iter_enumerated() {
+        for edge in spec.back_edges.iter().filter(|edge| loop_goes_on(edge)) {
+            members.extend(edge.body.iter().copied());
+            closers.insert(node);
+        }
+    }
+    let mut changes = Vec::new();
+    for node in members {
+        let Some(earlier) = comparison.nodes[node].earlier else { continue };
+        let repeats = if comparison.fork.kind.runs_chosen_alone() {
+            Repeats::Off
+        } else if !closers.contains(&node) {
+            Repeats::Count(0)
+        } else if earlier.repeats == Repeats::Off {
+            // The count was lost in a replay of one node. No node has repeated a loop more often than it has been round.
+            Repeats::Count(earlier.pass)
+        } else {
+            earlier.repeats
+        };
+        let mut feedback = Vec::new();
+        if earlier.pass > 0 && !starts_over(comparison, fates, node) {
+            for (producer, artifact) in &earlier.feedback {
+                if let Some(producer) = same_node_today(comparison, *producer) {
+                    feedback.push((producer.in_run(), artifact.clone()));
+                }
+            }
+        }
+        changes.push(Change::LoopResumed { node: node.in_run(), pass: earlier.pass, repeats, feedback });
+    }
+    changes
+}
+
+/// Whether a node runs again for another reason than that it was cut short in its last pass.
+fn starts_over(comparison: &Comparison, fates: &BySpec<Fate>, node: SpecIndex) -> bool {
+    if fates[node] != Fate::Runs || comparison.fork.kind.runs_chosen_alone() {
+        return false;
+    }
+    let compared = &comparison.nodes[node];
+    compared.has_result
+        || compared.is_edited()
+        || comparison.fork.chosen.contains(&node)
+        || follows_a_running_node(comparison, fates, node)
+}
+
+/// An edit may have moved a node within its file, or removed it.
+fn same_node_today(comparison: &Comparison, old_node: NodeIndex) -> Option<SpecIndex> {
+    let id = &comparison.old.nodes[old_node].plan.id;
+    comparison.workflow.nodes.position(|spec| spec.id == *id)
+}

@@ -1,0 +1,5 @@
+//! Keeps default values out of stored records.
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

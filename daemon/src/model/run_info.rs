@@ -1,0 +1,145 @@
+//! What lists show of a run: what was fixed at its start, and how far it has come.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{RunId, Spend, Timestamp};
+use crate::secrets::Hidden;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RunInfo {
+    pub(crate) id: RunId,
+    pub(crate) workflow_name: Hidden,
+    pub(crate) workflow_path: Option<PathBuf>,
+    pub(crate) workflow_hash: String,
+    pub(crate) project: PathBuf,
+    /// The project around the directory of the client that started the run.
+    pub(crate) started_from: PathBuf,
+    pub(crate) started_at: Timestamp,
+    pub(crate) git: Option<Git>,
+    pub(crate) budget: Option<f64>,
+    /// The run that this one replays, and the node from which.
+    pub(crate) forked_from: Option<(RunId, String)>,
+    pub(crate) resumed_from: Option<RunId>,
+    /// The suite and the case that it was run for.
+    pub(crate) eval: Option<(String, String)>,
+    /// `None` if a client, an evaluation or another run started it.
+    pub(crate) source: Option<RunSource>,
+    /// The run of which this one is a `workflow://` node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) parent: Option<RunId>,
+}
+
+/// Where a run came from. The API shows these under their stored names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum RunSource {
+    Schedule,
+    /// The history of Python Binex.
+    PythonBinex,
+    /// A whole OpenTelemetry trace.
+    OtelImport,
+    /// A trace whose root span never reached the collector.
+    OtelCollectorPartial,
+}
+
+impl RunInfo {
+    pub(crate) fn new(id: RunId, workflow_name: Hidden, project: PathBuf, started_at: Timestamp) -> Self {
+        Self {
+            id,
+            workflow_name,
+            workflow_path: None,
+            workflow_hash: String::new(),
+            started_from: project.clone(),
+            project,
+            started_at,
+            git: None,
+            budget: None,
+            forked_from: None,
+            resumed_from: None,
+            eval: None,
+            source: None,
+            parent: None,
+        }
+    }
+
+    /// Whether it was made from an OpenTelemetry trace, and so has no workflow.
+    pub(crate) fn is_trace(&self) -> bool {
+        matches!(self.source, Some(RunSource::OtelImport | RunSource::OtelCollectorPartial))
+    }
+
+    pub(crate) fn is_from_python_binex(&self) -> bool {
+        self.source == Some(RunSource::PythonBinex)
+    }
+
+    pub(crate) fn is_scheduled(&self) -> bool {
+        self.source == Some(RunSource::Schedule)
+    }
+
+    /// `None` stands for every project.
+    pub(crate) fn is_in(&self, project: Option<&Path>) -> bool {
+        project.is_none_or(|root| self.project == root || self.started_from == root)
+    }
+
+    /// Whether `latest` may mean this run.
+    pub(crate) fn is_started_by_hand(&self) -> bool {
+        self.eval.is_none() && self.parent.is_none() && !self.is_scheduled()
+    }
+
+    /// The run's id as people see it.
+    pub(crate) fn name(&self) -> String {
+        if self.is_trace() { self.id.to_string().replace("run_", "otel-") } else { self.id.to_string() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Git {
+    pub(crate) sha: String,
+    pub(crate) dirty: bool,
+}
+
+/// How far a run has come.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub(crate) status: RunStatus,
+    pub(crate) reason: Option<Hidden>,
+    pub(crate) ended_at: Option<Timestamp>,
+    pub(crate) total: u32,
+    pub(crate) completed: u32,
+    pub(crate) failed: u32,
+    pub(crate) skipped: u32,
+    pub(crate) blocked: u32,
+    pub(crate) cancelled: u32,
+    pub(crate) open_questions: u32,
+    pub(crate) spend: Spend,
+}
+
+impl Progress {
+    pub(crate) fn unfinished(&self) -> u32 {
+        self.total - self.completed - self.failed - self.skipped - self.blocked - self.cancelled
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum RunStatus {
+    #[default]
+    Running,
+    /// Nothing can go on until a person answers.
+    Waiting,
+    /// Nothing can go on until a person resumes it, or brings its variables.
+    Interrupted,
+    Completed,
+    Failed,
+    OverBudget,
+    Cancelled,
+    /// An imported trace whose root span never came.
+    Partial,
+}
+
+impl RunStatus {
+    pub(crate) fn is_final(self) -> bool {
+        !matches!(self, Self::Running | Self::Waiting | Self::Interrupted)
+    }
+}
