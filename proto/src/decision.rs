@@ -21,6 +21,8 @@ impl Decision {
                     .with_hint("answer `yes`, `no`, or `no: your feedback`"));
             }
         };
-        Ok(Self { approved, feedback: Some(feedback.trim()).filter(|text| !text.is_empty()).map(Into::into) })
+        let feedback = feedback.trim();
+        let feedback = if feedback.is_empty() { None } else { Some(feedback.to_owned()) };
+        Ok(Self { approved, feedback })
     }
 }

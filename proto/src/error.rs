@@ -45,7 +45,12 @@ impl ErrorKind {
     pub fn exit_code(self) -> u8 {
         match self {
             Self::InvalidInput | Self::FileNotFound | Self::Unsupported | Self::WorkflowDrift => 2,
-            _ => 1,
+            Self::Internal
+            | Self::NotFound
+            | Self::Conflict
+            | Self::Unavailable
+            | Self::Unauthorized
+            | Self::Forbidden => 1,
         }
     }
 
@@ -92,19 +97,28 @@ impl From<Error> for Status {
 
 impl From<Status> for Error {
     fn from(status: Status) -> Self {
-        // The daemon always sends details, so a status without them came from the transport.
-        match Self::decode(status.details()) {
-            Ok(error) if !status.details().is_empty() => error,
-            _ => Self::unavailable(format!("lost the connection to binexd: {}", status.message()))
-                .with_hint("runs carry on when it is back: run the command again"),
+        if is_from_daemon(&status)
+            && let Ok(error) = Self::decode(status.details())
+        {
+            return error;
         }
+        Self::unavailable(format!("lost the connection to binexd: {}", status.message()))
+            .with_hint("runs carry on when it is back: run the command again")
     }
+}
+
+/// The daemon always sends details, so a status without them came from the transport.
+pub fn is_from_daemon(status: &Status) -> bool {
+    !status.details().is_empty()
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;
-        self.hint.iter().try_for_each(|hint| write!(f, "\nhint: {hint}"))
+        if let Some(hint) = &self.hint {
+            write!(f, "\nhint: {hint}")?;
+        }
+        Ok(())
     }
 }
 

@@ -17,16 +17,18 @@ pub fn dollars(amount: f64) -> String {
     format!("${amount:.decimals$}")
 }
 
-/// An unknown price is never shown as zero.
+/// The sum of the known costs, marked if there are calls without a price. An unknown price is never shown as zero.
 pub fn cost(known: f64, unpriced_calls: u32) -> String {
-    match (known > 0.0, unpriced_calls) {
-        (_, 0) => dollars(known),
-        (false, _) => "unknown".to_owned(),
-        (true, _) => format!("{} + unknown", dollars(known)),
+    if unpriced_calls == 0 {
+        dollars(known)
+    } else if known > 0.0 {
+        format!("{} + unknown", dollars(known))
+    } else {
+        "unknown".to_owned()
     }
 }
 
-/// A case whose asserts hold has passed, whether or not it has a baseline to be compared with too.
+/// An evaluation's counts and cost on one line. A case whose asserts hold counts as passed, even without a baseline.
 pub fn eval_summary(result: &crate::EvalResult) -> String {
     let by_asserts = result.passed_without_baseline;
     let mut summary = format!("{} passed", result.passed + by_asserts);

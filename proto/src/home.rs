@@ -3,6 +3,7 @@
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use crate::{Error, Result};
@@ -22,11 +23,12 @@ impl Home {
 
     /// `$BINEX_HOME`, else `~/.binex`.
     pub fn locate() -> Result<Self> {
-        let chosen = std::env::var_os("BINEX_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-        let path = chosen.or_else(|| Some(std::env::home_dir()?.join(".binex")));
-        path.and_then(|path| std::path::absolute(path).ok())
-            .map(Self)
-            .ok_or_else(|| Error::invalid("cannot find a home folder").with_hint("set BINEX_HOME"))
+        let not_found = || Error::invalid("cannot find a home folder").with_hint("set BINEX_HOME");
+        let path = match std::env::var_os("BINEX_HOME") {
+            Some(chosen) if !chosen.is_empty() => PathBuf::from(chosen),
+            _ => std::env::home_dir().ok_or_else(not_found)?.join(".binex"),
+        };
+        std::path::absolute(path).map(Self).map_err(|_| not_found())
     }
 
     pub fn create(&self) -> Result<()> {
@@ -71,36 +73,25 @@ impl Home {
         open(&link.join(SOCKET))
     }
 
+    /// Connects to the daemon's socket. Returns `None` if no daemon listens on it.
+    pub(crate) fn connect_socket(&self) -> Result<Option<UnixStream>> {
+        match self.with_socket_address(|address| UnixStream::connect(address)) {
+            Ok(socket) => Ok(Some(socket)),
+            Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => {
+                Ok(None)
+            }
+            Err(cause) => Err(self.unusable(&cause)),
+        }
+    }
+
+    /// The error for a failed read or write in the home.
     pub fn unusable(&self, cause: &io::Error) -> Error {
         Error::unavailable(format!("cannot use the Binex home {}: {cause}", self.0.display()))
             .with_hint("check its permissions and free space, or set BINEX_HOME to another folder")
     }
 }
 
-/// Whether a variable describes the machine, and so may be shared by every project's runs.
-pub fn is_base_variable(name: &str, value: &str) -> bool {
-    const NAMES: &[&str] = &[
-        "PATH",
-        "HOME",
-        "USER",
-        "LOGNAME",
-        "TMPDIR",
-        "TZ",
-        "LANG",
-        "LANGUAGE",
-        "SSL_CERT_FILE",
-        "SSL_CERT_DIR",
-        "REQUESTS_CA_BUNDLE",
-        "CURL_CA_BUNDLE",
-        "LC_ALL",
-        "LC_CTYPE",
-        "LC_COLLATE",
-        "LC_MESSAGES",
-        "LC_MONETARY",
-        "LC_NUMERIC",
-        "LC_TIME",
-    ];
-    let is_proxy = matches!(name.to_lowercase().as_str(), "http_proxy" | "https_proxy" | "all_proxy" | "no_proxy");
-    // A proxy address with a password in it is a secret.
-    NAMES.contains(&name) || is_proxy && !value.contains('@')
+/// The user's own folder, `~`.
+pub fn user_folder() -> Result<PathBuf> {
+    std::env::home_dir().ok_or_else(|| Error::invalid("cannot find your home folder").with_hint("set HOME"))
 }

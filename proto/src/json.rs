@@ -23,34 +23,48 @@ impl Json {
         self.laid_out(PrettyFormatter::new())
     }
 
-    /// A string as itself, anything else as JSON in a formatter's layout. Numbers keep every digit.
+    /// A string as itself, anything else as JSON in a formatter's layout. Numbers keep every digit, and text that is
+    /// not JSON is returned as it is.
     pub fn laid_out(&self, formatter: impl Formatter) -> Cow<'_, str> {
-        let text = serde_json::from_str(&self.text).or_else(|_| {
-            let mut writer = serde_json::Serializer::with_formatter(Vec::new(), formatter);
-            Tree(serde_json::from_str(&self.text)?, 0).serialize(&mut writer)?;
-            Ok::<_, serde_json::Error>(String::from_utf8_lossy(&writer.into_inner()).into_owned())
-        });
-        text.map_or(self.text.as_str().into(), Cow::Owned)
+        if let Ok(string) = serde_json::from_str::<String>(&self.text) {
+            return Cow::Owned(string);
+        }
+        match reformat(&self.text, formatter) {
+            Ok(reformatted) => Cow::Owned(reformatted),
+            Err(_) => Cow::Borrowed(&self.text),
+        }
     }
 }
 
-/// JSON whose containers are written anew, and whose leaves are copied. The number is its depth.
-struct Tree<'a>(&'a RawValue, usize);
+fn reformat(json: &str, formatter: impl Formatter) -> serde_json::Result<String> {
+    let root = Reformatted { raw: serde_json::from_str(json)?, depth: 0 };
+    let mut writer = serde_json::Serializer::with_formatter(Vec::new(), formatter);
+    root.serialize(&mut writer)?;
+    Ok(String::from_utf8_lossy(&writer.into_inner()).into_owned())
+}
 
-impl Serialize for Tree<'_> {
+/// JSON whose objects and arrays take the serializer's layout, while its other values are copied as they were written.
+struct Reformatted<'a> {
+    raw: &'a RawValue,
+    depth: usize,
+}
+
+impl Serialize for Reformatted<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         const MAX_DEPTH: usize = 32;
-        let (text, child) = (self.0.get(), |raw| Tree(raw, self.1 + 1));
-        match text.as_bytes().first().filter(|_| self.1 < MAX_DEPTH) {
-            Some(b'{') => {
-                let entries: IndexMap<String, &RawValue> = serde_json::from_str(text).map_err(ser::Error::custom)?;
-                serializer.collect_map(entries.into_iter().map(|(key, raw)| (key, child(raw))))
-            }
-            Some(b'[') => {
-                let items: Vec<&RawValue> = serde_json::from_str(text).map_err(ser::Error::custom)?;
-                serializer.collect_seq(items.into_iter().map(child))
-            }
-            _ => self.0.serialize(serializer),
+        if self.depth >= MAX_DEPTH {
+            return self.raw.serialize(serializer);
+        }
+        let text = self.raw.get();
+        let child = |raw| Reformatted { raw, depth: self.depth + 1 };
+        if text.starts_with('{') {
+            let entries: IndexMap<String, &RawValue> = serde_json::from_str(text).map_err(ser::Error::custom)?;
+            serializer.collect_map(entries.into_iter().map(|(key, raw)| (key, child(raw))))
+        } else if text.starts_with('[') {
+            let items: Vec<&RawValue> = serde_json::from_str(text).map_err(ser::Error::custom)?;
+            serializer.collect_seq(items.into_iter().map(child))
+        } else {
+            self.raw.serialize(serializer)
         }
     }
 }
@@ -115,6 +129,7 @@ pub fn name_of(value: impl Serialize) -> String {
     }
 }
 
+/// Writes an enum field, which prost stores as a number, as its name. An unknown number is written as null.
 pub(crate) fn by_name<E: TryFrom<i32> + Serialize, S: Serializer>(
     number: &i32,
     serializer: S,
@@ -125,14 +140,20 @@ pub(crate) fn by_name<E: TryFrom<i32> + Serialize, S: Serializer>(
 /// Reads a map of text in which people also write bare numbers and booleans.
 pub fn scalars_as_text<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, String>, D::Error> {
     let entries = Option::<BTreeMap<String, Box<RawValue>>>::deserialize(input)?.unwrap_or_default();
-    let as_text = |(name, raw): (String, Box<RawValue>)| match raw.get().as_bytes().first() {
-        Some(b'"') => Ok((name, serde_json::from_str(raw.get()).map_err(de::Error::custom)?)),
-        Some(b'n') => Err(de::Error::custom(format!("`{name}` is null; give it a value or leave it out"))),
-        _ => Ok((name, raw.get().to_owned())),
-    };
-    entries.into_iter().map(as_text).collect()
+    let mut texts = BTreeMap::new();
+    for (name, raw) in entries {
+        let json = raw.get();
+        if json == "null" {
+            return Err(de::Error::custom(format!("`{name}` is null; give it a value or leave it out")));
+        }
+        let is_string = json.starts_with('"');
+        let text = if is_string { serde_json::from_str(json).map_err(de::Error::custom)? } else { json.to_owned() };
+        texts.insert(name, text);
+    }
+    Ok(texts)
 }
 
+/// Reads a `RunRef` from the name of its run.
 pub(crate) fn run_by_name<'de, D: Deserializer<'de>>(input: D) -> Result<Option<crate::RunRef>, D::Error> {
     Ok(Option::deserialize(input)?.map(|run| crate::RunRef { run, caller: None }))
 }
@@ -140,15 +161,18 @@ pub(crate) fn run_by_name<'de, D: Deserializer<'de>>(input: D) -> Result<Option<
 /// Gives arguments the types that their schema names. URLs hold only text, and MCP hosts mix up text and JSON.
 pub fn coerce_arguments(arguments: &mut Map<String, Value>, schema: &Map<String, Value>) {
     arguments.retain(|_, value| !value.is_null());
+    let Some(properties) = schema.get("properties") else { return };
     for (name, value) in arguments {
-        let Some(types) = schema.get("properties").and_then(|all| all.get(name)?.get("type")) else { continue };
+        let Some(types) = properties[name].get("type") else { continue };
         let takes_text = types == "string" || types[0] == "string";
-        match value {
-            Value::String(text) if !takes_text => {
-                *value = serde_json::from_str(text).unwrap_or_else(|_| text.as_str().into())
+        if takes_text {
+            if value.is_number() || value.is_boolean() {
+                *value = Value::String(value.to_string());
             }
-            Value::Number(_) | Value::Bool(_) if takes_text => *value = value.to_string().into(),
-            _ => {}
+        } else if let Value::String(text) = value
+            && let Ok(parsed) = serde_json::from_str(text)
+        {
+            *value = parsed;
         }
     }
 }

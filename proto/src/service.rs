@@ -22,85 +22,109 @@ pub struct ServiceUnit {
 }
 
 impl ServiceUnit {
-    /// The file in the home that describes it.
+    /// The file in a home that records which service is installed for it.
     pub fn record(home: &Home) -> PathBuf {
         home.path().join("service.json")
     }
 
+    /// The home's service, unless none was installed or its file has been deleted.
     pub fn of(home: &Home) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(Self::record(home)).ok()?).ok().filter(|unit: &Self| unit.file.exists())
+        let record = std::fs::read(Self::record(home)).ok()?;
+        let unit: Self = serde_json::from_slice(&record).ok()?;
+        if unit.file.exists() { Some(unit) } else { None }
     }
 
-    /// Makes it start at login.
+    /// Makes the service start at login.
     pub fn enable(&self) -> Result<()> {
         match self.manager {
-            Manager::Systemd => self.tell(&["daemon-reload"]).and_then(|()| self.tell(&["enable", &self.name])),
+            Manager::Systemd => {
+                self.manager.run(&["daemon-reload"])?;
+                self.manager.run(&["enable", &self.name])
+            }
             Manager::Launchd => {
                 let _ = self.disable();
-                self.tell(&["bootstrap", &domain(), &self.file.to_string_lossy()])
+                self.manager.run(&["bootstrap", &launchd_domain(), &self.file.to_string_lossy()])
             }
         }
     }
 
     pub fn disable(&self) -> Result<()> {
         match self.manager {
-            Manager::Systemd => self.tell(&["disable", "--now", &self.name]),
-            Manager::Launchd => self.tell(&["bootout", &format!("{}/{}", domain(), self.name)]),
+            Manager::Systemd => self.manager.run(&["disable", "--now", &self.name]),
+            Manager::Launchd => self.manager.run(&["bootout", &self.launchd_target()]),
         }
     }
 
     pub fn start(&self) -> Result<()> {
         match self.manager {
             Manager::Systemd => {
-                // systemd refuses a sixth start within ten seconds. That is for crash loops, so the count starts anew.
-                // This fails for a unit that is not loaded, which has no count.
-                let _ = self.tell(&["reset-failed", &self.name]);
-                self.tell(&["start", &self.name])
+                // systemd refuses a sixth start within ten seconds. That limit is for crash loops, so the count is
+                // reset. The reset fails for a unit that is not loaded, which has no count.
+                let _ = self.manager.run(&["reset-failed", &self.name]);
+                self.manager.run(&["start", &self.name])
             }
-            Manager::Launchd => self.tell(&["kickstart", &format!("{}/{}", domain(), self.name)]),
+            Manager::Launchd => self.manager.run(&["kickstart", &self.launchd_target()]),
         }
     }
 
-    /// The process that the manager is running for it, if any.
+    /// The process that the manager is running for the service, if any.
     pub fn pid(&self) -> Result<Option<u32>> {
-        let (said, label) = match self.manager {
-            Manager::Systemd => (self.ask(&["show", "--property=MainPID", &self.name])?, "MainPID="),
-            Manager::Launchd => (self.ask(&["print", &format!("{}/{}", domain(), self.name)])?, "pid = "),
+        let pid = match self.manager {
+            Manager::Systemd => {
+                let properties = self.manager.output_of(&["show", "--property=MainPID", &self.name])?;
+                number_after("MainPID=", &properties)
+            }
+            Manager::Launchd => {
+                let description = self.manager.output_of(&["print", &self.launchd_target()])?;
+                number_after("pid = ", &description)
+            }
         };
-        let pid = said.lines().find_map(|line| line.trim().strip_prefix(label)?.parse().ok());
         Ok(pid.filter(|&pid| pid != 0))
     }
 
-    fn tell(&self, arguments: &[&str]) -> Result<()> {
-        self.ask(arguments).map(drop)
+    fn launchd_target(&self) -> String {
+        format!("{}/{}", launchd_domain(), self.name)
+    }
+}
+
+impl Manager {
+    fn run(self, arguments: &[&str]) -> Result<()> {
+        self.output_of(arguments)?;
+        Ok(())
     }
 
-    /// Runs the manager's command, and gives its output.
-    fn ask(&self, arguments: &[&str]) -> Result<String> {
-        let (program, scope) = match self.manager {
-            Manager::Systemd => ("systemctl", Some("--user")),
-            Manager::Launchd => ("launchctl", None),
+    /// Runs the manager's command, and returns its stdout.
+    fn output_of(self, arguments: &[&str]) -> Result<String> {
+        let program = match self {
+            Self::Systemd => "systemctl",
+            Self::Launchd => "launchctl",
         };
-        // A desktop host's bare environment does not say where the user's manager is.
-        let runtime = std::env::var("XDG_RUNTIME_DIR").unwrap_or(format!("/run/user/{}", uid()));
         let mut command = Command::new(program);
-        let said =
-            match command.args(scope).args(arguments).env("XDG_RUNTIME_DIR", runtime).stdin(Stdio::null()).output() {
-                Ok(output) if output.status.success() => {
-                    return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
-                }
-                Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
-                Err(cause) => cause.to_string(),
-            };
-        Err(Error::unavailable(format!("`{program} {}` failed: {said}", arguments.join(" ")))
+        if self == Self::Systemd {
+            command.arg("--user");
+        }
+        // A desktop host's bare environment does not say where the user's manager is.
+        let runtime_folder = std::env::var("XDG_RUNTIME_DIR").unwrap_or(format!("/run/user/{}", uid()));
+        command.args(arguments).env("XDG_RUNTIME_DIR", runtime_folder).stdin(Stdio::null());
+        let problem = match command.output() {
+            Ok(output) if output.status.success() => return Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+            Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
+            Err(cause) => cause.to_string(),
+        };
+        Err(Error::unavailable(format!("`{program} {}` failed: {problem}", arguments.join(" ")))
             .with_hint("Binex needs no service: any command starts the daemon"))
     }
+}
+
+/// The number on the first line that consists of the label and a number.
+fn number_after(label: &str, output: &str) -> Option<u32> {
+    output.lines().find_map(|line| line.trim().strip_prefix(label)?.parse().ok())
 }
 
 fn uid() -> u32 {
     rustix::process::getuid().as_raw()
 }
 
-fn domain() -> String {
+fn launchd_domain() -> String {
     format!("gui/{}", uid())
 }

@@ -1,0 +1,81 @@
+//! What a client tells the daemon about its own process: its directory, its variables and its umask.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use crate::{Caller, Error, Result};
+
+/// The variable in which a client reports its umask, in octal.
+pub const UMASK_VARIABLE: &str = "BINEX_UMASK";
+
+/// The settings of the daemon itself.
+pub const DAEMON_VARIABLES: &[&str] = &["BINEX_HTTP_PORT", "BINEX_LOG", "BINEX_LOG_FORMAT"];
+
+impl Caller {
+    /// This process's directory and variables, with its umask as one more variable. Variables that are not UTF-8 are
+    /// left out.
+    pub fn current() -> Result<Self> {
+        let cwd = std::env::current_dir().map_err(|cause| {
+            Error::invalid(format!("cannot read the current directory: {cause}")).with_hint("change to one that exists")
+        })?;
+        let mut env = BTreeMap::new();
+        for (name, value) in std::env::vars_os() {
+            if let Ok(name) = name.into_string()
+                && let Ok(value) = value.into_string()
+            {
+                env.insert(name, value);
+            }
+        }
+        if let Some(umask) = current_umask() {
+            env.insert(UMASK_VARIABLE.to_owned(), format!("{umask:03o}"));
+        }
+        Ok(Self { cwd: cwd.to_string_lossy().into_owned(), env })
+    }
+}
+
+/// This process's umask. The system call would change it for a moment, for every thread, so Linux is asked through
+/// `/proc` and other systems through a shell.
+pub fn current_umask() -> Option<u32> {
+    let octal = umask_from_proc().or_else(umask_from_shell)?;
+    u32::from_str_radix(octal.trim(), 8).ok()
+}
+
+fn umask_from_proc() -> Option<String> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let octal = status.lines().find_map(|line| line.strip_prefix("Umask:"))?;
+    Some(octal.to_owned())
+}
+
+fn umask_from_shell() -> Option<String> {
+    let output = Command::new("/bin/sh").args(["-c", "umask"]).output().ok()?;
+    String::from_utf8(output.stdout).ok()
+}
+
+/// Whether a variable describes the machine, and so may be shared by every project's runs.
+pub fn is_base_variable(name: &str, value: &str) -> bool {
+    const NAMES: &[&str] = &[
+        "PATH",
+        "HOME",
+        "USER",
+        "LOGNAME",
+        "TMPDIR",
+        "TZ",
+        "LANG",
+        "LANGUAGE",
+        "SSL_CERT_FILE",
+        "SSL_CERT_DIR",
+        "REQUESTS_CA_BUNDLE",
+        "CURL_CA_BUNDLE",
+        "LC_ALL",
+        "LC_CTYPE",
+        "LC_COLLATE",
+        "LC_MESSAGES",
+        "LC_MONETARY",
+        "LC_NUMERIC",
+        "LC_TIME",
+    ];
+    let is_proxy = matches!(name.to_lowercase().as_str(), "http_proxy" | "https_proxy" | "all_proxy" | "no_proxy");
+    // A proxy address with a password in it is a secret.
+    let is_public_proxy = is_proxy && !value.contains('@');
+    NAMES.contains(&name) || is_public_proxy
+}
