@@ -1,4 +1,8 @@
 //! Puts a run's question to the person through the host, which MCP calls elicitation. The model has no part in it.
+//!
+//! There are two ways, and the protocol's version decides. Before 2026-07-28 the server sends the host a form in the
+//! middle of a call, and waits for the response. From that version on the server ends the call with the form and a
+//! signed state that names the question, and the host repeats the call with that state and the response.
 
 use std::sync::Arc;
 
@@ -6,113 +10,206 @@ use binex_proto::{AnswerRequest, Error, ErrorKind, Question, QuestionKind, Resul
 use rmcp::model::{
     ElicitRequest, ElicitRequestParams, ElicitResult, ElicitationAction, InputRequest, InputRequiredResult,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::call::{Bridge, Call};
+use crate::bridge::Bridge;
+use crate::call::Call;
 
-const CLIENT: &str = "mcp, by the person";
 const MAX_SHOWN_CHARS: usize = 8000;
 
+/// What came of trying to ask the person.
 pub(crate) enum Asked {
+    /// The host has no forms.
     CannotAsk,
-    /// False if the person declined, or is still thinking.
-    Answered(bool),
-    /// From 2026-07-28 on, a server asks by ending the call.
+    /// The host was sent a form during the call.
+    DuringCall(FormOutcome),
+    /// The call is to end with this result, so that the host asks and then repeats the call.
     ByRepeat(InputRequiredResult),
 }
 
+pub(crate) enum FormOutcome {
+    Answered,
+    /// The person declined, or is still thinking.
+    Unanswered,
+}
+
+/// What came of the form whose response a repeated call brought.
+pub(crate) struct ReturnedForm {
+    pub(crate) run_id: String,
+    pub(crate) outcome: FormOutcome,
+}
+
+pub(crate) struct QuestionRef {
+    pub(crate) run_id: String,
+    pub(crate) question_id: String,
+}
+
+/// Who gave an answer. The run records it.
+pub(crate) enum Answerer {
+    Person,
+    Model,
+}
+
 pub(crate) async fn ask(call: &Call, run_id: &str, question: &Question) -> Result<Asked> {
-    let modes = call.context.client_capabilities().and_then(|capabilities| capabilities.elicitation);
-    // A host that names no mode has forms.
-    if !modes.is_some_and(|modes| modes.form.is_some() || modes.url.is_none()) {
+    if !host_has_forms(call) {
         return Ok(Asked::CannotAsk);
     }
-    let (bridge, form, ids) = (call.bridge.clone(), form(run_id, question)?, (run_id.to_owned(), question.id.clone()));
-    if call.context.protocol_version().is_some_and(|version| !version.has_initialize()) {
-        let state = bridge.seals.seal_json(&ids).map_err(|cause| Error::internal(cause.to_string()))?;
-        let requests = [(ids.1, InputRequest::Elicitation(ElicitRequest::new(form)))].into();
-        return Ok(Asked::ByRepeat(InputRequiredResult::new(Some(requests), Some(state))));
+    let form = form(run_id, question)?;
+    let question = QuestionRef { run_id: run_id.to_owned(), question_id: question.id.clone() };
+    let host_repeats_calls = call.context.protocol_version().is_some_and(|version| !version.has_initialize());
+    if host_repeats_calls {
+        Ok(Asked::ByRepeat(ask_by_repeat(&call.bridge, question, form)?))
+    } else {
+        Ok(Asked::DuringCall(ask_during_call(call, question, form).await?))
     }
-    let Some(showing) = Showing::begin(bridge, &question.id) else { return Ok(Asked::Answered(false)) };
-    // The form stays open when the call's time runs out, and a late answer still counts.
-    let peer = call.context.peer.clone();
-    let answered = tokio::spawn(async move {
-        let response = peer.create_elicitation(form).await.ok();
-        let showing = showing;
-        record(&showing.0, &ids, response).await
-    });
-    Ok(Asked::Answered(call.in_time(answered).await.and_then(Result::ok).transpose()?.unwrap_or(false)))
 }
 
-/// For a repeated call: records the person's answer, and gives the run and whether there was one.
-pub(crate) async fn take_answer(call: &Call) -> Result<Option<(String, bool)>> {
-    let Some((state, responses)) = &call.repeat else { return Ok(None) };
-    let ids: (String, String) = call.bridge.seals.open_json(state).map_err(|_| {
-        Error::invalid("this answer is for a question that another process asked")
-            .with_hint("the run still waits: find it with list_runs, and call answer_prompt")
-    })?;
-    let response = responses.get(&ids.1).and_then(|response| serde_json::from_value(response.clone()).ok());
-    let is_answered = record(&call.bridge, &ids, response).await?;
-    Ok(Some((ids.0, is_answered)))
+fn host_has_forms(call: &Call) -> bool {
+    let Some(capabilities) = call.context.client_capabilities() else { return false };
+    let Some(modes) = capabilities.elicitation else { return false };
+    // A host that names no mode has forms.
+    modes.form.is_some() || modes.url.is_none()
 }
 
-pub(crate) async fn submit(bridge: &Bridge, run_id: &str, question: &str, text: String, client: &str) -> Result<()> {
-    let request =
-        AnswerRequest { run: Some(bridge.run_ref(run_id)), target: question.into(), text, client: client.into() };
-    Ok(bridge.daemon().await?.answer(request).await.map(drop)?)
-}
-
-/// A form that was declined, closed or left blank is no answer, and so never a yes or a no.
-async fn record(
-    bridge: &Bridge,
-    (run_id, question): &(String, String),
-    response: Option<ElicitResult>,
-) -> Result<bool> {
-    let filled =
-        response.filter(|it| it.action == ElicitationAction::Accept).and_then(|it| it.content).unwrap_or_default();
-    let text = match (filled["decision"].as_str(), filled["answer"].as_str()) {
-        (Some(decision), _) => format!("{decision}: {}", filled["feedback"].as_str().unwrap_or("")),
-        (None, answer) => answer.unwrap_or("").to_owned(),
+async fn ask_during_call(call: &Call, question: QuestionRef, form: ElicitRequestParams) -> Result<FormOutcome> {
+    let Some(open_form) = OpenForm::claim(&call.bridge, &question.question_id) else {
+        return Ok(FormOutcome::Unanswered);
     };
-    match submit(bridge, run_id, question, text, CLIENT).await {
-        Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(false),
-        // It was answered elsewhere first.
-        Err(error) if error.kind() == ErrorKind::Conflict => Ok(true),
-        outcome => outcome.map(|()| true),
+    // The form has a task of its own, so it stays open when the call's time runs out, and a late answer still counts.
+    let host = call.context.peer.clone();
+    let task = tokio::spawn(async move {
+        let response = host.create_elicitation(form).await.ok();
+        let outcome = submit_response(&open_form.bridge, &question, response).await;
+        drop(open_form);
+        outcome
+    });
+    match call.before_deadline(task).await {
+        Some(Ok(outcome)) => outcome,
+        Some(Err(_)) | None => Ok(FormOutcome::Unanswered),
+    }
+}
+
+fn ask_by_repeat(bridge: &Bridge, question: QuestionRef, form: ElicitRequestParams) -> Result<InputRequiredResult> {
+    let state = [&question.run_id, &question.question_id];
+    let sealed_state = bridge.state_codec.seal_json(&state).map_err(|cause| Error::internal(cause.to_string()))?;
+    let requests = [(question.question_id, InputRequest::Elicitation(ElicitRequest::new(form)))].into();
+    Ok(InputRequiredResult::new(Some(requests), Some(sealed_state)))
+}
+
+/// Submits the response that a repeated call brings. Returns `None` if the call is not a repeat.
+pub(crate) async fn submit_returned_form(call: &Call) -> Result<Option<ReturnedForm>> {
+    let Some(repeat) = &call.repeat else { return Ok(None) };
+    let Ok([run_id, question_id]) = call.bridge.state_codec.open_json::<[String; 2]>(&repeat.sealed_state) else {
+        return Err(Error::invalid("this answer is for a question that another process asked")
+            .with_hint("the run still waits: find it with list_runs, and call answer_prompt"));
+    };
+    let response = repeat.responses.get(&question_id).and_then(|json| serde_json::from_value(json.clone()).ok());
+    let question = QuestionRef { run_id, question_id };
+    let outcome = submit_response(&call.bridge, &question, response).await?;
+    Ok(Some(ReturnedForm { run_id: question.run_id, outcome }))
+}
+
+pub(crate) async fn submit_answer(
+    bridge: &Bridge,
+    question: &QuestionRef,
+    text: String,
+    answerer: Answerer,
+) -> Result<()> {
+    let client = match answerer {
+        Answerer::Person => "mcp, by the person",
+        Answerer::Model => "mcp, by the model",
+    };
+    let request = AnswerRequest {
+        run: Some(bridge.run_ref(&question.run_id)),
+        target: question.question_id.clone(),
+        text,
+        client: client.into(),
+    };
+    bridge.daemon().await?.answer(request).await?;
+    Ok(())
+}
+
+/// A form that was declined, closed or left blank gives an empty text. The daemon refuses that as invalid, so such a
+/// form is never taken for a yes or a no.
+async fn submit_response(
+    bridge: &Bridge,
+    question: &QuestionRef,
+    response: Option<ElicitResult>,
+) -> Result<FormOutcome> {
+    match submit_answer(bridge, question, answer_text(response), Answerer::Person).await {
+        Ok(()) => Ok(FormOutcome::Answered),
+        Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(FormOutcome::Unanswered),
+        // The question was answered elsewhere first.
+        Err(error) if error.kind() == ErrorKind::Conflict => Ok(FormOutcome::Answered),
+        Err(error) => Err(error),
+    }
+}
+
+fn answer_text(response: Option<ElicitResult>) -> String {
+    let fields = match response {
+        Some(response) if response.action == ElicitationAction::Accept => response.content.unwrap_or_default(),
+        _ => Value::Null,
+    };
+    match fields["decision"].as_str() {
+        Some(decision) => format!("{decision}: {}", fields["feedback"].as_str().unwrap_or("")),
+        None => fields["answer"].as_str().unwrap_or("").to_owned(),
     }
 }
 
 fn form(run_id: &str, question: &Question) -> Result<ElicitRequestParams> {
-    let context: String =
-        question.context.iter().map(|shown| format!("\n\n{}:\n{}", shown.title, shown.text)).collect();
-    let mut message = format!("{} ({run_id}) asks: {}{context}", question.node, question.text);
-    if let Some((end, _)) = message.char_indices().nth(MAX_SHOWN_CHARS) {
-        message = format!("{}…\n\nThere is more: `binex status {run_id}` shows all of it.", &message[..end]);
-    }
-    let (properties, required) = match question.kind() {
-        QuestionKind::Input => (json!({"answer": {"type": "string", "title": "Answer"}}), "answer"),
-        QuestionKind::Approval => {
-            let decision = json!({"type": "string", "title": "Decision", "enum": ["reject", "approve"]});
-            (json!({"decision": decision, "feedback": {"type": "string", "title": "Feedback"}}), "decision")
-        }
+    let schema = match question.kind() {
+        QuestionKind::Input => json!({
+            "type": "object",
+            "properties": {"answer": {"type": "string", "title": "Answer"}},
+            "required": ["answer"],
+        }),
+        QuestionKind::Approval => json!({
+            "type": "object",
+            "properties": {
+                "decision": {"type": "string", "title": "Decision", "enum": ["reject", "approve"]},
+                "feedback": {"type": "string", "title": "Feedback"},
+            },
+            "required": ["decision"],
+        }),
     };
-    let schema = serde_json::from_value(json!({"type": "object", "properties": properties, "required": [required]}));
-    let requested_schema = schema.map_err(|cause| Error::internal(cause.to_string()))?;
+    let requested_schema = serde_json::from_value(schema).map_err(|cause| Error::internal(cause.to_string()))?;
+    let message = form_message(run_id, question);
     Ok(ElicitRequestParams::FormElicitationParams { meta: None, message, requested_schema })
 }
 
-/// Keeps a question from being put twice at once.
-struct Showing(Arc<Bridge>, String);
+fn form_message(run_id: &str, question: &Question) -> String {
+    let mut message = format!("{} ({run_id}) asks: {}", question.node, question.text);
+    for shown in &question.context {
+        message += &format!("\n\n{}:\n{}", shown.title, shown.text);
+    }
+    if let Some((end, _)) = message.char_indices().nth(MAX_SHOWN_CHARS) {
+        message.truncate(end);
+        message += &format!("…\n\nThere is more: `binex status {run_id}` shows all of it.");
+    }
+    message
+}
 
-impl Showing {
-    fn begin(bridge: Arc<Bridge>, question: &str) -> Option<Self> {
-        let is_new = bridge.shown.lock().ok()?.insert(question.to_owned());
-        is_new.then(|| Self(bridge, question.to_owned()))
+/// A guard that keeps two calls from showing a form for the same question at once.
+struct OpenForm {
+    bridge: Arc<Bridge>,
+    question_id: String,
+}
+
+impl OpenForm {
+    /// Returns `None` if the question's form is open already.
+    fn claim(bridge: &Arc<Bridge>, question_id: &str) -> Option<Self> {
+        let is_new = bridge.open_forms.lock().ok()?.insert(question_id.to_owned());
+        if !is_new {
+            return None;
+        }
+        Some(Self { bridge: bridge.clone(), question_id: question_id.to_owned() })
     }
 }
 
-impl Drop for Showing {
+impl Drop for OpenForm {
     fn drop(&mut self) {
-        self.0.shown.lock().into_iter().for_each(|mut shown| _ = shown.remove(&self.1));
+        if let Ok(mut open_forms) = self.bridge.open_forms.lock() {
+            open_forms.remove(&self.question_id);
+        }
     }
 }

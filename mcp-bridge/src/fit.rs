@@ -1,103 +1,151 @@
-//! Makes a report fit a model's context: long texts are truncated, and long lists lose their ends.
+//! Makes a report fit a model's context.
+//!
+//! First every long text and every very long list is truncated. Then, while the report is still too large, the list
+//! whose second half takes the most bytes loses items from its end, at most half of them in each round. Each cut leaves
+//! a notice with the id under which `get_artifact` gives the whole: at the end of a text, or for a list in the
+//! report's `left_out`.
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
+/// The most characters of one text.
 const MAX_CHARS: usize = 4000;
 /// Hosts cap a result near 25,000 tokens, and dense JSON or CJK text takes about two bytes a token.
 const MAX_BYTES: usize = 48_000;
-/// No more would fit.
+/// The most items of one list. More could never fit in `MAX_BYTES`.
 const MAX_ITEMS: usize = 4000;
+/// The bytes of a notice in `left_out`, without its pointer and its id.
+const NOTICE_BYTES: usize = 120;
 
-/// `id_of` names a part of the whole report, given as a JSON pointer, for `get_artifact`.
+/// How many items each list has lost, by its JSON pointer.
+type LeftOut = BTreeMap<String, usize>;
+
+/// `id_of` takes the JSON pointer of a part of the report, and returns that part's id for `get_artifact`.
 pub(crate) fn fit(mut report: Value, id_of: impl Fn(&str) -> String) -> Value {
-    let mut left_out = BTreeMap::new();
+    let mut left_out = LeftOut::new();
     truncate(&mut report, "", &id_of, &mut left_out);
-    loop {
-        let mut best = (0, String::new());
-        let size = measure(&report, "", 0, &mut best)
-            + left_out.keys().map(|at| 120 + at.len() + id_of(at).len()).sum::<usize>();
-        let (saving, at) = best;
-        let Some(Value::Array(items)) = report.pointer_mut(&at).filter(|_| size > MAX_BYTES && saving > 0) else {
-            break;
-        };
-        let half = items.len() / 2;
-        let dropped = (half * (size - MAX_BYTES)).div_ceil(saving).min(half);
-        items.truncate(items.len() - dropped);
-        *left_out.entry(at).or_default() += dropped;
-        left_out.retain(|at, _| report.pointer(at).is_some());
+    shorten_lists(&mut report, &id_of, &mut left_out);
+    let mut notices = Vec::new();
+    for (pointer, count) in &left_out {
+        let whole_list = format!("get_artifact('{}')", id_of(pointer));
+        notices.push(json!({"field": &pointer[1..], "items": count, "whole_list": whole_list}));
     }
-    let notices: Vec<_> = left_out
-        .iter()
-        .map(|(at, count)| json!({"field": &at[1..], "items": count, "whole_list": format!("get_artifact('{}')", id_of(at))}))
-        .collect();
     if !notices.is_empty() {
         report["left_out"] = notices.into();
     }
     report
 }
 
-fn child(at: &str, key: &str) -> String {
-    format!("{at}/{}", key.replace('~', "~0").replace('/', "~1"))
-}
-
-fn truncate(value: &mut Value, at: &str, id_of: &dyn Fn(&str) -> String, left_out: &mut BTreeMap<String, usize>) {
+/// Cuts every text in a value to `MAX_CHARS`, and every list to `MAX_ITEMS`.
+fn truncate(value: &mut Value, pointer: &str, id_of: &dyn Fn(&str) -> String, left_out: &mut LeftOut) {
     match value {
         Value::String(text) => {
             if let Some((end, _)) = text.char_indices().nth(MAX_CHARS) {
-                let (removed, id) = (text[end..].chars().count(), id_of(at));
-                *text = format!(
-                    "{}... [truncated {removed} chars — use get_artifact('{id}') for full content]",
-                    &text[..end]
-                );
+                let (kept, removed) = text.split_at(end);
+                let count = removed.chars().count();
+                let id = id_of(pointer);
+                *text = format!("{kept}... [truncated {count} chars — use get_artifact('{id}') for full content]");
             }
         }
         Value::Array(items) => {
-            left_out.extend((items.len() > MAX_ITEMS).then(|| (at.to_owned(), items.len() - MAX_ITEMS)));
-            items.truncate(MAX_ITEMS);
+            if items.len() > MAX_ITEMS {
+                left_out.insert(pointer.to_owned(), items.len() - MAX_ITEMS);
+                items.truncate(MAX_ITEMS);
+            }
             for (index, item) in items.iter_mut().enumerate() {
-                truncate(item, &format!("{at}/{index}"), id_of, left_out);
+                truncate(item, &format!("{pointer}/{index}"), id_of, left_out);
             }
         }
         Value::Object(fields) => {
-            let artifact = fields
-                .get("id")
-                .filter(|_| fields.contains_key("produced_by"))
-                .and_then(Value::as_str)
-                .map(String::from);
+            let artifact_id = artifact_id(fields);
             for (key, field) in fields {
-                match artifact.as_ref().filter(|_| key == "content") {
-                    Some(id) => truncate(field, "", &|_| id.clone(), left_out),
-                    None => truncate(field, &child(at, key), id_of, left_out),
+                if key == "content"
+                    && let Some(id) = &artifact_id
+                {
+                    // An artifact's content is fetched by the artifact's own id.
+                    truncate(field, "", &|_| id.clone(), left_out);
+                } else {
+                    truncate(field, &field_pointer(pointer, key), id_of, left_out);
                 }
             }
         }
-        _ => {}
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
     }
 }
 
-/// The bytes of a value when indented. `best` becomes the list whose second half weighs most, with that weight.
-fn measure(value: &Value, at: &str, depth: usize, best: &mut (usize, String)) -> usize {
-    let line = 2 * depth + 2;
+/// The id of the artifact that an object describes, if it describes one.
+fn artifact_id(fields: &Map<String, Value>) -> Option<String> {
+    if !fields.contains_key("produced_by") {
+        return None;
+    }
+    Some(fields.get("id")?.as_str()?.to_owned())
+}
+
+/// Drops items from the ends of lists until the report and its notices fit, or no list can get shorter.
+fn shorten_lists(report: &mut Value, id_of: &dyn Fn(&str) -> String, left_out: &mut LeftOut) {
+    loop {
+        let mut heaviest = HeaviestList::default();
+        let report_bytes = measure(report, "", 0, &mut heaviest);
+        let notice_bytes: usize =
+            left_out.keys().map(|pointer| NOTICE_BYTES + pointer.len() + id_of(pointer).len()).sum();
+        let excess_bytes = (report_bytes + notice_bytes).saturating_sub(MAX_BYTES);
+        if excess_bytes == 0 || heaviest.second_half_bytes == 0 {
+            return;
+        }
+        let Some(Value::Array(items)) = report.pointer_mut(&heaviest.pointer) else { return };
+        let half = items.len() / 2;
+        let dropped = (half * excess_bytes).div_ceil(heaviest.second_half_bytes).min(half);
+        items.truncate(items.len() - dropped);
+        *left_out.entry(heaviest.pointer).or_default() += dropped;
+        // The lists inside the dropped items are gone, and need no notices.
+        left_out.retain(|pointer, _| report.pointer(pointer).is_some());
+    }
+}
+
+/// The list whose second half takes the most bytes.
+#[derive(Default)]
+struct HeaviestList {
+    pointer: String,
+    second_half_bytes: usize,
+}
+
+/// Returns the bytes that a value takes when indented, and updates `heaviest` with the lists in it.
+fn measure(value: &Value, pointer: &str, depth: usize, heaviest: &mut HeaviestList) -> usize {
+    // Each line has an indent, a comma and a line break.
+    let line_bytes = 2 * depth + 2;
     match value {
         Value::Array(items) => {
-            let each =
-                items.iter().enumerate().map(|(index, item)| measure(item, &format!("{at}/{index}"), depth + 1, best));
-            let sizes: Vec<_> = each.collect();
-            let saving = sizes[sizes.len() - sizes.len() / 2..].iter().sum();
-            if saving > best.0 {
-                *best = (saving, at.to_owned());
+            let second_half_start = items.len() - items.len() / 2;
+            let mut bytes = 2 * line_bytes;
+            let mut second_half_bytes = 0;
+            for (index, item) in items.iter().enumerate() {
+                let item_bytes = measure(item, &format!("{pointer}/{index}"), depth + 1, heaviest);
+                bytes += item_bytes;
+                if index >= second_half_start {
+                    second_half_bytes += item_bytes;
+                }
             }
-            2 * line + sizes.iter().sum::<usize>()
+            if second_half_bytes > heaviest.second_half_bytes {
+                *heaviest = HeaviestList { pointer: pointer.to_owned(), second_half_bytes };
+            }
+            bytes
         }
         Value::Object(fields) => {
-            let each =
-                fields.iter().map(|(key, field)| key.len() + 4 + measure(field, &child(at, key), depth + 1, best));
-            2 * line + each.sum::<usize>()
+            let mut bytes = 2 * line_bytes;
+            for (key, field) in fields {
+                // A key has two quotes, a colon and a space.
+                bytes += key.len() + 4;
+                bytes += measure(field, &field_pointer(pointer, key), depth + 1, heaviest);
+            }
+            bytes
         }
-        leaf => line + leaf.to_string().len(),
+        Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => line_bytes + value.to_string().len(),
     }
+}
+
+fn field_pointer(object_pointer: &str, key: &str) -> String {
+    format!("{object_pointer}/{}", key.replace('~', "~0").replace('/', "~1"))
 }
 
 #[cfg(test)]

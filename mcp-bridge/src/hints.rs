@@ -3,7 +3,7 @@
 
 const PROGRAM: &str = "binex ";
 
-/// A command stands in backticks, or after a colon at the end of the text.
+/// Rewords the commands in a piece of advice. A command stands in backticks, or after a colon at the end of the text.
 pub(crate) fn for_a_model(advice: &str) -> String {
     if advice.contains("`binex runs --all`") {
         return "start one with run_workflow".into();
@@ -15,7 +15,8 @@ pub(crate) fn for_a_model(advice: &str) -> String {
         Some((body, command)) if !command.contains('\n') => (body, Some(command)),
         _ => (advice, None),
     };
-    let (mut reworded, mut rest) = (String::new(), body);
+    let mut reworded = String::new();
+    let mut rest = body;
     while let Some((before, after)) = rest.split_once(&format!("`{PROGRAM}"))
         && let Some((command, after)) = after.split_once('`')
     {
@@ -30,11 +31,11 @@ pub(crate) fn for_a_model(advice: &str) -> String {
     reworded
 }
 
+/// The tool call that does what a command does. `command` is without the program's name, and `advice` is the whole text
+/// in which it stands.
 fn call_for(command: &str, advice: &str) -> String {
-    // A node's id comes last, and is quoted if it holds spaces.
-    let node_after =
-        |word: &str| command.split_once(word).map_or("", |(_, node)| node.trim().trim_matches(['\'', '"'])).to_owned();
-    match command.split_whitespace().collect::<Vec<_>>()[..] {
+    let words: Vec<_> = command.split_whitespace().collect();
+    match words[..] {
         ["runs", ..] => "list_runs".into(),
         ["list", ..] => "list_workflows".into(),
         ["diff", ..] => "diff_runs".into(),
@@ -45,13 +46,23 @@ fn call_for(command: &str, advice: &str) -> String {
         ["diagnose", run] => format!("diagnose_run(run_id: '{run}')"),
         ["attach", run] if advice.contains("answer") => format!("answer_prompt(run_id: '{run}')"),
         ["status" | "attach" | "wait" | "debug", run] => format!("get_run_status(run_id: '{run}')"),
-        ["trace", "node", run, ..] => format!("debug_node(run_id: '{run}', node_id: '{}')", node_after(run)),
-        ["replay", run, "--only", ..] => format!("replay_node(run_id: '{run}', node_id: '{}')", node_after("--only")),
+        ["trace", "node", run, ..] => format!("debug_node(run_id: '{run}', node_id: '{}')", node_after(run, command)),
+        ["replay", run, "--only", ..] => {
+            format!("replay_node(run_id: '{run}', node_id: '{}')", node_after("--only", command))
+        }
         ["replay", run, "--from", ..] => {
-            format!("replay_node(run_id: '{run}', node_id: '{}', downstream: true)", node_after("--from"))
+            format!("replay_node(run_id: '{run}', node_id: '{}', downstream: true)", node_after("--from", command))
         }
         ["replay", run, ..] => format!("replay_node(run_id: '{run}', node_id: the first to run, downstream: true)"),
         _ => format!("`{PROGRAM}{command}` (for the person, in a terminal)"),
+    }
+}
+
+/// The node id that follows a word of a command. The id comes last, and is quoted if it holds spaces.
+fn node_after<'a>(word: &str, command: &'a str) -> &'a str {
+    match command.split_once(word) {
+        Some((_, node)) => node.trim().trim_matches(['\'', '"']),
+        None => "",
     }
 }
 

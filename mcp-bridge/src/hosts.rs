@@ -1,39 +1,19 @@
-//! Registering the bridge in a host's settings.
+//! Registering the bridge in a host's settings. The rest of the settings file keeps its order and its text.
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
-use binex_proto::{Error, Home, Result};
+use binex_proto::{Error, Result, user_folder};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-
-use crate::{DEFAULT_WAIT, Options};
-
-/// An object whose values stay exactly as they were written.
-type Verbatim = IndexMap<String, Box<RawValue>>;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Host {
     ClaudeDesktop,
     ClaudeCode,
     Cursor,
-}
-
-impl Options {
-    /// How a host starts the bridge with these options, from any folder and with no `PATH`.
-    pub fn entry(&self) -> Result<Value> {
-        let program = std::env::current_exe().map_err(|cause| Error::internal(cause.to_string()))?;
-        let mut arguments = vec!["mcp".to_owned(), "serve".to_owned()];
-        arguments.extend(self.project()?.into_iter().flat_map(|folder| ["--project".into(), folder]));
-        arguments.extend((self.wait != DEFAULT_WAIT).then(|| format!("--wait={}", self.wait)));
-        arguments.extend(self.allow_approvals.then(|| "--allow-approvals".into()));
-        let mut entry = json!({"command": program.to_string_lossy(), "args": arguments});
-        if std::env::var_os("BINEX_HOME").is_some() {
-            entry["env"] = json!({"BINEX_HOME": Home::locate()?.path().to_string_lossy()});
-        }
-        Ok(entry)
-    }
 }
 
 impl Host {
@@ -45,73 +25,116 @@ impl Host {
         }
     }
 
-    fn config(self) -> Result<PathBuf> {
-        let user =
-            std::env::home_dir().ok_or_else(|| Error::invalid("cannot find your home folder").with_hint("set HOME"))?;
-        let chosen = |name| std::env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from);
-        let desktop = "Claude/claude_desktop_config.json";
+    /// The entry that the host has for Binex.
+    pub fn registered(self) -> Result<Option<Value>> {
+        Ok(Settings::read(&self.settings_path()?)?.binex_entry())
+    }
+
+    /// Writes the entry for Binex, and returns the path of the settings file. Whatever an earlier entry had beyond the
+    /// command, such as keys in `env`, stays.
+    pub fn register(self, new_entry: Value) -> Result<PathBuf> {
+        let path = self.settings_path()?;
+        let settings = Settings::read(&path)?;
+        let mut entry = settings.binex_entry().unwrap_or(json!({}));
+        entry["command"] = new_entry["command"].clone();
+        entry["args"] = new_entry["args"].clone();
+        if !new_entry["env"].is_null() {
+            if !entry["env"].is_object() {
+                entry["env"] = json!({});
+            }
+            entry["env"]["BINEX_HOME"] = new_entry["env"]["BINEX_HOME"].clone();
+        }
+        settings
+            .write_with_entry(&path, &entry)
+            .map_err(|cause| Error::conflict(format!("cannot write {}: {cause}", path.display())))?;
+        Ok(path)
+    }
+
+    fn settings_path(self) -> Result<PathBuf> {
+        const DESKTOP_SETTINGS: &str = "Claude/claude_desktop_config.json";
+        let user = user_folder()?;
         let path = match self {
-            Self::ClaudeDesktop if cfg!(target_os = "macos") => user.join("Library/Application Support").join(desktop),
-            Self::ClaudeDesktop => chosen("XDG_CONFIG_HOME").unwrap_or(user.join(".config")).join(desktop),
-            Self::ClaudeCode => chosen("CLAUDE_CONFIG_DIR").unwrap_or(user).join(".claude.json"),
+            Self::ClaudeDesktop if cfg!(target_os = "macos") => {
+                user.join("Library/Application Support").join(DESKTOP_SETTINGS)
+            }
+            Self::ClaudeDesktop => {
+                folder_from_variable("XDG_CONFIG_HOME").unwrap_or(user.join(".config")).join(DESKTOP_SETTINGS)
+            }
+            Self::ClaudeCode => folder_from_variable("CLAUDE_CONFIG_DIR").unwrap_or(user).join(".claude.json"),
             Self::Cursor => user.join(".cursor/mcp.json"),
         };
         // Settings are often a link into a folder of dotfiles.
         Ok(path.canonicalize().unwrap_or(path))
     }
+}
 
-    /// The whole file, and its servers.
-    fn read(self) -> Result<(Verbatim, Verbatim)> {
-        let path = self.config()?;
-        let unusable = |cause: &dyn std::fmt::Display| {
-            Error::invalid(format!("{} cannot be read, and is left as it is: {cause}", path.display()))
-                .with_hint("mend it, or add the entry that --print shows yourself")
+fn folder_from_variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
+/// An object whose values stay exactly as they were written.
+type VerbatimObject = IndexMap<String, Box<RawValue>>;
+
+/// A host's settings file.
+struct Settings {
+    top_level: VerbatimObject,
+    /// The entries of `mcpServers`.
+    servers: VerbatimObject,
+}
+
+impl Settings {
+    /// A file that does not exist counts as empty.
+    fn read(path: &Path) -> Result<Self> {
+        let text = match std::fs::read_to_string(path) {
+            Ok(text) => text,
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => String::new(),
+            Err(cause) => return Err(unreadable(path, cause)),
         };
-        let text = match std::fs::read_to_string(&path) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => String::new(),
-            other => other.map_err(|cause| unusable(&cause))?,
-        };
-        let parse = |text: &str| match text.trim_start_matches('\u{feff}').trim() {
-            "" | "null" => Ok(Verbatim::new()),
-            text => serde_json::from_str(text).map_err(|cause| unusable(&cause)),
-        };
-        let all = parse(&text)?;
-        let servers = parse(all.get("mcpServers").map_or("", |servers| servers.get()))?;
-        Ok((all, servers))
+        let top_level = parse_object(&text).map_err(|cause| unreadable(path, cause))?;
+        let servers_text = top_level.get("mcpServers").map_or("", |servers| servers.get());
+        let servers = parse_object(servers_text).map_err(|cause| unreadable(path, cause))?;
+        Ok(Self { top_level, servers })
     }
 
-    /// The entry that the host has for Binex.
-    pub fn registered(self) -> Result<Option<Value>> {
-        Ok(self
-            .read()?
-            .1
-            .get("binex")
-            .and_then(|entry| serde_json::from_str(entry.get()).ok())
-            .filter(Value::is_object))
+    fn binex_entry(&self) -> Option<Value> {
+        let entry = self.servers.get("binex")?;
+        serde_json::from_str(entry.get()).ok().filter(Value::is_object)
     }
 
-    /// Returns the file. What an earlier entry had beyond the command, such as keys in `env`, stays.
-    pub fn register(self, new: Value) -> Result<PathBuf> {
-        let (path, (mut all, mut servers)) = (self.config()?, self.read()?);
-        let mut entry = self.registered()?.unwrap_or(json!({}));
-        (entry["command"], entry["args"]) = (new["command"].clone(), new["args"].clone());
-        if !new["env"].is_null() {
-            entry["env"] = Some(entry["env"].take()).filter(Value::is_object).unwrap_or(json!({}));
-            entry["env"]["BINEX_HOME"] = new["env"]["BINEX_HOME"].clone();
-        }
-        let mut write = || {
-            servers.insert("binex".into(), RawValue::from_string(format!("{entry:#}").replace('\n', "\n    "))?);
-            let lines: Vec<_> = servers.iter().map(|(name, entry)| format!("    {}: {entry}", json!(name))).collect();
-            all.insert("mcpServers".into(), RawValue::from_string(format!("{{\n{}\n  }}", lines.join(",\n")))?);
-            let folder = path.with_file_name("");
-            std::fs::create_dir_all(&folder)?;
-            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-            writeln!(draft, "{}", serde_json::to_string_pretty(&all)?)?;
-            path.metadata().into_iter().try_for_each(|old| draft.as_file().set_permissions(old.permissions()))?;
-            draft.as_file().sync_all()?;
-            std::io::Result::Ok(draft.persist(&path)?)
-        };
-        write().map_err(|cause| Error::conflict(format!("cannot write {}: {cause}", path.display())))?;
-        Ok(path)
+    fn write_with_entry(mut self, path: &Path, entry: &Value) -> io::Result<()> {
+        // serde_json copies a raw value without indenting it, so the two new values are indented here.
+        let entry_text = format!("{entry:#}").replace('\n', "\n    ");
+        self.servers.insert("binex".into(), RawValue::from_string(entry_text)?);
+        let lines: Vec<_> = self.servers.iter().map(|(name, entry)| format!("    {}: {entry}", json!(name))).collect();
+        let servers_text = format!("{{\n{}\n  }}", lines.join(",\n"));
+        self.top_level.insert("mcpServers".into(), RawValue::from_string(servers_text)?);
+        replace_file(path, &serde_json::to_string_pretty(&self.top_level)?)
     }
+}
+
+/// Blank text and `null` count as an empty object.
+fn parse_object(text: &str) -> serde_json::Result<VerbatimObject> {
+    match text.trim_start_matches('\u{feff}').trim() {
+        "" | "null" => Ok(VerbatimObject::new()),
+        text => serde_json::from_str(text),
+    }
+}
+
+fn unreadable(path: &Path, cause: impl Display) -> Error {
+    Error::invalid(format!("{} cannot be read, and is left as it is: {cause}", path.display()))
+        .with_hint("mend it, or add the entry that --print shows yourself")
+}
+
+/// Replaces a file's text in one step, and keeps its permissions.
+fn replace_file(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.with_file_name("");
+    std::fs::create_dir_all(&folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(draft, "{text}")?;
+    if let Ok(old) = path.metadata() {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    Ok(())
 }

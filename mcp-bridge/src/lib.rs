@@ -1,23 +1,28 @@
 //! The MCP server. Each tool sends requests to `binexd` and shapes the replies for a model; the rules live there.
+//!
+//! `server` speaks the protocol, and `catalog` maps a tool's name to its function in `reading` or `running`. Those
+//! functions build a report in `reports`, which `fit` cuts to the size of a model's context. When a run asks a
+//! question, `asking` puts it to the person through the host.
 
+mod arguments;
 mod asking;
+mod bridge;
 mod call;
 mod catalog;
 mod fit;
 mod hints;
 mod hosts;
+mod options;
 mod reading;
+mod report_name;
 mod reports;
 mod running;
 mod server;
 
-use std::path::PathBuf;
-
 use clap::Parser;
 
 pub use crate::hosts::Host;
-
-const DEFAULT_WAIT: u32 = 50;
+pub use crate::options::Options;
 
 /// The MCP server of Binex, on stdin and stdout. It is the same as `binex mcp serve`.
 #[derive(Parser)]
@@ -27,39 +32,19 @@ struct Arguments {
     options: Options,
 }
 
-#[derive(clap::Args)]
-pub struct Options {
-    /// Use this folder in place of the working directory
-    #[arg(long, value_name = "DIR")]
-    project: Option<PathBuf>,
-    /// How long a call waits for its run before it returns `running`; 0 for no limit
-    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_WAIT)]
-    wait: u32,
-    /// Let the model approve and reject, without asking the person
-    #[arg(long)]
-    allow_approvals: bool,
-}
-
-impl Options {
-    fn project(&self) -> binex_proto::Result<Option<String>> {
-        let resolve = |folder: &PathBuf| {
-            let found = folder.canonicalize().ok().filter(|found| found.is_dir());
-            let missing = || binex_proto::Error::invalid(format!("--project {} is not a folder", folder.display()));
-            Ok(found.ok_or_else(missing)?.to_string_lossy().into_owned())
-        };
-        self.project.as_ref().map(resolve).transpose()
-    }
-}
-
 pub fn main() {
     let options = Arguments::parse().options;
-    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    tokio.expect("a runtime without threads starts").block_on(serve(options));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.expect("a runtime without threads starts").block_on(serve(options));
 }
 
-/// Serves until the host hangs up, and ends the process: a read of stdin cannot be called off.
+/// Serves until the host hangs up. It then ends the process, because a pending read of stdin cannot be cancelled.
 pub async fn serve(options: Options) {
-    let Err(error) = server::serve(options).await else { std::process::exit(0) };
-    eprintln!("Error: {error}");
-    std::process::exit(error.kind().exit_code().into())
+    match server::serve(options).await {
+        Ok(()) => std::process::exit(0),
+        Err(error) => {
+            eprintln!("Error: {error}");
+            std::process::exit(error.kind().exit_code().into())
+        }
+    }
 }

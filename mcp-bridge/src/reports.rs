@@ -2,209 +2,239 @@
 //! that was cut from it although the bridge keeps nothing.
 
 use std::io;
+use std::path::Path;
 
 use binex_proto::{self as api, Error, NodeStatus, Result, RunStatus, figures, name_of};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::call::{Bridge, Reply, send};
+use crate::bridge::{Bridge, send};
+use crate::call::Reply;
+use crate::fit::fit;
 use crate::hints::for_a_model;
+use crate::report_name::{ReportName, ReportPart};
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.').remove(b'/');
+/// The fields that the report on a replay copies from the report on its run.
+const REPLAY_FIELDS: &[&str] =
+    &["status", "reason", "total_cost", "whole_cost", "warnings", "failures", "outputs", "questions", "next"];
 
-/// A kind of report, and what it is of: `run:ID`, `node:RUN:NODE`, `replay:RUN`, `diagnosis:RUN`, `diff:A:B`,
-/// `eval:ID`, `runs:LIMIT` or `workflows:FOLDER`.
 pub(crate) struct Report {
-    name: Vec<String>,
+    name: ReportName,
     value: Value,
 }
 
 impl Report {
-    fn new(name: &[&str], value: Value) -> Self {
-        Self { name: name.iter().map(|&part| part.to_owned()).collect(), value }
-    }
-
-    pub(crate) fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
-        self.value[key] = value.into();
-        self
-    }
-
-    pub(crate) fn reply(self) -> Reply {
-        let escape = |text: &str| utf8_percent_encode(text, ESCAPED).to_string();
-        let name = self.name.iter().map(|part| escape(part)).collect::<Vec<_>>().join(":");
-        Reply::Done(crate::fit::fit(self.value, |pointer| format!("{name}#{}", escape(pointer))))
+    /// Cuts the report to the size of a model's context.
+    pub(crate) fn into_reply(self) -> Reply {
+        Reply::Done(fit(self.value, |pointer| self.name.part_id(pointer)))
     }
 }
 
 /// The part of a report that an id such as `node:run_1:draft#/prompt` names, as an artifact.
 pub(crate) async fn part(bridge: &Bridge, id: &str) -> Result<api::Artifact> {
     let not_found = || Error::not_found(format!("Artifact '{id}' not found"));
-    let unescape = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let (name, pointer) = id.split_once('#').ok_or_else(not_found)?;
-    let name: Vec<_> = name.split(':').map(unescape).collect();
-    let (report, run_id, node) = match name.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["run", id] => (run(bridge, id).await?, id, ""),
-        ["replay", id] => (replay(bridge, id).await?, id, ""),
-        ["node", id, node_id] => (node(bridge, id, node_id).await?, id, node_id),
-        ["diagnosis", id] => (diagnosis(bridge, id).await?, id, ""),
-        ["diff", a, b] => (diff(bridge, a, b).await?, b, ""),
-        ["eval", id] => (evaluation(send!(bridge, get_eval(api::EvalRef { id: id.into() }))?), "", ""),
-        ["runs", limit] => (runs(bridge, limit.parse().map_err(|_| not_found())?).await?, "", ""),
-        ["workflows", folder] => (workflows(bridge, folder).await?, "", ""),
-        _ => return Err(not_found()),
-    };
+    let ReportPart { report: name, pointer } = ReportPart::parse(id).ok_or_else(not_found)?;
+    let report = by_name(bridge, &name).await?;
+    let content = report.value.pointer(&pointer).ok_or_else(not_found)?;
     Ok(api::Artifact {
         id: id.into(),
-        run_id: run_id.into(),
+        run_id: name.run_id().unwrap_or("").into(),
         r#type: "text".into(),
-        content: Some(api::Json { text: report.value.pointer(&unescape(pointer)).ok_or_else(not_found)?.to_string() }),
-        lineage: Some(api::Lineage { produced_by: node.into(), derived_from: Vec::new() }),
+        content: Some(api::Json { text: content.to_string() }),
+        lineage: Some(api::Lineage { produced_by: name.node_id().unwrap_or("").into(), derived_from: Vec::new() }),
         ..Default::default()
     })
 }
 
+async fn by_name(bridge: &Bridge, name: &ReportName) -> Result<Report> {
+    match name {
+        ReportName::Run { run_id } => run(bridge, run_id).await,
+        ReportName::Replay { run_id } => replay(bridge, run_id).await,
+        ReportName::Node { run_id, node_id } => node(bridge, run_id, node_id).await,
+        ReportName::Diagnosis { run_id } => diagnosis(bridge, run_id).await,
+        ReportName::Diff { run_a, run_b } => diff(bridge, run_a, run_b).await,
+        ReportName::Eval { eval_id } => {
+            let result = send!(bridge, get_eval(api::EvalRef { id: eval_id.clone() }))?;
+            Ok(evaluation(result))
+        }
+        ReportName::Runs { limit } => runs(bridge, *limit).await,
+        ReportName::Workflows { folder } => workflows(bridge, folder).await,
+    }
+}
+
 pub(crate) async fn workflows(bridge: &Bridge, folder: &str) -> Result<Report> {
-    let base = std::path::Path::new(&bridge.caller.cwd).join(folder);
+    let base = Path::new(&bridge.caller.cwd).join(folder);
     let base = base.canonicalize().unwrap_or(base);
-    let found =
-        send!(bridge, list_workflows(api::Caller { cwd: base.to_string_lossy().into_owned(), ..Default::default() }))?;
+    let request = api::Caller { cwd: base.to_string_lossy().into_owned(), ..Default::default() };
+    let found = send!(bridge, list_workflows(request))?;
     let mut entries: Vec<_> = found.local.into_iter().chain(found.examples).collect();
     entries.sort_by(|a, b| a.path.cmp(&b.path));
-    let describe = |entry: api::WorkflowEntry| {
-        let path = std::path::Path::new(&entry.path);
-        let relative = path.strip_prefix(&base).ok().filter(|_| base.parent().is_some());
-        let mut described = json!({"path": relative.unwrap_or(path), "name": entry.name});
-        if !entry.description.is_empty() {
-            described["description"] = entry.description.into();
-        }
-        described
-    };
-    let listed = json!({"workflows": Vec::from_iter(entries.into_iter().map(describe)), "base_dir": base});
-    let report = Report::new(&["workflows", folder], listed);
-    Ok(if found.truncated {
-        report.with("next", "The folder is too large to search in full: pass a smaller base_dir.")
-    } else {
-        report
-    })
+    let workflows: Vec<_> = entries.into_iter().map(|entry| describe_workflow(entry, &base)).collect();
+    let mut value = json!({"workflows": workflows, "base_dir": base});
+    if found.truncated {
+        value["next"] = "The folder is too large to search in full: pass a smaller base_dir.".into();
+    }
+    Ok(Report { name: ReportName::Workflows { folder: folder.into() }, value })
+}
+
+/// The path is given relative to `base`, unless that is the root folder.
+fn describe_workflow(entry: api::WorkflowEntry, base: &Path) -> Value {
+    let path = Path::new(&entry.path);
+    let is_root = base.parent().is_none();
+    let path = if is_root { path } else { path.strip_prefix(base).unwrap_or(path) };
+    let mut described = json!({"path": path, "name": entry.name});
+    if !entry.description.is_empty() {
+        described["description"] = entry.description.into();
+    }
+    described
 }
 
 pub(crate) async fn runs(bridge: &Bridge, limit: u32) -> Result<Report> {
     let request = api::ListRunsRequest { cwd: bridge.caller.cwd.clone(), limit, ..Default::default() };
     let runs: Vec<_> = send!(bridge, list_runs(request))?.runs.iter().map(describe_run).collect();
-    Ok(Report::new(&["runs", &limit.to_string()], json!({"runs": runs})))
+    Ok(Report { name: ReportName::Runs { limit }, value: json!({"runs": runs}) })
+}
+
+pub(crate) async fn run(bridge: &Bridge, run_id: &str) -> Result<Report> {
+    let request =
+        api::ReportRequest { run: Some(bridge.run_ref(run_id)), with_final_artifacts: true, ..Default::default() };
+    let api::RunReport { run, nodes, warnings, final_artifacts, .. } = send!(bridge, get_report(request))?;
+    let run = run.unwrap_or_default();
+    let failed = nodes.iter().filter(|node| matches!(node.status(), NodeStatus::Failed | NodeStatus::TimedOut));
+    let mut value = describe_run(&run);
+    value["failures"] = failed.map(|node| json!({"node_id": node.node_id, "error": node.error})).collect();
+    value["outputs"] = describe_artifacts(&final_artifacts);
+    value["warnings"] = warnings.into();
+    value["next"] = next_step(&run).into();
+    Ok(Report { name: ReportName::Run { run_id: run.run_id }, value })
 }
 
 fn describe_run(run: &api::Run) -> Value {
     with_whole_cost(json!(run), "total_cost", run.unpriced_calls)
 }
 
-/// A model would take a sum that leaves calls out for the whole cost, so `whole_cost` says otherwise.
-fn with_whole_cost(mut value: Value, key: &str, unpriced_calls: u32) -> Value {
+/// What the model should do next about a run, if anything.
+fn next_step(run: &api::Run) -> Option<String> {
+    if let Some(successor) = &run.resumed_by {
+        return Some(format!("It was resumed. Call get_run_status with run_id '{successor}'."));
+    }
+    let id = &run.run_id;
+    match run.status() {
+        RunStatus::Running => Some(format!("It goes on. Call get_run_status with run_id '{id}' and wait_seconds 50.")),
+        RunStatus::Waiting => Some(format!(
+            "Show the person `questions`. Pass their answer to answer_prompt; or they can run `binex attach {id}` in a \
+             terminal."
+        )),
+        RunStatus::Interrupted => Some(format!("See `reason`. The person can carry on with `binex resume {id}`.")),
+        RunStatus::Failed | RunStatus::OverBudget => Some(format!("Call diagnose_run with run_id '{id}'.")),
+        RunStatus::Completed | RunStatus::Cancelled | RunStatus::Partial => None,
+    }
+}
+
+pub(crate) async fn replay(bridge: &Bridge, run_id: &str) -> Result<Report> {
+    let run_report = run(bridge, run_id).await?.value;
+    let replayed_node = run_report["forked_at_step"].as_str().unwrap_or("").to_owned();
+    let request = api::NodeRef { run: Some(bridge.run_ref(run_id)), node: replayed_node, with_inputs: false };
+    let record = send!(bridge, get_record(request))?;
+    let mut value = json!({"new_run_id": run_id, "node_output": describe_artifacts(&record.outputs)});
+    for &field in REPLAY_FIELDS {
+        value[field] = run_report[field].clone();
+    }
+    Ok(Report { name: ReportName::Replay { run_id: run_id.into() }, value })
+}
+
+pub(crate) async fn node(bridge: &Bridge, run_id: &str, node_id: &str) -> Result<Report> {
+    let request = api::NodeRef { run: Some(bridge.run_ref(run_id)), node: node_id.into(), with_inputs: true };
+    let record = send!(bridge, get_record(request))?;
+    let last_log = record.attempts.last().map(|attempt| attempt.log.as_slice());
+    let described = json!({
+        "node_id": record.task_id,
+        "agent_id": record.agent_id,
+        "status": name_of(record.status()),
+        "latency_ms": record.latency_ms,
+        "inputs": describe_artifacts(&record.inputs),
+        "outputs": describe_artifacts(&record.outputs),
+        "prompt": record.prompt,
+        "cost": record.cost,
+        "error": record.error,
+        "reason": record.reason.as_deref().map(for_a_model),
+        "run_id": record.run_id,
+        "model": record.model,
+        "reused_from": record.reused_from,
+        "tool_calls": record.tool_calls,
+        "attempts": record.attempts.len(),
+        "log": last_log.unwrap_or_default(),
+    });
+    let unpriced_calls = record.costs.iter().filter(|call| call.cost.is_none()).count() as u32;
+    Ok(Report {
+        name: ReportName::Node { run_id: record.run_id, node_id: node_id.into() },
+        value: with_whole_cost(described, "cost", unpriced_calls),
+    })
+}
+
+pub(crate) async fn diagnosis(bridge: &Bridge, run_id: &str) -> Result<Report> {
+    let mut diagnosis = send!(bridge, diagnose(bridge.run_ref(run_id)))?;
+    for advice in &mut diagnosis.recommendations {
+        *advice = for_a_model(advice);
+    }
+    let value = json!(diagnosis);
+    Ok(Report { name: ReportName::Diagnosis { run_id: diagnosis.run_id }, value })
+}
+
+pub(crate) async fn diff(bridge: &Bridge, run_a: &str, run_b: &str) -> Result<Report> {
+    let request =
+        api::DiffRequest { a: Some(bridge.run_ref(run_a)), b: Some(bridge.run_ref(run_b)), ..Default::default() };
+    let mut diff = send!(bridge, diff_runs(request))?;
+    // A long list loses its end, so failed and changed nodes come first. `false` sorts before `true`.
+    diff.steps.sort_by_key(|step| {
+        (step.error_b.is_none(), step.error_a.is_none(), !step.status_changed, !step.artifacts_changed)
+    });
+    let mut value = json!(diff);
+    if diff.summary.is_some_and(|summary| summary.unpriced_calls > 0) {
+        value["summary"]["whole_cost_delta"] = "unknown".into();
+    }
+    Ok(Report { name: ReportName::Diff { run_a: diff.run_a, run_b: diff.run_b }, value })
+}
+
+pub(crate) fn evaluation(mut result: api::EvalResult) -> Report {
+    // A long list loses its end, so failed cases come first.
+    result.cases.sort_by_key(|case| case.verdict != "fail");
+    let mut value = with_whole_cost(json!(result), "total_cost", result.unpriced_calls);
+    value["cases"] =
+        result.cases.iter().map(|case| with_whole_cost(json!(case), "cost", case.unpriced_calls)).collect();
+    value["status"] = "completed".into();
+    value["summary"] = figures::eval_summary(&result).into();
+    Report { name: ReportName::Eval { eval_id: result.eval_id }, value }
+}
+
+/// Adds `whole_cost` if some calls have no price. A model would otherwise take the sum in `cost_field`, which leaves
+/// those calls out, for the whole cost.
+fn with_whole_cost(mut value: Value, cost_field: &str, unpriced_calls: u32) -> Value {
     if unpriced_calls > 0 {
-        value["whole_cost"] = figures::cost(value[key].as_f64().unwrap_or(0.0), unpriced_calls).into();
+        let known = value[cost_field].as_f64().unwrap_or(0.0);
+        value["whole_cost"] = figures::cost(known, unpriced_calls).into();
     }
     value
 }
 
-pub(crate) async fn run(bridge: &Bridge, id: &str) -> Result<Report> {
-    let request =
-        api::ReportRequest { run: Some(bridge.run_ref(id)), with_final_artifacts: true, ..Default::default() };
-    let api::RunReport { run, nodes, warnings, final_artifacts, .. } = send!(bridge, get_report(request))?;
-    let run = run.unwrap_or_default();
-    let failed = nodes.iter().filter(|node| matches!(node.status(), NodeStatus::Failed | NodeStatus::TimedOut));
-    let failures: Vec<_> = failed.map(|node| json!({"node_id": node.node_id, "error": node.error})).collect();
-    let report = Report::new(&["run", &run.run_id], describe_run(&run));
-    let report =
-        report.with("failures", failures).with("outputs", artifacts(&final_artifacts)).with("warnings", warnings);
-    Ok(report.with("next", next_step(&run)))
+fn describe_artifacts(artifacts: &[api::Artifact]) -> Value {
+    artifacts.iter().map(describe_artifact).collect()
 }
 
-pub(crate) async fn replay(bridge: &Bridge, id: &str) -> Result<Report> {
-    let whole = run(bridge, id).await?.value;
-    let node = whole["forked_at_step"].as_str().unwrap_or("").to_owned();
-    let record = send!(bridge, get_record(api::NodeRef { run: Some(bridge.run_ref(id)), node, with_inputs: false }))?;
-    let report = Report::new(&["replay", id], json!({"new_run_id": id, "node_output": artifacts(&record.outputs)}));
-    let shared =
-        ["status", "reason", "total_cost", "whole_cost", "warnings", "failures", "outputs", "questions", "next"];
-    Ok(shared.into_iter().fold(report, |report, key| report.with(key, whole[key].clone())))
-}
-
-fn next_step(run: &api::Run) -> Option<String> {
-    let id = &run.run_id;
-    if let Some(successor) = &run.resumed_by {
-        return Some(format!("It was resumed. Call get_run_status with run_id '{successor}'."));
-    }
-    Some(match run.status() {
-        RunStatus::Running => format!("It goes on. Call get_run_status with run_id '{id}' and wait_seconds 50."),
-        RunStatus::Waiting => format!(
-            "Show the person `questions`. Pass their answer to answer_prompt; or they can run `binex attach {id}` in a terminal."
-        ),
-        RunStatus::Interrupted => format!("See `reason`. The person can carry on with `binex resume {id}`."),
-        RunStatus::Failed | RunStatus::OverBudget => format!("Call diagnose_run with run_id '{id}'."),
-        _ => return None,
+fn describe_artifact(artifact: &api::Artifact) -> Value {
+    json!({
+        "id": artifact.id,
+        "type": artifact.r#type,
+        "content": content_of(artifact).map(|content| content.laid_out(OneLine)).unwrap_or_default(),
+        "produced_by": artifact.lineage.as_ref().map(|lineage| &lineage.produced_by),
     })
 }
 
-pub(crate) async fn node(bridge: &Bridge, run: &str, node: &str) -> Result<Report> {
-    let record = send!(
-        bridge,
-        get_record(api::NodeRef { run: Some(bridge.run_ref(run)), node: node.into(), with_inputs: true })
-    )?;
-    let described = json!({
-        "node_id": record.task_id, "agent_id": record.agent_id, "status": name_of(record.status()),
-        "latency_ms": record.latency_ms, "inputs": artifacts(&record.inputs), "outputs": artifacts(&record.outputs),
-        "prompt": record.prompt, "cost": record.cost, "error": record.error, "reason": record.reason.as_deref().map(for_a_model),
-        "run_id": record.run_id, "model": record.model, "reused_from": record.reused_from,
-        "tool_calls": record.tool_calls, "attempts": record.attempts.len(),
-        "log": record.attempts.last().map_or(&[][..], |attempt| &attempt.log),
-    });
-    let unpriced_calls = record.costs.iter().filter(|cost| cost.cost.is_none()).count() as u32;
-    Ok(Report::new(&["node", &record.run_id, node], with_whole_cost(described, "cost", unpriced_calls)))
+/// An artifact's content, unless that is absent or null.
+pub(crate) fn content_of(artifact: &api::Artifact) -> Option<&api::Json> {
+    artifact.content.as_ref().filter(|content| content.text != "null")
 }
 
-pub(crate) async fn diagnosis(bridge: &Bridge, run: &str) -> Result<Report> {
-    let mut diagnosis = send!(bridge, diagnose(bridge.run_ref(run)))?;
-    for advice in &mut diagnosis.recommendations {
-        *advice = for_a_model(advice);
-    }
-    Ok(Report::new(&["diagnosis", &diagnosis.run_id], json!(diagnosis)))
-}
-
-pub(crate) async fn diff(bridge: &Bridge, a: &str, b: &str) -> Result<Report> {
-    let request = api::DiffRequest { a: Some(bridge.run_ref(a)), b: Some(bridge.run_ref(b)), ..Default::default() };
-    let mut diff = send!(bridge, diff_runs(request))?;
-    diff.steps.sort_by_key(|step| {
-        (step.error_b.is_none(), step.error_a.is_none(), !step.status_changed, !step.artifacts_changed)
-    });
-    let mut described = json!(diff);
-    if diff.summary.is_some_and(|summary| summary.unpriced_calls > 0) {
-        described["summary"]["whole_cost_delta"] = "unknown".into();
-    }
-    Ok(Report::new(&["diff", &diff.run_a, &diff.run_b], described))
-}
-
-pub(crate) fn evaluation(mut result: api::EvalResult) -> Report {
-    result.cases.sort_by_key(|case| case.verdict != "fail");
-    let mut described = with_whole_cost(json!(result), "total_cost", result.unpriced_calls);
-    let describe = |case: &api::CaseResult| with_whole_cost(json!(case), "cost", case.unpriced_calls);
-    described["cases"] = result.cases.iter().map(describe).collect();
-    let report = Report::new(&["eval", &result.eval_id], described);
-    report.with("status", "completed").with("summary", figures::eval_summary(&result))
-}
-
-fn artifacts(artifacts: &[api::Artifact]) -> Vec<Value> {
-    let describe = |artifact: &api::Artifact| {
-        let content = artifact.content.as_ref().filter(|content| content.text != "null");
-        json!({
-            "id": artifact.id, "type": artifact.r#type,
-            "content": content.map(|content| content.laid_out(OneLine)).unwrap_or_default(),
-            "produced_by": artifact.lineage.as_ref().map(|lineage| &lineage.produced_by),
-        })
-    };
-    artifacts.iter().map(describe).collect()
-}
-
-/// A space after each comma and colon.
+/// Lays JSON out on one line, with a space after each comma and colon.
 struct OneLine;
 
 impl serde_json::ser::Formatter for OneLine {

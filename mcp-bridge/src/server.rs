@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use binex_proto::{Error, ErrorKind, Result, Severity};
+use binex_proto::{Diagnostic, Error, ErrorKind, Result, Severity};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig,
@@ -11,9 +11,11 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use crate::call::{Bridge, Call, Reply};
+use crate::bridge::Bridge;
+use crate::call::{Call, Repeat, Reply};
+use crate::catalog;
 use crate::hints::for_a_model;
-use crate::{Options, catalog};
+use crate::options::Options;
 
 const INSTRUCTIONS: &str = "Binex runs and debugs AI agent workflows, which are YAML files. Find one with \
     list_workflows and start it with run_workflow. When a run goes wrong: diagnose_run, then debug_node, then \
@@ -22,14 +24,19 @@ const INSTRUCTIONS: &str = "Binex runs and debugs AI agent workflows, which are 
 const MAX_PROBLEMS: usize = 20;
 const MAX_MESSAGE_CHARS: usize = 1000;
 
-struct Server(Arc<Bridge>);
+struct Server {
+    bridge: Arc<Bridge>,
+}
 
 pub(crate) async fn serve(options: Options) -> Result<()> {
-    match Server(Arc::new(Bridge::new(options)?)).serve(rmcp::transport::io::stdio_pipes()).await {
-        Ok(running) => running.waiting().await.map(drop).map_err(|cause| Error::internal(cause.to_string())),
-        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-        Err(cause) => Err(Error::invalid(format!("the host does not speak MCP: {cause}"))),
-    }
+    let server = Server { bridge: Arc::new(Bridge::new(options)?) };
+    let running = match server.serve(rmcp::transport::io::stdio_pipes()).await {
+        Ok(running) => running,
+        Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
+        Err(cause) => return Err(Error::invalid(format!("the host does not speak MCP: {cause}"))),
+    };
+    running.waiting().await.map_err(|cause| Error::internal(cause.to_string()))?;
+    Ok(())
 }
 
 impl ServerHandler for Server {
@@ -53,43 +60,61 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let CallToolRequestParams { name, arguments, input_responses, request_state, .. } = request;
-        let call =
-            Call::new(self.0.clone(), context, request_state.map(|state| (state, input_responses.unwrap_or_default())));
-        // A cancelled call ends the wait, never the run.
-        let outcome =
-            call.context.ct.run_until_cancelled(catalog::call(&call, &name, arguments.unwrap_or_default())).await;
-        Ok(match outcome.unwrap_or_else(|| Some(Err(Error::unavailable("the call was cancelled")))) {
-            None => return Err(ErrorData::invalid_params(format!("there is no tool `{name}`"), None)),
-            Some(Ok(Reply::Ask(question))) => question.into(),
-            Some(Ok(Reply::Done(result))) => both_ways(result, false),
-            Some(Err(error)) => both_ways(describe(&error), true),
-        })
+        let responses = input_responses.unwrap_or_default();
+        let repeat = request_state.map(|sealed_state| Repeat { sealed_state, responses });
+        let call = Call::new(self.bridge.clone(), context, repeat);
+        let work = catalog::call_tool(&call, &name, arguments.unwrap_or_default());
+        // Cancelling a call ends the wait, never the run.
+        let Some(outcome) = call.context.ct.run_until_cancelled(work).await else {
+            return Ok(error_result(&Error::unavailable("the call was cancelled")).into());
+        };
+        match outcome {
+            None => Err(ErrorData::invalid_params(format!("there is no tool `{name}`"), None)),
+            Some(Ok(Reply::Ask(question))) => Ok(question.into()),
+            Some(Ok(Reply::Done(value))) => Ok(tool_result(value).into()),
+            Some(Err(error)) => Ok(error_result(&error).into()),
+        }
     }
 }
 
-/// Some hosts show a model the text, and others the structure.
-fn both_ways(value: Value, is_error: bool) -> CallToolResponse {
+/// A result holds its value twice, because some hosts show a model the text and others the structure.
+fn tool_result(value: Value) -> CallToolResult {
     let mut result = CallToolResult::success(vec![ContentBlock::text(format!("{value:#}"))]);
-    (result.structured_content, result.is_error) = (Some(value), Some(is_error));
-    result.into()
+    result.structured_content = Some(value);
+    result.is_error = Some(false);
+    result
 }
 
-fn describe(error: &Error) -> Value {
-    let brief = |text: &str| text.chars().take(MAX_MESSAGE_CHARS).collect::<String>();
-    let mut described = json!({"error": brief(&error.message), "code": error.kind().mcp_code()});
-    let hint = match error.kind() {
-        ErrorKind::WorkflowDrift => {
-            Some("replay an earlier node, or pass allow_drift: true to keep the old output".into())
-        }
-        _ => error.hint.as_deref().map(for_a_model),
-    };
-    hint.into_iter().for_each(|hint| described["hint"] = brief(&hint).into());
-    let problems = error.diagnostics.iter().filter(|found| found.severity() == Severity::Error).take(MAX_PROBLEMS);
-    let problems: Vec<_> = problems
-        .map(|found| json!({"file": found.file, "line": found.line, "message": brief(&found.message), "hint": found.hint.as_deref().map(|hint| brief(&for_a_model(hint)))}))
-        .collect();
+fn error_result(error: &Error) -> CallToolResult {
+    let mut result = tool_result(describe_error(error));
+    result.is_error = Some(true);
+    result
+}
+
+fn describe_error(error: &Error) -> Value {
+    let mut described = json!({"error": shorten(&error.message), "code": error.kind().mcp_code()});
+    if error.kind() == ErrorKind::WorkflowDrift {
+        described["hint"] = "replay an earlier node, or pass allow_drift: true to keep the old output".into();
+    } else if let Some(hint) = &error.hint {
+        described["hint"] = shorten(&for_a_model(hint)).into();
+    }
+    let errors = error.diagnostics.iter().filter(|diagnostic| diagnostic.severity() == Severity::Error);
+    let problems: Vec<_> = errors.take(MAX_PROBLEMS).map(describe_problem).collect();
     if !problems.is_empty() {
         described["problems"] = problems.into();
     }
     described
+}
+
+fn describe_problem(diagnostic: &Diagnostic) -> Value {
+    json!({
+        "file": diagnostic.file,
+        "line": diagnostic.line,
+        "message": shorten(&diagnostic.message),
+        "hint": diagnostic.hint.as_deref().map(|hint| shorten(&for_a_model(hint))),
+    })
+}
+
+fn shorten(message: &str) -> String {
+    message.chars().take(MAX_MESSAGE_CHARS).collect()
 }
