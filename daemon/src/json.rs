@@ -1,4 +1,7 @@
 //! JSON kept as text, so that passing it along costs no parsing and changes no number.
+//!
+//! `Json::rewritten` walks the text token by token, without building a tree. It writes the compact form, and lets its
+//! caller replace any key, string or number on the way.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -33,7 +36,10 @@ impl Json {
 
     /// A string as itself, null as nothing, and anything else as JSON.
     pub(crate) fn text(&self) -> Cow<'_, str> {
-        if self.is_null() { "".into() } else { unquote(self.raw()).unwrap_or(self.raw().into()) }
+        if self.is_null() {
+            return "".into();
+        }
+        unquote(self.raw()).unwrap_or(self.raw().into())
     }
 
     /// The same value without white space or needless escapes.
@@ -41,94 +47,47 @@ impl Json {
         self.rewritten(|_| None)
     }
 
-    /// Whether a text has a part, which in JSON may stand escaped.
+    /// Whether `text` contains `part`. If the text is a JSON object or list, the part may also stand in it escaped.
     pub(crate) fn holds_text(text: &str, part: &str) -> bool {
+        if text.contains(part) {
+            return true;
+        }
         let quoted = Self::of(part);
-        text.contains(part) || text.starts_with(['{', '[']) && text.contains(&quoted.raw()[1..quoted.raw().len() - 1])
+        let escaped = &quoted.raw()[1..quoted.raw().len() - 1];
+        text.starts_with(['{', '[']) && text.contains(escaped)
     }
 
     /// The compact form, in which `rewrite` may replace each key, string and number.
     pub(crate) fn rewritten(&self, mut rewrite: impl FnMut(Scalar) -> Option<Replacement>) -> Self {
-        let (mut compact, mut rest) = (String::with_capacity(self.raw().len()), self.raw());
+        let mut compact = String::with_capacity(self.raw().len());
+        let mut rest = self.raw();
         let mut last_string = None;
         while let Some(first) = rest.chars().next() {
-            let length = match first {
-                '"' => string_literal_len(rest),
-                '-' | '0'..='9' => {
-                    rest.find(|it: char| !it.is_ascii_digit() && !"+-.eE".contains(it)).unwrap_or(rest.len())
-                }
-                other => other.len_utf8(),
-            };
-            let (token, after) = rest.split_at(length);
-            rest = after;
             match first {
                 '"' => {
-                    let key = last_string.as_deref().filter(|_| compact.ends_with(':'));
-                    last_string = Some(push_string(&mut compact, token, key, &mut rewrite));
+                    let literal = take(&mut rest, string_literal_len);
+                    let key = if compact.ends_with(':') { last_string.as_deref() } else { None };
+                    last_string = Some(push_string(&mut compact, literal, key, &mut rewrite));
                 }
-                '-' | '0'..='9' => match rewrite(Scalar { text: token, key: None, is_bare: true }) {
-                    Some(replacement) => compact.push_str(&replacement.into_json()),
-                    None => compact.push_str(token),
-                },
-                ' ' | '\t' | '\n' | '\r' => {}
-                _ => compact.push_str(token),
+                '-' | '0'..='9' => {
+                    let number = take(&mut rest, number_len);
+                    match rewrite(Scalar { text: number, key: None, is_number: true }) {
+                        Some(replacement) => compact.push_str(&replacement.into_json()),
+                        None => compact.push_str(number),
+                    }
+                }
+                ' ' | '\t' | '\n' | '\r' => rest = &rest[1..],
+                _ => {
+                    compact.push(first);
+                    rest = &rest[first.len_utf8()..];
+                }
             }
         }
-        if compact == self.raw() { self.clone() } else { Self::parse(compact).unwrap_or_else(|_| Self::null()) }
-    }
-}
-
-/// A key, a string or a number.
-pub(crate) struct Scalar<'a> {
-    pub(crate) text: &'a str,
-    /// For a string that is an object's value.
-    pub(crate) key: Option<&'a str>,
-    /// Whether it is a number, and so has no quotes.
-    pub(crate) is_bare: bool,
-}
-
-pub(crate) enum Replacement {
-    Text(String),
-    Bare(String),
-}
-
-impl Replacement {
-    pub(crate) fn if_changed(text: Cow<str>) -> Option<Self> {
-        match text {
-            Cow::Borrowed(_) => None,
-            Cow::Owned(text) => Some(Self::Text(text)),
+        if compact == self.raw() {
+            return self.clone();
         }
+        Self::parse(compact).unwrap_or_else(|_| Self::null())
     }
-
-    fn into_json(self) -> String {
-        match self {
-            Self::Text(text) => Json::of(&text).raw().to_owned(),
-            Self::Bare(number) => number,
-        }
-    }
-}
-
-/// Returns the string's text.
-fn push_string<'a>(
-    compact: &mut String,
-    literal: &'a str,
-    key: Option<&str>,
-    rewrite: &mut impl FnMut(Scalar) -> Option<Replacement>,
-) -> Cow<'a, str> {
-    let Some(text) = unquote(literal) else {
-        // Half a surrogate pair has no text form, so the escaped form is rewritten.
-        match rewrite(Scalar { text: literal, key, is_bare: false }) {
-            Some(Replacement::Text(rewritten) | Replacement::Bare(rewritten)) => compact.push_str(&rewritten),
-            None => compact.push_str(literal),
-        }
-        return literal.into();
-    };
-    match (rewrite(Scalar { text: &text, key, is_bare: false }), &text) {
-        (Some(replacement), _) => compact.push_str(&replacement.into_json()),
-        (None, Cow::Borrowed(_)) => compact.push_str(literal),
-        (None, Cow::Owned(unescaped)) => compact.push_str(Json::of(unescaped).raw()),
-    }
-    text
 }
 
 impl PartialEq for Json {
@@ -137,6 +96,70 @@ impl PartialEq for Json {
     }
 }
 
+/// A key, a string or a number.
+pub(crate) struct Scalar<'a> {
+    pub(crate) text: &'a str,
+    /// The key that this scalar stands under, if it is a string and the value of an object's member.
+    pub(crate) key: Option<&'a str>,
+    pub(crate) is_number: bool,
+}
+
+/// What takes a scalar's place.
+pub(crate) enum Replacement {
+    /// Written as a string.
+    Text(String),
+    /// Written as it is, without quotes.
+    Number(String),
+}
+
+impl Replacement {
+    /// A replacement for text that is owned. Borrowed text counts as unchanged.
+    pub(crate) fn if_changed(text: Cow<str>) -> Option<Self> {
+        match text {
+            Cow::Borrowed(_) => None,
+            Cow::Owned(text) => Some(Self::Text(text)),
+        }
+    }
+
+    pub(crate) fn into_text(self) -> String {
+        match self {
+            Self::Text(text) | Self::Number(text) => text,
+        }
+    }
+
+    fn into_json(self) -> String {
+        match self {
+            Self::Text(text) => Json::of(&text).raw().to_owned(),
+            Self::Number(number) => number,
+        }
+    }
+}
+
+/// Appends a string literal in its compact form, or else its replacement. Returns the literal's own text.
+fn push_string<'a>(
+    compact: &mut String,
+    literal: &'a str,
+    key: Option<&str>,
+    rewrite: &mut impl FnMut(Scalar) -> Option<Replacement>,
+) -> Cow<'a, str> {
+    let Some(text) = unquote(literal) else {
+        // Half a surrogate pair has no text form, so the literal is rewritten as it stands, with its quotes and escapes.
+        match rewrite(Scalar { text: literal, key, is_number: false }) {
+            Some(replacement) => compact.push_str(&replacement.into_text()),
+            None => compact.push_str(literal),
+        }
+        return literal.into();
+    };
+    let has_escapes = matches!(text, Cow::Owned(_));
+    match rewrite(Scalar { text: &text, key, is_number: false }) {
+        Some(replacement) => compact.push_str(&replacement.into_json()),
+        None if has_escapes => compact.push_str(Json::of(&text).raw()),
+        None => compact.push_str(literal),
+    }
+    text
+}
+
+/// The text of a string literal, which is borrowed if the literal has no escapes.
 fn unquote(literal: &str) -> Option<Cow<'_, str>> {
     let inside = literal.strip_prefix('"')?.strip_suffix('"')?;
     if inside.contains('\\') {
@@ -146,10 +169,27 @@ fn unquote(literal: &str) -> Option<Cow<'_, str>> {
     }
 }
 
+/// Takes a token off the start of `rest`. `length_of` says how long the token is.
+fn take<'a>(rest: &mut &'a str, length_of: impl Fn(&str) -> usize) -> &'a str {
+    let (token, after) = rest.split_at(length_of(rest));
+    *rest = after;
+    token
+}
+
 /// The length of the string literal that `text` starts with.
 fn string_literal_len(text: &str) -> usize {
-    let is_escaped = |quote: usize| text[..quote].bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1;
-    text.match_indices('"').skip(1).find(|&(quote, _)| !is_escaped(quote)).map_or(text.len(), |(quote, _)| quote + 1)
+    for (quote, _) in text.match_indices('"').skip(1) {
+        let backslashes_before = text[..quote].bytes().rev().take_while(|&byte| byte == b'\\').count();
+        if backslashes_before % 2 == 0 {
+            return quote + 1;
+        }
+    }
+    text.len()
+}
+
+/// The length of the number that `text` starts with.
+fn number_len(text: &str) -> usize {
+    text.find(|it: char| !it.is_ascii_digit() && !"+-.eE".contains(it)).unwrap_or(text.len())
 }
 
 #[cfg(test)]

@@ -2,13 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{SealKey, SealedText, Secrets, SpanKind, Unopened, marker};
+use super::key::SealKey;
+use super::known::Secrets;
+use super::sealed::{SealedText, SpanKind};
+use super::sealing::Unopened;
+use super::text::marker;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum SealedFile {
     Text(SealedText),
-    /// A marker would break any other format, so the whole of it is sealed.
+    /// A marker would break any format but text, so such a file is sealed whole.
     Whole {
         label: String,
         ciphertext: String,
@@ -25,13 +29,17 @@ impl SealedFile {
 }
 
 impl Secrets {
-    /// `None` for bytes that hold no secret.
+    /// Returns `None` for bytes that hold no secret.
     pub(crate) fn seal_file(&self, bytes: &[u8], key: &SealKey) -> Option<SealedFile> {
-        if let Ok(text) = str::from_utf8(bytes) {
-            let sealed = self.seal_text(text, key);
-            return sealed.if_plain().is_none().then_some(SealedFile::Text(sealed));
+        let Ok(text) = str::from_utf8(bytes) else {
+            let label = self.found_in(bytes)?;
+            return Some(SealedFile::Whole { label, ciphertext: key.encrypt(bytes) });
+        };
+        let sealed = self.seal_text(text, key);
+        if sealed.if_plain().is_some() {
+            return None;
         }
-        Some(SealedFile::Whole { label: self.found_in(bytes)?, ciphertext: key.encrypt(bytes) })
+        Some(SealedFile::Text(sealed))
     }
 
     pub(crate) fn open_file(&self, sealed: &SealedFile, key: &SealKey) -> Result<Vec<u8>, Unopened> {

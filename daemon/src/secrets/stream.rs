@@ -1,52 +1,64 @@
 //! Hides secrets in text that arrives in pieces.
+//!
+//! A secret may be split between two pieces. So the end of the text is held back for as long as it could still become a
+//! secret, and all before it is released with its secrets hidden.
 
-use super::finder::{self, Span};
+use super::known::Secrets;
 use super::shapes::End;
-use super::{Secrets, marker};
+use super::span::{Span, replace_spans};
+use super::text::marker;
 
-/// A shape's cue may lie this far before the secret.
+/// How much released text is kept, since a shape's cue may lie this far before its secret.
 const CONTEXT_BYTES: usize = 64;
 
-/// It holds back an end that could still become a secret.
 #[derive(Default)]
 pub(crate) struct StreamMask {
-    /// Some of what has been passed on, and then what is held back.
+    /// The last of the text that has been released, and then the text that is held back.
     text: String,
-    passed: usize,
+    /// How many bytes of `text` have been released.
+    released: usize,
 }
 
 impl StreamMask {
+    /// Takes the next piece, and returns the text that is safe to show by now.
     pub(crate) fn push(&mut self, piece: &str, secrets: &Secrets) -> String {
         self.text.push_str(piece);
         let finder = secrets.finder();
         let spans = finder.spans_in(&self.text, End::Open);
-        let mut until = finder.start_of_unfinished(&self.text, self.passed).unwrap_or(self.text.len());
+        let mut held_from = finder.start_of_unfinished(&self.text, self.released).unwrap_or(self.text.len());
         for Span { range, .. } in spans.iter().rev() {
-            if range.end == self.text.len() || range.contains(&until) {
-                until = until.min(range.start);
+            let may_grow = range.end == self.text.len();
+            if may_grow || range.contains(&held_from) {
+                held_from = held_from.min(range.start);
             }
         }
-        let shown = self.pass_on(until.max(self.passed), spans);
-        let forgotten = self.text.floor_char_boundary(self.passed.saturating_sub(CONTEXT_BYTES));
-        self.text.drain(..forgotten);
-        self.passed -= forgotten;
+        let shown = self.release_until(held_from.max(self.released), spans);
+        self.drop_old_context();
         shown
     }
 
+    /// Returns the text that is still held back, with its secrets hidden.
     pub(crate) fn finish(mut self, secrets: &Secrets) -> String {
-        if self.passed == self.text.len() {
+        if self.released == self.text.len() {
             return String::new();
         }
         let spans = secrets.finder().spans_in(&self.text, End::Final);
-        self.pass_on(self.text.len(), spans)
+        self.release_until(self.text.len(), spans)
     }
 
-    fn pass_on(&mut self, until: usize, mut spans: Vec<Span>) -> String {
-        let from = std::mem::replace(&mut self.passed, until);
-        spans.retain(|span| span.range.end > from && span.range.end <= until && span.range.start < until);
+    fn release_until(&mut self, end: usize, mut spans: Vec<Span>) -> String {
+        let start = self.released;
+        self.released = end;
+        spans.retain(|span| span.range.end > start && span.range.end <= end && span.range.start < end);
         for span in &mut spans {
-            span.range = span.range.start.saturating_sub(from)..span.range.end - from;
+            span.range = span.range.start.saturating_sub(start)..span.range.end - start;
         }
-        finder::replace(&self.text[from..until], &spans, |label, _| marker(label)).into_owned()
+        replace_spans(&self.text[start..end], &spans, |label, _| marker(label)).into_owned()
+    }
+
+    fn drop_old_context(&mut self) {
+        let dropped = self.text.floor_char_boundary(self.released.saturating_sub(CONTEXT_BYTES));
+        self.text.drain(..dropped);
+        self.released -= dropped;
     }
 }

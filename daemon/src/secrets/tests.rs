@@ -1,9 +1,12 @@
+//! Tests of finding, hiding and sealing secrets.
+
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
+use crate::json::Json;
 use crate::testing::{any_json, seeded, soup};
 
 const PEM: &str =
@@ -170,9 +173,13 @@ proptest! {
 
     #[test]
     fn a_stream_shows_no_more_than_its_whole(text in soup(PIECES), size in 1..9_usize) {
-        let (secrets, mut mask) = (secrets(), StreamMask::default());
+        let secrets = secrets();
+        let mut mask = StreamMask::default();
         let characters: Vec<_> = text.chars().collect();
-        let mut shown: String = characters.chunks(size).map(|piece| mask.push(&String::from_iter(piece), &secrets)).collect();
+        let mut shown = String::new();
+        for piece in characters.chunks(size) {
+            shown.push_str(&mask.push(&String::from_iter(piece), &secrets));
+        }
         shown.push_str(&mask.finish(&secrets));
         let whole = secrets.hide(&text);
         prop_assert_eq!(shown == text, *whole == text);

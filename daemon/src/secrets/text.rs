@@ -18,7 +18,7 @@ impl Hidden {
         Self(text)
     }
 
-    /// For a message that becomes data, where a marker could be taken for the value.
+    /// The text with `…` for each marker. In a message that becomes data, a marker could be taken for the value.
     pub(crate) fn without_markers(&self) -> String {
         let mut text = self.0.clone();
         for (range, _) in markers_in(&self.0).into_iter().rev() {
@@ -27,7 +27,7 @@ impl Hidden {
         text
     }
 
-    /// Cutting comes after hiding, or half a secret could show.
+    /// Shortens the text. Only hidden text is cut, since half a secret would not be found and could show.
     pub(crate) fn cut_to(self, characters: usize) -> Self {
         match self.0.char_indices().nth(characters) {
             Some((end, _)) => Self(format!("{}…", &self.0[..end])),
@@ -71,18 +71,29 @@ pub(crate) fn marker(label: &str) -> String {
 pub(crate) fn markers_in(text: &str) -> Vec<(Range<usize>, &str)> {
     let mut markers = Vec::new();
     for (start, _) in text.match_indices(MARKER_START) {
-        let rest = &text[start + MARKER_START.len()..];
-        let length = rest.bytes().take(MAX_LABEL_BYTES).position(|byte| b"<>\n".contains(&byte));
-        if let Some(length) = length.filter(|&length| length > 0 && rest.as_bytes()[length] == b'>') {
-            markers.push((start..start + MARKER_START.len() + length + 1, &rest[..length]));
+        let label_start = start + MARKER_START.len();
+        if let Some(label) = label_at_start_of(&text[label_start..]) {
+            let end = label_start + label.len() + ">".len();
+            markers.push((start..end, label));
         }
     }
     markers
 }
 
-/// A name without the characters that end a marker or a sealed span.
+/// The label that a text starts with, if a `>` closes it on the same line.
+fn label_at_start_of(text: &str) -> Option<&str> {
+    let length = text.bytes().take(MAX_LABEL_BYTES).position(|byte| matches!(byte, b'<' | b'>' | b'\n'))?;
+    let is_closed = text.as_bytes()[length] == b'>';
+    if is_closed && length > 0 { Some(&text[..length]) } else { None }
+}
+
+/// A name with `_` in place of each character that could end a marker or a sealed span.
 pub(super) fn label_for(name: &str) -> String {
-    let plain =
-        |character: char| if character.is_alphanumeric() || " ,.-".contains(character) { character } else { '_' };
-    name.chars().map(plain).collect()
+    let is_allowed = |character: char| character.is_alphanumeric() || " ,.-".contains(character);
+    name.replace(|character| !is_allowed(character), "_")
+}
+
+/// The secret's name in a label. The label `MY_KEY, base64` also describes the form in which `MY_KEY` was found.
+pub(super) fn name_in_label(label: &str) -> &str {
+    label.split(',').next().unwrap_or_default()
 }
