@@ -1,13 +1,14 @@
 //! The home's `config.yaml`. An edit applies to the runs that start after it.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use binex_proto::{ErrorKind, Result};
+use binex_proto::{Diagnostic, Error, ErrorKind, Result, Severity};
 
-use crate::document::{self, Findings, Format, Item, Read};
+use crate::document::{self, Fields, Findings, Format, Item, Read};
+use crate::model::Provider;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Config {
@@ -26,7 +27,7 @@ pub(crate) struct Limits {
     pub(crate) file_bytes: u64,
     pub(crate) nodes: usize,
     pub(crate) artifact_bytes: usize,
-    /// For a remote call that has no deadline.
+    /// The time limit of a remote call that has no deadline.
     pub(crate) call: Duration,
 }
 
@@ -54,14 +55,22 @@ impl Default for Config {
     }
 }
 
+/// The file on disk. It is read at each use, and parsed again only when its text has changed.
 pub(crate) struct ConfigFile {
     path: PathBuf,
-    latest: Mutex<(String, Arc<Config>)>,
+    last_good: Mutex<Parsed>,
+}
+
+/// A valid text of the file, and its settings.
+#[derive(Default)]
+struct Parsed {
+    text: String,
+    config: Arc<Config>,
 }
 
 impl ConfigFile {
     pub(crate) fn open(path: PathBuf) -> Result<Self> {
-        let file = Self { path, latest: Mutex::default() };
+        let file = Self { path, last_good: Mutex::default() };
         file.current()?;
         Ok(file)
     }
@@ -69,33 +78,21 @@ impl ConfigFile {
     pub(crate) fn current(&self) -> Result<Arc<Config>> {
         let max_bytes = Config::default().limits.file_bytes;
         let text = match document::read_text(&self.path, max_bytes) {
+            Ok(text) => text,
             Err(error) if error.kind() == ErrorKind::FileNotFound => String::new(),
-            other => other?,
+            Err(error) => return Err(error),
         };
-        let mut latest = crate::lock(&self.latest);
-        if latest.0 != text {
-            let mut findings = Findings::default();
-            let mut config = Config::default();
-            let root = document::parse(&text, Format::Yaml, max_bytes, &mut findings);
-            if let Some(root) = root.map(Item::or_empty_map) {
-                config.read(&root, &mut findings);
-            }
-            let (file, failed) = (self.path.to_string_lossy(), findings.has_errors());
-            let diagnostics = findings.diagnostics(&file, &text, |text| text.into());
-            if failed {
-                let first = diagnostics.iter().find(|found| found.severity() == binex_proto::Severity::Error).cloned();
-                let hint = first.as_ref().and_then(|first| first.hint.clone());
-                return Err(binex_proto::Error { hint, ..document::refusal(&file, first.into_iter().collect()) });
-            }
-            diagnostics.iter().for_each(|found| tracing::warn!("{file}:{}: {}", found.line, found.message));
-            *latest = (text, Arc::new(config));
+        let mut last_good = crate::lock(&self.last_good);
+        if last_good.text != text {
+            let config = Config::parse(&self.path, &text, max_bytes)?;
+            *last_good = Parsed { text, config: Arc::new(config) };
         }
-        Ok(latest.1.clone())
+        Ok(last_good.config.clone())
     }
 
-    /// For work that must go on while the file is broken.
+    /// The current settings, or the last valid ones while the file is broken. It is for work that must go on.
     pub(crate) fn last_good(&self) -> Arc<Config> {
-        self.current().unwrap_or_else(|_| crate::lock(&self.latest).1.clone())
+        self.current().unwrap_or_else(|_| crate::lock(&self.last_good).config.clone())
     }
 }
 
@@ -105,53 +102,123 @@ impl Config {
         if provider == "python" { Some(self.python_workers) } else { self.provider_caps.get(provider).copied() }
     }
 
-    fn read(&mut self, root: &Item, reader: &mut Findings) -> Option<()> {
-        let fields = reader.fields(root, &["limits", "provider_caps", "prices", "python", "drain_seconds"])?;
+    /// Fails with the file's first error. If there is none, the file's warnings are logged.
+    fn parse(path: &Path, text: &str, max_bytes: u64) -> Result<Self> {
+        let mut findings = Findings::default();
+        let mut config = Self::default();
+        if let Some(root) = document::parse(text, Format::Yaml, max_bytes, &mut findings) {
+            config.read(&root.or_empty_map(), &mut findings);
+        }
+        let file = path.to_string_lossy();
+        let has_errors = findings.has_errors();
+        let diagnostics = findings.diagnostics(&file, text, |text| text.into());
+        if has_errors {
+            return Err(first_error(&file, diagnostics));
+        }
+        for warning in diagnostics {
+            tracing::warn!("{file}:{}: {}", warning.line, warning.message);
+        }
+        Ok(config)
+    }
+
+    fn read(&mut self, root: &Item, findings: &mut Findings) {
+        let keys = ["limits", "provider_caps", "prices", "python", "drain_seconds"];
+        let Some(fields) = findings.fields(root, &keys) else { return };
         if let Some(limits) = fields.get("limits") {
-            self.limits.read(limits, reader);
+            self.limits.read(limits, findings);
         }
-        if let Some(python) = fields.get("python").and_then(|item| reader.fields(item, &["workers", "idle_seconds"])) {
-            let mut number = |key, least| reader.whole_number(python.get(key)?, least);
-            self.python_workers = number("workers", 1).map_or(self.python_workers, |count| count as usize);
-            self.python_idle = number("idle_seconds", 0).map_or(self.python_idle, |s| Duration::from_secs(s.into()));
+        if let Some(python) = fields.get("python") {
+            self.read_python(python, findings);
         }
-        if let Some(seconds) = fields.get("drain_seconds").and_then(|item| reader.whole_number(item, 0)) {
-            self.drain = Duration::from_secs(seconds.into());
+        if let Some(seconds) = whole_number(fields, "drain_seconds", 0, findings) {
+            self.drain = Duration::from_secs(seconds);
         }
-        for (provider, entry) in fields.get("provider_caps").and_then(|item| reader.map(item)).into_iter().flatten() {
-            if !crate::model::Provider::names().chain(["a2a"]).any(|name| name == provider) {
-                let finding = reader.error(&entry.key_span, format!("unknown provider `{provider}`"));
-                finding.suggest(provider, crate::model::Provider::names());
+        if let Some(caps) = fields.get("provider_caps") {
+            self.read_provider_caps(caps, findings);
+        }
+        if let Some(prices) = fields.get("prices") {
+            self.read_prices(prices, findings);
+        }
+    }
+
+    fn read_python(&mut self, item: &Item, findings: &mut Findings) {
+        let Some(fields) = findings.fields(item, &["workers", "idle_seconds"]) else { return };
+        if let Some(workers) = whole_number(fields, "workers", 1, findings) {
+            self.python_workers = workers as usize;
+        }
+        if let Some(seconds) = whole_number(fields, "idle_seconds", 0, findings) {
+            self.python_idle = Duration::from_secs(seconds);
+        }
+    }
+
+    fn read_provider_caps(&mut self, item: &Item, findings: &mut Findings) {
+        let Some(caps) = findings.map(item) else { return };
+        for (provider, entry) in caps {
+            let is_known = provider == "a2a" || Provider::names().any(|name| name == provider);
+            if !is_known {
+                let finding = findings.error(&entry.key_span, format!("unknown provider `{provider}`"));
+                finding.suggest(provider, Provider::names());
             }
-            self.provider_caps.extend(reader.whole_number(&entry.item, 1).map(|cap| (provider.clone(), cap as usize)));
+            if let Some(cap) = findings.whole_number(&entry.item, 1) {
+                self.provider_caps.insert(provider.clone(), cap as usize);
+            }
         }
-        for (model, entry) in fields.get("prices").and_then(|item| reader.map(item)).into_iter().flatten() {
-            let model = model.trim_start_matches("llm://").to_owned();
-            self.prices.extend(Price::read(&entry.item, reader).map(|price| (model, price)));
+    }
+
+    fn read_prices(&mut self, item: &Item, findings: &mut Findings) {
+        let Some(prices) = findings.map(item) else { return };
+        for (model, entry) in prices {
+            if let Some(price) = Price::read(&entry.item, findings) {
+                self.prices.insert(model.trim_start_matches("llm://").to_owned(), price);
+            }
         }
-        Some(())
     }
 }
 
 impl Limits {
-    fn read(&mut self, item: &Item, reader: &mut Findings) -> Option<()> {
-        let fields = reader.fields(item, &["file_mb", "nodes", "artifact_mb", "call_seconds"])?;
-        let mut limit = |key| reader.whole_number(fields.get(key)?, 1).map(u64::from);
-        self.file_bytes = limit("file_mb").map_or(self.file_bytes, |mb| mb << 20);
-        self.nodes = limit("nodes").map_or(self.nodes, |nodes| nodes as usize);
-        self.artifact_bytes = limit("artifact_mb").map_or(self.artifact_bytes, |mb| (mb << 20) as usize);
-        self.call = limit("call_seconds").map_or(self.call, Duration::from_secs);
-        Some(())
+    fn read(&mut self, item: &Item, findings: &mut Findings) {
+        let Some(fields) = findings.fields(item, &["file_mb", "nodes", "artifact_mb", "call_seconds"]) else { return };
+        if let Some(mebibytes) = whole_number(fields, "file_mb", 1, findings) {
+            self.file_bytes = mebibytes << 20;
+        }
+        if let Some(nodes) = whole_number(fields, "nodes", 1, findings) {
+            self.nodes = nodes as usize;
+        }
+        if let Some(mebibytes) = whole_number(fields, "artifact_mb", 1, findings) {
+            self.artifact_bytes = (mebibytes << 20) as usize;
+        }
+        if let Some(seconds) = whole_number(fields, "call_seconds", 1, findings) {
+            self.call = Duration::from_secs(seconds);
+        }
     }
 }
 
 impl Price {
-    fn read(item: &Item, reader: &mut Findings) -> Option<Self> {
-        let fields = reader.fields(item, &["input", "output", "cached_input", "cache_write"])?;
-        let (input, output) = (reader.required(fields, "input"), reader.required(fields, "output"));
-        let mut rate = |item: Option<&Item>| reader.non_negative_number(item?);
-        let (input, output) = (rate(input)?, rate(output)?);
-        let cached_input = rate(fields.get("cached_input")).unwrap_or(input);
-        Some(Self { input, output, cached_input, cache_write: rate(fields.get("cache_write")).unwrap_or(input) })
+    fn read(item: &Item, findings: &mut Findings) -> Option<Self> {
+        let fields = findings.fields(item, &["input", "output", "cached_input", "cache_write"])?;
+        // Both are looked up before either is read, so that each one that is missing is reported.
+        let input = findings.required(fields, "input");
+        let output = findings.required(fields, "output");
+        let input = findings.non_negative_number(input?)?;
+        let output = findings.non_negative_number(output?)?;
+        let cached_input = optional_rate(fields, "cached_input", findings).unwrap_or(input);
+        let cache_write = optional_rate(fields, "cache_write", findings).unwrap_or(input);
+        Some(Self { input, output, cached_input, cache_write })
     }
+}
+
+/// The number under a key. Returns `None` if the key is absent, or if its value is wrong and has been reported.
+fn whole_number(fields: Fields, key: &str, least: u32, findings: &mut Findings) -> Option<u64> {
+    findings.whole_number(fields.get(key)?, least).map(u64::from)
+}
+
+fn optional_rate(fields: Fields, key: &str, findings: &mut Findings) -> Option<f64> {
+    findings.non_negative_number(fields.get(key)?)
+}
+
+/// The error for a broken file. It tells of the first problem alone, with that problem's hint.
+fn first_error(file: &str, diagnostics: Vec<Diagnostic>) -> Error {
+    let first = diagnostics.into_iter().find(|diagnostic| diagnostic.severity() == Severity::Error);
+    let hint = first.as_ref().and_then(|first| first.hint.clone());
+    Error { hint, ..document::refusal(file, Vec::from_iter(first)) }
 }

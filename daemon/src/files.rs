@@ -6,15 +6,19 @@ use std::path::Path;
 
 use crate::model::random_hex;
 
+/// A file that is shorter than this holds no usable secret, and is written anew.
+const SHORTEST_SECRET_BYTES: u64 = 16;
+
 /// A random value that stays the same for the life of a home.
 pub(crate) fn read_or_create_secret(path: &Path) -> io::Result<String> {
-    if path.metadata().map_or(true, |file| file.len() < 16) {
+    let has_secret = path.metadata().is_ok_and(|file| file.len() >= SHORTEST_SECRET_BYTES);
+    if !has_secret {
         write_durably(path, random_hex().as_bytes())?;
     }
     Ok(std::fs::read_to_string(path)?.trim().to_owned())
 }
 
-/// Replaces a file whole or not at all, readable by its owner only.
+/// Replaces a file whole or not at all. Only its owner can read the new file.
 pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
@@ -24,6 +28,7 @@ pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
     sync_folder(folder)
 }
 
+/// Makes the names in a folder durable. Syncing a file does not do that for the file's name.
 pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }

@@ -11,35 +11,43 @@ use std::time::Duration;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 
-/// A path, and the very file that was there. The daemon keeps that file open, so no other can get its number.
+/// A path, and the very file that was there. The daemon keeps that file open, so no other can get its inode number.
 pub(crate) struct OwnFile {
     path: PathBuf,
-    identity: (u64, u64),
+    identity: FileIdentity,
     _open: Option<File>,
+}
+
+#[derive(PartialEq, Eq)]
+struct FileIdentity {
+    device: u64,
+    inode: u64,
 }
 
 impl OwnFile {
     pub(crate) fn open(path: PathBuf) -> io::Result<Self> {
         let file = File::open(&path)?;
-        Ok(Self { identity: identity_of(&file.metadata()?), path, _open: Some(file) })
+        Ok(Self { identity: FileIdentity::of(&file.metadata()?), path, _open: Some(file) })
     }
 
-    /// For a socket, which its listener keeps open.
+    /// Notes which socket is at a path. Its listener keeps it open.
     pub(crate) fn bound(path: PathBuf) -> io::Result<Self> {
-        Ok(Self { identity: identity_of(&path.metadata()?), path, _open: None })
+        Ok(Self { identity: FileIdentity::of(&path.metadata()?), path, _open: None })
     }
 
     pub(crate) fn is_gone(&self) -> bool {
         match self.path.metadata() {
-            Ok(found) => identity_of(&found) != self.identity,
-            // Other errors, as of a network disk, may pass.
+            Ok(found) => FileIdentity::of(&found) != self.identity,
+            // Any other error, such as one of a network disk, may be temporary.
             Err(cause) => matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
         }
     }
 }
 
-fn identity_of(file: &Metadata) -> (u64, u64) {
-    (file.dev(), file.ino())
+impl FileIdentity {
+    fn of(file: &Metadata) -> Self {
+        Self { device: file.dev(), inode: file.ino() }
+    }
 }
 
 /// Completes when one of the files is gone.

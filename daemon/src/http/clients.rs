@@ -1,0 +1,120 @@
+//! HTTP clients that follow a run's own proxy and CA settings. Runs with the same settings share a client.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use reqwest::{Certificate, Client, NoProxy, Proxy, Url};
+
+use super::public::PublicOnly;
+use super::responses::root_cause;
+use crate::model::{Failure, FailureKind};
+use crate::project::Environment;
+
+/// Common agent servers drop an idle connection after 5 s, and a request sent just then would be lost.
+const POOL_IDLE: Duration = Duration::from_secs(4);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_CLIENTS: usize = 32;
+
+// Each setting has two names, of which the first wins.
+const HTTPS_PROXY: [&str; 2] = ["https_proxy", "HTTPS_PROXY"];
+const HTTP_PROXY: [&str; 2] = ["http_proxy", "HTTP_PROXY"];
+const ALL_PROXY: [&str; 2] = ["all_proxy", "ALL_PROXY"];
+const NO_PROXY: [&str; 2] = ["no_proxy", "NO_PROXY"];
+const CA_FILE: [&str; 2] = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"];
+pub(crate) const NETWORK_VARIABLES: [[&str; 2]; 5] = [HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, NO_PROXY, CA_FILE];
+
+#[derive(Clone, Default)]
+pub(crate) struct Clients(Arc<Mutex<HashMap<Settings, Client>>>);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Settings {
+    proxy: Option<ProxySettings>,
+    /// Loading the system's certificates takes time and memory, which plain HTTP is spared.
+    needs_tls: bool,
+    ca_file: Option<String>,
+    is_public_only: bool,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct ProxySettings {
+    /// The proxy's address, which may lack a scheme.
+    url: String,
+    /// The hosts that are reached directly, with commas between them.
+    exceptions: String,
+}
+
+impl Clients {
+    pub(crate) fn for_url(&self, url: &str, env: &Environment) -> Result<Client, Failure> {
+        self.get_or_build(Settings::for_url(url, env))
+    }
+
+    /// With `is_public_only`, the client connects to no name that leads to a private address.
+    pub(crate) fn guarded(&self, url: &str, env: &Environment, is_public_only: bool) -> Result<Client, Failure> {
+        self.get_or_build(Settings { is_public_only, ..Settings::for_url(url, env) })
+    }
+
+    fn get_or_build(&self, settings: Settings) -> Result<Client, Failure> {
+        let mut clients = crate::lock(&self.0);
+        if let Some(client) = clients.get(&settings) {
+            return Ok(client.clone());
+        }
+        let client = settings.build().map_err(|cause| {
+            let message = format!("the proxy or CA settings cannot be used: {}", root_cause(&*cause));
+            Failure::new(FailureKind::Config, message)
+        })?;
+        if clients.len() == MAX_CLIENTS {
+            clients.clear();
+        }
+        clients.insert(settings, client.clone());
+        Ok(client)
+    }
+}
+
+impl Settings {
+    fn for_url(url: &str, env: &Environment) -> Self {
+        let is_https = !url.starts_with("http:");
+        let proxy_for_scheme = if is_https { HTTPS_PROXY } else { HTTP_PROXY };
+        let proxy_url = setting(env, proxy_for_scheme).or_else(|| setting(env, ALL_PROXY));
+        let proxy = proxy_url.map(|url| ProxySettings { url, exceptions: setting(env, NO_PROXY).unwrap_or_default() });
+        let needs_tls = is_https || proxy.is_some();
+        let ca_file = if needs_tls { setting(env, CA_FILE) } else { None };
+        Self { proxy, needs_tls, ca_file, is_public_only: false }
+    }
+
+    fn build(&self) -> Result<Client, Box<dyn std::error::Error>> {
+        let mut builder = Client::builder()
+            .user_agent(concat!("binex/", env!("CARGO_PKG_VERSION")))
+            // A redirect would carry a key to a host that it was not meant for.
+            .redirect(reqwest::redirect::Policy::none())
+            .pool_idle_timeout(POOL_IDLE)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .no_proxy();
+        if let Some(proxy) = &self.proxy {
+            let exceptions = NoProxy::from_string(&format!("localhost,127.0.0.0/8,::1,{}", proxy.exceptions));
+            builder = builder.proxy(Proxy::all(&proxy.url)?.no_proxy(exceptions));
+        }
+        if let Some(path) = &self.ca_file {
+            builder = builder.tls_certs_merge(Certificate::from_pem_bundle(&std::fs::read(path)?)?);
+        }
+        if self.is_public_only {
+            let proxy_host = self.proxy.as_ref().and_then(ProxySettings::host);
+            builder = builder.dns_resolver(PublicOnly { proxy_host });
+        }
+        if !self.needs_tls {
+            builder = builder.tls_certs_only([]);
+        }
+        Ok(builder.build()?)
+    }
+}
+
+impl ProxySettings {
+    fn host(&self) -> Option<String> {
+        let with_scheme = if self.url.contains("://") { self.url.clone() } else { format!("http://{}", self.url) };
+        Url::parse(&with_scheme).ok()?.host_str().map(String::from)
+    }
+}
+
+fn setting(env: &Environment, names: [&str; 2]) -> Option<String> {
+    env.first_of(&names).map(|(_, value)| value.to_owned())
+}
