@@ -1,78 +1,75 @@
-//! One remote agent, and what is known of it.
+//! One remote agent, and what is known of it: its card and its health.
+//!
+//! The card is fetched before the first call, and kept. A probe makes the agent alive or down. Between probes, a routed
+//! call that meets a fault makes an alive agent degraded, and one that succeeds makes it alive again.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use binex_proto::Health;
-use reqwest::header::{HeaderName, HeaderValue};
-use reqwest::{Client, Method, RequestBuilder};
-use tokio::sync::watch;
+use reqwest::{Client, Method};
+use tokio::sync::{Mutex as AsyncMutex, watch};
 use tokio::time::Instant;
 
-use super::wire::{self, Card, Returned, Task};
+use super::address::Address;
+use super::wire::{self, Card, CardStatus, Returned, Task};
 use crate::http::transport_failure;
-use crate::model::{Failure, FailureKind, Protocol, Timestamp};
+use crate::model::{Failure, FailureKind, Timestamp};
 
 const CARD_TIMEOUT: Duration = Duration::from_secs(5);
 /// An agent that has failed this many probes in a row will not finish what it was given.
-const HOPELESS_AFTER: u32 = 3;
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Address {
-    /// Without a trailing slash.
-    pub(crate) endpoint: String,
-    /// Its credentials.
-    pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
-    /// `None` to go by its card.
-    pub(crate) protocol: Option<Protocol>,
-    /// Whether calls stay with the endpoint's host, wherever its card points.
-    pub(crate) is_pinned: bool,
-}
-
-impl Address {
-    pub(crate) fn open(endpoint: &str) -> Self {
-        Self {
-            endpoint: endpoint.trim_end_matches('/').to_owned(),
-            headers: Vec::new(),
-            protocol: None,
-            is_pinned: false,
-        }
-    }
-
-    /// Whether it brings a key or a protocol, which then count for more than a gateway's entry for the same address.
-    pub(crate) fn has_own_settings(&self) -> bool {
-        !self.headers.is_empty() || self.protocol.is_some()
-    }
-
-    pub(super) fn request(&self, client: &Client, method: Method, url: &str) -> RequestBuilder {
-        self.headers.iter().fold(client.request(method, url), |request, (name, value)| request.header(name, value))
-    }
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Condition {
-    pub(crate) health: Health,
-    pub(crate) problem: Option<Failure>,
-    pub(super) latency: Option<Duration>,
-    pub(super) checked_at: Option<Timestamp>,
-    pub(super) failed_probes: u32,
-}
+const UNRESPONSIVE_AFTER: u32 = 3;
 
 pub(crate) struct Peer {
-    pub(super) address: Address,
+    pub(super) address: Arc<Address>,
     card: Mutex<Option<Arc<Card>>>,
-    /// Calls that arrive together share one look at the card.
-    discovery: tokio::sync::Mutex<()>,
+    /// Held while a call fetches the card, so that calls which arrive together fetch it once.
+    discovery: AsyncMutex<()>,
     condition: watch::Sender<Condition>,
 }
 
+/// An agent's health, and what its last probe found.
+#[derive(Clone, Default)]
+pub(crate) struct Condition {
+    pub(super) health: Health,
+    pub(crate) problem: Option<Failure>,
+    pub(super) latency: Option<Duration>,
+    pub(super) checked_at: Option<Timestamp>,
+    /// How many probes in a row have failed.
+    pub(super) failed_probes: u32,
+}
+
+/// Calls, and the card that they need.
 impl Peer {
     pub(super) fn new(address: Address) -> Self {
-        Self { address, card: Mutex::default(), discovery: Default::default(), condition: Default::default() }
+        Self {
+            address: Arc::new(address),
+            card: Mutex::default(),
+            discovery: AsyncMutex::default(),
+            condition: watch::Sender::default(),
+        }
     }
 
-    pub(super) fn condition(&self) -> Condition {
-        self.condition.borrow().clone()
+    /// Dropping the future tells the agent to stop.
+    pub(crate) async fn call(&self, client: &Client, task: &Task<'_>) -> Result<Returned, Failure> {
+        let card = self.card(client).await?;
+        let outcome = wire::send(&self.address, client, &card, task).await;
+        // A refusal may mean that another kind of agent has taken over the address.
+        if let Err(failure) = &outcome
+            && matches!(failure.kind, FailureKind::NotFound | FailureKind::Rejected)
+            && let Ok(Ok(fresh)) = tokio::time::timeout(CARD_TIMEOUT, self.fetch_card(client)).await
+            && fresh.interface != card.interface
+        {
+            return wire::send(&self.address, client, &fresh, task).await;
+        }
+        outcome
+    }
+
+    /// Stops work that was given before a crash or a question. `remote_id` is a standard agent's own id for that work.
+    pub(crate) async fn recall(&self, client: &Client, task_id: &str, remote_id: Option<&str>) {
+        if let Ok(card) = self.card(client).await {
+            wire::cancel(&self.address, client, &card, task_id, remote_id).await;
+        }
     }
 
     pub(super) fn known_card(&self) -> Option<Arc<Card>> {
@@ -83,109 +80,148 @@ impl Peer {
         if let Some(card) = self.known_card() {
             return Ok(card);
         }
-        let look = async {
-            let _turn = self.discovery.lock().await;
-            match self.known_card() {
-                Some(card) => Ok(card),
-                None => self.discover(client).await,
-            }
-        };
-        // Some agents of Binex's wire never answer a GET.
-        tokio::time::timeout(CARD_TIMEOUT, look)
-            .await
-            .unwrap_or_else(|_| Ok(self.remember(Card::absent(&self.address))))
+        match tokio::time::timeout(CARD_TIMEOUT, self.fetch_card_once(client)).await {
+            Ok(outcome) => outcome,
+            // Some agents of Binex's wire never answer a GET.
+            Err(_elapsed) => Ok(self.remember(Card::absent(&self.address))),
+        }
     }
 
-    async fn discover(&self, client: &Client) -> Result<Arc<Card>, Failure> {
+    /// Fetches the card, unless another call has done so by the time that it is this one's turn.
+    async fn fetch_card_once(&self, client: &Client) -> Result<Arc<Card>, Failure> {
+        let _turn = self.discovery.lock().await;
+        match self.known_card() {
+            Some(card) => Ok(card),
+            None => self.fetch_card(client).await,
+        }
+    }
+
+    async fn fetch_card(&self, client: &Client) -> Result<Arc<Card>, Failure> {
         Ok(self.remember(Card::fetch(client, &self.address).await?))
     }
 
+    /// Returns the card that counts from here on. One that could not be read does not replace a known one.
     fn remember(&self, card: Card) -> Arc<Card> {
         let mut known = crate::lock(&self.card);
-        known.take_if(|_| !card.is_in_doubt);
-        known.get_or_insert_with(|| Arc::new(card)).clone()
-    }
-
-    /// Dropping the future tells the agent to stop.
-    pub(crate) async fn call(self: &Arc<Self>, client: &Client, task: &Task<'_>) -> Result<Returned, Failure> {
-        let card = self.card(client).await?;
-        match wire::send(self, client, &card, task).await {
-            // Another kind of agent may have taken over the address.
-            Err(failure) if matches!(failure.kind, FailureKind::NotFound | FailureKind::Rejected) => {
-                match tokio::time::timeout(CARD_TIMEOUT, self.discover(client)).await {
-                    Ok(Ok(fresh)) if fresh.interface != card.interface => wire::send(self, client, &fresh, task).await,
-                    _ => Err(failure),
-                }
-            }
-            outcome => outcome,
+        if card.status == CardStatus::Unreadable
+            && let Some(earlier) = &*known
+        {
+            return earlier.clone();
         }
+        known.insert(Arc::new(card)).clone()
+    }
+}
+
+/// Health.
+impl Peer {
+    pub(super) fn condition(&self) -> Condition {
+        self.condition.borrow().clone()
     }
 
-    /// Stops work that was given before a crash or a question. `remote` is a standard agent's own id for it.
-    pub(crate) async fn recall(&self, client: &Client, task_id: &str, remote: Option<&str>) {
-        if let Ok(card) = self.card(client).await {
-            wire::cancel(&self.address, client, &card, task_id, remote).await;
-        }
+    pub(super) fn is_down(&self) -> bool {
+        self.condition.borrow().health == Health::Down
     }
 
-    /// A standard agent has no health route, so its card stands in for one.
     pub(crate) async fn probe(&self, client: &Client, timeout: Duration) -> Condition {
-        let check = async {
-            let mut started = Instant::now();
-            let known = self.known_card();
-            let was_standard = known.as_ref().is_some_and(|card| card.is_served);
-            let card = match known
-                .filter(|card| !was_standard && !card.is_in_doubt && self.condition.borrow().failed_probes == 0)
-            {
-                Some(card) => card,
-                None => Arc::new(Card::fetch(client, &self.address).await?),
-            };
-            if was_standard && card.is_in_doubt {
-                // The known card stays, so that a fault does not cost the agent its skills.
-                return Err(Failure::new(FailureKind::Server, "its agent card could not be read"));
+        let outcome = match tokio::time::timeout(timeout, self.check_health(client)).await {
+            Ok(outcome) => outcome,
+            Err(_elapsed) => {
+                Err(Failure::new(FailureKind::Timeout, format!("no answer to a probe within {timeout:?}")))
             }
-            if !card.is_served {
-                started = Instant::now();
-                let url = format!("{}/health", self.address.endpoint);
-                let response = self.address.request(client, Method::GET, &url).send().await;
-                let status = response.map_err(|error| transport_failure(&error))?.status();
-                // With a protocol set by hand and no card, any answer short of a fault will do.
-                let is_well = status.is_success() || card.interface.is_some() && !status.is_server_error();
-                if !is_well {
-                    return Err(Failure::new(FailureKind::Server, format!("/health answered {status}")));
-                }
-            }
-            *crate::lock(&self.card) = Some(card);
-            Ok(started.elapsed())
         };
-        let late = |_| Failure::new(FailureKind::Timeout, format!("no answer to a probe within {timeout:?}"));
-        let outcome = tokio::time::timeout(timeout, check).await.map_err(late).flatten();
-        self.condition.send_modify(|condition| {
-            condition.checked_at = Some(Timestamp::now());
-            condition.health = if outcome.is_ok() { Health::Alive } else { Health::Down };
-            condition.failed_probes = if outcome.is_ok() { 0 } else { condition.failed_probes + 1 };
-            condition.latency = outcome.as_ref().ok().copied();
-            condition.problem = outcome.err();
-        });
+        self.condition.send_modify(|condition| condition.record_probe(outcome));
         self.condition()
     }
 
-    /// A routed call's outcome. A task's own failure says nothing of its agent.
+    /// Returns the agent's latency. A standard agent has no health route, so fetching its card stands in for one.
+    async fn check_health(&self, client: &Client) -> Result<Duration, Failure> {
+        let mut started = Instant::now();
+        let card = self.card_for_probe(client).await?;
+        if card.status != CardStatus::Served {
+            started = Instant::now();
+            self.check_health_route(client, &card).await?;
+        }
+        *crate::lock(&self.card) = Some(card);
+        Ok(started.elapsed())
+    }
+
+    /// Fetches the card again, unless the agent is known to have none and has passed its last probe.
+    async fn card_for_probe(&self, client: &Client) -> Result<Arc<Card>, Failure> {
+        let known = self.known_card();
+        let was_served = known.as_ref().is_some_and(|card| card.status == CardStatus::Served);
+        let has_failed_last_probe = self.condition.borrow().failed_probes > 0;
+        if let Some(card) = known
+            && card.status == CardStatus::Absent
+            && !has_failed_last_probe
+        {
+            return Ok(card);
+        }
+        let card = Card::fetch(client, &self.address).await?;
+        if was_served && card.status == CardStatus::Unreadable {
+            // The known card stays, so that a fault does not cost the agent its skills.
+            return Err(Failure::new(FailureKind::Server, "its agent card could not be read"));
+        }
+        Ok(Arc::new(card))
+    }
+
+    async fn check_health_route(&self, client: &Client, card: &Card) -> Result<(), Failure> {
+        let response = self.address.request_path(client, Method::GET, "health").send().await;
+        let status = response.map_err(|error| transport_failure(&error))?.status();
+        // An agent whose standard protocol was set by hand need not have this route, so any answer short of a fault
+        // will do.
+        let is_standard = card.interface.is_some();
+        if status.is_success() || (is_standard && !status.is_server_error()) {
+            return Ok(());
+        }
+        Err(Failure::new(FailureKind::Server, format!("/health answered {status}")))
+    }
+
+    /// Takes note of how a routed call ended.
     pub(super) fn note_outcome(&self, failure: Option<&Failure>) {
-        let is_unwell =
-            failure.is_some_and(|failure| failure.kind.is_transient() && failure.kind != FailureKind::Exception);
+        // The closure reports no change, since those who wait on the condition care only for its probes.
         self.condition.send_if_modified(|condition| {
-            match (condition.health, failure) {
-                (Health::Alive, Some(_)) if is_unwell => condition.health = Health::Degraded,
-                (Health::Degraded, None) => condition.health = Health::Alive,
-                _ => {}
-            }
+            condition.record_call(failure);
             false
         });
     }
 
-    pub(super) async fn found_hopeless(&self) -> Failure {
-        let _ = self.condition.subscribe().wait_for(|condition| condition.failed_probes >= HOPELESS_AFTER).await;
-        Failure::new(FailureKind::Timeout, format!("given up after the agent failed {HOPELESS_AFTER} probes in a row"))
+    /// Completes when the agent has failed too many probes in a row, with the failure for a call that is then given up.
+    pub(super) async fn until_unresponsive(&self) -> Failure {
+        let _ = self.condition.subscribe().wait_for(|condition| condition.failed_probes >= UNRESPONSIVE_AFTER).await;
+        let message = format!("given up after the agent failed {UNRESPONSIVE_AFTER} probes in a row");
+        Failure::new(FailureKind::Timeout, message)
     }
+}
+
+impl Condition {
+    fn record_probe(&mut self, outcome: Result<Duration, Failure>) {
+        self.checked_at = Some(Timestamp::now());
+        match outcome {
+            Ok(latency) => {
+                self.health = Health::Alive;
+                self.failed_probes = 0;
+                self.latency = Some(latency);
+                self.problem = None;
+            }
+            Err(problem) => {
+                self.health = Health::Down;
+                self.failed_probes += 1;
+                self.latency = None;
+                self.problem = Some(problem);
+            }
+        }
+    }
+
+    fn record_call(&mut self, failure: Option<&Failure>) {
+        if self.health == Health::Alive && failure.is_some_and(is_agents_fault) {
+            self.health = Health::Degraded;
+        } else if self.health == Health::Degraded && failure.is_none() {
+            self.health = Health::Alive;
+        }
+    }
+}
+
+/// An exception is the task's own failure, and says nothing of the agent that ran it.
+fn is_agents_fault(failure: &Failure) -> bool {
+    failure.kind.is_transient() && failure.kind != FailureKind::Exception
 }

@@ -1,4 +1,6 @@
-//! The shapes of standard A2A in its two versions, for calling agents and for serving workflows as agents.
+//! The JSON of standard A2A in its versions 1.0 and 0.3, for calling agents and for serving workflows as agents.
+//!
+//! The two differ mostly in spelling. `Version` writes either, and the free functions read both.
 
 use serde_json::{Value, json};
 
@@ -11,6 +13,7 @@ pub(crate) enum Version {
     V03,
 }
 
+/// The calls of A2A that Binex makes and serves.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Call {
     Send,
@@ -18,11 +21,12 @@ pub(crate) enum Call {
     Cancel,
 }
 
-const METHODS: [(Call, &str, &str); 3] = [
-    (Call::Send, "SendMessage", "message/send"),
-    (Call::Get, "GetTask", "tasks/get"),
-    (Call::Cancel, "CancelTask", "tasks/cancel"),
-];
+/// One piece of a message or of an artifact.
+pub(crate) enum Part {
+    Text(String),
+    Data(Value),
+    File(Attachment),
+}
 
 impl Version {
     pub(super) fn of(protocol: Protocol) -> Option<Self> {
@@ -33,29 +37,47 @@ impl Version {
         }
     }
 
-    fn pick<T>(self, current: T, old: T) -> T {
-        if self == Self::V1 { current } else { old }
-    }
-
+    /// The value of the `A2A-Version` header.
     pub(super) fn header(self) -> &'static str {
-        self.pick("1.0", "0.3")
+        match self {
+            Self::V1 => "1.0",
+            Self::V03 => "0.3",
+        }
     }
 
+    /// The name of a call's JSON-RPC method.
     pub(super) fn method(self, call: Call) -> &'static str {
-        METHODS.iter().find(|(known, ..)| *known == call).map_or("", |&(_, current, old)| self.pick(current, old))
+        match (self, call) {
+            (Self::V1, Call::Send) => "SendMessage",
+            (Self::V1, Call::Get) => "GetTask",
+            (Self::V1, Call::Cancel) => "CancelTask",
+            (Self::V03, Call::Send) => "message/send",
+            (Self::V03, Call::Get) => "tasks/get",
+            (Self::V03, Call::Cancel) => "tasks/cancel",
+        }
     }
 
+    /// The version and the call that the name of a JSON-RPC method stands for.
     pub(crate) fn of_method(method: &str) -> Option<(Self, Call)> {
-        let mut all = METHODS.iter().flat_map(|&(call, ..)| [(Self::V1, call), (Self::V03, call)]);
-        all.find(|&(version, call)| version.method(call) == method)
+        for version in [Self::V1, Self::V03] {
+            for call in [Call::Send, Call::Get, Call::Cancel] {
+                if version.method(call) == method {
+                    return Some((version, call));
+                }
+            }
+        }
+        None
     }
 
-    /// `name` is in 0.3's spelling, such as `input-required`.
+    /// A task's state in this version's spelling. `name` is in 0.3's, such as `input-required`.
     pub(crate) fn state(self, name: &str) -> String {
-        self.pick(format!("TASK_STATE_{}", name.to_uppercase().replace('-', "_")), name.to_owned())
+        match self {
+            Self::V1 => format!("TASK_STATE_{}", name.to_uppercase().replace('-', "_")),
+            Self::V03 => name.to_owned(),
+        }
     }
 
-    /// 0.3 marks each object with its kind.
+    /// Adds the `kind` with which 0.3 marks each object.
     pub(crate) fn marked(self, kind: &str, mut object: Value) -> Value {
         if self == Self::V03 {
             object["kind"] = kind.into();
@@ -65,86 +87,115 @@ impl Version {
 
     /// `role` is `user` or `agent`.
     pub(crate) fn message(self, id: &str, role: &str, parts: Vec<Value>) -> Value {
-        let role = self.pick(format!("ROLE_{}", role.to_uppercase()), role.to_owned());
+        let role = match self {
+            Self::V1 => format!("ROLE_{}", role.to_uppercase()),
+            Self::V03 => role.to_owned(),
+        };
         self.marked("message", json!({"messageId": id, "role": role, "parts": parts}))
     }
 
-    /// Text as text, bytes as a file, and anything else as data.
+    /// A part for some content: text as text, bytes as a file, and anything else as data.
     pub(crate) fn part(self, content: &Json) -> Value {
-        if let Some(Attachment { mime, name, base64, .. }) = Attachment::of(content) {
-            let name = name.unwrap_or("file".into());
-            return match self {
-                Self::V1 => json!({"raw": base64, "mediaType": mime, "filename": name}),
-                Self::V03 => json!({"kind": "file", "file": {"bytes": base64, "mimeType": mime, "name": name}}),
-            };
+        if let Some(attachment) = Attachment::of(content) {
+            return self.file_part(attachment);
         }
         match serde_json::from_str(content.raw()) {
-            Ok(data @ Value::Object(_)) => self.marked("data", json!({"data": data})),
-            Ok(data @ (Value::Array(_) | Value::Number(_) | Value::Bool(_))) => {
-                self.marked("data", json!({"data": if self == Self::V1 { data } else { json!({"value": data}) }}))
-            }
-            _ => self.marked("text", json!({"text": content.text()})),
+            Ok(Value::String(_) | Value::Null) | Err(_) => self.marked("text", json!({"text": content.text()})),
+            Ok(data) => self.data_part(data),
         }
+    }
+
+    fn file_part(self, attachment: Attachment) -> Value {
+        let Attachment { mime, name, base64, .. } = attachment;
+        let name = name.unwrap_or("file".into());
+        match self {
+            Self::V1 => json!({"raw": base64, "mediaType": mime, "filename": name}),
+            Self::V03 => json!({"kind": "file", "file": {"bytes": base64, "mimeType": mime, "name": name}}),
+        }
+    }
+
+    fn data_part(self, mut data: Value) -> Value {
+        // In 0.3, data must be an object.
+        if self == Self::V03 && !data.is_object() {
+            data = json!({"value": data});
+        }
+        self.marked("data", json!({"data": data}))
     }
 }
 
 /// A task's state in 0.3's spelling, whichever version it came in.
-pub(crate) fn state_of(task: &Value) -> String {
+pub(super) fn state_of(task: &Value) -> String {
     let state = task["status"]["state"].as_str().unwrap_or("").to_lowercase();
     state.trim_start_matches("task_state_").replace('_', "-")
 }
 
-pub(crate) enum Part {
-    Text(String),
-    Data(Value),
-    File(Attachment),
-}
-
-/// The parts of a message or an artifact of either version. Adjacent texts, which are often a stream's pieces, are one.
+/// The parts of a message or an artifact. Adjacent texts, which are often the pieces of a stream, are joined.
 pub(crate) fn parts_of(holder: &Value) -> Vec<Part> {
     let mut parts = Vec::new();
-    for part in holder["parts"].as_array().into_iter().flatten() {
-        let either = |current: &str, old: &str| part[current].as_str().or(part["file"][old].as_str()).map(String::from);
-        let (mime, name) = (either("mediaType", "mimeType"), either("filename", "name"));
-        if let Some(text) = part["text"].as_str() {
-            match parts.last_mut() {
-                Some(Part::Text(before)) => before.push_str(text),
-                _ => parts.push(Part::Text(text.to_owned())),
-            }
-        } else if let Some(base64) = either("raw", "bytes") {
-            parts.push(Part::File(Attachment::new(mime.unwrap_or("application/octet-stream".into()), name, base64)));
-        } else if let Some(url) = either("url", "uri") {
-            parts.push(Part::Data(json!({"kind": "url", "url": url, "mime": mime, "name": name})));
-        } else if let Some(data) = part.get("data") {
-            parts.push(Part::Data(if part.get("kind").is_some() {
-                data.clone()
-            } else {
-                with_whole_numbers(data.clone())
-            }));
+    for written in items_of(&holder["parts"]) {
+        let Some(part) = read_part(written) else { continue };
+        if let Part::Text(text) = &part
+            && let Some(Part::Text(previous)) = parts.last_mut()
+        {
+            previous.push_str(text);
+        } else {
+            parts.push(part);
         }
     }
     parts
 }
 
-pub(crate) fn text_of(holder: &Value) -> String {
-    let text = |part| match part {
-        Part::Text(text) => Some(text),
-        Part::Data(data) => Some(data.to_string()),
-        Part::File(_) => None,
-    };
-    parts_of(holder).into_iter().filter_map(text).collect::<Vec<_>>().join("\n")
+fn read_part(part: &Value) -> Option<Part> {
+    if let Some(text) = part["text"].as_str() {
+        return Some(Part::Text(text.to_owned()));
+    }
+    let mime = file_field(part, "mediaType", "mimeType");
+    let name = file_field(part, "filename", "name");
+    if let Some(base64) = file_field(part, "raw", "bytes") {
+        return Some(Part::File(Attachment::new(mime.unwrap_or("application/octet-stream".into()), name, base64)));
+    }
+    if let Some(url) = file_field(part, "url", "uri") {
+        return Some(Part::Data(json!({"kind": "url", "url": url, "mime": mime, "name": name})));
+    }
+    let data = part.get("data")?.clone();
+    let is_v03 = part.get("kind").is_some();
+    Some(Part::Data(if is_v03 { data } else { with_whole_numbers(data) }))
 }
 
-/// 1.0's data is a protobuf value, in which every number is a double, so `1` arrives as `1.0`.
+/// A field of a file, which 1.0 has in the part itself, and 0.3 has under `file` by another name.
+fn file_field(part: &Value, name_in_v1: &str, name_in_v03: &str) -> Option<String> {
+    part[name_in_v1].as_str().or(part["file"][name_in_v03].as_str()).map(String::from)
+}
+
+/// The text and data parts of a message or an artifact, with a line break between them.
+pub(crate) fn text_of(holder: &Value) -> String {
+    let mut texts = Vec::new();
+    for part in parts_of(holder) {
+        match part {
+            Part::Text(text) => texts.push(text),
+            Part::Data(data) => texts.push(data.to_string()),
+            Part::File(_) => {}
+        }
+    }
+    texts.join("\n")
+}
+
+/// The items of a list. Any other value has none.
+pub(super) fn items_of(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Turns `1.0` back into `1`. Data in A2A 1.0 is a protobuf value, in which every number is a double.
 pub(crate) fn with_whole_numbers(value: Value) -> Value {
-    const EXACT: f64 = (1_u64 << 53) as f64;
+    // Below this, a double holds every whole number exactly.
+    const EXACT_BELOW: f64 = (1_u64 << 53) as f64;
     match value {
-        Value::Number(number) => match number.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < EXACT) {
-            Some(whole) => (whole as i64).into(),
-            None => number.into(),
+        Value::Number(number) => match number.as_f64() {
+            Some(double) if double.fract() == 0.0 && double.abs() < EXACT_BELOW => (double as i64).into(),
+            _ => number.into(),
         },
         Value::Array(items) => items.into_iter().map(with_whole_numbers).collect(),
         Value::Object(map) => map.into_iter().map(|(key, item)| (key, with_whole_numbers(item))).collect(),
-        other => other,
+        Value::Null | Value::Bool(_) | Value::String(_) => value,
     }
 }

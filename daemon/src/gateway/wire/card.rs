@@ -1,10 +1,14 @@
-//! An agent's card, which says how it is called.
+//! An agent's card, which says how the agent is called and what it can do.
+//!
+//! A standard A2A agent serves its card at a well-known path. An agent that has no valid card there is taken to speak
+//! Binex's own wire, unless its address names a protocol.
 
-use reqwest::{Client, Method, Url};
+use indexmap::IndexSet;
+use reqwest::{Client, Method, StatusCode, Url};
 use serde_json::Value;
 
-use super::a2a::Version;
-use crate::gateway::Address;
+use super::a2a::{Version, items_of};
+use crate::gateway::address::Address;
 use crate::http::{read_body, transport_failure};
 use crate::model::{Failure, FailureKind, Protocol};
 
@@ -13,125 +17,187 @@ const MAX_CARD_BYTES: usize = 1 << 20;
 pub(crate) struct Card {
     /// `None` for Binex's own wire.
     pub(crate) interface: Option<Interface>,
-    /// The ids and names of its skills.
+    /// The ids and names of the agent's skills.
     pub(crate) skills: Vec<String>,
-    /// Whether the agent really serves a card.
-    pub(crate) is_served: bool,
-    /// Whether the request for it met a fault, so that the agent may have one after all.
-    pub(crate) is_in_doubt: bool,
+    pub(crate) status: CardStatus,
 }
 
+/// What came of asking an agent for its card.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CardStatus {
+    Served,
+    /// The agent has no valid card.
+    Absent,
+    /// The request met a fault, so the agent may have a card after all.
+    Unreadable,
+}
+
+/// Where and how a standard agent is called.
 #[derive(PartialEq)]
 pub(crate) struct Interface {
     pub(super) url: String,
     pub(super) version: Version,
-    /// HTTP+JSON, where the default is JSON-RPC.
-    pub(super) is_rest: bool,
+    pub(super) binding: Binding,
     pub(super) tenant: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Binding {
+    JsonRpc,
+    HttpJson,
+}
+
+/// An interface as a card lists it.
+struct Offer<'a> {
+    url: &'a str,
+    binding: Option<&'a str>,
+    version: Option<&'a str>,
+    tenant: Option<&'a str>,
+}
+
 impl Card {
-    /// For an agent without a valid card.
-    pub(crate) fn absent(address: &Address) -> Self {
-        let at_endpoint = |version| Interface { url: address.endpoint.clone(), version, is_rest: false, tenant: None };
-        Self {
-            interface: address.protocol.and_then(Version::of).map(at_endpoint),
-            skills: Vec::new(),
-            is_served: false,
-            is_in_doubt: false,
-        }
-    }
-
-    pub(crate) fn protocol(&self) -> Protocol {
-        match self.interface.as_ref().map(|interface| interface.version) {
-            None => Protocol::Binex,
-            Some(Version::V1) => Protocol::A2a1,
-            Some(Version::V03) => Protocol::A2a03,
-        }
-    }
-
     pub(crate) async fn fetch(client: &Client, address: &Address) -> Result<Self, Failure> {
         if address.protocol == Some(Protocol::Binex) {
             return Ok(Self::absent(address));
         }
-        let request =
-            address.request(client, Method::GET, &format!("{}/.well-known/agent-card.json", address.endpoint));
-        let response = match request.header("A2A-Version", "1.0").send().await {
+        let request = address.request_path(client, Method::GET, ".well-known/agent-card.json");
+        let response = match request.header("A2A-Version", Version::V1.header()).send().await {
+            Ok(response) => response,
             Err(error) if error.is_connect() || error.is_builder() => return Err(transport_failure(&error)),
-            other => other.ok(),
+            Err(_) => return Ok(Self::unreadable(address)),
         };
-        let unanswered = || Self { is_in_doubt: true, ..Self::absent(address) };
-        let Some(response) = response.filter(|it| !it.status().is_server_error() && it.status() != 429) else {
-            return Ok(unanswered());
-        };
-        if !response.status().is_success() {
+        let status = response.status();
+        if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
+            return Ok(Self::unreadable(address));
+        }
+        if !status.is_success() {
             return Ok(Self::absent(address));
         }
-        let Ok(body) = read_body(response, MAX_CARD_BYTES).await else { return Ok(unanswered()) };
+        let Ok(body) = read_body(response, MAX_CARD_BYTES).await else { return Ok(Self::unreadable(address)) };
         Self::read(&serde_json::from_slice(&body).unwrap_or_default(), address)
     }
 
-    fn read(card: &Value, address: &Address) -> Result<Self, Failure> {
-        let list = |key: &str| card[key].as_array().into_iter().flatten();
-        let old_version = card["protocolVersion"].as_str().unwrap_or("0.3");
-        // Each is a URL, a binding, a version and a tenant, best first.
-        let current = list("supportedInterfaces").map(|it| {
-            (&it["url"], it["protocolBinding"].as_str(), it["protocolVersion"].as_str(), it["tenant"].as_str())
+    /// What stands in for the card of an agent that has no valid one.
+    pub(crate) fn absent(address: &Address) -> Self {
+        let interface = version_set_by_hand(address).map(|version| Interface {
+            url: address.endpoint.clone(),
+            version,
+            binding: Binding::JsonRpc,
+            tenant: None,
         });
-        let preferred = (&card["url"], card["preferredTransport"].as_str(), Some(old_version), None);
-        let additional =
-            list("additionalInterfaces").map(|it| (&it["url"], it["transport"].as_str(), Some(old_version), None));
-        let offered: Vec<_> =
-            current.chain([preferred]).chain(additional).filter(|(url, ..)| url.is_string()).collect();
-        if offered.is_empty()
-            || !card["name"].is_string()
-            || !card["skills"].is_array()
-            || !card["capabilities"].is_object()
-        {
+        Self { interface, skills: Vec::new(), status: CardStatus::Absent }
+    }
+
+    fn unreadable(address: &Address) -> Self {
+        Self { status: CardStatus::Unreadable, ..Self::absent(address) }
+    }
+
+    pub(crate) fn protocol(&self) -> Protocol {
+        let Some(interface) = &self.interface else { return Protocol::Binex };
+        match interface.version {
+            Version::V1 => Protocol::A2a1,
+            Version::V03 => Protocol::A2a03,
+        }
+    }
+
+    fn read(card: &Value, address: &Address) -> Result<Self, Failure> {
+        let offers = offers_in(card);
+        let has_required_fields =
+            card["name"].is_string() && card["skills"].is_array() && card["capabilities"].is_object();
+        if offers.is_empty() || !has_required_fields {
             return Ok(Self::absent(address));
         }
-        let usable = offered.iter().filter_map(|&(url, binding, version, tenant)| {
-            let version =
-                if version.is_some_and(|version| version.starts_with("0.")) { Version::V03 } else { Version::V1 };
-            let is_rest = match (binding.unwrap_or("JSONRPC"), version) {
-                ("JSONRPC", _) => false,
-                ("HTTP+JSON", Version::V1) => true,
-                _ => return None,
-            };
-            let tenant = tenant.filter(|tenant| !tenant.is_empty()).map(String::from);
-            Some(Interface { url: locate(url.as_str()?, address)?, version, is_rest, tenant })
-        });
-        let mut usable: Vec<_> = usable.collect();
-        let wanted = address.protocol.and_then(Version::of);
-        let chosen = usable.iter().position(|interface| Some(interface.version) == wanted).unwrap_or(0);
-        if usable.is_empty() {
-            return Err(Failure::new(
-                FailureKind::Config,
-                "the agent's card offers neither JSON-RPC nor, in A2A 1.0, HTTP+JSON",
-            ));
-        }
-        let interface = usable.swap_remove(chosen);
-        let names = list("skills").flat_map(|skill| [&skill["id"], &skill["name"]]).filter_map(Value::as_str);
-        let skills = names.map(String::from).collect::<indexmap::IndexSet<_>>().into_iter().collect();
-        Ok(Self {
-            interface: Some(Interface { version: wanted.unwrap_or(interface.version), ..interface }),
-            skills,
-            is_served: true,
-            is_in_doubt: false,
-        })
+        let Some(interface) = choose_interface(&offers, address) else {
+            let message = "the agent's card offers neither JSON-RPC nor, in A2A 1.0, HTTP+JSON";
+            return Err(Failure::new(FailureKind::Config, message));
+        };
+        Ok(Self { interface: Some(interface), skills: skills_in(card), status: CardStatus::Served })
     }
 }
 
-/// Where calls go. Credentials stay with the endpoint's host; and a card's `localhost` means the agent's own machine.
-fn locate(listed: &str, address: &Address) -> Option<String> {
-    let endpoint = Url::parse(&address.endpoint).ok()?;
+fn version_set_by_hand(address: &Address) -> Option<Version> {
+    Version::of(address.protocol?)
+}
+
+/// The interfaces that a card lists, best first: those in the form of 1.0, and then those in the form of 0.3.
+fn offers_in(card: &Value) -> Vec<Offer<'_>> {
+    let mut offers = Vec::new();
+    for listed in items_of(&card["supportedInterfaces"]) {
+        if let Some(url) = listed["url"].as_str() {
+            offers.push(Offer {
+                url,
+                binding: listed["protocolBinding"].as_str(),
+                version: listed["protocolVersion"].as_str(),
+                tenant: listed["tenant"].as_str(),
+            });
+        }
+    }
+    // In the form of 0.3, one version holds for the whole card.
+    let version = Some(card["protocolVersion"].as_str().unwrap_or("0.3"));
+    if let Some(url) = card["url"].as_str() {
+        offers.push(Offer { url, binding: card["preferredTransport"].as_str(), version, tenant: None });
+    }
+    for listed in items_of(&card["additionalInterfaces"]) {
+        if let Some(url) = listed["url"].as_str() {
+            offers.push(Offer { url, binding: listed["transport"].as_str(), version, tenant: None });
+        }
+    }
+    offers
+}
+
+/// The best offer that Binex can use. A version that is set by hand picks among the offers, and if none has that
+/// version, it overrides that of the best.
+fn choose_interface(offers: &[Offer], address: &Address) -> Option<Interface> {
+    let mut usable: Vec<_> = offers.iter().filter_map(|offer| offer.to_interface(address)).collect();
+    if usable.is_empty() {
+        return None;
+    }
+    let Some(version) = version_set_by_hand(address) else { return Some(usable.swap_remove(0)) };
+    let position = usable.iter().position(|interface| interface.version == version).unwrap_or(0);
+    Some(Interface { version, ..usable.swap_remove(position) })
+}
+
+/// The ids and names of a card's skills, each once.
+fn skills_in(card: &Value) -> Vec<String> {
+    let mut skills = IndexSet::new();
+    for skill in items_of(&card["skills"]) {
+        for field in ["id", "name"] {
+            if let Some(text) = skill[field].as_str() {
+                skills.insert(text.to_owned());
+            }
+        }
+    }
+    skills.into_iter().collect()
+}
+
+impl Offer<'_> {
+    /// Returns `None` for an offer that Binex cannot use.
+    fn to_interface(&self, address: &Address) -> Option<Interface> {
+        let is_before_1 = self.version.is_some_and(|version| version.starts_with("0."));
+        let version = if is_before_1 { Version::V03 } else { Version::V1 };
+        let binding = match self.binding {
+            None | Some("JSONRPC") => Binding::JsonRpc,
+            Some("HTTP+JSON") if version == Version::V1 => Binding::HttpJson,
+            Some(_) => return None,
+        };
+        let tenant = self.tenant.filter(|tenant| !tenant.is_empty()).map(String::from);
+        Some(Interface { url: url_to_call(self.url, address)?, version, binding, tenant })
+    }
+}
+
+/// Where the calls go, given the URL that a card lists.
+///
+/// Only that URL's path and query are taken if its host is not to be followed: credentials stay with the endpoint's
+/// host, and a card's `localhost` means the agent's own machine.
+fn url_to_call(listed: &str, address: &Address) -> Option<String> {
+    let mut endpoint = Url::parse(&address.endpoint).ok()?;
     let listed = endpoint.join(listed).ok()?;
     let is_local = matches!(listed.host_str(), Some("localhost" | "127.0.0.1" | "0.0.0.0" | "[::1]" | "[::]"));
-    if !(is_local || address.is_pinned || !address.headers.is_empty()) {
-        return Some(listed.into());
+    let has_credentials = !address.headers.is_empty();
+    if is_local || address.is_pinned || has_credentials {
+        endpoint.set_path(listed.path());
+        endpoint.set_query(listed.query());
+        return Some(endpoint.into());
     }
-    let mut pinned = endpoint;
-    pinned.set_path(listed.path());
-    pinned.set_query(listed.query());
-    Some(pinned.into())
+    Some(listed.into())
 }

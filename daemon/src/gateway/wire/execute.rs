@@ -1,19 +1,30 @@
-//! Binex's own wire: `POST /execute` at an agent, and `POST /route` at a gateway.
+//! Binex's own wire: `POST /execute` and `POST /cancel` at an agent, and `POST /route` at a gateway.
 
 use indexmap::IndexMap;
-use reqwest::{Client, Method};
+use reqwest::{Client, Method, RequestBuilder};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::{Asking, Returned, Task, WireArtifact, Work, fetch};
-use crate::gateway::Address;
+use super::request::fetch;
+use super::task::{Asking, Returned, Task, WireArtifact, Work, deserialize_unless_huge};
+use crate::gateway::address::Address;
 use crate::model::{Failure, FailureKind, Json, Routing, Try};
 
 pub(super) async fn call(address: &Address, client: &Client, task: &Task<'_>) -> Result<Returned, Failure> {
-    let request = address.request(client, Method::POST, &format!("{}/execute", address.endpoint));
-    let reply = fetch(request.header("Idempotency-Key", task.idempotency_key).json(task.work), task.max_bytes).await?;
+    let request = address.request_path(client, Method::POST, "execute");
+    let request = request.header("Idempotency-Key", task.idempotency_key).json(task.work);
+    let reply = fetch(request, task.max_bytes).await?;
     let returned: Returned = task.parse("agent", &reply)?;
-    let missing = || format!("the agent's reply has no `artifacts` list: {}", task.quote(&reply.1));
-    if returned.artifacts.is_some() { Ok(returned) } else { Err(Failure::new(FailureKind::BadReply, missing())) }
+    if returned.artifacts.is_none() {
+        let (_status, body) = &reply;
+        let message = format!("the agent's reply has no `artifacts` list: {}", task.quote(body));
+        return Err(Failure::new(FailureKind::BadReply, message));
+    }
+    Ok(returned)
+}
+
+pub(super) fn cancel_request(address: &Address, client: &Client, task_id: &str) -> RequestBuilder {
+    address.request_path(client, Method::POST, "cancel").json(&json!({"task_id": task_id}))
 }
 
 /// The body of `POST /route`, which holds the fields of `Work` too.
@@ -25,6 +36,7 @@ pub(crate) struct RouteRequest<'a> {
     pub(crate) directions: Directions,
 }
 
+/// Where a gateway is to send some work, and how.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Directions {
     pub(crate) agent_uri: String,
@@ -33,6 +45,7 @@ pub(crate) struct Directions {
     /// Whether the caller can put an agent's question to a person.
     #[serde(default)]
     pub(crate) can_ask: bool,
+    /// A question that the agent asked, and the person's answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) resume: Option<(Asking, String)>,
 }
@@ -47,13 +60,13 @@ pub(crate) struct RouteReply {
     pub(crate) error_kind: Option<FailureKind>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) artifacts: Option<Vec<WireArtifact>>,
-    pub(crate) cost: serde_json::Value,
+    pub(crate) cost: Value,
     pub(crate) routed_to: Option<String>,
     pub(crate) endpoint: Option<String>,
     pub(crate) attempts: usize,
     pub(crate) tries: Vec<Try>,
-    #[serde(skip_serializing_if = "serde_json::Value::is_null", deserialize_with = "super::unless_huge")]
-    pub(crate) stderr: serde_json::Value,
+    #[serde(skip_serializing_if = "Value::is_null", deserialize_with = "deserialize_unless_huge")]
+    pub(crate) stderr: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) asking: Option<Asking>,
 }
@@ -66,7 +79,7 @@ pub(crate) struct Attachment {
     pub(crate) name: Option<String>,
     pub(crate) base64: String,
     #[serde(flatten)]
-    pub(crate) rest: IndexMap<String, serde_json::Value>,
+    pub(crate) rest: IndexMap<String, Value>,
 }
 
 impl Attachment {
@@ -74,8 +87,14 @@ impl Attachment {
         Self { kind: "binary".into(), mime, name, base64, rest: IndexMap::new() }
     }
 
+    /// The attachment that some content is, if it is one.
     pub(crate) fn of(content: &Json) -> Option<Self> {
-        let raw = Some(content.raw()).filter(|raw| raw.starts_with('{') && raw.contains("\"base64\""))?;
-        serde_json::from_str::<Self>(raw).ok().filter(|found| found.kind == "binary")
+        // This look at the text spares most content a parse.
+        let could_be_one = content.raw().starts_with('{') && content.raw().contains("\"base64\"");
+        if !could_be_one {
+            return None;
+        }
+        let attachment: Self = serde_json::from_str(content.raw()).ok()?;
+        if attachment.kind == "binary" { Some(attachment) } else { None }
     }
 }

@@ -1,4 +1,7 @@
-//! A client of standard A2A. It starts a task without blocking, so that it knows the id to cancel, and then polls.
+//! A client of standard A2A.
+//!
+//! It sends a message without blocking, so that it soon knows the id to cancel. The agent replies with a message, which
+//! is the whole result, or with a task. A task is polled, ever more slowly, until it has ended or needs input.
 
 use std::time::Duration;
 
@@ -7,17 +10,27 @@ use reqwest::{Client, Method, RequestBuilder};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::a2a::{Call, Part, Version, parts_of, state_of, text_of};
-use super::card::Interface;
-use super::{Asking, CANCEL_TIMEOUT, Fetched, Returned, Task, WireArtifact, fetch};
-use crate::gateway::Address;
+use super::a2a::{Call, Part, items_of, parts_of, state_of, text_of};
+use super::card::{Binding, Interface};
+use super::message::send_params;
+use super::request::{CANCEL_TIMEOUT, Fetched, fetch};
+use super::task::{Asking, Returned, Task, WireArtifact};
+use crate::gateway::address::Address;
 use crate::model::{Failure, FailureKind, Json};
 
 const FIRST_POLL: Duration = Duration::from_millis(2);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
-/// Giving up on a task means running it again, so a few failed polls are borne.
-const POLL_FAILURES: u32 = 4;
+const SHORTEST_WAIT_AFTER_FAILURE: Duration = Duration::from_millis(250);
+/// Giving up on a task means running it again, so this many failed polls in a row are tolerated.
+const MAX_POLL_FAILURES: u32 = 4;
 
+// The codes of JSON-RPC errors.
+const TASK_NOT_FOUND: i64 = -32001;
+const INVALID_AGENT_RESPONSE: i64 = -32006;
+const METHOD_NOT_FOUND: i64 = -32601;
+const INTERNAL_ERROR: i64 = -32603;
+
+/// What it takes to make requests to one standard agent.
 pub(super) struct Session<'a> {
     pub(super) address: &'a Address,
     pub(super) client: &'a Client,
@@ -26,51 +39,75 @@ pub(super) struct Session<'a> {
 
 /// The task at the agent, while it may be running.
 #[derive(Default)]
-pub(super) struct Remote {
-    pub(super) known: Option<String>,
-    /// The request that starts it. This outlives a call that is dropped, since its reply holds the id to cancel.
+pub(super) struct RemoteTask {
+    /// The agent's own id for the task, once that is known.
+    pub(super) id: Option<String>,
+    /// The request that starts the task. It outlives a call that is dropped, since its reply holds the id to cancel.
     starting: Option<AbortOnDropHandle<Result<Fetched, Failure>>>,
 }
 
-impl Remote {
-    pub(super) async fn id(self) -> Option<String> {
-        if self.known.is_some() {
-            return self.known;
+impl RemoteTask {
+    /// The task's id. If the request that starts the task is still under way, this waits for its reply.
+    pub(super) async fn wait_for_id(self) -> Option<String> {
+        if self.id.is_some() {
+            return self.id;
         }
-        let (_, body) = tokio::time::timeout(CANCEL_TIMEOUT, self.starting?).await.ok()?.ok()?.ok()?;
+        let joined = tokio::time::timeout(CANCEL_TIMEOUT, self.starting?).await.ok()?;
+        let fetched = joined.ok()?;
+        let (_status, body) = fetched.ok()?;
         let reply: Value = serde_json::from_slice(&body).ok()?;
-        ["/result/task/id", "/result/id", "/task/id"]
-            .iter()
-            .find_map(|path| reply.pointer(path)?.as_str())
-            .map(String::from)
+        // These are its places in JSON-RPC of 1.0, in JSON-RPC of 0.3, and in HTTP+JSON.
+        let places = ["/result/task/id", "/result/id", "/task/id"];
+        places.iter().find_map(|place| reply.pointer(place)?.as_str()).map(String::from)
     }
 }
 
 impl Session<'_> {
-    pub(super) async fn run(&self, task: &Task<'_>, remote: &mut Remote) -> Result<Returned, Failure> {
-        remote.known = task.resume.as_ref().map(|(asked, _)| asked.task.clone());
-        let sending = tokio::spawn(fetch(self.request(Call::Send, self.send_params(task)), task.max_bytes));
-        let fetched = remote.starting.insert(AbortOnDropHandle::new(sending)).await;
-        remote.starting = None;
-        let sent = result_of(task, fetched.map_err(|cause| Failure::new(FailureKind::Internal, cause.to_string()))?)?;
-        let mut state = sent.get("task").or(sent.get("message")).unwrap_or(&sent).clone();
-        if state["parts"].is_array() {
-            return Ok(Returned { artifacts: Some(artifacts_in(&state)), ..Returned::default() });
+    /// Keeps `remote` up to date, so that the caller can cancel the task if this fails or is dropped.
+    pub(super) async fn run(&self, task: &Task<'_>, remote: &mut RemoteTask) -> Result<Returned, Failure> {
+        remote.id = task.resume.as_ref().map(|(asked, _)| asked.task.clone());
+        let reply = self.send_message(task, remote).await?;
+        // 1.0 wraps the task or the message in an object, and 0.3 does not.
+        let task_or_message = reply.get("task").or(reply.get("message")).unwrap_or(&reply);
+        let is_message = task_or_message["parts"].is_array();
+        if is_message {
+            return Ok(Returned { artifacts: Some(artifacts_in(task_or_message)), ..Returned::default() });
         }
-        let malformed = || {
-            format!("the agent's reply is neither a task nor a message: {}", task.quote(sent.to_string().as_bytes()))
+        let Some(id) = task_or_message["id"].as_str() else {
+            let quoted = task.quote(reply.to_string().as_bytes());
+            let message = format!("the agent's reply is neither a task nor a message: {quoted}");
+            return Err(Failure::new(FailureKind::BadReply, message));
         };
-        let id = state["id"].as_str().ok_or_else(|| Failure::new(FailureKind::BadReply, malformed()))?.to_owned();
-        remote.known = Some(id.clone());
+        remote.id = Some(id.to_owned());
+        let report = self.poll_while_running(task, id, task_or_message.clone()).await?;
+        remote.id = None;
+        self.outcome_of(task, id, &report)
+    }
 
-        let (mut wait, mut failures) = (FIRST_POLL, 0);
-        while matches!(state_of(&state).as_str(), "submitted" | "working") {
+    async fn send_message(&self, task: &Task<'_>, remote: &mut RemoteTask) -> Result<Value, Failure> {
+        let request = self.request(Call::Send, send_params(task, self.interface.version));
+        let sending = AbortOnDropHandle::new(tokio::spawn(fetch(request, task.max_bytes)));
+        let joined = remote.starting.insert(sending).await;
+        remote.starting = None;
+        let fetched = joined.map_err(|cause| Failure::new(FailureKind::Internal, cause.to_string()))??;
+        result_in(fetched, task)
+    }
+
+    /// A report is the agent's own task object. This takes the first, and returns the last.
+    async fn poll_while_running(&self, task: &Task<'_>, id: &str, mut report: Value) -> Result<Value, Failure> {
+        let mut wait = FIRST_POLL;
+        let mut failures = 0;
+        while matches!(state_of(&report).as_str(), "submitted" | "working") {
             tokio::time::sleep(wait).await;
             wait = wait.mul_f32(1.5).min(SLOWEST_POLL);
-            match result_of(task, fetch(self.request(Call::Get, json!({"id": id})), task.max_bytes).await) {
-                Ok(newer) => (state, failures) = (newer, 0),
-                Err(failure) if failure.kind.is_transient() && failures < POLL_FAILURES => {
-                    (wait, failures) = (wait.max(SLOWEST_POLL / 4), failures + 1);
+            match self.poll(task, id).await {
+                Ok(newer) => {
+                    report = newer;
+                    failures = 0;
+                }
+                Err(failure) if failure.kind.is_transient() && failures < MAX_POLL_FAILURES => {
+                    wait = wait.max(SHORTEST_WAIT_AFTER_FAILURE);
+                    failures += 1;
                 }
                 // The agent has lost the task, as after its restart. Another try may work.
                 Err(failure) if failure.kind == FailureKind::NotFound => {
@@ -79,154 +116,141 @@ impl Session<'_> {
                 Err(failure) => return Err(failure),
             }
         }
-        remote.known = None;
-        self.conclude(task, &state, id)
+        Ok(report)
     }
 
-    fn conclude(&self, task: &Task, state: &Value, id: String) -> Result<Returned, Failure> {
-        let (said, outcome) = (&state["status"]["message"], state_of(state));
-        let kind = match outcome.as_str() {
-            "completed" => {
-                let mut artifacts: Vec<_> =
-                    state["artifacts"].as_array().into_iter().flatten().flat_map(artifacts_in).collect();
-                let is_the_agents = |message: &&Value| matches!(message["role"].as_str(), Some("agent" | "ROLE_AGENT"));
-                let last_word = || state["history"].as_array()?.iter().rfind(is_the_agents);
-                if artifacts.is_empty() {
-                    artifacts = Some(said)
-                        .filter(|said| said.is_object())
-                        .or_else(last_word)
-                        .map(artifacts_in)
-                        .unwrap_or_default();
-                }
-                return Ok(Returned { artifacts: Some(artifacts), ..Returned::default() });
-            }
+    async fn poll(&self, task: &Task<'_>, id: &str) -> Result<Value, Failure> {
+        let fetched = fetch(self.request(Call::Get, json!({"id": id})), task.max_bytes).await?;
+        result_in(fetched, task)
+    }
+
+    /// What a task that has stopped running comes to.
+    fn outcome_of(&self, task: &Task, id: &str, report: &Value) -> Result<Returned, Failure> {
+        let state = state_of(report);
+        let kind = match state.as_str() {
+            "completed" => return Ok(Returned { artifacts: Some(output_of(report)), ..Returned::default() }),
             "input-required" => {
-                let asking = Asking {
-                    question: Some(text_of(said))
-                        .filter(|text| !text.is_empty())
-                        .unwrap_or("The agent needs more input.".into()),
-                    endpoint: self.address.endpoint.clone(),
-                    task: id,
-                    context: state["contextId"].as_str().map(String::from),
-                    turn: task.resume.as_ref().map_or(0, |(asked, _)| asked.turn + 1),
-                };
-                return Ok(Returned { asking: Some(asking), ..Returned::default() });
+                return Ok(Returned { asking: Some(self.question_of(task, id, report)), ..Returned::default() });
             }
             "failed" => FailureKind::Exception,
             "auth-required" => FailureKind::Auth,
             "rejected" | "canceled" | "cancelled" => FailureKind::Rejected,
             _ => FailureKind::BadReply,
         };
-        let why = Some(task.quote(text_of(said).as_bytes()))
-            .filter(|why| !why.is_empty())
-            .unwrap_or("no reason given".into());
-        Err(Failure::new(kind, format!("the agent's task is in the state `{}`: {why}", task.quote(outcome.as_bytes()))))
-    }
-
-    fn send_params(&self, task: &Task) -> Value {
-        let (version, work) = (self.interface.version, task.work);
-        let message = match &task.resume {
-            Some((asked, answer)) => {
-                let id = format!("{}+{}", task.idempotency_key, asked.turn + 1);
-                let mut message = version.message(&id, "user", vec![version.part(&Json::of(answer))]);
-                message["taskId"] = asked.task.as_str().into();
-                asked.context.iter().for_each(|context| message["contextId"] = context.as_str().into());
-                message
-            }
-            None => {
-                let mut message = version.message(task.idempotency_key, "user", self.parts(task));
-                // For an agent that takes named values, as a published workflow does.
-                message["metadata"] =
-                    json!({"skill": work.skill, "inputs": serde_json::to_value(&work.inputs).unwrap_or_default()});
-                message
-            }
-        };
-        // An answer's task is known already, and a reply that did not block might still show the question.
-        let blocks = task.resume.is_some();
-        let configuration =
-            if version == Version::V1 { json!({"returnImmediately": !blocks}) } else { json!({"blocking": blocks}) };
-        json!({"message": message, "configuration": configuration})
-    }
-
-    /// One text of the prompt, the inputs and the artifacts that are text; then a part for each other artifact.
-    fn parts(&self, task: &Task) -> Vec<Value> {
-        let (version, work) = (self.interface.version, task.work);
-        let unplaced = work.artifacts.iter().enumerate().filter(|&(index, _)| task.placed.get(index) != Some(&true));
-        let contents = unplaced.filter_map(|(_, artifact)| artifact.content.as_ref());
-        let is_text = |content: &&Json| content.raw().starts_with('"');
-        let (text_inputs, other_inputs): (Vec<_>, Vec<_>) =
-            work.inputs.iter().partition(|(_, value)| !value.raw().starts_with(['{', '[']));
-        let (texts, others): (Vec<_>, Vec<_>) = contents.partition(is_text);
-        let inputs = match text_inputs[..] {
-            [(_, only)] if work.system_prompt.is_none() => only.text().into_owned(),
-            _ => {
-                text_inputs.iter().map(|(key, value)| format!("{key}: {}", value.text())).collect::<Vec<_>>().join("\n")
-            }
-        };
-        let paragraphs = work
-            .system_prompt
-            .clone()
-            .into_iter()
-            .chain([inputs])
-            .chain(texts.iter().map(|text| text.text().into_owned()));
-        let text = paragraphs.filter(|paragraph| !paragraph.is_empty()).collect::<Vec<_>>().join("\n\n");
-        let others: Vec<_> =
-            other_inputs.into_iter().map(|(_, value)| value).chain(others).map(|it| version.part(it)).collect();
-        // A message must have a part.
-        let text =
-            if text.is_empty() && others.is_empty() { work.skill.clone().unwrap_or("start".into()) } else { text };
-        (!text.is_empty()).then(|| version.part(&Json::of(&text))).into_iter().chain(others).collect()
-    }
-
-    pub(super) fn cancel_request(&self, remote: &str) -> RequestBuilder {
-        self.request(Call::Cancel, json!({"id": remote}))
-    }
-
-    fn request(&self, call: Call, mut params: Value) -> RequestBuilder {
-        let Interface { url, version, is_rest, tenant } = self.interface;
-        let to =
-            |method, url: &str| self.address.request(self.client, method, url).header("A2A-Version", version.header());
-        if !is_rest {
-            tenant.iter().for_each(|tenant| params["tenant"] = tenant.as_str().into());
-            return to(Method::POST, url)
-                .json(&json!({"jsonrpc": "2.0", "id": 1, "method": version.method(call), "params": params}));
+        let mut reason = task.quote(text_of(status_message_of(report)).as_bytes());
+        if reason.is_empty() {
+            reason = "no reason given".into();
         }
-        let encoded = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
-        let base = url.trim_end_matches('/').to_owned()
-            + &tenant.as_deref().map_or(String::new(), |it| format!("/{}", encoded(it)));
-        let id = encoded(params["id"].as_str().unwrap_or(""));
+        let state = task.quote(state.as_bytes());
+        Err(Failure::new(kind, format!("the agent's task is in the state `{state}`: {reason}")))
+    }
+
+    fn question_of(&self, task: &Task, id: &str, report: &Value) -> Asking {
+        let mut question = text_of(status_message_of(report));
+        if question.is_empty() {
+            question = "The agent needs more input.".into();
+        }
+        Asking {
+            question,
+            endpoint: self.address.endpoint.clone(),
+            task: id.to_owned(),
+            context: report["contextId"].as_str().map(String::from),
+            turn: task.resume.as_ref().map_or(0, |(asked, _)| asked.turn + 1),
+        }
+    }
+
+    pub(super) fn cancel_request(&self, id: &str) -> RequestBuilder {
+        self.request(Call::Cancel, json!({"id": id}))
+    }
+
+    fn request(&self, call: Call, params: Value) -> RequestBuilder {
+        match self.interface.binding {
+            Binding::JsonRpc => self.json_rpc_request(call, params),
+            Binding::HttpJson => self.http_json_request(call, &params),
+        }
+    }
+
+    fn json_rpc_request(&self, call: Call, mut params: Value) -> RequestBuilder {
+        if let Some(tenant) = &self.interface.tenant {
+            params["tenant"] = tenant.as_str().into();
+        }
+        let method = self.interface.version.method(call);
+        let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+        self.request_to(Method::POST, &self.interface.url).json(&body)
+    }
+
+    fn http_json_request(&self, call: Call, params: &Value) -> RequestBuilder {
+        let mut base = self.interface.url.trim_end_matches('/').to_owned();
+        if let Some(tenant) = &self.interface.tenant {
+            base = format!("{base}/{}", utf8_percent_encode(tenant, NON_ALPHANUMERIC));
+        }
+        let id = utf8_percent_encode(params["id"].as_str().unwrap_or(""), NON_ALPHANUMERIC);
         match call {
-            Call::Send => to(Method::POST, &format!("{base}/message:send")).json(&params),
-            Call::Get => to(Method::GET, &format!("{base}/tasks/{id}")),
-            Call::Cancel => to(Method::POST, &format!("{base}/tasks/{id}:cancel")).json(&json!({})),
+            Call::Send => self.request_to(Method::POST, &format!("{base}/message:send")).json(params),
+            Call::Get => self.request_to(Method::GET, &format!("{base}/tasks/{id}")),
+            Call::Cancel => self.request_to(Method::POST, &format!("{base}/tasks/{id}:cancel")).json(&json!({})),
         }
+    }
+
+    fn request_to(&self, method: Method, url: &str) -> RequestBuilder {
+        self.address.request(self.client, method, url).header("A2A-Version", self.interface.version.header())
     }
 }
 
-fn result_of(task: &Task, fetched: Result<Fetched, Failure>) -> Result<Value, Failure> {
-    let mut reply: Value = task.parse("agent", &fetched?)?;
-    if let Some(error) = reply.get("error").filter(|error| error.is_object()) {
+/// The `result` of a JSON-RPC reply, or the whole of an HTTP+JSON one.
+fn result_in(fetched: Fetched, task: &Task) -> Result<Value, Failure> {
+    let mut reply: Value = task.parse("agent", &fetched)?;
+    let error = &reply["error"];
+    if error.is_object() {
         let kind = match error["code"].as_i64() {
-            Some(-32001 | -32601) => FailureKind::NotFound,
-            Some(-32603 | -32006) => FailureKind::Server,
+            Some(TASK_NOT_FOUND | METHOD_NOT_FOUND) => FailureKind::NotFound,
+            Some(INTERNAL_ERROR | INVALID_AGENT_RESPONSE) => FailureKind::Server,
             _ => FailureKind::Rejected,
         };
         let message = task.quote(error["message"].as_str().unwrap_or("").as_bytes());
         return Err(Failure::new(kind, format!("the agent answered with error {}: {message}", error["code"])));
     }
-    Ok(reply.get_mut("result").map(Value::take).unwrap_or(reply))
+    match reply.get_mut("result") {
+        Some(result) => Ok(result.take()),
+        None => Ok(reply),
+    }
+}
+
+fn status_message_of(report: &Value) -> &Value {
+    &report["status"]["message"]
+}
+
+/// A completed task's artifacts. If it has none, its status message stands in, or else the agent's last message.
+fn output_of(report: &Value) -> Vec<WireArtifact> {
+    let artifacts: Vec<_> = items_of(&report["artifacts"]).iter().flat_map(artifacts_in).collect();
+    if !artifacts.is_empty() {
+        return artifacts;
+    }
+    let status_message = status_message_of(report);
+    if status_message.is_object() {
+        return artifacts_in(status_message);
+    }
+    match items_of(&report["history"]).iter().rfind(|message| is_from_agent(message)) {
+        Some(message) => artifacts_in(message),
+        None => Vec::new(),
+    }
+}
+
+fn is_from_agent(message: &Value) -> bool {
+    matches!(message["role"].as_str(), Some("agent" | "ROLE_AGENT"))
 }
 
 /// One artifact for each part of a message or of an A2A artifact, typed by that artifact's name if it has one.
 fn artifacts_in(holder: &Value) -> Vec<WireArtifact> {
-    let named = |default: &str| holder["name"].as_str().filter(|name| !name.is_empty()).unwrap_or(default).to_owned();
-    let artifact = |part| {
+    let name = holder["name"].as_str().filter(|name| !name.is_empty());
+    let mut artifacts = Vec::new();
+    for part in parts_of(holder) {
         let (kind, content) = match part {
-            Part::Text(text) => (named("text"), Json::of(&text)),
-            Part::Data(data) => (named("data"), Json::of(&data)),
-            Part::File(file) => ("binary".to_owned(), Json::of(&file)),
+            Part::Text(text) => (name.unwrap_or("text"), Json::of(&text)),
+            Part::Data(data) => (name.unwrap_or("data"), Json::of(&data)),
+            Part::File(file) => ("binary", Json::of(&file)),
         };
-        WireArtifact { id: None, r#type: Some(kind), content: Some(content) }
-    };
-    parts_of(holder).into_iter().map(artifact).collect()
+        artifacts.push(WireArtifact { id: None, r#type: Some(kind.to_owned()), content: Some(content) });
+    }
+    artifacts
 }
