@@ -1,91 +1,158 @@
 //! `.env` files, in the dialect of python-dotenv, for which users wrote them.
 //!
 //! A file is a series of statements. One that cannot be read is skipped, up to the end of the line on which it went
-//! wrong, since many files are shell scripts too. If it looks meant to set a variable, the caller hears of it.
+//! wrong, since many files are shell scripts too. If it looks meant to set a variable, the caller is told.
 //!
 //! The dotenvy crate would not do: it refuses unquoted spaces, drops `$word` from a password, and fills `${NAME}`
 //! from the daemon's own variables.
 
 use std::collections::BTreeMap;
 
-use super::Variables;
+use super::environment::Variables;
 
-/// Values that repeat each other can double with every line.
+/// The most that all references in a file may bring in. Values that repeat each other can double with every line.
 const MAX_FILLED_BYTES: usize = 16 << 20;
-const NOT_AN_ASSIGNMENT: &str = "it is not of the form NAME=value";
+const NOT_AN_ASSIGNMENT: Reason = "it is not of the form NAME=value";
+
+/// What is wrong with a statement, in words that follow "since".
+type Reason = &'static str;
 
 /// A statement that does not set the variable that it seems meant to. Its text is left out, as it may be a secret.
 #[derive(Debug, PartialEq)]
-pub(super) struct Lost {
+pub(super) struct UnusableStatement {
     pub(super) first_line: usize,
     pub(super) last_line: usize,
-    pub(super) reason: &'static str,
+    pub(super) reason: Reason,
 }
 
 /// Adds a file's variables to `known`, where those already set win. `${NAME}` looks in `fallback` last.
-/// Lines end with `\n` alone.
-pub(super) fn load(text: &str, known: &mut Variables, fallback: &Variables) -> Vec<Lost> {
-    // A name without `=` takes back an earlier value.
-    let mut own = BTreeMap::<&str, Option<String>>::new();
-    let (mut reader, mut lost) = (Reader { rest: text, line: 1 }, Vec::new());
-    let mut room = MAX_FILLED_BYTES;
+/// The lines of `text` end with `\n` alone.
+pub(super) fn load(text: &str, known: &mut Variables, fallback: &Variables) -> Vec<UnusableStatement> {
+    let mut scope = Scope { known, own: BTreeMap::new(), fallback, bytes_left: MAX_FILLED_BYTES };
+    let mut reader = Reader { rest: text, line: 1 };
+    let mut unusable = Vec::new();
     loop {
         reader.take_while(char::is_whitespace);
         if reader.rest.is_empty() {
             break;
         }
-        let (first_line, from_start) = (reader.line, reader.rest);
-        let statement = reader.statement();
-        reader.take_line();
-        let written = &from_start[..from_start.len() - reader.rest.len()];
-        let reason = match statement {
-            Ok(Statement::Comment) => None,
-            Ok(Statement::Name(name)) => {
-                own.insert(name, None);
-                looks_like_a_setting(written).then_some(NOT_AN_ASSIGNMENT)
-            }
-            Ok(Statement::Assignment(name, value)) => {
-                let lookup = |name: &str| match (known.get(name), own.get(name)) {
-                    (Some(value), _) => Some(value.as_str()),
-                    (None, Some(value)) => Some(value.as_deref().unwrap_or("")),
-                    (None, None) => fallback.get(name).map(String::as_str),
-                };
-                match interpolate(&value, lookup, &mut room) {
-                    Some(value) => {
-                        own.insert(name, Some(value));
-                        (!is_plain_name(name)).then_some("its name has characters that a variable's cannot have")
-                    }
-                    None => Some("its references make it too large"),
-                }
-            }
-            Err(reason) => looks_like_a_setting(written).then_some(reason),
-        };
-        if let Some(reason) = reason {
-            lost.push(Lost { first_line, last_line: reader.line, reason });
+        let first_line = reader.line;
+        let (statement, written) = reader.next_statement();
+        if let Err(reason) = scope.apply(statement, written) {
+            unusable.push(UnusableStatement { first_line, last_line: reader.line, reason });
         }
     }
-    for (name, value) in own {
+    for (name, value) in scope.own {
         if let Some(value) = value {
             known.entry(name.to_owned()).or_insert(value);
         }
     }
-    lost
+    unusable
 }
 
 enum Statement<'a> {
     Comment,
+    /// A name without `=`, which takes back an earlier value.
     Name(&'a str),
-    Assignment(&'a str, String),
+    Assignment {
+        name: &'a str,
+        value: String,
+    },
+    Malformed(Reason),
+}
+
+/// The variables that a file has set so far, and the others that its references can see.
+struct Scope<'text, 'outer> {
+    known: &'outer Variables,
+    /// `None` for a name whose value was taken back.
+    own: BTreeMap<&'text str, Option<String>>,
+    fallback: &'outer Variables,
+    /// What is left of `MAX_FILLED_BYTES`.
+    bytes_left: usize,
+}
+
+impl<'text> Scope<'text, '_> {
+    /// Fails for a statement that seems meant to set a variable, and sets no usable one. `written` is its text.
+    fn apply(&mut self, statement: Statement<'text>, written: &str) -> Result<(), Reason> {
+        let reason = match statement {
+            Statement::Comment => return Ok(()),
+            Statement::Assignment { name, value } => return self.assign(name, &value),
+            Statement::Name(name) => {
+                self.own.insert(name, None);
+                NOT_AN_ASSIGNMENT
+            }
+            Statement::Malformed(reason) => reason,
+        };
+        if looks_like_a_setting(written) { Err(reason) } else { Ok(()) }
+    }
+
+    fn assign(&mut self, name: &'text str, value: &str) -> Result<(), Reason> {
+        let filled = self.interpolate(value).ok_or("its references make it too large")?;
+        self.own.insert(name, Some(filled));
+        if !is_plain_name(name) {
+            return Err("its name has characters that a variable's cannot have");
+        }
+        Ok(())
+    }
+
+    /// Fills in `${NAME}` and `${NAME:-default}`. Returns `None` if what they bring in is more than `bytes_left`.
+    fn interpolate(&mut self, value: &str) -> Option<String> {
+        let mut filled = String::new();
+        let mut rest = value;
+        while let Some((before, inside)) = rest.split_once("${")
+            && let Some(name_end) = inside.find(['}', ':'])
+        {
+            let (name, after_name) = inside.split_at(name_end);
+            let mut default = "";
+            if let Some(after) = after_name.strip_prefix('}') {
+                rest = after;
+            } else if let Some(from_default) = after_name.strip_prefix(":-") {
+                let Some((given, after)) = from_default.split_once('}') else { break };
+                default = given;
+                rest = after;
+            } else {
+                // The shell's other forms, such as `${NAME:?}`, stay as they are.
+                filled.extend([before, "${", name]);
+                rest = after_name;
+                continue;
+            }
+            let found = self.value_of(name).unwrap_or(default);
+            let bytes_left = self.bytes_left.checked_sub(found.len())?;
+            filled.extend([before, found]);
+            self.bytes_left = bytes_left;
+        }
+        filled.push_str(rest);
+        Some(filled)
+    }
+
+    fn value_of(&self, name: &str) -> Option<&str> {
+        if let Some(value) = self.known.get(name) {
+            return Some(value);
+        }
+        if let Some(value) = self.own.get(name) {
+            return Some(value.as_deref().unwrap_or(""));
+        }
+        self.fallback.get(name).map(String::as_str)
+    }
 }
 
 struct Reader<'a> {
     rest: &'a str,
+    /// The number of the line on which `rest` starts.
     line: usize,
 }
 
 impl<'a> Reader<'a> {
-    /// Stops before a closing comment. An error says what is wrong at the place where it has stopped.
-    fn statement(&mut self) -> Result<Statement<'a>, &'static str> {
+    /// Reads a statement and the rest of the line on which it ends. Returns the statement, and all the text that was read.
+    fn next_statement(&mut self) -> (Statement<'a>, &'a str) {
+        let from_start = self.rest;
+        let statement = self.statement().unwrap_or_else(Statement::Malformed);
+        self.take_line();
+        (statement, &from_start[..from_start.len() - self.rest.len()])
+    }
+
+    /// Stops before a closing comment. An error says what is wrong at the place where the reader has stopped.
+    fn statement(&mut self) -> Result<Statement<'a>, Reason> {
         if self.rest.strip_prefix("export").is_some_and(|after| after.starts_with(is_blank)) {
             self.take("export".len());
             self.take_while(is_blank);
@@ -94,40 +161,48 @@ impl<'a> Reader<'a> {
             return Ok(Statement::Comment);
         }
         let name = self.name().ok_or(NOT_AN_ASSIGNMENT)?;
+        self.take_while(is_blank);
         if self.is_at_line_end() {
             return Ok(Statement::Name(name));
         }
         if !self.rest.starts_with('=') {
             return Err(NOT_AN_ASSIGNMENT);
         }
-        self.take(1);
-        let Some(quote @ ('"' | '\'')) = self.rest.trim_start_matches(is_blank).chars().next() else {
-            return Ok(Statement::Assignment(name, without_comment(self.take_line()).trim().to_owned()));
-        };
-        self.take_while(is_blank);
-        let value = self.quoted(quote).ok_or("its quote is never closed")?;
-        if !self.is_at_line_end() {
-            return Err("there is text after its closing quote");
-        }
-        Ok(Statement::Assignment(name, value))
+        self.take("=".len());
+        Ok(Statement::Assignment { name, value: self.value()? })
     }
 
+    /// Reads a name, which may stand in single quotes.
     fn name(&mut self) -> Option<&'a str> {
         let Some(after_quote) = self.rest.strip_prefix('\'') else {
             let name = self.take_while(|next| !next.is_whitespace() && next != '=' && next != '#');
-            return (!name.is_empty()).then_some(name);
+            return if name.is_empty() { None } else { Some(name) };
         };
         let (name, _) = after_quote.split_once('\'')?;
         if name.is_empty() {
             return None;
         }
-        self.take(name.len() + 2);
+        self.take(name.len() + "''".len());
         Some(name)
+    }
+
+    fn value(&mut self) -> Result<String, Reason> {
+        let Some(quote @ ('"' | '\'')) = self.rest.trim_start_matches(is_blank).chars().next() else {
+            return Ok(without_comment(self.take_line()).trim().to_owned());
+        };
+        self.take_while(is_blank);
+        let value = self.quoted(quote).ok_or("its quote is never closed")?;
+        self.take_while(is_blank);
+        if !self.is_at_line_end() {
+            return Err("there is text after its closing quote");
+        }
+        Ok(value)
     }
 
     /// Reads from an opening quote to its closing one, which may be on a later line. Without one it reads nothing.
     fn quoted(&mut self, quote: char) -> Option<String> {
-        let (mut value, mut characters) = (String::new(), self.rest[1..].chars());
+        let mut value = String::new();
+        let mut characters = self.rest[1..].chars();
         loop {
             match characters.next()? {
                 '\\' => {
@@ -145,9 +220,8 @@ impl<'a> Reader<'a> {
         Some(value)
     }
 
-    /// Passes over blanks, and tells whether at most a comment is left on the line.
-    fn is_at_line_end(&mut self) -> bool {
-        self.take_while(is_blank);
+    /// Whether at most a comment is left on the line.
+    fn is_at_line_end(&self) -> bool {
         self.rest.is_empty() || self.rest.starts_with(['#', '\n'])
     }
 
@@ -156,7 +230,8 @@ impl<'a> Reader<'a> {
     }
 
     fn take_while(&mut self, fits: impl Fn(char) -> bool) -> &'a str {
-        self.take(self.rest.find(|next| !fits(next)).unwrap_or(self.rest.len()))
+        let length = self.rest.find(|next| !fits(next)).unwrap_or(self.rest.len());
+        self.take(length)
     }
 
     fn take(&mut self, bytes: usize) -> &'a str {
@@ -171,7 +246,7 @@ fn is_blank(character: char) -> bool {
     character.is_whitespace() && character != '\n'
 }
 
-/// What a character stands for after a backslash.
+/// What a character stands for after a backslash, inside this kind of quote. `None` if the two stay as they are.
 fn unescaped(character: char, quote: char) -> Option<char> {
     match (quote, character) {
         (_, '\\' | '\'') | ('"', '"') => Some(character),
@@ -188,8 +263,13 @@ fn unescaped(character: char, quote: char) -> Option<char> {
 
 /// A `#` starts a comment only after a blank.
 fn without_comment(line: &str) -> &str {
-    let comment = line.match_indices('#').find(|&(at, _)| line[..at].ends_with(is_blank));
-    comment.map_or(line, |(at, _)| &line[..at])
+    for (position, _) in line.match_indices('#') {
+        let before = &line[..position];
+        if before.ends_with(is_blank) {
+            return before;
+        }
+    }
+    line
 }
 
 fn is_plain_name(name: &str) -> bool {
@@ -200,37 +280,15 @@ fn is_plain_name(name: &str) -> bool {
 fn looks_like_a_setting(statement: &str) -> bool {
     let statement = without_comment(statement);
     let mut words = statement.split_whitespace().skip_while(|word| *word == "export");
-    let (first, has_more) = (words.next().unwrap_or(""), words.next().is_some());
-    let has_colon = first.split_once(':').is_some_and(|(name, _)| is_plain_name(name));
-    let is_in_capitals = first.starts_with(char::is_uppercase) && !first.contains(char::is_lowercase);
+    let first = words.next().unwrap_or("");
+    let has_second_word = words.next().is_some();
     let is_shell_test = ["if", "elif", "[", "[[", "test"].contains(&first);
-    statement.contains('=') && !is_shell_test || has_colon || is_in_capitals && has_more
-}
+    let is_in_capitals = first.starts_with(char::is_uppercase) && !first.contains(char::is_lowercase);
 
-/// Fills in `${NAME}` and `${NAME:-default}`. `None` if what they bring does not fit in `room`, which it uses up.
-fn interpolate<'a>(value: &'a str, lookup: impl Fn(&str) -> Option<&'a str>, room: &mut usize) -> Option<String> {
-    let (mut filled, mut rest) = (String::new(), value);
-    while let Some((before, inside)) = rest.split_once("${")
-        && let Some(name_end) = inside.find(['}', ':'])
-    {
-        let (name, after_name) = inside.split_at(name_end);
-        let (default, after) = if let Some(after) = after_name.strip_prefix('}') {
-            ("", after)
-        } else if let Some(from_default) = after_name.strip_prefix(":-") {
-            let Some(parts) = from_default.split_once('}') else { break };
-            parts
-        } else {
-            // The shell's other forms, such as `${NAME:?}`, stay as they are.
-            filled.extend([before, "${", name]);
-            rest = after_name;
-            continue;
-        };
-        let found = lookup(name).unwrap_or(default);
-        *room = room.checked_sub(found.len())?;
-        filled.extend([before, found]);
-        rest = after;
-    }
-    Some(filled + rest)
+    let sets_with_equals = statement.contains('=') && !is_shell_test;
+    let sets_with_colon = first.split_once(':').is_some_and(|(name, _)| is_plain_name(name));
+    let sets_with_space = is_in_capitals && has_second_word;
+    sets_with_equals || sets_with_colon || sets_with_space
 }
 
 #[cfg(test)]
@@ -243,10 +301,10 @@ mod tests {
     /// The variables as `NAME=value`, and the first line of each statement that is reported.
     fn read(text: &str) -> (Vec<String>, Vec<usize>) {
         let mut known = Variables::from([("SET".into(), "wins".into())]);
-        let lost = load(text, &mut known, &Variables::from([("HOME".into(), "/me".into())]));
+        let unusable = load(text, &mut known, &Variables::from([("HOME".into(), "/me".into())]));
         assert_eq!(known.remove("SET").unwrap(), "wins");
         let variables = known.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        (variables, lost.iter().map(|lost| lost.first_line).collect())
+        (variables, unusable.iter().map(|statement| statement.first_line).collect())
     }
 
     #[test]
@@ -277,8 +335,11 @@ mod tests {
 
     #[test]
     fn an_open_quote_is_reported_with_the_lines_that_it_swallows() {
-        let lost = load("A=\"open\nB=2\nC=\"3\"\nD=4", &mut Variables::new(), &Variables::new());
-        assert_eq!(lost, [Lost { first_line: 1, last_line: 3, reason: "there is text after its closing quote" }]);
+        let unusable = load("A=\"open\nB=2\nC=\"3\"\nD=4", &mut Variables::new(), &Variables::new());
+        assert_eq!(
+            unusable,
+            [UnusableStatement { first_line: 1, last_line: 3, reason: "there is text after its closing quote" }]
+        );
     }
 
     #[test]

@@ -9,31 +9,48 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use super::Project;
+use super::root::{Project, nearest_with};
 use crate::model::Git;
 
-/// Runs that start together share one look at the repository.
+/// Runs that start within this time of each other share one `git status`.
 const FRESH_FOR: Duration = Duration::from_millis(200);
 const TIMEOUT: Duration = Duration::from_secs(2);
 
-type Look = Arc<OnceCell<Option<Git>>>;
-
+/// The recent queries, by the folders of their repositories.
 #[derive(Default)]
-pub(crate) struct GitProbe(Mutex<HashMap<PathBuf, (Instant, Look)>>);
+pub(crate) struct GitProbe(Mutex<HashMap<PathBuf, Arc<Query>>>);
+
+/// One `git status`, which may still be running.
+struct Query {
+    started: Instant,
+    answer: OnceCell<Option<Git>>,
+}
 
 impl GitProbe {
     pub(crate) async fn state_of(&self, project: &Project) -> Option<Git> {
-        let mut folders = project.root.ancestors().take_while(|folder| !super::is_outside_projects(folder));
-        let repository = folders.find(|folder| folder.join(".git").exists())?;
-        let look = {
-            let mut looks = crate::lock(&self.0);
-            looks.retain(|_, (taken, look)| !look.initialized() || taken.elapsed() < FRESH_FOR);
-            looks.entry(repository.to_owned()).or_insert_with(|| (Instant::now(), Look::default())).1.clone()
-        };
-        look.get_or_init(|| ask_git(repository)).await.clone()
+        let repository = nearest_with(&project.root, &[".git"])?;
+        let query = self.query_for(repository);
+        query.answer.get_or_init(|| ask_git(repository)).await.clone()
+    }
+
+    fn query_for(&self, repository: &Path) -> Arc<Query> {
+        let mut queries = crate::lock(&self.0);
+        queries.retain(|_, query| !query.is_stale());
+        queries.entry(repository.to_owned()).or_insert_with(Query::start).clone()
     }
 }
 
+impl Query {
+    fn start() -> Arc<Self> {
+        Arc::new(Self { started: Instant::now(), answer: OnceCell::new() })
+    }
+
+    fn is_stale(&self) -> bool {
+        self.answer.initialized() && self.started.elapsed() >= FRESH_FOR
+    }
+}
+
+/// Returns `None` if git fails or is slow, or if the repository has no commit yet.
 async fn ask_git(repository: &Path) -> Option<Git> {
     let status = tokio::process::Command::new("git")
         .args(["-c", "core.fsmonitor=false", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"])
@@ -41,7 +58,13 @@ async fn ask_git(repository: &Path) -> Option<Git> {
         .stdin(Stdio::null())
         .kill_on_drop(true)
         .output();
-    let report = String::from_utf8(tokio::time::timeout(TIMEOUT, status).await.ok()?.ok()?.stdout).ok()?;
-    let sha = report.lines().find_map(|line| line.strip_prefix("# branch.oid ")).filter(|sha| *sha != "(initial)")?;
-    Some(Git { sha: sha.to_owned(), dirty: report.lines().any(|line| !line.starts_with('#')) })
+    let Ok(Ok(output)) = tokio::time::timeout(TIMEOUT, status).await else { return None };
+    let report = String::from_utf8(output.stdout).ok()?;
+    let sha = report.lines().find_map(|line| line.strip_prefix("# branch.oid "))?;
+    if sha == "(initial)" {
+        return None;
+    }
+    // Each line that is not a header names a changed file.
+    let dirty = report.lines().any(|line| !line.starts_with('#'));
+    Some(Git { sha: sha.to_owned(), dirty })
 }

@@ -63,6 +63,7 @@ pub(crate) const PRIVATE_FILES: &[&str] = &[
     "*.pfx",
     "*.ppk",
 ];
+/// These fit a pattern above, but are templates that hold no secret.
 const EXAMPLES: &[&str] = &[".env.example", "example.env"];
 
 pub(crate) fn is_private_file(name: &std::ffi::OsStr) -> bool {

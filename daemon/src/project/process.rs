@@ -1,7 +1,9 @@
+//! Programs that are stopped together with all that they have started.
+
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
 
-/// A program and what it starts. Dropping it kills them, unless the program has been seen to end.
+/// A program and the processes that it starts. Dropping this kills them all, unless the program has been seen to end.
 pub(crate) struct ProcessGroup {
     pub(crate) child: Child,
 }
@@ -14,7 +16,9 @@ impl ProcessGroup {
 
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        if let Some(pid) = self.child.id().and_then(|id| Pid::from_raw(id as i32)) {
+        if let Some(id) = self.child.id()
+            && let Some(pid) = Pid::from_raw(id as i32)
+        {
             let _ = kill_process_group(pid, Signal::KILL);
         }
     }

@@ -1,7 +1,6 @@
 //! The permissions of the files that a run makes. The daemon's own umask is that of whichever client happened to start
 //! it, so each client reports its own in a variable.
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::io;
@@ -12,59 +11,70 @@ use std::sync::LazyLock;
 use binex_proto::UMASK_VARIABLE;
 use tokio::process::Command;
 
-use super::{Environment, Variables};
+use super::environment::{Environment, Variables};
 
-/// Only the owner may write.
+/// The usual umask, with which only the owner may write.
 const USUAL: u32 = 0o022;
 
-static DAEMONS: LazyLock<Option<u32>> = LazyLock::new(binex_proto::current_umask);
+static DAEMON_UMASK: LazyLock<Option<u32>> = LazyLock::new(binex_proto::current_umask);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Umask(u32);
 
 impl Umask {
-    /// A run that no client started, such as a scheduled one, gets the daemon's, but never a lax one.
+    /// The umask that the run's client reported. A run that no client started, such as a scheduled one, gets the
+    /// daemon's, but never one that is laxer than usual.
     pub(crate) fn of(env: &Environment) -> Self {
         let reported = env.setting(UMASK_VARIABLE).and_then(|octal| u32::from_str_radix(octal, 8).ok());
-        Self(reported.unwrap_or(DAEMONS.unwrap_or(USUAL) | USUAL) & 0o777)
+        let fallback = DAEMON_UMASK.unwrap_or(USUAL) | USUAL;
+        Self(reported.unwrap_or(fallback) & 0o777)
     }
 
     /// A command that runs a program with this umask, and with no variables but these.
     pub(crate) fn command(self, program: impl AsRef<OsStr>, variables: Variables) -> Command {
-        if *DAEMONS == Some(self.0) {
-            let mut command = Command::new(program);
-            command.env_clear().envs(variables);
-            return command;
+        if *DAEMON_UMASK != Some(self.0) {
+            return self.command_through_shell(program.as_ref(), variables);
         }
-        // All threads share one umask, so it is set in the child, by a shell that then becomes the program.
-        let mut script = format!("umask {self}; exec");
-        let (mut passed, odd): (Variables, BTreeMap<_, _>) =
+        let mut command = Command::new(program);
+        command.env_clear().envs(variables);
+        command
+    }
+
+    /// All threads share one umask, so another is set in the child, by a shell that then becomes the program.
+    fn command_through_shell(self, program: &OsStr, variables: Variables) -> Command {
+        let (mut for_shell, oddly_named): (Variables, Variables) =
             variables.into_iter().partition(|(name, _)| is_shell_name(name));
-        // A shell drops the variables that it cannot name, so those travel under other names.
-        if !odd.is_empty() {
+        let mut script = format!("umask {self}; exec");
+        // A shell drops the variables that it cannot name. So each of those travels as `NAME=value` under another name,
+        // and `env` sets it.
+        if !oddly_named.is_empty() {
             script.push_str(" /usr/bin/env");
         }
-        for (number, (name, value)) in odd.into_iter().enumerate() {
+        for (number, (name, value)) in oddly_named.into_iter().enumerate() {
             script.push_str(&format!(" \"$BINEX_VARIABLE_{number}\""));
-            passed.insert(format!("BINEX_VARIABLE_{number}"), format!("{name}={value}"));
+            for_shell.insert(format!("BINEX_VARIABLE_{number}"), format!("{name}={value}"));
         }
         script.push_str(" \"$@\"");
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", &script, "sh"]).arg(program).env_clear().envs(passed);
+        command.args(["-c", &script, "sh"]).arg(program).env_clear().envs(for_shell);
         command
     }
 
     /// Opens a file to be written from its start. If it is new, it and any new folders above it get this umask.
     pub(crate) fn create_file(self, path: &Path) -> io::Result<File> {
-        let (folder_mode, file_mode) = (0o777 & !self.0, 0o666 & !self.0);
-        let missing = Vec::from_iter(path.ancestors().skip(1).take_while(|folder| !folder.exists()));
-        // The daemon's umask narrows the mode that is asked for, so each is set again.
-        for folder in missing.into_iter().rev() {
+        let folder_mode = 0o777 & !self.0;
+        let file_mode = 0o666 & !self.0;
+        let missing_folders: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+        // The daemon's umask narrows the mode that is asked for, so each mode is set again.
+        for folder in missing_folders.into_iter().rev() {
             DirBuilder::new().recursive(true).mode(folder_mode).create(folder)?;
             std::fs::set_permissions(folder, Permissions::from_mode(folder_mode))?;
         }
         match OpenOptions::new().write(true).create_new(true).mode(file_mode).open(path) {
-            Ok(file) => file.set_permissions(Permissions::from_mode(file_mode)).map(|()| file),
+            Ok(file) => {
+                file.set_permissions(Permissions::from_mode(file_mode))?;
+                Ok(file)
+            }
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => File::create(path),
             Err(cause) => Err(cause),
         }

@@ -1,9 +1,11 @@
 //! uv's workspaces: several packages, each with a `pyproject.toml`, that share one virtual environment.
+//!
+//! Only two arrays of the file are needed, so they are picked out of its text without a TOML parser.
 
 use std::path::Path;
 
-use super::is_outside_projects;
 use super::private_files::fits_pattern;
+use super::root::is_outside_projects;
 
 /// The root of the workspace that has this package as a member.
 pub(crate) fn uv_workspace_of(package: &Path) -> Option<&Path> {
@@ -11,45 +13,64 @@ pub(crate) fn uv_workspace_of(package: &Path) -> Option<&Path> {
         return None;
     }
     for root in package.ancestors().skip(1).take_while(|folder| !is_outside_projects(folder)) {
-        let Ok(text) = std::fs::read_to_string(root.join("pyproject.toml")) else { continue };
+        let Ok(toml) = std::fs::read_to_string(root.join("pyproject.toml")) else { continue };
         let member = package.strip_prefix(root).ok()?.to_str()?;
-        let is_listed = |key| patterns_of(&text, key).iter().any(|pattern| fits_path(member, pattern));
-        if is_listed("members") && !is_listed("exclude") {
+        if is_listed(member, &toml, "members") && !is_listed(member, &toml, "exclude") {
             return Some(root);
         }
     }
     None
 }
 
+fn is_listed(member: &str, toml: &str, key: &str) -> bool {
+    patterns_of(toml, key).iter().any(|pattern| fits_path(member, pattern))
+}
+
 /// The strings of the array `tool.uv.workspace.KEY`, whether it stands in a table, an inline table or a dotted key.
 fn patterns_of(toml: &str, key: &str) -> Vec<String> {
-    let (mut table, mut settings) = (String::new(), String::new());
-    for line in toml.lines() {
-        let line = line.split('#').next().unwrap_or_default().trim();
-        if line.starts_with('[') {
-            table = line.replace(['[', ']', ' '], "");
-        } else if format!("{table}.{line}").trim_start_matches('.').starts_with("tool.uv.workspace")
-            || settings.matches('[').count() > settings.matches(']').count()
-        {
-            settings.push_str(line);
-        }
-    }
+    let settings = workspace_settings(toml);
     for (start, _) in settings.match_indices(key) {
         if let Some(value) = settings[start + key.len()..].trim_start().strip_prefix('=') {
             let array = value.split(']').next().unwrap_or_default();
+            // Every second piece between quotes is the inside of a string.
             return array.split(['"', '\'']).skip(1).step_by(2).map(String::from).collect();
         }
     }
     Vec::new()
 }
 
+/// The lines that set something under `tool.uv.workspace`, without their comments and joined into one.
+fn workspace_settings(toml: &str) -> String {
+    let mut table = String::new();
+    let mut settings = String::new();
+    for line in toml.lines() {
+        let line = line.split('#').next().unwrap_or_default().trim();
+        if line.starts_with('[') {
+            table = line.replace(['[', ']', ' '], "");
+            continue;
+        }
+        let is_under_workspace = format!("{table}.{line}").trim_start_matches('.').starts_with("tool.uv.workspace");
+        if is_under_workspace || has_open_array(&settings) {
+            settings.push_str(line);
+        }
+    }
+    settings
+}
+
+fn has_open_array(text: &str) -> bool {
+    text.matches('[').count() > text.matches(']').count()
+}
+
+/// Whether a relative path fits a glob. A `**` takes all that is left of the path, which must be at least one name.
 fn fits_path(path: &str, pattern: &str) -> bool {
     let mut names = path.split('/');
     for part in pattern.split('/').filter(|part| !matches!(*part, "" | ".")) {
-        match names.next() {
-            Some(_) if part == "**" => return true,
-            Some(name) if fits_pattern(name, part) => {}
-            _ => return false,
+        let Some(name) = names.next() else { return false };
+        if part == "**" {
+            return true;
+        }
+        if !fits_pattern(name, part) {
+            return false;
         }
     }
     names.next().is_none()

@@ -7,84 +7,115 @@ use std::path::{Component, Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::folder::set_mode;
-use super::screen::secret_in_source;
-use crate::project::is_private_file;
+use super::permissions::{OWNER_ALL, OWNER_READ_WRITE, set_mode};
+use super::screening::secret_in_source;
+use crate::project::private_files::is_private_file;
 use crate::secrets::Secrets;
 
-/// Gives each file that was left out, with the reason. The copy is writable, whatever the source is.
+/// What became of one file, folder or link.
+enum Outcome {
+    Copied,
+    LeftOut { reason: String },
+}
+
+/// Returns each file that was left out, with the reason. The copy is writable, whatever the source is.
 pub(super) fn copy_files(from: &Path, to: &Path, secrets: &Secrets) -> io::Result<Vec<String>> {
-    let (from, workspaces) = (from.canonicalize()?, to.with_file_name("").canonicalize()?);
-    let (mut walk, mut left_out) = (WalkDir::new(&from).min_depth(1).sort_by_file_name().into_iter(), Vec::new());
+    let from = from.canonicalize()?;
+    let all_workspaces = to.with_file_name("").canonicalize()?;
+    let mut left_out = Vec::new();
+    let mut walk = WalkDir::new(&from).min_depth(1).sort_by_file_name().into_iter();
     while let Some(entry) = walk.next() {
         let entry = entry?;
         let path = entry.path().strip_prefix(&from).map_err(io::Error::other)?;
-        let is_home = entry.path() == workspaces || Some(entry.path()) == workspaces.parent();
-        // A repository at the top makes way for the workspace's own, which needs no telling.
-        if !is_home && path != Path::new(".git") {
-            let copied = copy_entry(&entry, &from, &to.join(path), secrets);
-            match copied.map_err(|cause| io::Error::other(format!("`{}`: {cause}", path.display())))? {
-                Copied::Done => continue,
-                Copied::LeftOut(reason) => left_out.push(format!("`{}` ({reason})", path.display())),
-            }
+        // Two things are left out without a word: the Binex home, if the source holds it, and a repository at the top,
+        // which makes way for the workspace's own.
+        let is_binex_home = entry.path() == all_workspaces || Some(entry.path()) == all_workspaces.parent();
+        if is_binex_home || path == Path::new(".git") {
+            skip_contents(&entry, &mut walk);
+            continue;
         }
-        if entry.file_type().is_dir() {
-            walk.skip_current_dir();
+        let outcome = copy_entry(&entry, &from, &to.join(path), secrets)
+            .map_err(|cause| io::Error::other(format!("`{}`: {cause}", path.display())))?;
+        if let Outcome::LeftOut { reason } = outcome {
+            left_out.push(format!("`{}` ({reason})", path.display()));
+            skip_contents(&entry, &mut walk);
         }
     }
     Ok(left_out)
 }
 
-enum Copied {
-    Done,
-    LeftOut(String),
+/// Keeps a walk out of the entry that it has just given, if that is a folder.
+fn skip_contents(entry: &DirEntry, walk: &mut walkdir::IntoIter) {
+    if entry.file_type().is_dir() {
+        walk.skip_current_dir();
+    }
 }
 
-fn copy_entry(entry: &DirEntry, source: &Path, target: &Path, secrets: &Secrets) -> io::Result<Copied> {
-    let holds = |name: String| Ok(Copied::LeftOut(format!("holds {name}")));
+fn copy_entry(entry: &DirEntry, source: &Path, target: &Path, secrets: &Secrets) -> io::Result<Outcome> {
     if is_private_file(entry.file_name()) {
-        return Ok(Copied::LeftOut("private by its name".into()));
+        return Ok(Outcome::left_out("private by its name"));
     }
     if let Some(name) = secrets.found_in(entry.file_name().as_bytes()) {
-        return holds(name);
+        return Ok(Outcome::holds_secret(&name));
     }
-    let (kind, mode) = (entry.file_type(), entry.metadata()?.mode() & 0o777);
+    let kind = entry.file_type();
+    let mode = entry.metadata()?.mode() & 0o777;
     if kind.is_dir() {
         std::fs::create_dir(target)?;
-        set_mode(target, mode | 0o700)?;
+        set_mode(target, mode | OWNER_ALL)?;
     } else if kind.is_file() {
         if let Some(name) = secret_in_source(entry.path(), secrets)? {
-            return holds(name);
+            return Ok(Outcome::holds_secret(&name));
         }
         std::fs::copy(entry.path(), target)?;
-        set_mode(target, mode | 0o600)?;
+        set_mode(target, mode | OWNER_READ_WRITE)?;
     } else if kind.is_symlink() {
-        let Some(within) = target_within(entry, source)? else {
-            return Ok(Copied::LeftOut("a link that leads outside".into()));
+        let Some(destination) = destination_within(entry, source)? else {
+            return Ok(Outcome::left_out("a link that leads outside"));
         };
-        if let Some(name) = secrets.found_in(within.as_os_str().as_bytes()) {
-            return holds(name);
+        if let Some(name) = secrets.found_in(destination.as_os_str().as_bytes()) {
+            return Ok(Outcome::holds_secret(&name));
         }
-        std::os::unix::fs::symlink(within, target)?;
+        std::os::unix::fs::symlink(destination, target)?;
     } else {
-        return Ok(Copied::LeftOut("neither a file nor a folder".into()));
+        return Ok(Outcome::left_out("neither a file nor a folder"));
     }
-    Ok(Copied::Done)
+    Ok(Outcome::Copied)
+}
+
+impl Outcome {
+    fn left_out(reason: &str) -> Self {
+        Self::LeftOut { reason: reason.to_owned() }
+    }
+
+    fn holds_secret(name: &str) -> Self {
+        Self::LeftOut { reason: format!("holds {name}") }
+    }
 }
 
 /// What a link must say in the copy to lead to the same place there, if that place is within the source.
 ///
-/// Every link in the copy climbs no higher than its top, and then only descends. So no chain of them leads outside.
-fn target_within(link: &DirEntry, source: &Path) -> io::Result<Option<PathBuf>> {
-    let (written, folder) = (link.path().read_link()?, link.path().with_file_name(""));
-    let mut parts = written.components().filter(|part| *part != Component::CurDir).peekable();
-    let climbed = std::iter::from_fn(|| parts.next_if_eq(&Component::ParentDir)).count();
-    if climbed < link.depth() && parts.all(|part| matches!(part, Component::Normal(_))) {
+/// Every link in the copy climbs no higher than the copy's top, and then only descends. So no chain of them leads outside.
+fn destination_within(link: &DirEntry, source: &Path) -> io::Result<Option<PathBuf>> {
+    let written = link.path().read_link()?;
+    if climbs_then_descends(&written, link.depth() - 1) {
         return Ok(Some(written));
     }
     let real = link.path().canonicalize().unwrap_or(written);
     if !real.starts_with(source) || real.components().any(|part| part == Component::ParentDir) {
         return Ok(None);
     }
-    Ok(pathdiff::diff_paths(real, folder).map(|path| if path.as_os_str().is_empty() { ".".into() } else { path }))
+    let links_folder = link.path().with_file_name("");
+    let Some(relative) = pathdiff::diff_paths(real, links_folder) else { return Ok(None) };
+    if relative.as_os_str().is_empty() {
+        return Ok(Some(".".into()));
+    }
+    Ok(Some(relative))
+}
+
+/// Whether a path is relative, and is made of at most `max_levels` of `..` and then of nothing but names.
+fn climbs_then_descends(path: &Path, max_levels: usize) -> bool {
+    let parts: Vec<_> = path.components().filter(|part| *part != Component::CurDir).collect();
+    let levels = parts.iter().take_while(|part| **part == Component::ParentDir).count();
+    levels <= max_levels && parts[levels..].iter().all(|part| matches!(part, Component::Normal(_)))
 }

@@ -1,12 +1,14 @@
 //! Joins two sets of changes to one tree, so that both land, or says where they cannot.
 //!
+//! This is a three-way merge: of each path, then of an entry's mode and content, then of a text's lines.
+//!
 //! It is stricter than git in one way: the same edit on both sides is a conflict. Two writers that each raise a counter
 //! from 1 to 2 have made the same edit, and taking it once would lose one of them.
 
 use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffTag};
@@ -22,115 +24,195 @@ pub(super) enum Merged {
     Conflicts(Vec<PathBuf>),
 }
 
-pub(super) fn merge(git: &Git, base: &Tree, ours: &Tree, theirs: &Tree) -> io::Result<Merged> {
-    let (mut merged, mut conflicts) = (Tree::new(), BTreeSet::new());
-    for path in BTreeSet::from_iter(base.keys().chain(ours.keys()).chain(theirs.keys())) {
-        let entry = match (base.get(path), ours.get(path), theirs.get(path)) {
-            (base, ours, theirs) if theirs == base => ours.cloned(),
-            (base, ours, theirs) if ours == base => theirs.cloned(),
-            (_, None, None) => None,
-            (base, Some(ours), Some(theirs)) if let Some(entry) = merge_entry(git, base, ours, theirs)? => Some(entry),
-            _ => {
-                conflicts.insert(path.clone());
-                continue;
-            }
-        };
-        let Some(entry) = entry else { continue };
-        // One side may have removed a folder to which the other has added.
-        for folder in folders_above(path) {
-            let is_folder = |entry: &&Entry| matches!(entry, Entry::Folder { .. });
-            match (merged.get(folder), ours.get(folder).filter(is_folder).or(theirs.get(folder).filter(is_folder))) {
-                (Some(Entry::Folder { .. }), _) => break,
-                (None, Some(kept)) => _ = merged.insert(folder.to_owned(), kept.clone()),
-                _ => _ = conflicts.insert(folder.to_owned()),
-            }
-        }
-        merged.insert(path.clone(), entry);
-    }
-    Ok(if conflicts.is_empty() { Merged::Clean(merged) } else { Merged::Conflicts(Vec::from_iter(conflicts)) })
+/// What becomes of one path.
+enum MergedPath {
+    Present(Entry),
+    Absent,
+    Conflict,
 }
 
-/// For an entry that both sides have changed. `None` is a conflict.
-fn merge_entry(git: &Git, base: Option<&Entry>, ours: &Entry, theirs: &Entry) -> io::Result<Option<Entry>> {
-    let (base_mode, base_blob) = match base {
-        Some(Entry::Folder { mode }) => (Some(*mode), None),
-        Some(Entry::File { mode, blob }) => (Some(*mode), Some(blob)),
-        Some(Entry::Link { .. }) | None => (None, None),
-    };
-    let merge_modes = |ours: u32, theirs: u32| match base_mode {
-        _ if ours == theirs => Some(ours),
-        Some(base) if base == ours => Some(theirs),
-        Some(base) if base == theirs => Some(ours),
-        _ => None,
-    };
-    match (ours, theirs) {
-        (Entry::Folder { mode: ours }, Entry::Folder { mode: theirs }) => {
-            Ok(merge_modes(*ours, *theirs).map(|mode| Entry::Folder { mode }))
+/// A run of the base's lines, and the text that replaces it.
+struct Edit {
+    replaced: Range<usize>,
+    replacement: Vec<u8>,
+}
+
+/// Merges the changes that lead from `base` to `ours` with those that lead from `base` to `theirs`.
+pub(super) fn merge(git: &Git, base: &Tree, ours: &Tree, theirs: &Tree) -> io::Result<Merged> {
+    let mut merged = Tree::new();
+    let mut conflicts = BTreeSet::new();
+    let paths: BTreeSet<_> = base.keys().chain(ours.keys()).chain(theirs.keys()).collect();
+    for path in paths {
+        match merge_path(git, base.get(path), ours.get(path), theirs.get(path))? {
+            MergedPath::Present(entry) => {
+                conflicts.extend(restore_folders_above(path, &mut merged, ours, theirs));
+                merged.insert(path.clone(), entry);
+            }
+            MergedPath::Absent => {}
+            MergedPath::Conflict => {
+                conflicts.insert(path.clone());
+            }
         }
-        (Entry::File { mode: our_mode, blob: ours }, Entry::File { mode: their_mode, blob: theirs }) => {
-            let blob = if base_blob == Some(ours) {
-                Some(theirs.clone())
-            } else if base_blob == Some(theirs) {
-                Some(ours.clone())
-            } else {
-                let read = |blob: &String| git.bytes(&["cat-file", "blob", blob]);
-                let base = base_blob.map(read).transpose()?.unwrap_or_default();
-                merge_text(&base, &read(ours)?, &read(theirs)?).map(|text| git.store_bytes(&text)).transpose()?
-            };
-            Ok(merge_modes(*our_mode, *their_mode).zip(blob).map(|(mode, blob)| Entry::File { mode, blob }))
+    }
+    if conflicts.is_empty() { Ok(Merged::Clean(merged)) } else { Ok(Merged::Conflicts(Vec::from_iter(conflicts))) }
+}
+
+/// One side may have removed a folder to which the other has added. This puts back the folders above a path that is kept,
+/// and returns those that cannot be put back, which are conflicts.
+fn restore_folders_above(path: &Path, merged: &mut Tree, ours: &Tree, theirs: &Tree) -> Vec<PathBuf> {
+    let mut conflicts = Vec::new();
+    for folder in folders_above(path) {
+        match merged.get(folder) {
+            Some(Entry::Folder { .. }) => break,
+            Some(Entry::File { .. } | Entry::Link { .. }) => conflicts.push(folder.to_owned()),
+            None => match folder_at(folder, ours).or(folder_at(folder, theirs)) {
+                Some(kept) => {
+                    merged.insert(folder.to_owned(), kept.clone());
+                }
+                None => conflicts.push(folder.to_owned()),
+            },
+        }
+    }
+    conflicts
+}
+
+fn folder_at<'a>(path: &Path, tree: &'a Tree) -> Option<&'a Entry> {
+    tree.get(path).filter(|entry| entry.is_folder())
+}
+
+fn merge_path(git: &Git, base: Option<&Entry>, ours: Option<&Entry>, theirs: Option<&Entry>) -> io::Result<MergedPath> {
+    if theirs == base {
+        return Ok(MergedPath::taken_from(ours));
+    }
+    if ours == base {
+        return Ok(MergedPath::taken_from(theirs));
+    }
+    match (ours, theirs) {
+        (None, None) => Ok(MergedPath::Absent),
+        (Some(_), None) | (None, Some(_)) => Ok(MergedPath::Conflict),
+        (Some(ours), Some(theirs)) => match merge_entry(git, base, ours, theirs)? {
+            Some(entry) => Ok(MergedPath::Present(entry)),
+            None => Ok(MergedPath::Conflict),
+        },
+    }
+}
+
+impl MergedPath {
+    fn taken_from(side: Option<&Entry>) -> Self {
+        match side {
+            Some(entry) => Self::Present(entry.clone()),
+            None => Self::Absent,
+        }
+    }
+}
+
+/// Merges an entry that both sides have changed. `None` is a conflict.
+fn merge_entry(git: &Git, base: Option<&Entry>, ours: &Entry, theirs: &Entry) -> io::Result<Option<Entry>> {
+    let base_mode = base.and_then(Entry::mode);
+    match (ours, theirs) {
+        (Entry::Folder { mode: our_mode }, Entry::Folder { mode: their_mode }) => {
+            Ok(merge_modes(base_mode, *our_mode, *their_mode).map(|mode| Entry::Folder { mode }))
+        }
+        (Entry::File { mode: our_mode, blob: our_blob }, Entry::File { mode: their_mode, blob: their_blob }) => {
+            let base_blob = if let Some(Entry::File { blob, .. }) = base { Some(blob.as_str()) } else { None };
+            let Some(blob) = merge_blobs(git, base_blob, our_blob, their_blob)? else { return Ok(None) };
+            Ok(merge_modes(base_mode, *our_mode, *their_mode).map(|mode| Entry::File { mode, blob }))
         }
         (Entry::Link { .. }, Entry::Link { .. }) if ours == theirs => Ok(Some(ours.clone())),
-        _ => Ok(None),
+        // Links to different targets, or entries of different kinds.
+        (Entry::Folder { .. } | Entry::File { .. } | Entry::Link { .. }, _) => Ok(None),
     }
 }
 
-/// `None` if the content is not text, or if an edit of one side overlaps or touches an edit of the other.
+/// `None` is a conflict.
+fn merge_modes(base: Option<u32>, ours: u32, theirs: u32) -> Option<u32> {
+    if ours == theirs || base == Some(theirs) {
+        Some(ours)
+    } else if base == Some(ours) {
+        Some(theirs)
+    } else {
+        None
+    }
+}
+
+/// Takes and returns the ids of blobs. `None` is a conflict.
+fn merge_blobs(git: &Git, base: Option<&str>, ours: &str, theirs: &str) -> io::Result<Option<String>> {
+    if base == Some(ours) {
+        return Ok(Some(theirs.to_owned()));
+    }
+    if base == Some(theirs) {
+        return Ok(Some(ours.to_owned()));
+    }
+    let base_text = match base {
+        Some(blob) => git.read_blob(blob)?,
+        None => Vec::new(),
+    };
+    match merge_text(&base_text, &git.read_blob(ours)?, &git.read_blob(theirs)?) {
+        Some(text) => Ok(Some(git.store_bytes(&text)?)),
+        None => Ok(None),
+    }
+}
+
+/// Returns `None` if the content is not text, or if an edit of one side overlaps or touches an edit of the other.
 fn merge_text(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
-    if [base, ours, theirs].iter().any(|content| content.contains(&0)) {
+    let is_binary = [base, ours, theirs].iter().any(|content| content.contains(&0));
+    if is_binary {
         return None;
     }
-    let [base, ours, theirs] =
-        [base, ours, theirs].map(|text| Vec::from_iter(text.split_inclusive(|&byte| byte == b'\n')));
-    let mut edits = [edits_of(&base, &ours), edits_of(&base, &theirs)].concat();
-    edits.sort_by_key(|(replaced, _)| replaced.start);
-    if edits.windows(2).any(|pair| pair[1].0.start <= pair[0].0.end) {
+    let base_lines = lines_of(base);
+    let mut edits = edits_between(&base_lines, &lines_of(ours));
+    edits.extend(edits_between(&base_lines, &lines_of(theirs)));
+    edits.sort_by_key(|edit| edit.replaced.start);
+    let do_edits_touch = edits.windows(2).any(|pair| pair[1].replaced.start <= pair[0].replaced.end);
+    if do_edits_touch {
         return None;
     }
-    let (mut text, mut next_line) = (Vec::new(), 0);
-    for (replaced, replacement) in edits {
-        text.extend(base[next_line..replaced.start].concat());
+    let mut text = Vec::new();
+    let mut next_line = 0;
+    for Edit { replaced, replacement } in edits {
+        text.extend(base_lines[next_line..replaced.start].concat());
         text.extend(replacement);
         next_line = replaced.end;
     }
-    text.extend(base[next_line..].concat());
+    text.extend(base_lines[next_line..].concat());
     Some(text)
 }
 
-/// Each run of lines that was replaced, and its replacement. No two of them touch.
-fn edits_of(base: &[&[u8]], changed: &[&[u8]]) -> Vec<(Range<usize>, Vec<u8>)> {
-    let steps =
-        similar::capture_diff_slices_deadline(Algorithm::Myers, base, changed, Some(Instant::now() + DIFF_TIME));
-    let (mut edits, mut line) = (Vec::<(Range<usize>, Vec<u8>)>::new(), 0);
-    for (tag, old, new) in steps.iter().map(|step| step.as_tag_tuple()) {
-        let replaced = line..line + old.len();
-        line = replaced.end;
-        match edits.last_mut() {
-            _ if tag == DiffTag::Equal => {}
-            Some((last, text)) if last.end == replaced.start => {
-                last.end = replaced.end;
-                text.extend(changed[new].concat());
-            }
-            _ => edits.push((replaced, changed[new].concat())),
+/// Each line keeps its line break.
+fn lines_of(text: &[u8]) -> Vec<&[u8]> {
+    text.split_inclusive(|&byte| byte == b'\n').collect()
+}
+
+/// The edits that turn one list of lines into another, in order. No two of them touch.
+fn edits_between(base: &[&[u8]], changed: &[&[u8]]) -> Vec<Edit> {
+    let deadline = Instant::now() + DIFF_TIME;
+    let mut edits = Vec::<Edit>::new();
+    let mut next_line = 0;
+    for step in similar::capture_diff_slices_deadline(Algorithm::Myers, base, changed, Some(deadline)) {
+        let replaced = next_line..next_line + step.old_range().len();
+        next_line = replaced.end;
+        if step.tag() == DiffTag::Equal {
+            continue;
+        }
+        let replacement = changed[step.new_range()].concat();
+        if let Some(last) = edits.last_mut()
+            && last.replaced.end == replaced.start
+        {
+            last.replaced.end = replaced.end;
+            last.replacement.extend(replacement);
+        } else {
+            edits.push(Edit { replaced, replacement });
         }
     }
     edits
 }
 
-/// For a message.
-pub(super) fn names_of(paths: &[PathBuf]) -> String {
-    const MOST: usize = 10;
-    let names = Vec::from_iter(paths.iter().take(MOST).map(|path| format!("`{}`", path.display()))).join(", ");
-    if paths.len() > MOST { format!("{names} and {} more", paths.len() - MOST) } else { names }
+/// The first few of some paths, for a message.
+pub(super) fn list_paths(paths: &[PathBuf]) -> String {
+    const MAX_NAMED: usize = 10;
+    let names: Vec<_> = paths.iter().take(MAX_NAMED).map(|path| format!("`{}`", path.display())).collect();
+    let list = names.join(", ");
+    if paths.len() > MAX_NAMED { format!("{list} and {} more", paths.len() - MAX_NAMED) } else { list }
 }
 
 #[cfg(test)]

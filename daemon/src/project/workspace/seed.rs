@@ -1,7 +1,10 @@
 //! Makes a new workspace.
+//!
+//! A seed is first fetched, which for a repository means a clone. The workspace is then filled under a draft name, with
+//! all of the seed that holds no secret, and that is committed as its baseline.
 
-use std::collections::HashSet;
 use std::fs::Permissions;
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -9,20 +12,23 @@ use std::process::Stdio;
 use tempfile::TempDir;
 
 use super::copy::copy_files;
-use super::folder::{Folder, remove_all};
+use super::folder::Folder;
 use super::git::{self, Git};
-use super::history::{ADOPTED, BASELINE, HEAD, REPLAY_MESSAGE, WITHDRAWN};
-use super::merge::{Merged, merge, names_of};
-use super::screen::private_part_of_history;
-use super::tree::{Commit, store_commit};
-use super::{Problem, Result};
-use crate::project::{Environment, Umask};
+use super::history::{BASELINE, HEAD};
+use super::permissions::{OWNER_ALL, remove_all};
+use super::problem::Result;
+use super::replay::replay_history;
+use super::screening::private_part_of_history;
+use super::tree::store_commit;
+use crate::project::environment::Environment;
+use crate::project::umask::Umask;
 use crate::secrets::Secrets;
 
 /// What a workspace starts as.
 pub(crate) enum Seed<'a> {
     Empty,
     Copy(&'a Path),
+    /// A repository's address, and the branch, tag or commit to check out.
     Clone(&'a str, Option<&'a str>),
     /// Another run's workspace at its start, and some of its commits. Its unfinished saves come too.
     Replay(PathBuf, &'a [String]),
@@ -34,43 +40,59 @@ pub(super) enum Source {
     Folder(PathBuf),
     /// A clone outside the home, since it may hold secrets.
     Clone(TempDir),
-    Replay(PathBuf, Vec<String>),
+    Replay {
+        earlier: PathBuf,
+        commits: Vec<String>,
+    },
 }
 
 impl Seed<'_> {
-    /// Dropping this ends a clone that takes too long.
+    /// Dropping the future ends a clone that takes too long.
     pub(super) async fn fetch(self, env: &Environment, secrets: &Secrets) -> Result<Source> {
-        let (address, reference) = match self {
-            Self::Empty => return Ok(Source::Empty),
-            Self::Copy(folder) => return Ok(Source::Folder(folder.to_owned())),
-            Self::Replay(earlier, commits) => return Ok(Source::Replay(earlier, commits.to_vec())),
-            Self::Clone(address, reference) => (address, reference),
-        };
-        let clone = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
-        // A local clone would bring every object, even those that no commit holds.
-        let mut commands = vec![vec!["clone", "--quiet", "--no-local", "--template=", "--", address, "."]];
-        commands.extend(reference.map(|reference| vec!["checkout", "--quiet", reference, "--"]));
-        let has_login = address.starts_with("http") && address.contains('@');
-        if has_login || secrets.found_in(address.as_bytes()).is_some() {
-            commands.push(vec!["config", "--remove-section", "remote.origin"]);
-        }
-        for arguments in commands {
-            // This git has the user's own settings, for their credentials.
-            let mut command = Umask::of(env).command("git", git::variables_for_git(env));
-            command.args(git::settings()).args(["-c", "clone.defaultRemoteName=origin"]).args(&arguments);
-            command.current_dir(clone.path()).stdin(Stdio::null()).kill_on_drop(true);
-            git::printed_by(arguments[0], command.output().await)?;
-        }
-        Ok(Source::Clone(clone))
+        Ok(match self {
+            Self::Empty => Source::Empty,
+            Self::Copy(folder) => Source::Folder(folder.to_owned()),
+            Self::Clone(address, reference) => Source::Clone(clone_repository(address, reference, env, secrets).await?),
+            Self::Replay(earlier, commits) => Source::Replay { earlier, commits: commits.to_vec() },
+        })
     }
 }
 
-/// Gives what was left out. The workspace gets its name last, so that it is there whole or not at all.
+async fn clone_repository(
+    address: &str,
+    reference: Option<&str>,
+    env: &Environment,
+    secrets: &Secrets,
+) -> io::Result<TempDir> {
+    let clone = tempfile::Builder::new().permissions(Permissions::from_mode(OWNER_ALL)).tempdir()?;
+    let has_login = address.starts_with("http") && address.contains('@');
+    let is_address_secret = has_login || secrets.found_in(address.as_bytes()).is_some();
+    // A local clone would bring every object, even those that no commit holds.
+    run_users_git(&["clone", "--quiet", "--no-local", "--template=", "--", address, "."], clone.path(), env).await?;
+    if let Some(reference) = reference {
+        run_users_git(&["checkout", "--quiet", reference, "--"], clone.path(), env).await?;
+    }
+    if is_address_secret {
+        run_users_git(&["config", "--remove-section", "remote.origin"], clone.path(), env).await?;
+    }
+    Ok(clone)
+}
+
+/// Unlike `Git`, this runs git with the user's own settings, for the sake of their credentials.
+async fn run_users_git(arguments: &[&str], folder: &Path, env: &Environment) -> io::Result<()> {
+    let mut command = Umask::of(env).command("git", git::variables_for_git(env));
+    command.args(git::setting_arguments()).args(["-c", "clone.defaultRemoteName=origin"]).args(arguments);
+    command.current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
+    git::stdout_of(arguments[0], command.output().await)?;
+    Ok(())
+}
+
+/// Returns what was left out, with the reasons. The workspace gets its name last, so that it is there whole or not at all.
 pub(super) fn create(git: &Git, source: Source, secrets: &Secrets) -> Result<Vec<String>> {
     let draft = git.root.with_extension("draft");
     remove_all(&draft);
     std::fs::create_dir_all(&draft)?;
-    let filled = fill(Folder::new(git.at(&draft)), source, secrets);
+    let filled = fill(&git.at(&draft), source, secrets);
     match filled {
         Ok(_) => std::fs::rename(draft, &git.root)?,
         Err(_) => remove_all(&draft),
@@ -78,105 +100,45 @@ pub(super) fn create(git: &Git, source: Source, secrets: &Secrets) -> Result<Vec
     filled
 }
 
-fn fill(mut folder: Folder, source: Source, secrets: &Secrets) -> Result<Vec<String>> {
-    let git = folder.git.clone();
-    let copy = |from: &Path| {
-        let copied = copy_files(from, &git.root, secrets);
-        copied.map_err(|cause| std::io::Error::other(format!("cannot copy {}: {cause}", from.display())))
-    };
+fn fill(git: &Git, source: Source, secrets: &Secrets) -> Result<Vec<String>> {
     let left_out = match source {
-        Source::Replay(earlier, commits) => return replay(&git, &earlier, &commits).map(|()| Vec::new()),
         Source::Empty => Vec::new(),
-        Source::Folder(from) => copy(&from)?,
-        Source::Clone(clone) => {
-            let mut left_out = copy(clone.path())?;
-            match private_part_of_history(&git.at(clone.path()), secrets)? {
-                Some(part) => left_out.insert(0, format!("the repository's history (holds {part})")),
-                None => git.copy_history_from(clone.path())?,
-            }
-            left_out
+        Source::Folder(from) => copy_folder(git, &from, secrets)?,
+        Source::Clone(clone) => copy_clone(git, clone.path(), secrets)?,
+        Source::Replay { earlier, commits } => {
+            // A replay has the baseline of the earlier workspace.
+            replay_history(git, &earlier, &commits)?;
+            return Ok(Vec::new());
         }
     };
+    commit_baseline(git)?;
+    Ok(left_out)
+}
+
+fn copy_folder(git: &Git, from: &Path, secrets: &Secrets) -> io::Result<Vec<String>> {
+    copy_files(from, &git.root, secrets)
+        .map_err(|cause| io::Error::other(format!("cannot copy {}: {cause}", from.display())))
+}
+
+/// Copies a clone's files, and its history too unless any of that is private.
+fn copy_clone(git: &Git, clone: &Path, secrets: &Secrets) -> io::Result<Vec<String>> {
+    let mut left_out = copy_folder(git, clone, secrets)?;
+    match private_part_of_history(&git.at(clone), secrets)? {
+        Some(part) => left_out.insert(0, format!("the repository's history (holds {part})")),
+        None => git.copy_history_from(clone)?,
+    }
+    Ok(left_out)
+}
+
+fn commit_baseline(git: &Git) -> Result<()> {
     if !git.root.join(".git").exists() {
         git.run(&["init", "--quiet", "--template="])?;
         git.turn_conversions_off()?;
     }
-    let (tree, parent) = (folder.snapshot(None)?, git.resolve("HEAD")?);
-    let baseline = store_commit(&git, &tree, parent.as_deref().as_slice(), "workspace: baseline")?;
-    git.feed(
-        &["update-ref", "--stdin"],
-        format!("update {BASELINE} {baseline}\nupdate {HEAD} {baseline}\n").as_bytes(),
-    )?;
-    Ok(left_out)
-}
-
-/// It makes only the history. The files are written when the workspace is opened.
-fn replay(git: &Git, earlier: &Path, commits: &[String]) -> Result<()> {
-    git.copy_history_from(earlier)?;
-    let mut head = git.run(&["rev-parse", "--verify", BASELINE])?;
-    let mut tree = Commit::read(git, &head)?.tree(git)?;
-    for commit in with_adopted_files(git, &head, standing(git, commits)?)? {
-        if commit.parent.as_ref() == Some(&head) {
-            tree = commit.tree(git)?;
-            head = commit.id;
-            continue;
-        }
-        tree = match merge(git, &commit.parent_tree(git)?, &tree, &commit.tree(git)?)? {
-            Merged::Clean(tree) => tree,
-            Merged::Conflicts(paths) => {
-                let node = commit.message.lines().next().unwrap_or_default().trim_start_matches("node: ");
-                return Err(Problem::Refused(format!(
-                    "`{node}` cannot be reused: its changes to {} build on those of a node that is not reused; \
-                     start a new run, or replay from a node that both follow",
-                    names_of(&paths)
-                )));
-            }
-        };
-        head = store_commit(git, &tree, &[&head], &commit.message)?;
-    }
-    // Otherwise a writer that runs again could take an earlier run's commit for its own.
-    let start = store_commit(git, &tree, &[&head], REPLAY_MESSAGE)?;
-    git.run(&["update-ref", HEAD, &start])?;
+    let tree = Folder::new(git.clone()).snapshot(None)?;
+    let parent = git.resolve("HEAD")?;
+    let baseline = store_commit(git, &tree, parent.as_deref().as_slice(), "workspace: baseline")?;
+    let updates = format!("update {BASELINE} {baseline}\nupdate {HEAD} {baseline}\n");
+    git.run_with_input(&["update-ref", "--stdin"], updates.as_bytes())?;
     Ok(())
-}
-
-/// Commits of the first format lack the files of nested repositories. Those were committed when the workspace was
-/// adopted, which helps only if all that came before is reused.
-fn with_adopted_files(git: &Git, baseline: &str, mut commits: Vec<Commit>) -> Result<Vec<Commit>> {
-    if let Some(adopted) = git.resolve(ADOPTED)? {
-        let (adopted, mut reached, mut count) = (Commit::read(git, &adopted)?, baseline, 0);
-        while let Some(next) = commits.get(count).filter(|next| next.parent.as_deref() == Some(reached)) {
-            (reached, count) = (&next.id, count + 1);
-        }
-        if adopted.parent.as_deref() == Some(reached) {
-            commits.insert(count, adopted);
-            return Ok(commits);
-        }
-    }
-    for commit in &commits {
-        let changes = git.run(&["diff-tree", "-r", &commit.id])?;
-        if changes.lines().any(|change| change.split(' ').nth(1) == Some("160000")) {
-            return Err(Problem::Refused(
-                "a node that is reused made a repository, whose files an older Binex did not keep; start a new run"
-                    .into(),
-            ));
-        }
-    }
-    Ok(commits)
-}
-
-/// A run's log also names the commits of attempts that were then made again. Those are marked as withdrawn, or else
-/// the same writer has a later commit on the same parent.
-fn standing(git: &Git, ids: &[String]) -> Result<Vec<Commit>> {
-    let withdrawn = git.run(&["for-each-ref", "--format=%(objectname)", WITHDRAWN])?;
-    let withdrawn = HashSet::<_>::from_iter(withdrawn.lines());
-    let (mut commits, mut seen) = (Vec::new(), HashSet::new());
-    for id in ids.iter().rev().filter(|id| !withdrawn.contains(id.as_str())) {
-        let commit = Commit::read(git, id)?;
-        if seen.insert((commit.parent.clone(), commit.message.clone())) {
-            commits.push(commit);
-        }
-    }
-    commits.reverse();
-    Ok(commits)
 }

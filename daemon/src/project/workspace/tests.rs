@@ -1,4 +1,10 @@
+//! Tests of saves, retries, replays and the first format, on real repositories.
+
+use std::path::PathBuf;
+
 use super::*;
+use crate::project::Environment;
+use crate::secrets::Secrets;
 
 struct Fixture {
     home: tempfile::TempDir,
@@ -95,7 +101,8 @@ async fn a_workspace_of_the_first_format_keeps_its_files_and_its_waiting_writer(
         echo saved > b; git add -A; git commit-tree -p HEAD -m unfinished $(git write-tree); git reset -q --hard",
     );
     let (commit, save) = made.split_once('\n').unwrap();
-    let (commits, secrets) = ([commit.to_owned()], Secrets::default());
+    let commits = [commit.to_owned()];
+    let secrets = Secrets::default();
     let seed = || Seed::Replay(fixture.root("old"), &commits);
     let too_early = Workspace::default().open(&fixture.root("replay"), seed(), &fixture.env, &secrets).await;
     assert!(too_early.unwrap_err().message.contains("an older Binex did not keep"));
