@@ -143,7 +143,8 @@ fn push_string<'a>(
     rewrite: &mut impl FnMut(Scalar) -> Option<Replacement>,
 ) -> Cow<'a, str> {
     let Some(text) = unquote(literal) else {
-        // Half a surrogate pair has no text form, so the literal is rewritten as it stands, with its quotes and escapes.
+        // Half a surrogate pair has no text form, so the literal is rewritten as it stands, with its quotes and
+        // escapes.
         match rewrite(Scalar { text: literal, key, is_number: false }) {
             Some(replacement) => compact.push_str(&replacement.into_text()),
             None => compact.push_str(literal),

@@ -1,8 +1,8 @@
 //! Reaching remote agents: their wires, their health, and the routing of a task to one that can take it.
 //!
-//! A `Peer` is the agent at one `Address`, with its card and its health. `wire/` makes one call to it. A `Gateway` is the
-//! agents of one `gateway.yaml`: the prober checks their health in the background, and the router picks one of them for
-//! a task and fails over to the next. `Gateways` holds the peers and the gateways, so that all runs share them.
+//! A `Peer` is the agent at one `Address`, with its card and its health. `wire/` makes one call to it. A `Gateway` is
+//! the agents of one `gateway.yaml`: the prober checks their health in the background, and the router picks one of them
+//! for a task and fails over to the next. `Gateways` holds the peers and the gateways, so that all runs share them.
 
 mod address;
 mod agents;

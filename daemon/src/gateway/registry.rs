@@ -22,8 +22,8 @@ const MAX_PEERS: usize = 4096;
 pub(crate) struct Gateways {
     http: Clients,
     peers: Mutex<HashMap<Address, Arc<Peer>>>,
-    /// By the path and the identity of their files. A gateway lives while a run uses it, and its prober keeps it a while
-    /// longer.
+    /// By the path and the identity of their files. A gateway lives while a run uses it, and its prober keeps it a
+    /// while longer.
     gateways: Mutex<HashMap<(PathBuf, blake3::Hash), Weak<Gateway>>>,
 }
 

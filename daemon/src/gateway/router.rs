@@ -1,8 +1,8 @@
 //! Finds an agent for a task, tries it, and fails over.
 //!
 //! The best of the candidates is called, and is called again after a transient failure, up to the number of retries. If
-//! it still fails, the best of the rest is next. While there is a spare agent, one that its probes find down gets no more
-//! retries, and one that keeps failing its probes is given up in the middle of a call.
+//! it still fails, the best of the rest is next. While there is a spare agent, one that its probes find down gets no
+//! more retries, and one that keeps failing its probes is given up in the middle of a call.
 
 use std::time::Duration;
 

@@ -1,8 +1,8 @@
 //! Outgoing HTTP.
 //!
-//! Each run has its own proxy and CA settings, so the daemon keeps a client for each set of them (`clients.rs`). A client
-//! for a model's own requests refuses private addresses (`public.rs`). `responses.rs` reads a body up to a limit, and
-//! turns the errors of a request into failures.
+//! Each run has its own proxy and CA settings, so the daemon keeps a client for each set of them (`clients.rs`). A
+//! client for a model's own requests refuses private addresses (`public.rs`). `responses.rs` reads a body up to a
+//! limit, and turns the errors of a request into failures.
 
 mod clients;
 mod public;

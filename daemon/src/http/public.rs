@@ -4,7 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
-/// A resolver that refuses private addresses. As a resolver, it checks the very addresses that the connection then uses.
+/// A resolver that refuses private addresses. As a resolver, it checks the very addresses that the connection then
+/// uses.
 pub(super) struct PublicOnly {
     /// The host of the user's own proxy, which may be private.
     pub(super) proxy_host: Option<String>,

@@ -143,7 +143,8 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// Reads a statement and the rest of the line on which it ends. Returns the statement, and all the text that was read.
+    /// Reads a statement and the rest of the line on which it ends. Returns the statement, and all the text that was
+    /// read.
     fn next_statement(&mut self) -> (Statement<'a>, &'a str) {
         let from_start = self.rest;
         let statement = self.statement().unwrap_or_else(Statement::Malformed);

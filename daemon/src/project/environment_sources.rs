@@ -1,8 +1,8 @@
 //! Assembles a run's variables from their four sources.
 //!
-//! The first source to set a variable wins: the client's own variables, the project's `.env`, the home's `.env`, and the
-//! *base*. The base is the general variables of a client's shell, such as `PATH`. It is stored in the home, for runs
-//! that no shell starts.
+//! The first source to set a variable wins: the client's own variables, the project's `.env`, the home's `.env`, and
+//! the *base*. The base is those of a client's variables that describe the machine, such as `PATH`. It is stored in the
+//! home, and is shared by the runs of all projects.
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;

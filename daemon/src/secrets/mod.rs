@@ -2,8 +2,8 @@
 //!
 //! A node, a tool and a condition get exactly what was produced. On its way to the store, data is *sealed*: each span
 //! that holds a secret is encrypted under the home's key, and is opened again only for a node that receives it. Where
-//! sealed data is shown, such a span reads `<redacted NAME>`. Text that only people read, such as a log line or an error,
-//! is *hidden* in the same way at once, and for good.
+//! sealed data is shown, such a span reads `<redacted NAME>`. Text that only people read, such as a log line or an
+//! error, is *hidden* in the same way at once, and for good.
 //!
 //! A secret is found in one of two ways. Either it is a *known* value, such as that of a variable whose name
 //! (`names.rs`) and value (`values.rs`) mark it as a secret, or it has a telling *shape* (`shapes.rs`), such as the

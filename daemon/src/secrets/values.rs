@@ -1,7 +1,7 @@
 //! Whether the value of a variable is a secret, or an everyday value under a name that only sounds secret.
 //!
-//! A shell holds such values as `SORT_KEY=created_at`, `AUTH_URL=http://…` and `POSTGRES_PASSWORD=postgres`. Hiding them
-//! would garble ordinary output. The less a name suggests a secret, the more its value must look like one.
+//! A shell holds such values as `SORT_KEY=created_at`, `AUTH_URL=http://…` and `POSTGRES_PASSWORD=postgres`. Hiding
+//! them would garble ordinary output. The less a name suggests a secret, the more its value must look like one.
 
 use std::path::Path;
 

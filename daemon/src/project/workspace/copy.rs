@@ -95,7 +95,8 @@ impl Outcome {
 
 /// What a link must say in the copy to lead to the same place there, if that place is within the source.
 ///
-/// Every link in the copy climbs no higher than the copy's top, and then only descends. So no chain of them leads outside.
+/// Every link in the copy climbs no higher than the copy's top, and then only descends. So no chain of them leads
+/// outside.
 fn destination_within(link: &DirEntry, source: &Path) -> io::Result<Option<PathBuf>> {
     let written = link.path().read_link()?;
     if climbs_then_descends(&written, link.depth() - 1) {

@@ -1,7 +1,7 @@
 //! A folder on disk: reading it into a tree, and making it equal to one. Only the repository at its top is left out.
 //!
-//! Both begin with a *scan*, which lists all that the folder holds and has git work out the id of each file's content. A
-//! file whose stamp is the same as at an earlier scan is not read again. A scan gives the owner access to any file or
+//! Both begin with a *scan*, which lists all that the folder holds and has git work out the id of each file's content.
+//! A file whose stamp is the same as at an earlier scan is not read again. A scan gives the owner access to any file or
 //! folder whose mode denies it, and notes the mode that it had.
 
 use std::collections::HashMap;
@@ -229,8 +229,8 @@ impl Folder {
         Ok(())
     }
 
-    /// A file from which git can read an entry's content. The content of a link is its target, which is written to a file
-    /// in `scratch` with `number` for its name.
+    /// A file from which git can read an entry's content. The content of a link is its target, which is written to a
+    /// file in `scratch` with `number` for its name.
     fn file_with_content(&self, path: &Path, entry: &Entry, scratch: &Path, number: usize) -> io::Result<PathBuf> {
         let path = self.git.root.join(path);
         let Entry::Link { .. } = entry else { return Ok(path) };

@@ -159,8 +159,8 @@ impl History {
         Ok(())
     }
 
-    /// Commits the writer's changes, and returns the commit unless there were none. The caller must call `roll_back` next,
-    /// to make the folder hold the merged result.
+    /// Commits the writer's changes, and returns the commit unless there were none. The caller must call `roll_back`
+    /// next, to make the folder hold the merged result.
     pub(super) fn commit(&mut self, message: &str) -> Result<Option<String>> {
         let written = self.folder.snapshot(Some(&self.secrets))?;
         let git = self.git();
@@ -226,8 +226,8 @@ fn commits_of_writers(git: &Git) -> Result<HashMap<String, String>> {
     Ok(commits)
 }
 
-/// A save of the first format lacks whatever its parent lacked. If the workspace was adopted at that parent, this returns
-/// the version that has those files.
+/// A save of the first format lacks whatever its parent lacked. If the workspace was adopted at that parent, this
+/// returns the version that has those files.
 fn adoption_that_completes(git: &Git, save: &Commit) -> Result<Option<Version>> {
     if save.message != FIRST_FORMAT_SAVE_MESSAGE {
         return Ok(None);

@@ -57,8 +57,8 @@ pub(super) fn merge(git: &Git, base: &Tree, ours: &Tree, theirs: &Tree) -> io::R
     if conflicts.is_empty() { Ok(Merged::Clean(merged)) } else { Ok(Merged::Conflicts(Vec::from_iter(conflicts))) }
 }
 
-/// One side may have removed a folder to which the other has added. This puts back the folders above a path that is kept,
-/// and returns those that cannot be put back, which are conflicts.
+/// One side may have removed a folder to which the other has added. This puts back the folders above a path that is
+/// kept, and returns those that cannot be put back, which are conflicts.
 fn restore_folders_above(path: &Path, merged: &mut Tree, ours: &Tree, theirs: &Tree) -> Vec<PathBuf> {
     let mut conflicts = Vec::new();
     for folder in folders_above(path) {

@@ -24,8 +24,8 @@ pub(super) fn replay_history(git: &Git, earlier: &Path, commit_ids: &[String]) -
     for commit in with_adopted_files(git, &baseline, commits)? {
         head = apply(git, commit, &head)?;
     }
-    // This commit marks where the new run starts. Without it, a writer that runs again could take an earlier run's commit
-    // for its own.
+    // This commit marks where the new run starts. Without it, a writer that runs again could take an earlier run's
+    // commit for its own.
     let start = store_commit(git, &head.tree, &[&head.commit], REPLAY_MESSAGE)?;
     git.run(&["update-ref", HEAD, &start])?;
     Ok(())
@@ -51,8 +51,8 @@ fn apply(git: &Git, commit: Commit, head: &Version) -> Result<Version> {
     }
 }
 
-/// Reads these commits, but for those of attempts that were then made again, which a run's log also names. Such a commit
-/// is marked as withdrawn, or else the same writer has a later commit on the same parent.
+/// Reads these commits, but for those of attempts that were then made again, which a run's log also names. Such a
+/// commit is marked as withdrawn, or else the same writer has a later commit on the same parent.
 fn commits_in_force(git: &Git, ids: &[String]) -> Result<Vec<Commit>> {
     let listing = git.run(&["for-each-ref", "--format=%(objectname)", WITHDRAWN])?;
     let withdrawn: HashSet<_> = listing.lines().collect();

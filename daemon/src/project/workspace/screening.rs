@@ -19,7 +19,8 @@ pub(super) fn secret_in(content: &mut dyn Read, secrets: &Secrets) -> io::Result
     find_in_chunks(content, |chunk| secrets.found_in(chunk))
 }
 
-/// The name of a secret in a file that is to be copied. Such a file may also be another workflow, with a key of its own.
+/// The name of a secret in a file that is to be copied. Such a file may also be another workflow, with a key of its
+/// own.
 pub(super) fn secret_in_source(path: &Path, secrets: &Secrets) -> io::Result<Option<String>> {
     let mut file = File::open(path)?;
     let may_be_workflow = matches!(path.extension().and_then(OsStr::to_str), Some("yaml" | "yml" | "json"));

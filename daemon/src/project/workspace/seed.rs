@@ -87,7 +87,8 @@ async fn run_users_git(arguments: &[&str], folder: &Path, env: &Environment) -> 
     Ok(())
 }
 
-/// Returns what was left out, with the reasons. The workspace gets its name last, so that it is there whole or not at all.
+/// Returns what was left out, with the reasons. The workspace gets its name last, so that it is there whole or not at
+/// all.
 pub(super) fn create(git: &Git, source: Source, secrets: &Secrets) -> Result<Vec<String>> {
     let draft = git.root.with_extension("draft");
     remove_all(&draft);

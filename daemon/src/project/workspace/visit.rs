@@ -49,8 +49,8 @@ pub(crate) enum Changes {
 }
 
 impl Workspace {
-    /// Opens the workspace, and first makes it if it is not there yet. Returns each file that was left out in making it,
-    /// with the reason.
+    /// Opens the workspace, and first makes it if it is not there yet. Returns each file that was left out in making
+    /// it, with the reason.
     pub(crate) async fn open(
         &self,
         root: &Path,
@@ -109,8 +109,8 @@ impl Workspace {
         StoppingProcess { _held: self.stopping.subscribe() }
     }
 
-    /// The lock goes to the other thread with the work. So work that has begun is finished before any other begins, even
-    /// if its caller is dropped.
+    /// The lock goes to the other thread with the work. So work that has begun is finished before any other begins,
+    /// even if its caller is dropped.
     async fn with_checkouts<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Checkouts) -> Result<T> + Send + 'static,
