@@ -2,33 +2,67 @@
 
 use binex_proto::{Error, ErrorKind};
 
-/// The first word of the command line, another that it must have, and the remedy.
-const ABSENT: &[(&str, Option<&str>, &str)] = &[
-    ("dev", None, "no containers are needed: `binex hello` starts the daemon"),
-    ("explore", None, "`binex ui` shows runs in the browser, and `binex runs` lists them"),
-    ("observe", None, "`binex collect` records another program's OpenTelemetry traces as runs"),
-    ("observe-demo", None, "`binex hello` stores a run to look at"),
-    ("replay", Some("--call"), "`binex replay RUN --only NODE` runs one node again"),
-    ("bisect", Some("history"), "`git bisect run binex eval golden FILE --baseline RUN` finds the commit"),
-    ("trace", Some("subtasks"), "`binex trace node RUN NODE --json` has a node's trace events"),
+struct AbsentFeature {
+    command: &'static str,
+    /// Set if the command exists, and only this flag or subcommand of it is absent.
+    part: Option<&'static str>,
+    remedy: &'static str,
+}
+
+const ABSENT_FEATURES: &[AbsentFeature] = &[
+    AbsentFeature { command: "dev", part: None, remedy: "no containers are needed: `binex hello` starts the daemon" },
+    AbsentFeature {
+        command: "explore",
+        part: None,
+        remedy: "`binex ui` shows runs in the browser, and `binex runs` lists them",
+    },
+    AbsentFeature {
+        command: "observe",
+        part: None,
+        remedy: "`binex collect` records another program's OpenTelemetry traces as runs",
+    },
+    AbsentFeature { command: "observe-demo", part: None, remedy: "`binex hello` stores a run to look at" },
+    AbsentFeature {
+        command: "replay",
+        part: Some("--call"),
+        remedy: "`binex replay RUN --only NODE` runs one node again",
+    },
+    AbsentFeature {
+        command: "bisect",
+        part: Some("history"),
+        remedy: "`git bisect run binex eval golden FILE --baseline RUN` finds the commit",
+    },
+    AbsentFeature {
+        command: "trace",
+        part: Some("subtasks"),
+        remedy: "`binex trace node RUN NODE --json` has a node's trace events",
+    },
 ];
 
-/// For a command line that could not be read, or could be taken for another command.
-pub(crate) fn refusal(words: &[String]) -> Option<Error> {
-    let words: Vec<_> = words
-        .iter()
-        .map(|word| word.split('=').next().unwrap_or(word))
-        .skip_while(|word| word.starts_with('-'))
-        .collect();
-    let has = |word: &str| if word.starts_with('-') { words.contains(&word) } else { words.get(1) == Some(&word) };
-    let (first, other, remedy) =
-        ABSENT.iter().find(|(first, other, _)| words.first() == Some(first) && other.is_none_or(has))?;
-    let name = other.map_or((*first).to_owned(), |other| format!("{first} {other}"));
-    Some(
-        Error::new(
-            ErrorKind::Unsupported,
-            format!("`binex {name}` is a feature of Python Binex that this Binex does not have"),
-        )
-        .with_hint(*remedy),
-    )
+/// The error for a command line that asks for an absent feature. This is checked before parsing, which would fail on
+/// such a line, or take it for another command.
+pub(crate) fn refusal(arguments: &[String]) -> Option<Error> {
+    let without_values = arguments.iter().map(|word| word.split('=').next().unwrap_or(word));
+    let words: Vec<_> = without_values.skip_while(|word| word.starts_with('-')).collect();
+    let feature = ABSENT_FEATURES.iter().find(|feature| feature.is_asked_for(&words))?;
+    let name = match feature.part {
+        Some(part) => format!("{} {part}", feature.command),
+        None => feature.command.to_owned(),
+    };
+    let message = format!("`binex {name}` is a feature of Python Binex that this Binex does not have");
+    Some(Error::new(ErrorKind::Unsupported, message).with_hint(feature.remedy))
+}
+
+impl AbsentFeature {
+    /// `words` is the command line from the command's name on.
+    fn is_asked_for(&self, words: &[&str]) -> bool {
+        if words.first() != Some(&self.command) {
+            return false;
+        }
+        match self.part {
+            None => true,
+            Some(flag) if flag.starts_with('-') => words.contains(&flag),
+            Some(subcommand) => words.get(1) == Some(&subcommand),
+        }
+    }
 }

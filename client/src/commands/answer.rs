@@ -1,5 +1,8 @@
+//! `binex answer`: answers a question of a run.
+
 use binex_proto::{AnswerRequest, Result};
 
+use crate::exit::Exit;
 use crate::print::{brief, out, safe};
 use crate::session::Session;
 
@@ -13,11 +16,11 @@ pub(crate) struct Args {
     text: String,
 }
 
-pub(crate) async fn execute(session: &Session, Args { run, node, text }: Args) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, Args { run, node, text }: Args) -> Result<Exit> {
     let request = AnswerRequest { run: Some(session.run_ref(&run)), target: node, text, client: "cli".into() };
     let answered = session.daemon().await?.answer(request).await?.into_inner();
     session.show(&answered, |answered| {
         out!("Answered `{}` in {}: {}", safe(&answered.node), answered.run_id, brief(&answered.answer, 80));
     });
-    Ok(0)
+    Ok(Exit::Success)
 }

@@ -1,18 +1,20 @@
+//! `binex attach`: follows a run that has been started already.
+
 use binex_proto::Result;
 
-use crate::follow::Follower;
+use crate::exit::Exit;
+use crate::follow::{FollowFlags, Follower};
 use crate::session::Session;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     run: String,
-    /// Show every node's output
-    #[arg(short, long)]
-    verbose: bool,
+    #[command(flatten)]
+    follow_flags: FollowFlags,
 }
 
-pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, args: Args) -> Result<Exit> {
     let mut daemon = session.daemon().await?;
     let run = daemon.get_run(session.run_ref(&args.run)).await?.into_inner();
-    Follower::new(session, args.verbose)?.follow(daemon, &run.run_id).await
+    Follower::new(session, args.follow_flags)?.follow(daemon, &run.run_id).await
 }

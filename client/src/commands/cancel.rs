@@ -1,5 +1,8 @@
+//! `binex cancel`: stops a run.
+
 use binex_proto::Result;
 
+use crate::exit::Exit;
 use crate::print::out;
 use crate::session::Session;
 
@@ -8,8 +11,8 @@ pub(crate) struct Args {
     run: String,
 }
 
-pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, args: Args) -> Result<Exit> {
     let run = session.daemon().await?.cancel_run(session.run_ref(&args.run)).await?.into_inner();
     session.show(&run, |run| out!("Run '{}' cancelled.", run.run_id));
-    Ok(0)
+    Ok(Exit::Success)
 }

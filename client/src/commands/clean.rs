@@ -1,13 +1,15 @@
-use binex_proto::{CleanRequest, Result};
+//! `binex clean`: deletes old runs, unused content, the cache or workspaces.
 
+use binex_proto::{CleanRequest, Cleaned, Result, name_of};
+
+use crate::exit::Exit;
 use crate::print::{self, out};
 use crate::session::Session;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// `blobs` is the content that nothing refers to
-    #[arg(value_parser = ["runs", "blobs", "cache", "workspaces"])]
-    what: String,
+    what: Target,
     /// Only what is older than this
     #[arg(long, value_name = "DAYS")]
     older_than: Option<f64>,
@@ -22,22 +24,42 @@ pub(crate) struct Args {
     all: bool,
 }
 
-pub(crate) async fn execute(session: &Session, Args { what, older_than, keep, dry_run, all }: Args) -> Result<u8> {
+#[derive(Clone, Copy, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Target {
+    Runs,
+    Blobs,
+    Cache,
+    Workspaces,
+}
+
+pub(crate) async fn execute(session: &Session, args: Args) -> Result<Exit> {
     let request = CleanRequest {
-        what: what.clone(),
-        older_than_days: older_than,
-        keep,
-        dry_run,
-        all,
+        what: name_of(args.what),
+        older_than_days: args.older_than,
+        keep: args.keep,
+        dry_run: args.dry_run,
+        all: args.all,
         cwd: session.caller.cwd.clone(),
     };
-    session.show(&session.daemon().await?.clean(request).await?.into_inner(), |cleaned| {
-        let (verb, things) = (if dry_run { "Would remove" } else { "Removed" }, what.replace("cache", "cache entries"));
-        let records = if dry_run && matches!(what.as_str(), "runs" | "cache") { " and their records" } else { "" };
-        out!("{verb} {} {things}: {}{records}.", cleaned.removed, print::size(cleaned.freed_bytes));
-        if cleaned.spared > 0 {
-            out!("Spared {}: they are live, are baselines, or are needed by a run that stays.", cleaned.spared);
-        }
-    });
-    Ok(0)
+    let cleaned = session.daemon().await?.clean(request).await?.into_inner();
+    session.show(&cleaned, |cleaned| print_cleaned(cleaned, &args));
+    Ok(Exit::Success)
+}
+
+fn print_cleaned(cleaned: &Cleaned, args: &Args) {
+    let verb = if args.dry_run { "Would remove" } else { "Removed" };
+    let things = match args.what {
+        Target::Runs => "runs",
+        Target::Blobs => "blobs",
+        Target::Cache => "cache entries",
+        Target::Workspaces => "workspaces",
+    };
+    // In a dry run, the size leaves out what the records take.
+    let has_records = matches!(args.what, Target::Runs | Target::Cache);
+    let records = if args.dry_run && has_records { " and their records" } else { "" };
+    out!("{verb} {} {things}: {}{records}.", cleaned.removed, print::size(cleaned.freed_bytes));
+    if cleaned.spared > 0 {
+        out!("Spared {}: they are live, are baselines, or are needed by a run that stays.", cleaned.spared);
+    }
 }

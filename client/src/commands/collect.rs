@@ -1,6 +1,9 @@
-use binex_proto::{CollectRequest, ImportedRun, Result};
+//! `binex collect`: has the daemon receive OpenTelemetry traces, for as long as this command's call stays open.
 
-use crate::print::{note, out, safe};
+use binex_proto::{CollectRequest, Result};
+
+use crate::exit::Exit;
+use crate::print::{self, note, out};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -17,22 +20,15 @@ pub(crate) struct Args {
     timeout: f64,
 }
 
-pub(super) fn describe(run: &ImportedRun) -> String {
-    let warnings: String =
-        run.warnings.iter().take(10).map(|warning| format!("\n  warning: {}", safe(warning))).collect();
-    format!("{}: {}, {} nodes{warnings}", run.run_id, safe(&run.workflow_name), run.node_count)
-}
-
-/// The daemon collects for as long as this call stays open.
-pub(crate) async fn execute(session: &Session, Args { host, port, quiet_period, timeout }: Args) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, Args { host, port, quiet_period, timeout }: Args) -> Result<Exit> {
     let request =
         CollectRequest { caller: Some(session.caller.clone()), host, port: port.into(), quiet_period, timeout };
     let mut events = session.daemon().await?.collect(request).await?.into_inner();
     while let Some(event) = events.message().await? {
         match &event.run {
-            Some(run) => note!("{}", describe(run)),
+            Some(run) => note!("{}", print::imported_run(run)),
             None => session.show(&event, |event| out!("Collecting OTLP/HTTP traces at {} until Ctrl-C.", event.url)),
         }
     }
-    Ok(0)
+    Ok(Exit::Success)
 }

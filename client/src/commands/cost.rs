@@ -1,8 +1,11 @@
+//! `binex cost`: what a run or a project has cost, and what a run would cost with another model.
+
 use binex_proto::{
     Cost, CostReport, Result, SimulateRequest, SimulatedNode, Simulation, Spending, SpendingEntry, SpendingRequest,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::exit::Exit;
 use crate::print::{self, brief, dollars, out};
 use crate::session::Session;
 
@@ -26,108 +29,117 @@ pub(crate) enum Command {
     },
 }
 
-pub(crate) async fn execute(session: &Session, command: Command) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, command: Command) -> Result<Exit> {
     let mut daemon = session.daemon().await?;
     match command {
         Command::Show { run } => {
             let report = daemon.get_costs(session.run_ref(&run)).await?.into_inner();
-            let mut json = json!(report);
-            let entries = json["nodes"].as_array_mut().into_iter().flatten().filter_map(|entry| entry.as_object_mut());
-            entries.for_each(|entry| entry.retain(|key, value| !value.is_null() || key == "cost"));
-            session.show(&json, |_| calls(&report, false));
+            session.show(&json_without_nulls(&report), |_| print_calls(&report, call_row));
         }
         Command::History { run: None } => {
             let request = SpendingRequest { cwd: session.caller.cwd.clone(), days: 0 };
-            session.show(&daemon.get_spending(request).await?.into_inner(), spending);
+            let spending = daemon.get_spending(request).await?.into_inner();
+            session.show(&spending, print_spending);
         }
         Command::History { run: Some(run) } => {
             let report = daemon.get_costs(session.run_ref(&run)).await?.into_inner();
             let json = json!({"run_id": report.run_id, "records": report.nodes, "judge_calls": report.judge_calls});
-            session.show(&json, |_| calls(&report, true));
+            session.show(&json, |_| print_calls(&report, call_row_with_time));
         }
         Command::Simulate { run, node, model, all_nodes } => {
-            let request = SimulateRequest {
-                run: Some(session.run_ref(&run)),
-                node,
-                model: model.or(all_nodes).unwrap_or_default(),
-            };
-            session.show(&daemon.simulate_cost(request).await?.into_inner(), simulation);
+            let model = model.or(all_nodes).unwrap_or_default();
+            let request = SimulateRequest { run: Some(session.run_ref(&run)), node, model };
+            let simulation = daemon.simulate_cost(request).await?.into_inner();
+            session.show(&simulation, print_simulation);
         }
     }
-    Ok(0)
+    Ok(Exit::Success)
 }
 
-fn calls(report: &CostReport, with_times: bool) {
-    let count = |tokens: Option<u64>| tokens.map_or(String::new(), |count| count.to_string());
-    let row = |call: &Cost| {
-        let time = call.timestamp.filter(|_| with_times).map(|at| format!("{:.3}", at.instant()));
-        let (amount, model) =
-            (call.cost.map_or("unknown".into(), dollars), brief(call.model.as_deref().unwrap_or(""), 60));
-        [
-            brief(&call.task_id, 60),
-            amount,
-            count(call.prompt_tokens),
-            count(call.completion_tokens),
-            model,
-            call.source.clone(),
-        ]
-        .into_iter()
-        .chain(time)
-        .collect()
-    };
-    print::table(
-        &["NODE", "COST", "TOKENS IN", "OUT", "MODEL", "SOURCE"],
-        report.nodes.iter().chain(&report.judge_calls).map(row),
-    );
+/// Leaves the null fields of each call out. A null `cost` stays, because it says that the price is unknown.
+fn json_without_nulls(report: &CostReport) -> Value {
+    let mut json = json!(report);
+    if let Value::Array(calls) = &mut json["nodes"] {
+        for call in calls.iter_mut().filter_map(Value::as_object_mut) {
+            call.retain(|field, value| !value.is_null() || field == "cost");
+        }
+    }
+    json
+}
+
+fn print_calls(report: &CostReport, row: fn(&Cost) -> Vec<String>) {
+    let calls = report.nodes.iter().chain(&report.judge_calls);
+    print::table(&["NODE", "COST", "TOKENS IN", "OUT", "MODEL", "SOURCE"], calls.map(row));
     out!("\nTotal: {}", print::cost(report.total_cost, report.unpriced_calls));
     if !report.judge_calls.is_empty() {
         let known = report.judge_calls.iter().filter_map(|call| call.cost).sum();
-        let unpriced = report.judge_calls.iter().filter(|call| call.cost.is_none()).count() as u32;
-        out!("Judging it afterwards: {}", print::cost(known, unpriced));
+        let unpriced_calls = report.judge_calls.iter().filter(|call| call.cost.is_none()).count() as u32;
+        out!("Judging it afterwards: {}", print::cost(known, unpriced_calls));
     }
-    if let (Some(budget), Some(left)) = (report.budget, report.remaining_budget) {
-        let bound = if report.unpriced_calls > 0 { "at most " } else { "" };
-        out!("Budget: {}, of which {bound}{} is left", dollars(budget), dollars(left.max(0.0)));
+    if let Some(budget) = report.budget
+        && let Some(remaining) = report.remaining_budget
+    {
+        let at_most = if report.unpriced_calls > 0 { "at most " } else { "" };
+        out!("Budget: {}, of which {at_most}{} is left", dollars(budget), dollars(remaining.max(0.0)));
     }
 }
 
-fn spending(Spending { entries, .. }: &Spending) {
+fn call_row(call: &Cost) -> Vec<String> {
+    vec![
+        brief(&call.task_id, 60),
+        print::call_cost(call),
+        call.prompt_tokens.map_or(String::new(), |count| count.to_string()),
+        call.completion_tokens.map_or(String::new(), |count| count.to_string()),
+        brief(call.model.as_deref().unwrap_or(""), 60),
+        call.source.clone(),
+    ]
+}
+
+fn call_row_with_time(call: &Cost) -> Vec<String> {
+    let mut row = call_row(call);
+    if let Some(time) = call.timestamp {
+        row.push(format!("{:.3}", time.instant()));
+    }
+    row
+}
+
+fn print_spending(Spending { entries, .. }: &Spending) {
     if entries.is_empty() {
-        return out!("Nothing was spent.");
+        out!("Nothing was spent.");
+        return;
     }
-    let row = |entry: &SpendingEntry| {
-        let cost = print::cost(entry.cost, entry.unpriced_calls);
-        vec![entry.day.clone(), brief(&entry.workflow, 40), brief(&entry.model, 60), entry.calls.to_string(), cost]
-    };
-    print::table(&["DAY", "WORKFLOW", "MODEL", "CALLS", "COST"], entries.iter().map(row));
+    print::table(&["DAY", "WORKFLOW", "MODEL", "CALLS", "COST"], entries.iter().map(spending_row));
     let known = entries.iter().map(|entry| entry.cost).sum();
-    out!("\nTotal: {}", print::cost(known, entries.iter().map(|entry| entry.unpriced_calls).sum()));
+    let unpriced_calls = entries.iter().map(|entry| entry.unpriced_calls).sum();
+    out!("\nTotal: {}", print::cost(known, unpriced_calls));
 }
 
-fn simulation(found: &Simulation) {
-    let range = |low, high| format!("{} to {}", dollars(low), dollars(high));
-    let row = |node: &SimulatedNode| {
-        let estimate = if node.priced {
-            range(node.estimated_low, node.estimated_high)
-        } else {
-            "unknown: a model has no price".into()
-        };
-        vec![
-            brief(&node.node, 60),
-            node.affected.clone(),
-            print::cost(node.original_cost, node.unpriced_calls),
-            estimate,
-        ]
-    };
-    print::table(&["NODE", "", "WAS", "WOULD BE"], found.nodes.iter().map(row));
-    let total = if found.nodes.iter().all(|node| node.priced) {
-        range(found.estimated_total_low, found.estimated_total_high)
+fn spending_row(entry: &SpendingEntry) -> Vec<String> {
+    let cost = print::cost(entry.cost, entry.unpriced_calls);
+    vec![entry.day.clone(), brief(&entry.workflow, 40), brief(&entry.model, 60), entry.calls.to_string(), cost]
+}
+
+fn print_simulation(simulation: &Simulation) {
+    print::table(&["NODE", "", "WAS", "WOULD BE"], simulation.nodes.iter().map(simulation_row));
+    let original = print::cost(simulation.original_total, simulation.unpriced_calls);
+    let estimate = if simulation.nodes.iter().all(|node| node.priced) {
+        dollar_range(simulation.estimated_total_low, simulation.estimated_total_high)
     } else {
-        "unknown".into()
+        "unknown".to_owned()
     };
-    out!(
-        "\nTotal: was {}, would be {total}\n{}",
-        print::cost(found.original_total, found.unpriced_calls),
-        found.disclaimer
-    );
+    out!("\nTotal: was {original}, would be {estimate}\n{}", simulation.disclaimer);
+}
+
+fn simulation_row(node: &SimulatedNode) -> Vec<String> {
+    let original = print::cost(node.original_cost, node.unpriced_calls);
+    let estimate = if node.priced {
+        dollar_range(node.estimated_low, node.estimated_high)
+    } else {
+        "unknown: a model has no price".to_owned()
+    };
+    vec![brief(&node.node, 60), node.affected.clone(), original, estimate]
+}
+
+fn dollar_range(low: f64, high: f64) -> String {
+    format!("{} to {}", dollars(low), dollars(high))
 }

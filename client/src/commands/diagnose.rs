@@ -1,6 +1,9 @@
-use binex_proto::Result;
+//! `binex diagnose`: says why a run went wrong, and what to do.
+
+use binex_proto::{Diagnosis, Result};
 use console::style;
 
+use crate::exit::Exit;
 use crate::print::{out, safe};
 use crate::session::Session;
 
@@ -9,20 +12,25 @@ pub(crate) struct Args {
     run: String,
 }
 
-pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
-    session.show(&session.daemon().await?.diagnose(session.run_ref(&args.run)).await?.into_inner(), |found| {
-        out!("{}: {}", found.run_id, found.status.replace('_', " "));
-        for cause in &found.root_causes {
-            out!("\n{} {} ({})", style("✗").red(), style(safe(&cause.node_id)).bold(), cause.kind);
-            out!("  {}", safe(&cause.error_message).replace('\n', "\n  "));
-            if !cause.blocked.is_empty() {
-                out!("  It blocked: {}", safe(&cause.blocked.join(", ")));
-            }
+pub(crate) async fn execute(session: &Session, args: Args) -> Result<Exit> {
+    let diagnosis = session.daemon().await?.diagnose(session.run_ref(&args.run)).await?.into_inner();
+    session.show(&diagnosis, print_diagnosis);
+    Ok(Exit::Success)
+}
+
+fn print_diagnosis(diagnosis: &Diagnosis) {
+    out!("{}: {}", diagnosis.run_id, diagnosis.status.replace('_', " "));
+    for cause in &diagnosis.root_causes {
+        out!("\n{} {} ({})", style("✗").red(), style(safe(&cause.node_id)).bold(), cause.kind);
+        out!("  {}", safe(&cause.error_message).replace('\n', "\n  "));
+        if !cause.blocked.is_empty() {
+            out!("  It blocked: {}", safe(&cause.blocked.join(", ")));
         }
-        if !found.recommendations.is_empty() {
-            out!("\nWhat to do:");
-        }
-        found.recommendations.iter().for_each(|advice| out!("  {}", safe(advice)));
-    });
-    Ok(0)
+    }
+    if !diagnosis.recommendations.is_empty() {
+        out!("\nWhat to do:");
+    }
+    for advice in &diagnosis.recommendations {
+        out!("  {}", safe(advice));
+    }
 }

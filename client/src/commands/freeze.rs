@@ -1,5 +1,8 @@
-use binex_proto::{FreezeRequest, Result};
+//! `binex freeze`: writes a workflow's lockfile, or compares the workflow with it.
 
+use binex_proto::{FreezeRequest, Frozen, Result};
+
+use crate::exit::Exit;
 use crate::print::{note, out, safe};
 use crate::session::Session;
 
@@ -14,21 +17,30 @@ pub(crate) struct Args {
     check: bool,
 }
 
-pub(crate) async fn execute(session: &Session, Args { file, output, check }: Args) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, Args { file, output, check }: Args) -> Result<Exit> {
     let request = FreezeRequest { caller: Some(session.caller.clone()), path: file, lockfile: output.clone(), check };
     let frozen = session.daemon().await?.freeze(request).await?.into_inner();
-    session.show(&frozen, |frozen| {
-        match (check, &frozen.drift[..]) {
-            (false, _) => out!("Wrote {} ({} nodes).", safe(&output), frozen.nodes),
-            (true, []) => out!("The workflow matches {}.", safe(&output)),
-            (true, drift) => drift.iter().for_each(|change| out!("{}", safe(change))),
-        }
-        if !check && !frozen.unpinned.is_empty() {
-            note!(
-                "warning: the provider may change the model behind: {}; name a dated version",
-                safe(&frozen.unpinned.join(", "))
-            );
-        }
-    });
-    Ok((!frozen.drift.is_empty()).into())
+    if check {
+        session.show(&frozen, |frozen| print_comparison(frozen, &output));
+    } else {
+        session.show(&frozen, |frozen| print_written(frozen, &output));
+    }
+    Ok(if frozen.drift.is_empty() { Exit::Success } else { Exit::Failure })
+}
+
+fn print_comparison(frozen: &Frozen, lockfile: &str) {
+    if frozen.drift.is_empty() {
+        out!("The workflow matches {}.", safe(lockfile));
+    }
+    for change in &frozen.drift {
+        out!("{}", safe(change));
+    }
+}
+
+fn print_written(frozen: &Frozen, lockfile: &str) {
+    out!("Wrote {} ({} nodes).", safe(lockfile), frozen.nodes);
+    if !frozen.unpinned.is_empty() {
+        let nodes = frozen.unpinned.join(", ");
+        note!("warning: the provider may change the model behind: {}; name a dated version", safe(&nodes));
+    }
 }

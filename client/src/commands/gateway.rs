@@ -1,7 +1,10 @@
+//! `binex gateway`: has the daemon serve the project's gateway, or shows the health of a gateway's agents.
+
 use binex_proto::{Client, GatewayAgent, GatewayRequest, GatewayServer, GatewayStatus, Result, ServeGatewayRequest};
 use serde_json::json;
 
-use crate::follow::Reconnects;
+use crate::exit::Exit;
+use crate::follow::Reconnector;
 use crate::print::{self, brief, note, out, safe};
 use crate::session::Session;
 
@@ -24,44 +27,49 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Show how many agents are up
-    Status(Which),
+    Status(GatewayChoice),
     /// List the agents and their health
-    Agents(Which),
+    Agents(GatewayChoice),
 }
 
 #[derive(clap::Args)]
-struct Which {
+struct GatewayChoice {
     /// Ask this gateway, not the project's own
     #[arg(long, value_name = "URL")]
     gateway: Option<String>,
 }
 
-pub(crate) async fn execute(session: &Session, Args { command, config, host, port }: Args) -> Result<u8> {
-    let (mut daemon, caller) = (session.daemon().await?, Some(session.caller.clone()));
-    let (url, with_agents) = match command {
+pub(crate) async fn execute(session: &Session, Args { command, config, host, port }: Args) -> Result<Exit> {
+    let mut daemon = session.daemon().await?;
+    let caller = Some(session.caller.clone());
+    match command {
         None => {
-            return serve(session, daemon, ServeGatewayRequest { caller, config, host, port: port.map(Into::into) })
-                .await;
+            let request = ServeGatewayRequest { caller, config, host, port: port.map(u32::from) };
+            serve(session, daemon, request).await?;
         }
-        Some(Command::Status(which)) => (which.gateway, false),
-        Some(Command::Agents(which)) => (which.gateway, true),
-    };
-    let status = daemon.get_gateway(GatewayRequest { caller, url, with_agents }).await?.into_inner();
-    if with_agents {
-        let header = ["NAME", "HEALTH", "PRIORITY", "LATENCY", "PROTOCOL", "ENDPOINT", "CAPABILITIES", ""];
-        session.show(&json!({"agents": status.agents}), |_| print::table(&header, status.agents.iter().map(row)));
-    } else {
-        session.show(&GatewayStatus { agents: Vec::new(), ..status }, |status| {
-            out!("Gateway: {}\nStatus: {}", safe(&status.gateway), safe(&status.status));
-            out!(
-                "Agents: {} alive, {} degraded, {} down",
-                status.agents_alive,
-                status.agents_degraded,
-                status.agents_down
-            );
-        });
+        Some(Command::Status(choice)) => {
+            let request = GatewayRequest { caller, url: choice.gateway, with_agents: false };
+            let mut status = daemon.get_gateway(request).await?.into_inner();
+            status.agents.clear();
+            session.show(&status, print_status);
+        }
+        Some(Command::Agents(choice)) => {
+            let request = GatewayRequest { caller, url: choice.gateway, with_agents: true };
+            let agents = daemon.get_gateway(request).await?.into_inner().agents;
+            session.show(&json!({"agents": agents}), |_| print_agents(&agents));
+        }
     }
-    Ok(0)
+    Ok(Exit::Success)
+}
+
+fn print_status(status: &GatewayStatus) {
+    out!("Gateway: {}\nStatus: {}", safe(&status.gateway), safe(&status.status));
+    out!("Agents: {} alive, {} degraded, {} down", status.agents_alive, status.agents_degraded, status.agents_down);
+}
+
+fn print_agents(agents: &[GatewayAgent]) {
+    let header = ["NAME", "HEALTH", "PRIORITY", "LATENCY", "PROTOCOL", "ENDPOINT", "CAPABILITIES", ""];
+    print::table(&header, agents.iter().map(row));
 }
 
 fn row(agent: &GatewayAgent) -> Vec<String> {
@@ -78,25 +86,36 @@ fn row(agent: &GatewayAgent) -> Vec<String> {
     cells.iter().map(|cell| brief(cell, 80)).collect()
 }
 
-/// The daemon serves for as long as this call stays open.
-async fn serve(session: &Session, mut daemon: Client, request: ServeGatewayRequest) -> Result<u8> {
-    let mut announcement = Some(|server: &GatewayServer| {
-        print::diagnostics(&server.warnings);
-        session.show(server, |server| {
-            out!("The gateway is listening on {}, with {} agents.", server.url, server.agents);
-            server.workflows.iter().for_each(|url| out!("Published: {url}"));
-        });
-        note!("Ctrl-C stops it.");
-    });
+/// The daemon serves the gateway for as long as the call stays open. If the daemon dies, the call is made again.
+async fn serve(session: &Session, mut daemon: Client, request: ServeGatewayRequest) -> Result<()> {
+    let mut is_announced = false;
     loop {
-        let mut call = daemon.serve_gateway(request.clone()).await?.into_inner();
-        let lost = loop {
-            match call.message().await {
-                Ok(Some(server)) => announcement.take().into_iter().for_each(|announce| announce(&server)),
-                Ok(None) => return Ok(0),
+        let mut replies = daemon.serve_gateway(request.clone()).await?.into_inner();
+        let failure = loop {
+            match replies.message().await {
+                Ok(Some(server)) => {
+                    if !is_announced {
+                        announce(session, &server);
+                        is_announced = true;
+                    }
+                }
+                Ok(None) => return Ok(()),
                 Err(status) => break status,
             }
         };
-        daemon = Reconnects::default().after(lost, session, "start it again with `binex gateway`").await?;
+        daemon = Reconnector::default().reconnect(session, failure, "start it again with `binex gateway`").await?;
+    }
+}
+
+fn announce(session: &Session, server: &GatewayServer) {
+    print::diagnostics(&server.warnings);
+    session.show(server, print_server);
+    note!("Ctrl-C stops it.");
+}
+
+fn print_server(server: &GatewayServer) {
+    out!("The gateway is listening on {}, with {} agents.", server.url, server.agents);
+    for url in &server.workflows {
+        out!("Published: {url}");
     }
 }

@@ -1,7 +1,9 @@
-use binex_proto::{ImportRequest, Result};
+//! `binex import`: stores OpenTelemetry traces, or the history of Python Binex, as runs.
 
-use super::collect::describe;
-use crate::print::{note, out, safe};
+use binex_proto::{ImportRequest, ImportedHistory, ImportedRuns, Result};
+
+use crate::exit::Exit;
+use crate::print::{self, note, out, safe};
 use crate::session::Session;
 
 #[derive(clap::Subcommand)]
@@ -16,24 +18,31 @@ pub(crate) enum Command {
     },
 }
 
-pub(crate) async fn execute(session: &Session, command: Command) -> Result<u8> {
-    let (mut daemon, request) =
-        (session.daemon().await?, |path| ImportRequest { caller: Some(session.caller.clone()), path });
+pub(crate) async fn execute(session: &Session, command: Command) -> Result<Exit> {
+    let mut daemon = session.daemon().await?;
+    let caller = Some(session.caller.clone());
     match command {
         Command::Otel { file } => {
-            session.show(&daemon.import_traces(request(file)).await?.into_inner(), |imported| {
-                imported.runs.iter().for_each(|run| out!("{}", describe(run)))
-            });
+            let imported = daemon.import_traces(ImportRequest { caller, path: file }).await?.into_inner();
+            session.show(&imported, print_runs);
         }
-        Command::Binex { dir } => session.show(&daemon.import_history(request(dir)).await?.into_inner(), |found| {
-            found.warnings.iter().for_each(|warning| note!("warning: {}", safe(warning)));
-            out!(
-                "Imported {} runs and {} baselines; {} runs were here already.",
-                found.imported,
-                found.baselines,
-                found.unchanged
-            );
-        }),
+        Command::Binex { dir } => {
+            let history = daemon.import_history(ImportRequest { caller, path: dir }).await?.into_inner();
+            session.show(&history, print_history);
+        }
     }
-    Ok(0)
+    Ok(Exit::Success)
+}
+
+fn print_runs(imported: &ImportedRuns) {
+    for run in &imported.runs {
+        out!("{}", print::imported_run(run));
+    }
+}
+
+fn print_history(ImportedHistory { imported, unchanged, baselines, warnings }: &ImportedHistory) {
+    for warning in warnings {
+        note!("warning: {}", safe(warning));
+    }
+    out!("Imported {imported} runs and {baselines} baselines; {unchanged} runs were here already.");
 }

@@ -1,7 +1,10 @@
+//! `binex mcp`: runs the MCP server, or registers it with a host.
+
 use binex_mcp_bridge::{Host, Options};
 use binex_proto::Result;
 use serde_json::json;
 
+use crate::exit::Exit;
 use crate::print::{self, out, safe};
 use crate::session::Session;
 
@@ -20,20 +23,20 @@ pub(crate) enum Command {
     },
 }
 
-pub(crate) async fn execute(session: &Session, command: Command) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, command: Command) -> Result<Exit> {
     match command {
         Command::Serve(options) => binex_mcp_bridge::serve(options).await,
         Command::Install { print: true, options, .. } => {
-            print::json(&json!({"mcpServers": {"binex": options.entry()?}}))
+            print::json(&json!({"mcpServers": {"binex": options.entry()?}}));
         }
-        Command::Install { host, options, .. } => {
+        Command::Install { print: false, host, options } => {
             let path = host.register(options.entry()?)?;
-            // A host has a bare PATH, which this shell's extends.
+            // A host starts the bridge with a bare PATH, so the daemon keeps this shell's for the bridge's runs.
             session.daemon().await?.set_base_environment(session.caller.clone()).await?;
             session.show(&json!({"config": path}), |_| {
-                out!("Registered in {}. Restart {} to see the tools.", safe(&path.to_string_lossy()), host.title())
+                out!("Registered in {}. Restart {} to see the tools.", safe(&path.to_string_lossy()), host.title());
             });
         }
     }
-    Ok(0)
+    Ok(Exit::Success)
 }

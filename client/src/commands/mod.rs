@@ -1,10 +1,14 @@
-//! One file for each command.
+//! One file or folder for each command.
+//!
+//! Each has its arguments as `Args` or `Command`, whose doc comments are the help text, and an `execute` that sends a
+//! request to the daemon and prints the reply. The private modules hold what several commands share.
 
 pub(crate) mod absent;
 pub(crate) mod answer;
 pub(crate) mod artifacts;
 pub(crate) mod attach;
 pub(crate) mod backup;
+pub(crate) mod bisect;
 pub(crate) mod cancel;
 pub(crate) mod clean;
 pub(crate) mod collect;
@@ -24,11 +28,14 @@ pub(crate) mod list;
 pub(crate) mod mcp;
 pub(crate) mod plugins;
 pub(crate) mod replay;
+pub(crate) mod restore;
 pub(crate) mod resume;
 pub(crate) mod run;
 pub(crate) mod runs;
 pub(crate) mod scaffold;
 pub(crate) mod scheduler;
+pub(crate) mod schema;
+pub(crate) mod start;
 pub(crate) mod status;
 pub(crate) mod trace;
 pub(crate) mod ui;
@@ -36,29 +43,7 @@ pub(crate) mod validate;
 pub(crate) mod wait;
 pub(crate) mod workflow;
 
-mod eval_report;
-mod service;
-mod sketch;
-mod timeline;
+mod judging;
+mod run_flags;
+mod vars;
 mod watch;
-
-use std::collections::BTreeMap;
-
-#[derive(Clone, clap::Args)]
-pub(crate) struct Vars {
-    /// Fill in ${user.NAME}
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
-    pairs: Vec<(String, String)>,
-}
-
-impl Vars {
-    pub(crate) fn into_map(self) -> BTreeMap<String, String> {
-        self.pairs.into_iter().collect()
-    }
-}
-
-/// Splits at the first `=`.
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
-    Ok((name.to_owned(), value.to_owned()))
-}

@@ -1,8 +1,10 @@
+//! `binex replay`: runs part of an earlier run again, as a new run.
+
 use binex_proto::{ReplayRequest, Result, StartRunRequest};
 
-use super::pair;
-use super::run::Starting;
-use crate::follow::Follower;
+use super::run_flags::RunFlags;
+use super::vars::parse_pair;
+use crate::exit::Exit;
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -12,13 +14,13 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NODE")]
     from: Option<String>,
     /// Run just one node: the one named here, or by --from
-    #[arg(long, value_name = "NODE", num_args = 0..=1)]
-    only: Option<Option<String>>,
+    #[arg(long, value_name = "NODE", num_args = 0..=1, action = clap::ArgAction::Set)]
+    only: Option<Vec<String>>,
     /// Run just what was edited, and what depends on it
     #[arg(long)]
     changed: bool,
     /// Give a node another agent
-    #[arg(long = "agent", value_name = "NODE=URI", value_parser = pair)]
+    #[arg(long = "agent", value_name = "NODE=URI", value_parser = parse_pair)]
     agents: Vec<(String, String)>,
     /// Give the replayed node another model
     #[arg(long)]
@@ -33,23 +35,25 @@ pub(crate) struct Args {
     #[arg(long)]
     allow_drift: bool,
     #[command(flatten)]
-    starting: Starting,
+    run_flags: RunFlags,
 }
 
-pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, args: Args) -> Result<Exit> {
     let mut daemon = session.daemon().await?;
-    let follower = Follower::new(session, args.starting.verbose)?;
+    let follower = args.run_flags.follower(session)?;
+    // A bare `--only` gives an empty list.
+    let only_node = args.only.as_ref().and_then(|nodes| nodes.first()).cloned();
     let request = ReplayRequest {
         run: Some(session.run_ref(&args.run)),
         only: args.only.is_some(),
-        from: args.from.or(args.only.flatten()),
+        from: args.from.or(only_node),
         changed: args.changed,
         allow_drift: args.allow_drift,
         agents: args.agents.into_iter().collect(),
         model: args.model,
         prompt: args.prompt,
-        start: Some(StartRunRequest { path: args.workflow.unwrap_or_default(), ..args.starting.request(session) }),
+        start: Some(StartRunRequest { path: args.workflow.unwrap_or_default(), ..args.run_flags.request(session) }),
     };
     let started = daemon.replay(request).await?.into_inner();
-    args.starting.follow(follower, daemon, started).await
+    args.run_flags.follow_or_detach(follower, daemon, started).await
 }

@@ -1,7 +1,9 @@
+//! `binex resume`: finishes a run that failed, was cancelled or is interrupted.
+
 use binex_proto::{Result, ResumeRequest};
 
-use super::run::Starting;
-use crate::follow::Follower;
+use super::run_flags::RunFlags;
+use crate::exit::Exit;
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -14,14 +16,14 @@ pub(crate) struct Args {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    starting: Starting,
+    run_flags: RunFlags,
 }
 
-pub(crate) async fn execute(session: &Session, Args { run, from, force, starting }: Args) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, Args { run, from, force, run_flags }: Args) -> Result<Exit> {
     let mut daemon = session.daemon().await?;
-    let follower = Follower::new(session, starting.verbose)?;
+    let follower = run_flags.follower(session)?;
     let request =
-        ResumeRequest { run: Some(session.run_ref(&run)), from, force, start: Some(starting.request(session)) };
+        ResumeRequest { run: Some(session.run_ref(&run)), from, force, start: Some(run_flags.request(session)) };
     let started = daemon.resume_run(request).await?.into_inner();
-    starting.follow(follower, daemon, started).await
+    run_flags.follow_or_detach(follower, daemon, started).await
 }

@@ -1,5 +1,8 @@
+//! `binex runs`: lists recent runs.
+
 use binex_proto::{ListRunsRequest, Result, Run, name_of};
 
+use crate::exit::Exit;
 use crate::print::{self, brief, out};
 use crate::session::Session;
 
@@ -22,7 +25,7 @@ pub(crate) struct Args {
     children: bool,
 }
 
-pub(crate) async fn execute(session: &Session, Args { all, limit, status, workflow, children }: Args) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, Args { all, limit, status, workflow, children }: Args) -> Result<Exit> {
     let request = ListRunsRequest {
         cwd: session.caller.cwd.clone(),
         all,
@@ -34,21 +37,24 @@ pub(crate) async fn execute(session: &Session, Args { all, limit, status, workfl
     };
     let runs = session.daemon().await?.list_runs(request).await?.into_inner().runs;
     session.show(&runs, |runs| {
-        if runs.is_empty() {
-            return out!("No runs.{}", if all { "" } else { " `binex runs --all` covers every project." });
+        if !runs.is_empty() {
+            print::table(&["RUN", "WORKFLOW", "STATUS", "NODES", "COST", "STARTED"], runs.iter().map(row));
+        } else if all {
+            out!("No runs.");
+        } else {
+            out!("No runs. `binex runs --all` covers every project.");
         }
-
-        let row = |run: &Run| {
-            vec![
-                run.run_id.clone(),
-                brief(&run.workflow_name, 40),
-                name_of(run.status()),
-                format!("{}/{}", run.completed_nodes, run.total_nodes),
-                print::cost(run.total_cost, run.unpriced_calls),
-                print::local_time(run.started_at.unwrap_or_default()),
-            ]
-        };
-        print::table(&["RUN", "WORKFLOW", "STATUS", "NODES", "COST", "STARTED"], runs.iter().map(row));
     });
-    Ok(0)
+    Ok(Exit::Success)
+}
+
+fn row(run: &Run) -> Vec<String> {
+    vec![
+        run.run_id.clone(),
+        brief(&run.workflow_name, 40),
+        name_of(run.status()),
+        format!("{}/{}", run.completed_nodes, run.total_nodes),
+        print::cost(run.total_cost, run.unpriced_calls),
+        print::local_time(run.started_at.unwrap_or_default()),
+    ]
 }

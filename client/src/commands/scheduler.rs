@@ -1,5 +1,8 @@
-use binex_proto::{Result, ScheduleList, ScheduleRequest, ScheduledWorkflow};
+//! `binex scheduler`: adds, removes and lists the workflows that the daemon runs at set times.
 
+use binex_proto::{Result, ScheduleRequest, ScheduledWorkflow, ServiceUnit};
+
+use crate::exit::Exit;
 use crate::print::{self, brief, note, out, safe};
 use crate::session::Session;
 
@@ -26,47 +29,57 @@ pub(crate) enum Command {
     List { dir: Option<String> },
 }
 
-pub(crate) async fn execute(session: &Session, command: Command) -> Result<u8> {
-    let request = |path, timezone| ScheduleRequest { caller: Some(session.caller.clone()), path, timezone };
+pub(crate) async fn execute(session: &Session, command: Command) -> Result<Exit> {
     let mut daemon = session.daemon().await?;
-    let ScheduleList { schedules } = match command {
+    let caller = Some(session.caller.clone());
+    let reply = match command {
         Command::Add { file: path, timezone } | Command::Start { dir: path, timezone } => {
-            let added = daemon.add_schedule(request(path, timezone)).await?;
-            if binex_proto::ServiceUnit::of(&session.home).is_none() {
+            let added = daemon.add_schedule(ScheduleRequest { caller, path, timezone }).await?;
+            if ServiceUnit::of(&session.home).is_none() {
                 note!("Schedules fire while the daemon runs. `binex daemon install` starts it at each login.");
             }
             added
         }
-        Command::Remove { file } => daemon.remove_schedule(request(file, None)).await?,
-        Command::List { dir } => daemon.list_schedules(request(dir.unwrap_or_default(), None)).await?,
+        Command::Remove { file } => {
+            daemon.remove_schedule(ScheduleRequest { caller, path: file, timezone: None }).await?
+        }
+        Command::List { dir } => {
+            daemon.list_schedules(ScheduleRequest { caller, path: dir.unwrap_or_default(), timezone: None }).await?
+        }
+    };
+    session.show(reply.into_inner().schedules.as_slice(), print_schedules);
+    Ok(Exit::Success)
+}
+
+fn print_schedules(schedules: &[ScheduledWorkflow]) {
+    if schedules.is_empty() {
+        out!("Nothing is scheduled.");
+        return;
     }
-    .into_inner();
-    session.show(&schedules, |schedules| {
-        if schedules.is_empty() {
-            return out!("Nothing is scheduled.");
+    print::table(&["WORKFLOW", "SCHEDULE", "NEXT", "LAST RUN", "SKIPPED", "FILE"], schedules.iter().map(row));
+    for schedule in schedules {
+        if let Some(problem) = &schedule.problem {
+            note!("warning: {}: {}", safe(&schedule.path), safe(problem));
         }
-        let row = |it: &ScheduledWorkflow| {
-            let next = it.next_run.map_or(if it.active { "never" } else { "not added" }.into(), print::local_time);
-            let when = format!("{} ({})", brief(&it.schedule, 40), it.timezone);
-            vec![
-                brief(&it.name, 40),
-                when,
-                next,
-                it.last_run_id.clone().unwrap_or_default(),
-                it.skipped_ticks.to_string(),
-                brief(&it.path, 200),
-            ]
-        };
-        print::table(&["WORKFLOW", "SCHEDULE", "NEXT", "LAST RUN", "SKIPPED", "FILE"], schedules.iter().map(row));
-        for schedule in schedules {
-            if let Some(problem) = &schedule.problem {
-                note!("warning: {}: {}", safe(&schedule.path), safe(problem));
-            }
-            if let Some(run) = &schedule.blocked_by {
-                note!("warning: {}: ticks are skipped until {run} ends", safe(&schedule.path));
-                note!("hint: `binex status {run}` says what it needs, and `binex cancel {run}` ends it");
-            }
+        if let Some(run) = &schedule.blocked_by {
+            note!("warning: {}: ticks are skipped until {run} ends", safe(&schedule.path));
+            note!("hint: `binex status {run}` says what it needs, and `binex cancel {run}` ends it");
         }
-    });
-    Ok(0)
+    }
+}
+
+fn row(workflow: &ScheduledWorkflow) -> Vec<String> {
+    let next_run = match workflow.next_run {
+        Some(time) => print::local_time(time),
+        None if workflow.active => "never".to_owned(),
+        None => "not added".to_owned(),
+    };
+    vec![
+        brief(&workflow.name, 40),
+        format!("{} ({})", brief(&workflow.schedule, 40), workflow.timezone),
+        next_run,
+        workflow.last_run_id.clone().unwrap_or_default(),
+        workflow.skipped_ticks.to_string(),
+        brief(&workflow.path, 200),
+    ]
 }

@@ -1,5 +1,8 @@
+//! `binex status`: shows a run, its nodes and its open questions.
+
 use binex_proto::{NodeSummary, ReportRequest, Result, Run, name_of};
 
+use crate::exit::Exit;
 use crate::print::{self, brief, out, safe};
 use crate::session::Session;
 
@@ -9,31 +12,32 @@ pub(crate) struct Args {
 }
 
 #[derive(serde::Serialize)]
-struct Status<'a> {
+struct StatusJson<'a> {
     #[serde(flatten)]
     run: &'a Run,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     warnings: &'a [String],
 }
 
-pub(crate) async fn execute(session: &Session, args: Args) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, args: Args) -> Result<Exit> {
     let mut daemon = session.daemon().await?;
     let request = ReportRequest { run: Some(session.run_ref(&args.run)), ..ReportRequest::default() };
     let report = daemon.get_report(request).await?.into_inner();
     let run = report.run.unwrap_or_default();
-    if session.json {
-        print::json(&Status { run: &run, warnings: &report.warnings });
-        return Ok(0);
-    }
-    print::run(&run);
-    print::warnings(&report.warnings);
+    let status = StatusJson { run: &run, warnings: &report.warnings };
+    session.show(&status, |_| print_status(&run, &report.nodes, &report.warnings));
+    Ok(Exit::Success)
+}
+
+fn print_status(run: &Run, nodes: &[NodeSummary], warnings: &[String]) {
+    print::run(run);
+    print::warnings(warnings);
     out!("");
-    print::table(&["NODE", "STATUS", "TIME", "COST", "AGENT", ""], report.nodes.iter().map(row));
+    print::table(&["NODE", "STATUS", "TIME", "COST", "AGENT", ""], nodes.iter().map(row));
     for shown in run.questions.iter().flat_map(|question| &question.context) {
         out!("\n{}\n{}", print::heading(&shown.title), safe(&shown.text));
     }
-    print::next_steps(&run);
-    Ok(0)
+    print::next_steps(run);
 }
 
 fn row(node: &NodeSummary) -> Vec<String> {
@@ -44,6 +48,6 @@ fn row(node: &NodeSummary) -> Vec<String> {
         if has_taken_time { print::duration(node.latency_ms) } else { String::new() },
         print::node_cost(node).unwrap_or_default(),
         brief(&node.agent_id, 50),
-        brief(node.error.as_ref().or(node.reason.as_ref()).map_or("", String::as_str), 120),
+        brief(print::error_or_reason(node).unwrap_or(""), 120),
     ]
 }

@@ -1,7 +1,10 @@
-use binex_proto::{Health, Result, ValidateRequest, name_of};
+//! `binex validate`: checks a workflow without running it.
 
-use super::Vars;
-use crate::print::{self, out, safe};
+use binex_proto::{Health, Result, ValidateRequest, Validation, name_of};
+
+use super::vars::Vars;
+use crate::exit::Exit;
+use crate::print::{self, note, out, safe};
 use crate::session::Session;
 
 #[derive(clap::Args)]
@@ -14,23 +17,30 @@ pub(crate) struct Args {
     probe: bool,
 }
 
-pub(crate) async fn execute(session: &Session, Args { file, vars, probe }: Args) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, Args { file, vars, probe }: Args) -> Result<Exit> {
     let request =
         ValidateRequest { caller: Some(session.caller.clone()), path: file.clone(), vars: vars.into_map(), probe };
-    let found = session.daemon().await?.validate(request).await?.into_inner();
-    session.show(&found, |found| {
-        print::diagnostics(&found.diagnostics);
-        if !found.valid {
-            let count = found.errors.len();
-            return print::note!("Error: {} has {count} error{}", safe(&file), if count == 1 { "" } else { "s" });
-        }
-        out!("{} is valid: {} nodes, {} edges", safe(&file), found.node_count, found.edge_count);
-        out!("Agents: {}", safe(&found.agents.join(", ")));
-        for probe in &found.health {
-            let detail = probe.detail.as_ref().map_or(String::new(), |detail| format!(" ({detail})"));
-            out!("  {}: {}{}", safe(&probe.agent), name_of(probe.health()), safe(&detail));
-        }
-    });
-    let is_any_down = found.health.iter().any(|probe| probe.health() != Health::Alive);
-    Ok(if found.valid { is_any_down.into() } else { 2 })
+    let validation = session.daemon().await?.validate(request).await?.into_inner();
+    session.show(&validation, |validation| print_validation(&file, validation));
+    if !validation.valid {
+        return Ok(Exit::InvalidInput);
+    }
+    let are_all_alive = validation.health.iter().all(|probe| probe.health() == Health::Alive);
+    Ok(if are_all_alive { Exit::Success } else { Exit::Failure })
+}
+
+fn print_validation(file: &str, validation: &Validation) {
+    print::diagnostics(&validation.diagnostics);
+    if !validation.valid {
+        let count = validation.errors.len();
+        let noun = if count == 1 { "error" } else { "errors" };
+        note!("Error: {} has {count} {noun}", safe(file));
+        return;
+    }
+    out!("{} is valid: {} nodes, {} edges", safe(file), validation.node_count, validation.edge_count);
+    out!("Agents: {}", safe(&validation.agents.join(", ")));
+    for probe in &validation.health {
+        let detail = probe.detail.as_ref().map_or(String::new(), |detail| format!(" ({detail})"));
+        out!("  {}: {}{}", safe(&probe.agent), name_of(probe.health()), safe(&detail));
+    }
 }

@@ -1,87 +1,108 @@
-//! `run --watch`: each edit starts a replay of what it has changed.
+//! `binex run --watch`: runs a workflow, and after each edit replays what the edit has changed.
+//!
+//! Edits are found by polling the size and the modification time of the workflow and of every file that it uses. Those
+//! are read before a run starts, so an edit during the run counts too.
 
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use binex_proto::{Error, ReplayRequest, Result, StartRunRequest, ValidateRequest};
+use binex_proto::{Client, Error, ReplayRequest, Result, StartRunRequest, StartedRun, ValidateRequest};
+use tokio::signal::unix::SignalKind;
 
-use tokio::signal::unix::{SignalKind, signal};
-
-use super::run::Starting;
-use crate::follow::{DETACHED, Follower};
+use super::run_flags::RunFlags;
+use crate::exit::Exit;
+use crate::follow::listen_for;
 use crate::print::{self, note};
 use crate::session::Session;
 
-const POLL: Duration = Duration::from_millis(100);
+const POLL_PERIOD: Duration = Duration::from_millis(100);
 
-pub(super) async fn execute(session: &Session, file: &str, starting: &Starting) -> Result<u8> {
-    if session.json {
+pub(super) async fn execute(session: &Session, file: &str, run_flags: &RunFlags) -> Result<Exit> {
+    if session.wants_json() {
         return Err(Error::invalid("--watch makes many runs, and --json prints one"));
     }
-    let mut interrupt = signal(SignalKind::interrupt()).map_err(|cause| Error::internal(cause.to_string()))?;
-    let (mut last_run, mut sources) = (None::<String>, vec![file.to_owned()]);
+    let mut interrupt = listen_for(SignalKind::interrupt())?;
+    let mut last_run: Option<String> = None;
+    let mut sources = vec![file.to_owned()];
     loop {
-        let (mut daemon, start) =
-            (session.daemon().await?, StartRunRequest { path: file.to_owned(), ..starting.request(session) });
-        let request = ValidateRequest {
-            caller: Some(session.caller.clone()),
-            path: file.to_owned(),
-            vars: start.vars.clone(),
-            probe: false,
-        };
-        // A file that is broken, or in the middle of being saved, names nothing, so earlier names stay.
-        sources.extend(daemon.validate(request).await.map(|found| found.into_inner().sources).unwrap_or_default());
+        let mut daemon = session.daemon().await?;
+        let request = StartRunRequest { path: file.to_owned(), ..run_flags.request(session) };
+        // A workflow that is broken, or in the middle of being saved, names no sources, so the earlier ones stay.
+        sources.extend(sources_of(session, &mut daemon, &request).await);
         sources.sort();
         sources.dedup();
-        let (before, follower) = (stamps(&sources), Follower::new(session, starting.verbose)?);
-        let started = match &last_run {
-            None => daemon.start_run(start).await,
-            Some(run) => {
-                daemon
-                    .replay(ReplayRequest {
-                        run: Some(session.run_ref(run)),
-                        changed: true,
-                        start: Some(start),
-                        ..Default::default()
-                    })
-                    .await
-            }
-        };
-        match started.map(tonic::Response::into_inner).map_err(Error::from) {
-            Err(error) if last_run.is_none() && !std::path::Path::new(file).exists() => return Err(error),
+        let versions_before = versions_of(&sources);
+        let follower = run_flags.follower(session)?;
+        match start_or_replay(session, &mut daemon, request, last_run.as_deref()).await {
+            Err(error) if last_run.is_none() && !Path::new(file).exists() => return Err(error),
             Err(error) => print::error(&error),
             Ok(started) => {
                 last_run = started.run.as_ref().map(|run| run.run_id.clone());
-                if starting.follow(follower, daemon, started).await? == DETACHED {
-                    return Ok(DETACHED);
+                let exit = run_flags.follow_or_detach(follower, daemon, started).await?;
+                if exit == Exit::Detached {
+                    return Ok(exit);
                 }
             }
         }
         note!("\nWatching {} files. Ctrl-C stops.", sources.len());
         tokio::select! {
-            _ = interrupt.recv() => return Ok(0),
-            () = edited(&sources, before) => {}
+            _ = interrupt.recv() => return Ok(Exit::Success),
+            () = wait_for_edit(&sources, versions_before) => {}
         }
     }
 }
 
-type Stamps = Vec<Option<(SystemTime, u64)>>;
-
-fn stamps(files: &[String]) -> Stamps {
-    files
-        .iter()
-        .map(|path| std::fs::metadata(path).ok().and_then(|file| Some((file.modified().ok()?, file.len()))))
-        .collect()
+/// The prompts, Python modules and workflows that a run would use.
+async fn sources_of(session: &Session, daemon: &mut Client, start: &StartRunRequest) -> Vec<String> {
+    let request = ValidateRequest {
+        caller: Some(session.caller.clone()),
+        path: start.path.clone(),
+        vars: start.vars.clone(),
+        probe: false,
+    };
+    match daemon.validate(request).await {
+        Ok(validation) => validation.into_inner().sources,
+        Err(_) => Vec::new(),
+    }
 }
 
-/// Completes once the files have changed, and then stood still for a moment.
-async fn edited(files: &[String], before: Stamps) {
-    let mut last = before.clone();
+async fn start_or_replay(
+    session: &Session,
+    daemon: &mut Client,
+    start: StartRunRequest,
+    last_run: Option<&str>,
+) -> Result<StartedRun> {
+    let Some(last_run) = last_run else { return Ok(daemon.start_run(start).await?.into_inner()) };
+    let request =
+        ReplayRequest { run: Some(session.run_ref(last_run)), changed: true, start: Some(start), ..Default::default() };
+    Ok(daemon.replay(request).await?.into_inner())
+}
+
+/// Completes once the files have changed, and then stayed the same for one period.
+async fn wait_for_edit(files: &[String], before: Vec<Option<FileVersion>>) {
+    let mut previous = before.clone();
     loop {
-        tokio::time::sleep(POLL).await;
-        let now = stamps(files);
-        if now != before && now == last {
+        tokio::time::sleep(POLL_PERIOD).await;
+        let current = versions_of(files);
+        if current != before && current == previous {
             return;
         }
-        last = now;
+        previous = current;
     }
+}
+
+#[derive(Clone, PartialEq, Eq)]
+struct FileVersion {
+    modified: SystemTime,
+    size: u64,
+}
+
+fn versions_of(files: &[String]) -> Vec<Option<FileVersion>> {
+    files.iter().map(|path| version_of(path)).collect()
+}
+
+/// Returns `None` for a file that is missing.
+fn version_of(path: &str) -> Option<FileVersion> {
+    let metadata = std::fs::metadata(path).ok()?;
+    Some(FileVersion { modified: metadata.modified().ok()?, size: metadata.len() })
 }

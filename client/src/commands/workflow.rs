@@ -1,8 +1,10 @@
-use binex_proto::{DiffRequest, Error, Result, Severity, ValidateRequest};
-use console::Style;
+//! `binex workflow`: shows a workflow's format version, or how the workflows of two runs differ.
+
+use binex_proto::{Client, DiffRequest, Error, Result, Severity, ValidateRequest, WorkflowDiff};
 use serde_json::json;
 
-use crate::print::{out, safe};
+use crate::exit::Exit;
+use crate::print::{self, out, safe};
 use crate::session::Session;
 
 #[derive(clap::Subcommand)]
@@ -13,42 +15,42 @@ pub(crate) enum Command {
     Compare { run_a: String, run_b: String },
 }
 
-pub(crate) async fn execute(session: &Session, command: Command) -> Result<u8> {
+pub(crate) async fn execute(session: &Session, command: Command) -> Result<Exit> {
     let mut daemon = session.daemon().await?;
     match command {
-        Command::Version { file } => {
-            let request =
-                ValidateRequest { caller: Some(session.caller.clone()), path: file.clone(), ..Default::default() };
-            let mut found = daemon.validate(request).await?.into_inner();
-            found.diagnostics.retain(|problem| problem.severity() == Severity::Error);
-            if !found.valid {
-                return Err(Error { diagnostics: found.diagnostics, ..Error::invalid(format!("{file} is not valid")) });
-            }
-            // A valid file has the one version that there is.
-            session.show(&json!({"name": found.name, "version": 1}), |_| {
-                out!("Workflow: {}\nVersion: 1", safe(&found.name))
-            });
-        }
+        Command::Version { file } => show_version(session, &mut daemon, &file).await?,
         Command::Compare { run_a, run_b } => {
             let request = DiffRequest {
                 a: Some(session.run_ref(&run_a)),
                 b: Some(session.run_ref(&run_b)),
                 ..Default::default()
             };
-            session.show(&daemon.compare_workflows(request).await?.into_inner(), |found| match found.diff.as_str() {
-                "" => out!("The workflows are identical."),
-                diff => diff.lines().for_each(diff_line),
-            });
+            let comparison = daemon.compare_workflows(request).await?.into_inner();
+            session.show(&comparison, print_comparison);
         }
     }
-    Ok(0)
+    Ok(Exit::Success)
 }
 
-pub(super) fn diff_line(line: &str) {
-    let colour = match line.chars().next() {
-        Some('+') => Style::new().green(),
-        Some('-') => Style::new().red(),
-        _ => Style::new(),
-    };
-    out!("{}", colour.apply_to(safe(line)));
+async fn show_version(session: &Session, daemon: &mut Client, file: &str) -> Result<()> {
+    let request = ValidateRequest { caller: Some(session.caller.clone()), path: file.to_owned(), ..Default::default() };
+    let validation = daemon.validate(request).await?.into_inner();
+    if !validation.valid {
+        let mut diagnostics = validation.diagnostics;
+        diagnostics.retain(|diagnostic| diagnostic.severity() == Severity::Error);
+        return Err(Error { diagnostics, ..Error::invalid(format!("{file} is not valid")) });
+    }
+    // The format has only one version, so a valid file has that one.
+    let name = validation.name;
+    session.show(&json!({"name": name, "version": 1}), |_| out!("Workflow: {}\nVersion: 1", safe(&name)));
+    Ok(())
+}
+
+fn print_comparison(comparison: &WorkflowDiff) {
+    if comparison.diff.is_empty() {
+        out!("The workflows are identical.");
+    }
+    for line in comparison.diff.lines() {
+        out!("{}", print::coloured_diff_line(line));
+    }
 }

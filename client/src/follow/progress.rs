@@ -1,4 +1,8 @@
 //! A line for each node as it moves on, streamed text, and at a terminal a spinner for what is in flight.
+//!
+//! Without a terminal, streamed text is written as it comes. At a terminal it is written in whole lines, because
+//! parallel nodes stream at once, and the spinner shows each node's unfinished line. While the person types an answer,
+//! the spinner is gone and all lines are held back.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::IsTerminal;
@@ -8,175 +12,266 @@ use binex_proto::{FanOut, NodeStatus, NodeSummary, name_of};
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::flags::FollowFlags;
 use super::folding::{Folding, Shown};
 use crate::print::{self, note, safe, write_err};
+use crate::session::Session;
+
+const NODES_IN_SPINNER: usize = 6;
+const SPINNER_TICK: Duration = Duration::from_millis(80);
 
 pub(super) struct Progress {
-    /// Under `--json`, only what a person must see.
+    /// With `--json`, nodes get no lines, and only what a person must see is shown.
     is_quiet: bool,
     is_terminal: bool,
     spinner: Option<ProgressBar>,
-    /// The nodes in flight, each with the line that it is in the middle of streaming.
+    /// The nodes in flight, each with the unfinished line of its streamed text.
     running: BTreeMap<String, String>,
-    /// Without a terminal, the node whose streamed text the cursor stands in.
-    streaming: Option<String>,
-    /// Lines kept back while the person is typing.
-    held: Option<Vec<String>>,
-    asking: HashSet<String>,
-    /// `None` when every node is to be shown.
+    /// Without a terminal, the node whose streamed text was written last, with no line break after it.
+    streaming_node: Option<String>,
+    /// The lines held back while the person is typing, or `None` at other times.
+    held_lines: Option<Vec<String>>,
+    /// The nodes that have waited for an answer, and have not yet completed.
+    waiting_nodes: HashSet<String>,
+    /// This is `None` when every node is to be shown.
     folding: Option<Folding>,
 }
 
 impl Progress {
-    pub(super) fn new(is_quiet: bool, is_verbose: bool) -> Self {
-        let is_terminal = std::io::stderr().is_terminal() && !is_quiet;
-        let (running, asking) = Default::default();
-        let folding = if is_verbose { None } else { Some(Folding::default()) };
-        Self { is_quiet, is_terminal, spinner: None, running, streaming: None, held: None, asking, folding }
+    pub(super) fn new(session: &Session, flags: FollowFlags) -> Self {
+        let is_quiet = session.wants_json();
+        Self {
+            is_quiet,
+            is_terminal: std::io::stderr().is_terminal() && !is_quiet,
+            spinner: None,
+            running: BTreeMap::new(),
+            streaming_node: None,
+            held_lines: None,
+            waiting_nodes: HashSet::new(),
+            folding: if flags.verbose { None } else { Some(Folding::default()) },
+        }
     }
 
-    pub(super) fn node(&mut self, node: &NodeSummary, fan_out: Option<&FanOut>) {
-        let (id, status) = (&node.node_id, node.status());
-        if let Some(rest) = self.running.remove(id).filter(|rest| !rest.is_empty()) {
-            self.streamed_line(id, &rest);
+    pub(super) fn node_changed(&mut self, node: &NodeSummary, fan_out: Option<&FanOut>) {
+        if let Some(unfinished_line) = self.running.remove(&node.node_id)
+            && !unfinished_line.is_empty()
+        {
+            self.streamed_line(&node.node_id, &unfinished_line);
         }
-        let detail = match (status, &node.error) {
-            (NodeStatus::Waiting, _) => {
-                self.asking.insert(id.clone());
-                None
-            }
-            (NodeStatus::Running, None) => {
-                self.running.insert(id.clone(), String::new());
-                let again = (node.attempts > 1).then(|| format!("attempt {}", node.attempts));
-                let again = (node.iteration > 1).then(|| format!("pass {}", node.iteration)).or(again);
-                again.or((!self.is_terminal).then(|| "started".to_owned()))
-            }
-            (NodeStatus::Running, Some(error)) => Some(format!("will be tried again: {error}")),
-            (NodeStatus::Requested, _) => Some("was interrupted, and will run again".to_owned()),
-            (NodeStatus::Completed, _) if node.reused => Some("reused".to_owned()),
-            (NodeStatus::Completed, _) if self.asking.remove(id) => Some("answered".to_owned()),
-            (NodeStatus::Completed, _) => {
-                let cost = print::node_cost(node).map_or(String::new(), |cost| format!(", cost {cost}"));
-                Some(format!("{}{cost}", print::duration(node.latency_ms)))
-            }
-            (_, error) => {
-                let why = error.as_ref().or(node.reason.as_ref()).map_or(String::new(), |why| format!(": {why}"));
-                Some(format!("{}{why}", name_of(status)))
-            }
-        };
+        let detail = self.record_change(node);
         let shown = match (&mut self.folding, fan_out) {
             (Some(folding), Some(fan_out)) => folding.count(node, fan_out),
-            _ => Shown { has_own_line: true, summary: None },
+            _ => Shown::OWN_LINE,
         };
-        if let Some(detail) = detail
-            && shown.has_own_line
+        if shown.has_own_line
+            && let Some(detail) = detail
         {
-            self.node_line(status, id, &detail);
+            self.node_line(node.status(), &node.node_id, &detail);
         }
-        if let (Some((status, summary)), Some(fan_out)) = (shown.summary, fan_out) {
-            self.node_line(status, &fan_out.node, &summary);
+        if let Some(summary) = shown.summary {
+            self.node_line(summary.status, summary.foreach_node, &summary.text);
         }
-        self.refresh();
+        self.refresh_spinner();
     }
 
-    fn node_line(&mut self, status: NodeStatus, id: &str, detail: &str) {
+    /// Keeps track of which nodes run and wait. Returns what to say of the change, if it deserves a line.
+    fn record_change(&mut self, node: &NodeSummary) -> Option<String> {
+        match node.status() {
+            NodeStatus::Waiting => {
+                self.waiting_nodes.insert(node.node_id.clone());
+                None
+            }
+            NodeStatus::Running => {
+                if let Some(error) = &node.error {
+                    return Some(format!("will be tried again: {error}"));
+                }
+                self.running.insert(node.node_id.clone(), String::new());
+                self.describe_start(node)
+            }
+            NodeStatus::Requested => Some("was interrupted, and will run again".to_owned()),
+            NodeStatus::Completed if node.reused => Some("reused".to_owned()),
+            NodeStatus::Completed => {
+                let has_waited = self.waiting_nodes.remove(&node.node_id);
+                Some(if has_waited { "answered".to_owned() } else { time_and_cost(node) })
+            }
+            NodeStatus::Interrupted
+            | NodeStatus::Failed
+            | NodeStatus::TimedOut
+            | NodeStatus::Cancelled
+            | NodeStatus::Skipped
+            | NodeStatus::Blocked => Some(status_and_reason(node)),
+        }
+    }
+
+    fn describe_start(&self, node: &NodeSummary) -> Option<String> {
+        if node.iteration > 1 {
+            Some(format!("pass {}", node.iteration))
+        } else if node.attempts > 1 {
+            Some(format!("attempt {}", node.attempts))
+        } else if self.is_terminal {
+            // The spinner shows that the node has started.
+            None
+        } else {
+            Some("started".to_owned())
+        }
+    }
+
+    fn node_line(&mut self, status: NodeStatus, node: &str, detail: &str) {
         if !self.is_quiet {
-            let (mark, colour) = print::node_mark(status);
-            self.line(format!("{} {}  {}", colour.for_stderr().apply_to(mark), safe(id), safe(detail)));
+            let mark = print::node_style(status).for_stderr().apply_to(print::node_mark(status));
+            self.line(format!("{mark} {}  {}", safe(node), safe(detail)));
         }
     }
 
+    /// `node` is empty for a notice about the whole run.
     pub(super) fn notice(&mut self, node: &str, text: &str) {
-        let about = if node.is_empty() { String::new() } else { format!("{}: ", safe(node)) };
-        self.line(format!("{} {about}{}", style("!").for_stderr().yellow(), safe(text)));
+        let prefix = if node.is_empty() { String::new() } else { format!("{}: ", safe(node)) };
+        self.line(format!("{} {prefix}{}", style("!").for_stderr().yellow(), safe(text)));
     }
 
+    /// Shows a piece of a node's streamed text.
     pub(super) fn token(&mut self, node: &str, text: &str) {
         if self.folding.as_ref().is_some_and(|folding| folding.hides(node)) {
             return;
         }
-        if !self.is_terminal && self.held.is_none() {
-            if self.streaming.as_deref() != Some(node) {
-                self.end_stream();
-                write_err(format_args!("{} │ ", safe(node)));
-                self.streaming = Some(node.to_owned());
-            }
-            return write_err(safe(text));
-        }
-        // Parallel nodes stream at once, so each shows whole lines, and the spinner shows the rest.
-        let mut pending = self.running.remove(node).unwrap_or_default() + text;
-        let width = usize::from(console::Term::stderr().size().1).saturating_sub(node.len() + 4).max(20);
-        while let Some(end) = line_end(&pending, width) {
-            let rest = pending.split_off(end);
-            self.streamed_line(node, std::mem::replace(&mut pending, rest).trim_end());
-        }
-        self.running.insert(node.to_owned(), pending);
-        self.refresh();
-    }
-
-    fn streamed_line(&mut self, node: &str, text: &str) {
-        self.line(format!("{} {}", style(format!("{} │", safe(node))).for_stderr().dim(), safe(text)));
-    }
-
-    pub(super) fn line(&mut self, line: String) {
-        self.end_stream();
-        match (&mut self.held, &self.spinner) {
-            (Some(held), _) => held.push(line),
-            (None, Some(spinner)) => spinner.suspend(|| note!("{line}")),
-            (None, None) => note!("{line}"),
+        if self.is_terminal || self.held_lines.is_some() {
+            self.stream_in_lines(node, text);
+        } else {
+            self.stream_directly(node, text);
         }
     }
 
-    pub(super) fn hold(&mut self, hold: bool) {
-        if hold != self.held.is_some() {
-            std::mem::replace(&mut self.held, hold.then(Vec::new))
-                .into_iter()
-                .flatten()
-                .for_each(|line| self.line(line));
-            self.refresh();
+    fn stream_directly(&mut self, node: &str, text: &str) {
+        if self.streaming_node.as_deref() != Some(node) {
+            self.end_direct_stream();
+            write_err(format_args!("{} │ ", safe(node)));
+            self.streaming_node = Some(node.to_owned());
         }
+        write_err(safe(text));
     }
 
-    pub(super) fn finish(&mut self) {
-        self.running.clear();
-        self.hold(false);
-        self.end_stream();
-        self.refresh();
-    }
-
-    fn end_stream(&mut self) {
-        if self.streaming.take().is_some() {
+    fn end_direct_stream(&mut self) {
+        if self.streaming_node.is_some() {
+            self.streaming_node = None;
             note!("");
         }
     }
 
-    fn refresh(&mut self) {
-        const SHOWN: usize = 6;
-        if !self.is_terminal || self.running.is_empty() || self.held.is_some() {
-            return self.spinner.take().into_iter().for_each(|spinner| spinner.finish_and_clear());
+    fn stream_in_lines(&mut self, node: &str, text: &str) {
+        let mut pending = self.running.remove(node).unwrap_or_default() + text;
+        let width = terminal_width().saturating_sub(node.len() + 4).max(20);
+        while let Some(end) = first_line_end(&pending, width) {
+            self.streamed_line(node, pending[..end].trim_end());
+            pending.drain(..end);
         }
-        let width = usize::from(console::Term::stderr().size().1).saturating_sub(3);
-        let describe = |(node, text): (&String, &String)| match text.is_empty() {
-            true => print::brief(node, width),
-            false => print::brief(&format!("{node} │ {text}"), width),
-        };
-        let more = self.running.len().checked_sub(SHOWN + 1).map(|more| format!("and {} more", more + 1));
-        let lines: Vec<_> = self.running.iter().take(SHOWN).map(describe).chain(more).collect();
-        let spinner = self.spinner.get_or_insert_with(|| {
-            let spinner = ProgressBar::new_spinner().with_style(ProgressStyle::default_spinner());
-            spinner.enable_steady_tick(Duration::from_millis(80));
-            spinner
-        });
-        spinner.set_message(lines.join("\n  "));
+        self.running.insert(node.to_owned(), pending);
+        self.refresh_spinner();
+    }
+
+    fn streamed_line(&mut self, node: &str, text: &str) {
+        let prefix = style(format!("{} │", safe(node))).for_stderr().dim();
+        self.line(format!("{prefix} {}", safe(text)));
+    }
+
+    pub(super) fn line(&mut self, line: String) {
+        self.end_direct_stream();
+        if let Some(held_lines) = &mut self.held_lines {
+            held_lines.push(line);
+        } else if let Some(spinner) = &self.spinner {
+            spinner.suspend(|| note!("{line}"));
+        } else {
+            note!("{line}");
+        }
+    }
+
+    /// Takes the spinner away, and keeps lines back until `release_lines`.
+    pub(super) fn hold_lines(&mut self) {
+        if self.held_lines.is_none() {
+            self.held_lines = Some(Vec::new());
+            self.refresh_spinner();
+        }
+    }
+
+    pub(super) fn release_lines(&mut self) {
+        let Some(held_lines) = self.held_lines.take() else { return };
+        for line in held_lines {
+            self.line(line);
+        }
+        self.refresh_spinner();
+    }
+
+    /// Prints the lines that were held back, and takes the spinner away.
+    pub(super) fn finish(&mut self) {
+        self.running.clear();
+        self.release_lines();
+        self.end_direct_stream();
+        self.refresh_spinner();
+    }
+
+    fn refresh_spinner(&mut self) {
+        let needs_spinner = self.is_terminal && !self.running.is_empty() && self.held_lines.is_none();
+        if needs_spinner {
+            let message = self.spinner_message();
+            self.spinner.get_or_insert_with(start_spinner).set_message(message);
+        } else if let Some(spinner) = self.spinner.take() {
+            spinner.finish_and_clear();
+        }
+    }
+
+    fn spinner_message(&self) -> String {
+        let width = terminal_width().saturating_sub(3);
+        let mut lines = Vec::new();
+        for (node, unfinished_line) in self.running.iter().take(NODES_IN_SPINNER) {
+            if unfinished_line.is_empty() {
+                lines.push(print::brief(node, width));
+            } else {
+                lines.push(print::brief(&format!("{node} │ {unfinished_line}"), width));
+            }
+        }
+        if self.running.len() > NODES_IN_SPINNER {
+            lines.push(format!("and {} more", self.running.len() - NODES_IN_SPINNER));
+        }
+        lines.join("\n  ")
     }
 }
 
-/// Where the first full line of a text ends: at a line break, or at the last space that fits.
-fn line_end(text: &str, width: usize) -> Option<usize> {
-    let limit = text.char_indices().nth(width).map(|(limit, _)| limit);
-    let fitting = &text[..limit.unwrap_or(text.len())];
-    fitting
-        .find('\n')
-        .map(|end| end + 1)
-        .or_else(|| limit.map(|limit| fitting.rfind(' ').map_or(limit, |space| space + 1)))
+fn time_and_cost(node: &NodeSummary) -> String {
+    let time = print::duration(node.latency_ms);
+    match print::node_cost(node) {
+        Some(cost) => format!("{time}, cost {cost}"),
+        None => time,
+    }
+}
+
+fn status_and_reason(node: &NodeSummary) -> String {
+    let status = name_of(node.status());
+    match print::error_or_reason(node) {
+        Some(reason) => format!("{status}: {reason}"),
+        None => status,
+    }
+}
+
+fn start_spinner() -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_style(ProgressStyle::default_spinner());
+    spinner.enable_steady_tick(SPINNER_TICK);
+    spinner
+}
+
+fn terminal_width() -> usize {
+    let (_rows, columns) = console::Term::stderr().size();
+    usize::from(columns)
+}
+
+/// Where a text's first line ends: after a line break, or else after the last space that fits in `width` characters.
+/// Returns `None` while the whole text fits on an unfinished line.
+fn first_line_end(text: &str, width: usize) -> Option<usize> {
+    let fitting_length = text.char_indices().nth(width).map_or(text.len(), |(position, _)| position);
+    let fitting = &text[..fitting_length];
+    if let Some(line_break) = fitting.find('\n') {
+        return Some(line_break + 1);
+    }
+    if fitting_length == text.len() {
+        return None;
+    }
+    Some(fitting.rfind(' ').map_or(fitting_length, |space| space + 1))
 }

@@ -1,0 +1,33 @@
+//! The exit codes of a command that has done its work. An error's code comes from its kind instead.
+
+use std::process::ExitCode;
+
+use binex_proto::{Run, RunStatus};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Success = 0,
+    /// A run or a check has failed.
+    Failure = 1,
+    InvalidInput = 2,
+    /// The run has not ended, and waits for an answer or a resume.
+    NeedsPerson = 3,
+    /// The person has stopped following a run. This is the code that a shell reports after Ctrl-C.
+    Detached = 130,
+}
+
+impl Exit {
+    pub(crate) fn for_run(run: &Run) -> Self {
+        match run.status() {
+            RunStatus::Completed => Self::Success,
+            RunStatus::Failed | RunStatus::OverBudget | RunStatus::Cancelled | RunStatus::Partial => Self::Failure,
+            RunStatus::Running | RunStatus::Waiting | RunStatus::Interrupted => Self::NeedsPerson,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}

@@ -1,0 +1,8 @@
+//! The flags of every command that follows a run.
+
+#[derive(Clone, Copy, clap::Args)]
+pub(crate) struct FollowFlags {
+    /// Show every node's output
+    #[arg(short, long)]
+    pub(super) verbose: bool,
+}
