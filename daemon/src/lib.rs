@@ -3,6 +3,7 @@
 mod adapters;
 mod analysis;
 mod api;
+mod blocking;
 mod config;
 mod document;
 mod engine;
@@ -17,7 +18,9 @@ mod logging;
 mod model;
 mod otel;
 mod project;
+mod providers;
 mod python_binex;
+mod python_site;
 mod runtime;
 mod secrets;
 mod server;

@@ -5,7 +5,7 @@ use std::fs::{File, Permissions};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
-
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use binex_proto::{Error, Home, Result};
@@ -16,6 +16,7 @@ use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use crate::adapters::Adapters;
 use crate::api;
 use crate::config::ConfigFile;
 use crate::home_watch::{OwnFile, until_one_is_gone};
@@ -95,12 +96,12 @@ async fn serve(home: Home) -> Result<Ending> {
     let tcp = bind_tcp()?;
     let port = tcp.local_addr().map_err(unusable)?.port();
     let token = crate::files::read_or_create_secret(&home.path().join("token")).map_err(unusable)?;
-    let runtime = Runtime::new(home.path(), Store::open(home.path())?, config);
+    let opened_store = Arc::new(Store::open(home.path())?);
     let store = OwnFile::open(home.path().join("store")).map_err(unusable)?;
     let (stop_requested, closing) = (CancellationToken::new(), CancellationToken::new());
-    let service = Service::new(runtime.clone(), &home, format!("http://127.0.0.1:{port}"), stop_requested.clone());
-    runtime.recover()?;
-    tokio::spawn(service.clone().keep_schedules());
+    let runtime = Runtime::start(home.path(), opened_store.clone(), config, Adapters::new(home.path()))?;
+    let service = Arc::new(Service::new(&runtime, &home, format!("http://127.0.0.1:{port}"), stop_requested.clone()));
+    tokio::spawn(service.scheduler.clone().keep_schedules());
     let on_socket = axum::serve(bind_socket(&home).map_err(unusable)?, api::socket_router(service.clone()));
     let socket = OwnFile::bound(home.socket()).map_err(unusable)?;
     let on_socket = on_socket.with_graceful_shutdown(closing.clone().cancelled_owned());
@@ -110,7 +111,7 @@ async fn serve(home: Home) -> Result<Ending> {
     tracing::info!("binexd {} is serving {} and port {port}", binex_proto::VERSION, home.socket().display());
 
     let _ = sd_notify::notify(&[NotifyState::Ready]);
-    let mut store_failure = runtime.store.failure();
+    let mut store_failure = opened_store.failure();
     let (home_files, all_files) = ([&lock, &store], [&lock, &store, &socket]);
     let is_home_gone = || home_files.iter().any(|file| file.is_gone());
     tokio::select! {
@@ -124,7 +125,7 @@ async fn serve(home: Home) -> Result<Ending> {
         tracing::info!("draining");
         let _ = sd_notify::notify(&[NotifyState::Stopping]);
         tokio::select! {
-            () = runtime.drain() => {}
+            () = runtime.shutdown.drain(runtime.loader.config().last_good().drain) => {}
             _ = interrupt.recv() => {}
             () = until_one_is_gone(&home_files) => {}
         }

@@ -2,7 +2,7 @@
 
 use binex_proto as api;
 
-use crate::model::{EndStatus, Timestamp};
+use crate::model::{EndStatus, Json, RunStatus, Timestamp};
 
 impl From<Timestamp> for api::Timestamp {
     fn from(Timestamp(unix_micros): Timestamp) -> Self {
@@ -19,6 +19,27 @@ impl From<EndStatus> for api::NodeStatus {
             EndStatus::Skipped => Self::Skipped,
             EndStatus::Blocked => Self::Blocked,
             EndStatus::Cancelled => Self::Cancelled,
+        }
+    }
+}
+
+impl From<&Json> for api::Json {
+    fn from(json: &Json) -> Self {
+        Self { text: json.raw().to_owned() }
+    }
+}
+
+impl From<RunStatus> for api::RunStatus {
+    fn from(status: RunStatus) -> Self {
+        match status {
+            RunStatus::Running => Self::Running,
+            RunStatus::Waiting => Self::Waiting,
+            RunStatus::Interrupted => Self::Interrupted,
+            RunStatus::Completed => Self::Completed,
+            RunStatus::Failed => Self::Failed,
+            RunStatus::OverBudget => Self::OverBudget,
+            RunStatus::Cancelled => Self::Cancelled,
+            RunStatus::Partial => Self::Partial,
         }
     }
 }

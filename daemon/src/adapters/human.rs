@@ -2,7 +2,9 @@
 
 use async_trait::async_trait;
 
-use super::{Adapter, Call, Reply};
+use super::adapter::{Adapter, Reply};
+use super::call::Call;
+use super::request::AttemptRequest;
 use crate::model::{Answer, Failure, Json, Note, Output, Question, QuestionKind};
 use crate::secrets::Hidden;
 
@@ -11,50 +13,64 @@ pub(super) struct HumanAdapter;
 #[async_trait]
 impl Adapter for HumanAdapter {
     async fn execute(&self, call: &Call) -> Result<Reply, Failure> {
-        match (call.node().agent.asks(), &call.answer) {
-            (None, _) => show(call).await,
-            (Some(kind), None) => ask(call, kind).await,
-            (Some(_), Some(answer)) => Ok(Reply::Outputs(outputs_of(answer))),
+        let Some(kind) = call.request.node.agent.asks() else { return show(call).await };
+        match call.request.answer() {
+            None => ask(call, kind).await,
+            Some(answer) => Ok(Reply::Outputs(outputs_of(answer))),
         }
     }
 }
 
-/// The node's inputs, then the artifacts that they do not already show.
-fn material(call: &Call) -> impl Iterator<Item = (String, &Json)> {
-    let inputs = call.inputs.iter().map(|(key, value)| (key.clone(), value));
-    inputs.chain(call.unplaced_artifacts().map(|artifact| (call.producer_of(artifact).to_owned(), &artifact.content)))
+/// What the person sees, each with its label: the node's inputs, then the artifacts that they do not already show.
+fn material(request: &AttemptRequest) -> Vec<(&str, &Json)> {
+    let mut material: Vec<_> = request.inputs.iter().map(|(key, value)| (key.as_str(), value)).collect();
+    for artifact in request.artifacts.iter().filter(|artifact| !artifact.is_placed) {
+        material.push((&artifact.producer, &artifact.content));
+    }
+    material
 }
 
 fn prompt_or(call: &Call, default: &str) -> Hidden {
-    let prompt = call.system_prompt.as_deref().map(str::trim).filter(|prompt| !prompt.is_empty());
-    call.host.hide(prompt.unwrap_or(default))
+    let prompt = call.request.system_prompt.as_deref().unwrap_or_default().trim();
+    call.host.hide(if prompt.is_empty() { default } else { prompt })
 }
 
 async fn ask(call: &Call, kind: QuestionKind) -> Result<Reply, Failure> {
     let mut context = Vec::new();
-    for (label, content) in material(call).collect::<Vec<_>>() {
-        context.push((call.host.hide(&label), call.host.keep(content.clone()).await?));
+    for (label, content) in material(&call.request) {
+        context.push((call.host.hide(label), call.host.content.keep(content.clone()).await?));
     }
-    let text = prompt_or(call, if kind == QuestionKind::Input { "What is your input?" } else { "Do you approve?" });
-    Ok(Reply::Ask(Question { kind, text, context, continuation: None }))
+    let default = match kind {
+        QuestionKind::Input => "What is your input?",
+        QuestionKind::Approval => "Do you approve?",
+    };
+    Ok(Reply::Ask(Question { kind, text: prompt_or(call, default), context, continuation: None }))
 }
 
 async fn show(call: &Call) -> Result<Reply, Failure> {
-    let joined = |contents: Vec<&Json>| Json::of(&contents.iter().map(|c| c.text()).collect::<Vec<_>>().join("\n\n"));
-    let shown = joined(material(call).map(|(_, content)| content).collect());
-    call.host.note(Note::Display { title: prompt_or(call, "Output"), text: call.host.keep(shown.clone()).await? });
-    let passed_on = match &call.artifacts[..] {
-        [] => shown,
-        artifacts => joined(artifacts.iter().map(|artifact| &artifact.content).collect()),
-    };
+    let shown = joined(material(&call.request).into_iter().map(|(_, content)| content));
+    let text = call.host.content.keep(shown.clone()).await?;
+    call.host.reporter.note(Note::Display { title: prompt_or(call, "Output"), text });
+    let artifacts = &call.request.artifacts;
+    let passed_on =
+        if artifacts.is_empty() { shown } else { joined(artifacts.iter().map(|artifact| &artifact.content)) };
     Ok(Reply::Outputs(vec![Output::new("human_output", passed_on)]))
 }
 
+fn joined<'a>(contents: impl Iterator<Item = &'a Json>) -> Json {
+    Json::of(&contents.map(Json::text).collect::<Vec<_>>().join("\n\n"))
+}
+
 fn outputs_of(answer: &Answer) -> Vec<Output<Json>> {
-    let kind = if answer.kind() == QuestionKind::Input { "human_input" } else { "decision" };
-    let feedback = answer
-        .feedback()
-        .filter(|_| !matches!(answer, Answer::Decision { approved: true, .. }))
-        .map(|feedback| Output::new("feedback", Json::of(feedback)));
-    [Output::new(kind, Json::of(answer.text()))].into_iter().chain(feedback).collect()
+    let kind = match answer.kind() {
+        QuestionKind::Input => "human_input",
+        QuestionKind::Approval => "decision",
+    };
+    let mut outputs = vec![Output::new(kind, Json::of(answer.text()))];
+    if !answer.is_approval()
+        && let Some(feedback) = answer.feedback()
+    {
+        outputs.push(Output::new("feedback", Json::of(feedback)));
+    }
+    outputs
 }

@@ -4,7 +4,9 @@ use async_trait::async_trait;
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::{Adapter, Call, Reply};
+use super::adapter::{Adapter, Reply};
+use super::call::Call;
+use super::request::InputArtifact;
 use crate::model::{Failure, Json, Output};
 use crate::workflow::Agent;
 
@@ -13,25 +15,33 @@ pub(super) struct LocalAdapter;
 #[async_trait]
 impl Adapter for LocalAdapter {
     async fn execute(&self, call: &Call) -> Result<Reply, Failure> {
-        let content = match call.node().agent {
-            Agent::Greeter => Json::of("Hello from Binex!"),
-            Agent::Responder => Json::of(by_producer(call, "").raw()),
-            _ if call.artifacts.is_empty() => Json::of(&json!({"msg": "no input"})),
-            _ => by_producer(call, "art_"),
+        let artifacts = &call.request.artifacts;
+        let content = if let Agent::Greeter = call.request.node.agent {
+            Json::of("Hello from Binex!")
+        } else if let Agent::Responder = call.request.node.agent {
+            Json::of(by_producer(artifacts, "").raw())
+        } else if artifacts.is_empty() {
+            Json::of(&json!({"msg": "no input"}))
+        } else {
+            by_producer(artifacts, "art_")
         };
         Ok(Reply::Outputs(vec![Output::new("result", content)]))
     }
 }
 
-/// Keys name the producer, not the artifact, so that equal runs give equal output.
-fn by_producer(call: &Call, prefix: &str) -> Json {
+/// Keys name the producer, not the artifact, so that equal runs give equal output. A second one is `NAME_2`.
+fn by_producer(artifacts: &[InputArtifact], prefix: &str) -> Json {
     let mut contents = IndexMap::new();
-    for group in call.artifacts.chunk_by(|a, b| a.producer == b.producer) {
-        let name = format!("{prefix}{}", call.producer_of(&group[0]));
-        let mut keys = std::iter::once(name.clone()).chain((2..).map(|repeat| format!("{name}_{repeat}")));
+    for group in artifacts.chunk_by(|a, b| a.producer == b.producer) {
+        let name = format!("{prefix}{}", group[0].producer);
+        let mut key = name.clone();
+        let mut repeat = 1;
         for artifact in group {
-            let key = keys.find(|key| !contents.contains_key(key)).unwrap_or_default();
-            contents.insert(key, &artifact.content);
+            while contents.contains_key(&key) {
+                repeat += 1;
+                key = format!("{name}_{repeat}");
+            }
+            contents.insert(key.clone(), &artifact.content);
         }
     }
     Json::of(&contents)

@@ -10,7 +10,7 @@ use axum::response::Response;
 use binex_proto::{Error, ErrorKind};
 use subtle::ConstantTimeEq;
 
-use super::http::HttpError;
+use super::error::HttpError;
 
 pub(super) struct Access {
     token: String,

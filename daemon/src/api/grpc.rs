@@ -1,3 +1,5 @@
+//! gRPC: each call goes to the owner of its use case, with health checks and reflection beside them.
+
 use std::sync::Arc;
 
 use axum::Router;
@@ -9,7 +11,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
 
-use super::http::MAX_REQUEST_BYTES;
+use super::operation::MAX_REQUEST_BYTES;
 use crate::service::Service;
 
 pub(super) fn router(service: Arc<Service>) -> Router {
@@ -17,7 +19,7 @@ pub(super) fn router(service: Arc<Service>) -> Router {
     let watched = service.clone();
     tokio::spawn(async move {
         health.set_serving::<BinexServer<Grpc>>().await;
-        watched.stopping().await;
+        watched.daemon.stopping().await;
         health.set_not_serving::<BinexServer<Grpc>>().await;
         health.set_service_status("", tonic_health::ServingStatus::NotServing).await;
     });
@@ -48,25 +50,25 @@ fn from_same_version<T>(request: Request<T>) -> Result<T, Error> {
     }
 }
 
-/// Each listed call goes to the service function of the same name. Those in brackets reply with a stream.
+/// Each listed call goes to its owner's function of the same name. Those in brackets reply with a stream.
 macro_rules! serve {
     (
-        $($method:ident($request:ident) -> $reply:ident;)*
+        $($owner:ident.$method:ident($request:ident) -> $reply:ident;)*
         [$($streaming:ident($service:ident, $request_name:ident: $asking:ident) -> $stream:ident<$item:ident> = $items:expr;)*]
     ) => {
         #[tonic::async_trait]
         impl Binex for Grpc {
             $(async fn $method(&self, request: Request<api::$request>) -> Result<Response<api::$reply>, Status> {
-                Ok(Response::new(self.0.$method(from_same_version(request)?).await?))
+                Ok(Response::new(self.0.$owner.$method(from_same_version(request)?).await?))
             })*
 
             // These two work across versions, since they are the way out of a mismatch.
             async fn get_daemon(&self, request: Request<api::Empty>) -> Result<Response<api::Daemon>, Status> {
-                Ok(Response::new(self.0.get_daemon(request.into_inner()).await?))
+                Ok(Response::new(self.0.daemon.get_daemon(request.into_inner()).await?))
             }
 
             async fn stop_daemon(&self, request: Request<api::Empty>) -> Result<Response<api::Daemon>, Status> {
-                Ok(Response::new(self.0.stop_daemon(request.into_inner()).await?))
+                Ok(Response::new(self.0.daemon.stop_daemon(request.into_inner()).await?))
             }
 
             $(type $stream = BoxStream<'static, Result<api::$item, Status>>;
@@ -80,63 +82,63 @@ macro_rules! serve {
 }
 
 serve! {
-    set_base_environment(Caller) -> Empty;
-    list_workflows(Caller) -> WorkflowList;
-    validate(ValidateRequest) -> Validation;
-    get_schema(Empty) -> Json;
-    freeze(FreezeRequest) -> Frozen;
-    create_ui_link(Caller) -> UiLink;
-    list_projects(Empty) -> ProjectList;
-    get_workflow(ValidateRequest) -> WorkflowFile;
-    get_spending(SpendingRequest) -> Spending;
-    list_evals(Caller) -> EvalList;
-    list_plugins(Caller) -> PluginList;
-    check_plugins(ValidateRequest) -> PluginCheck;
-    get_gateway(GatewayRequest) -> GatewayStatus;
-    start_run(StartRunRequest) -> StartedRun;
-    list_runs(ListRunsRequest) -> RunList;
-    get_run(RunRef) -> Run;
-    wait_run(RunRef) -> Run;
-    get_report(ReportRequest) -> RunReport;
-    get_record(NodeRef) -> Record;
-    find_question(AnswerRequest) -> OpenQuestion;
-    answer(AnswerRequest) -> Answered;
-    cancel_run(RunRef) -> Run;
-    resume_run(ResumeRequest) -> StartedRun;
-    replay(ReplayRequest) -> StartedRun;
-    debug(DebugRequest) -> DebugReport;
-    diagnose(RunRef) -> Diagnosis;
-    get_timeline(RunRef) -> Timeline;
-    get_graph(RunRef) -> Graph;
-    list_artifacts(RunRef) -> ArtifactList;
-    get_artifact(ArtifactRef) -> Artifact;
-    get_lineage(ArtifactRef) -> LineageTree;
-    get_costs(RunRef) -> CostReport;
-    simulate_cost(SimulateRequest) -> Simulation;
-    export(ExportRequest) -> Export;
-    diff_runs(DiffRequest) -> Diff;
-    bisect(DiffRequest) -> Bisection;
-    compare_workflows(DiffRequest) -> WorkflowDiff;
-    get_eval(EvalRef) -> EvalResult;
-    bless(BlessRequest) -> Baselines;
-    list_baselines(SuiteRef) -> Baselines;
-    add_case(AddCaseRequest) -> Baselines;
-    golden(GoldenRequest) -> GoldenResult;
-    import_traces(ImportRequest) -> ImportedRuns;
-    import_history(ImportRequest) -> ImportedHistory;
-    add_schedule(ScheduleRequest) -> ScheduleList;
-    remove_schedule(ScheduleRequest) -> ScheduleList;
-    list_schedules(ScheduleRequest) -> ScheduleList;
-    clean(CleanRequest) -> Cleaned;
-    back_up(BackupRequest) -> Backup;
-    check_up(Caller) -> Checkup;
+    daemon.set_base_environment(Caller) -> Empty;
+    workflows.list_workflows(Caller) -> WorkflowList;
+    workflows.validate(ValidateRequest) -> Validation;
+    workflows.get_schema(Empty) -> Json;
+    workflows.freeze(FreezeRequest) -> Frozen;
+    sign_in.create_ui_link(Caller) -> UiLink;
+    runs.list_projects(Empty) -> ProjectList;
+    workflows.get_workflow(ValidateRequest) -> WorkflowFile;
+    costs.get_spending(SpendingRequest) -> Spending;
+    evals.list_evals(Caller) -> EvalList;
+    plugins.list_plugins(Caller) -> PluginList;
+    plugins.check_plugins(ValidateRequest) -> PluginCheck;
+    gateways.get_gateway(GatewayRequest) -> GatewayStatus;
+    runs.start_run(StartRunRequest) -> StartedRun;
+    runs.list_runs(ListRunsRequest) -> RunList;
+    runs.get_run(RunRef) -> Run;
+    runs.wait_run(RunRef) -> Run;
+    runs.get_report(ReportRequest) -> RunReport;
+    runs.get_record(NodeRef) -> Record;
+    runs.find_question(AnswerRequest) -> OpenQuestion;
+    runs.answer(AnswerRequest) -> Answered;
+    runs.cancel_run(RunRef) -> Run;
+    runs.resume_run(ResumeRequest) -> StartedRun;
+    runs.replay(ReplayRequest) -> StartedRun;
+    debugging.debug(DebugRequest) -> DebugReport;
+    debugging.diagnose(RunRef) -> Diagnosis;
+    debugging.get_timeline(RunRef) -> Timeline;
+    debugging.get_graph(RunRef) -> Graph;
+    debugging.list_artifacts(RunRef) -> ArtifactList;
+    debugging.get_artifact(ArtifactRef) -> Artifact;
+    debugging.get_lineage(ArtifactRef) -> LineageTree;
+    costs.get_costs(RunRef) -> CostReport;
+    costs.simulate_cost(SimulateRequest) -> Simulation;
+    debugging.export(ExportRequest) -> Export;
+    comparisons.diff_runs(DiffRequest) -> Diff;
+    comparisons.bisect(DiffRequest) -> Bisection;
+    comparisons.compare_workflows(DiffRequest) -> WorkflowDiff;
+    evals.get_eval(EvalRef) -> EvalResult;
+    evals.bless(BlessRequest) -> Baselines;
+    evals.list_baselines(SuiteRef) -> Baselines;
+    evals.add_case(AddCaseRequest) -> Baselines;
+    evals.golden(GoldenRequest) -> GoldenResult;
+    traces.import_traces(ImportRequest) -> ImportedRuns;
+    history.import_history(ImportRequest) -> ImportedHistory;
+    schedules.add_schedule(ScheduleRequest) -> ScheduleList;
+    schedules.remove_schedule(ScheduleRequest) -> ScheduleList;
+    schedules.list_schedules(ScheduleRequest) -> ScheduleList;
+    housekeeping.clean(CleanRequest) -> Cleaned;
+    housekeeping.back_up(BackupRequest) -> Backup;
+    doctor.check_up(Caller) -> Checkup;
     [
         watch_run(service, request: WatchRequest) -> WatchRunStream<RunEvent> =
-            ReceiverStream::new(service.watch_run(request).await?);
+            ReceiverStream::new(service.runs.watch_run(request).await?);
         run_eval(service, request: EvalRequest) -> RunEvalStream<EvalEvent> =
-            service.run_eval(request).await?;
+            service.evals.run_eval(request).await?;
         read_artifact(service, request: ArtifactRef) -> ReadArtifactStream<Chunk> =
-            futures_util::stream::iter(service.read_artifact(request).await?).map(Ok);
+            futures_util::stream::iter(service.debugging.read_artifact(request).await?).map(Ok);
         collect(service, request: CollectRequest) -> CollectStream<Collected> =
             ReceiverStream::new(super::collector::start(service.clone(), request).await?);
         serve_gateway(service, request: ServeGatewayRequest) -> ServeGatewayStream<GatewayServer> =

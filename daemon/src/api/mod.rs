@@ -2,10 +2,12 @@
 
 mod access;
 mod collector;
+mod error;
 mod gateway;
 mod grpc;
 mod http;
 mod openapi;
+mod operation;
 mod routes;
 mod ui;
 
@@ -17,12 +19,12 @@ use crate::service::Service;
 
 /// gRPC and HTTP, for the socket, which only its owner can reach.
 pub(crate) fn socket_router(service: Arc<Service>) -> Router {
-    grpc::router(service.clone()).merge(http::router(service)).fallback(http::no_such_route)
+    grpc::router(service.clone()).merge(http::router(service)).fallback(error::no_such_route)
 }
 
 /// HTTP, for the loopback port, which every user and web page on the machine can reach.
 pub(crate) fn tcp_router(service: Arc<Service>, token: String, port: u16) -> Router {
     let access = Arc::new(access::Access::new(token, port));
-    access::guard(http::router(service.clone()).fallback(http::no_such_route), access.clone())
+    access::guard(http::router(service.clone()).fallback(error::no_such_route), access.clone())
         .merge(ui::router(service, access))
 }

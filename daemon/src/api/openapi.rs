@@ -4,7 +4,7 @@ use binex_proto as api;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use super::http::{HEADERS, Operation, Reply};
+use super::operation::{HEADERS, Operation, Reply};
 
 pub(super) fn document(operations: &[Operation]) -> Value {
     let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());

@@ -9,7 +9,7 @@ use super::job::PastQuestion;
 use super::machine::Machine;
 use crate::model::{
     Answer, Artifact, Change, Continuation, Ending, Failure, FailureKind, Json, NodeIndex, Question, QuestionKind,
-    Repeats, SpecIndex, StoredOutput, Subject,
+    Repeats, SpecIndex, StoredOutput, Subject, quote,
 };
 use crate::workflow::{BackEdge, OnLimit};
 
@@ -56,9 +56,8 @@ impl Machine {
         position: usize,
         subjects: &[Subject<Json>],
     ) -> Result<bool, Failure> {
-        const QUOTED_CHARS: usize = 500;
-        let quote = |text: &str| crate::model::excerpt(self.secrets.hide(text).trim(), QUOTED_CHARS);
-        let evaluation = self.spec(node).back_edges[position].when.evaluate(subjects, &quote);
+        let evaluation =
+            self.spec(node).back_edges[position].when.evaluate(subjects, &|text| quote(&self.secrets, text));
         for near_miss in evaluation.near_misses {
             self.warn_about(node, &format!("in its `back_edge`, {near_miss}"));
         }

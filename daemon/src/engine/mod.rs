@@ -47,7 +47,7 @@ mod tests;
 
 pub(crate) use comparison::{Fork, ForkKind};
 pub(crate) use fork::Drifted;
-pub(crate) use job::{AttemptId, Job, JobInput, NodeBudget, PastQuestion, Task, WorkerEnd};
+pub(crate) use job::{AttemptId, Job, JobInput, NodeBudget, Task, WorkerEnd};
 pub(crate) use ledger::{Ledger, RESTORED};
 pub(crate) use machine::Machine;
 pub(crate) use messages::{AttemptResult, Effect, Input};

@@ -81,10 +81,12 @@ impl Outside {
 #[async_trait]
 impl Adapter for Outside {
     async fn execute(&self, call: &Call) -> Result<Reply, Failure> {
-        let script: Script = serde_json::from_str(call.system_prompt.as_deref().unwrap()).unwrap();
-        let inputs: BTreeMap<_, _> = call.inputs.iter().map(|(name, value)| (name, data_in(&value.text()))).collect();
-        let asked = format!("{inputs:?} salt {} pass {}", script.salt, call.context.pass);
-        let is_mended = self.note(&script, format!("{asked} try {}", call.earlier_failures));
+        let request = &call.request;
+        let script: Script = serde_json::from_str(request.system_prompt.as_deref().unwrap()).unwrap();
+        let inputs: BTreeMap<_, _> =
+            request.inputs.iter().map(|(name, value)| (name, data_in(&value.text()))).collect();
+        let asked = format!("{inputs:?} salt {} pass {}", script.salt, request.pass);
+        let is_mended = self.note(&script, format!("{asked} try {}", request.earlier_failures));
         let _in_flight = {
             let mut journal = crate::lock(&self.0);
             journal.at_once += 1;
@@ -94,12 +96,12 @@ impl Adapter for Outside {
         tokio::time::sleep(Duration::from_millis(fastrand::u64(..3))).await;
         if script.is_paid {
             crate::lock(&self.0).dollars += 1;
-            call.host.note(Note::Cost(Cost { amount: Some(1.0), ..Cost::default() }));
+            call.host.reporter.note(Note::Cost(Cost { amount: Some(1.0), ..Cost::default() }));
         }
-        if script.fails_first_try && call.earlier_failures == 0 {
+        if script.fails_first_try && request.earlier_failures == 0 {
             return Err(Failure::new(FailureKind::Server, format!("busy, {SECRET}")));
         }
-        if script.is_broken && !is_mended && call.inputs.get("item").is_none_or(|item| item.text() == "b") {
+        if script.is_broken && !is_mended && request.inputs.get("item").is_none_or(|item| item.text() == "b") {
             return Err(Failure::new(FailureKind::Rejected, "broken"));
         }
         let content = match script.tag.ends_with("_list") {
@@ -107,7 +109,7 @@ impl Adapter for Outside {
             false => json!({
                 "made_from": short_hash(&asked),
                 "flag": script.flag,
-                "again": call.context.pass + 1 < script.passes,
+                "again": request.pass + 1 < script.passes,
                 "login": format!("user:{SECRET}"),
             }),
         };

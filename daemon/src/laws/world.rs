@@ -9,9 +9,10 @@ use binex_proto::{self as api, Home};
 
 use super::generator::{Kind, Plan};
 use super::outside::{Journal, Outside, SECRET};
+use crate::adapters::Adapters;
 use crate::config::ConfigFile;
 use crate::model::{NodeState, RunId, RunStatus};
-use crate::runtime::Runtime;
+use crate::runtime::{RunReader, Runtime};
 use crate::service::Service;
 use crate::store::{LogPosition, Store};
 
@@ -87,13 +88,13 @@ impl World {
             self.store.fuse.set(fuses.next().copied());
             let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
             let life = async {
-                let (runtime, service) = self.start_daemon();
+                let (reader, service) = self.start_daemon();
                 let run = match self.newest_run(project).filter(|&run| Some(run) != earlier) {
                     Some(run) => run,
                     None => begin(&service, project, start).await?,
                 };
                 self.attend(&service, plan, run).await;
-                while !runtime.live_runs().is_empty() {
+                while !reader.live_runs().is_empty() {
                     tokio::time::sleep(Duration::from_millis(1)).await;
                 }
                 Some(run)
@@ -123,13 +124,13 @@ impl World {
         Observed { run, status: progress.status, dollars_counted: progress.spend.known, journal, files }
     }
 
-    fn start_daemon(&self) -> (Arc<Runtime>, Arc<Service>) {
+    fn start_daemon(&self) -> (RunReader, Service) {
         let home = self.root.path().join("home");
-        let runtime = Runtime::new(&home, self.store.clone(), ConfigFile::open(home.join("config.yaml")).unwrap());
-        runtime.adapters.fake.get_or_init(|| Arc::new(self.outside.clone()));
-        let service = Service::new(runtime.clone(), &Home::at(home), String::new(), Default::default());
-        runtime.recover().unwrap();
-        (runtime, service)
+        let config = ConfigFile::open(home.join("config.yaml")).unwrap();
+        let adapters = Adapters::new(&home).with_remote(Arc::new(self.outside.clone()));
+        let runtime = Runtime::start(&home, self.store.clone(), config, adapters).unwrap();
+        let service = Service::new(&runtime, &Home::at(home), String::new(), Default::default());
+        (runtime.reader, service)
     }
 
     fn newest_run(&self, project: &Path) -> Option<RunId> {
@@ -139,7 +140,7 @@ impl World {
     /// Answers each question as the plan says, and resumes what is held.
     async fn attend(&self, service: &Service, plan: &Plan, run: RunId) {
         loop {
-            let now = service.wait_run(named(run)).await.unwrap();
+            let now = service.runs.wait_run(named(run)).await.unwrap();
             if let Some(question) = now.questions.first() {
                 let rejects = |step: &super::generator::Step| step.kind == Kind::Approval { approves: false };
                 let is_rejected = plan.steps.iter().any(|step| step.script.tag == question.text && rejects(step));
@@ -151,11 +152,15 @@ impl World {
                     text,
                     ..Default::default()
                 };
-                service.answer(request).await.unwrap();
+                service.runs.answer(request).await.unwrap();
             } else if now.status() == api::RunStatus::Interrupted {
                 assert!(now.reason().contains("on_interrupt: hold"), "{}", now.reason());
                 crate::lock(&self.outside.0).resumes += 1;
-                service.resume_run(api::ResumeRequest { run: Some(named(run)), ..Default::default() }).await.unwrap();
+                service
+                    .runs
+                    .resume_run(api::ResumeRequest { run: Some(named(run)), ..Default::default() })
+                    .await
+                    .unwrap();
             } else if now.completed_at.is_some() {
                 return;
             }
@@ -210,12 +215,12 @@ async fn begin(service: &Service, project: &Path, start: Start) -> Option<RunId>
     let path = project.join("main.json").to_string_lossy().into_owned();
     let request = api::StartRunRequest { path, cache: matches!(start, Start::Cached), ..Default::default() };
     let started = match start {
-        Start::Run | Start::Cached => service.start_run(request).await,
+        Start::Run | Start::Cached => service.runs.start_run(request).await,
         Start::Resume(run) => {
-            service.resume_run(api::ResumeRequest { run: Some(named(run)), ..Default::default() }).await
+            service.runs.resume_run(api::ResumeRequest { run: Some(named(run)), ..Default::default() }).await
         }
         Start::ReplayChanged(run) => {
-            service.replay(api::ReplayRequest { run: Some(named(run)), changed: true, ..Default::default() }).await
+            service.runs.replay(api::ReplayRequest { run: Some(named(run)), changed: true, ..Default::default() }).await
         }
     };
     match started {

@@ -32,12 +32,12 @@ pub(crate) use artifact::{Artifact, BinaryEnvelope, CacheEntry, Output, Payload,
 pub(crate) use cost::{BudgetOwner, Cost, CostSource, Spend, rounded};
 pub(crate) use definition::{Definition, Override, Recording, Request, short_hash};
 pub(crate) use event::{Change, EndStatus, Ending, Event, Message, Note, Repeats, Skip};
-pub(crate) use excerpt::excerpt;
+pub(crate) use excerpt::{excerpt, quote};
 pub(crate) use failure::{Failure, FailureKind, StoredFailure};
 pub(crate) use gathered::{Gathered, GatheredItem};
 pub(crate) use ids::{ArtifactId, RunId, hex, random_hex, sha256_hex};
 pub(crate) use indexes::{ByNode, BySpec, IndexRange, NodeIndex, SpecIndex};
-pub(crate) use node_state::{Attempt, AttemptEnd, NodeState, Phase, RejectionInside};
+pub(crate) use node_state::{Attempt, AttemptEnd, NodeState, Phase};
 pub(crate) use plan::{NodeRole, PlannedNode};
 pub(crate) use provider::{Model, Provider, Wire};
 pub(crate) use python_json::{python_float, python_hash};
@@ -46,8 +46,8 @@ pub(crate) use repair::Picked;
 pub(crate) use routing::{Preference, Protocol, Routing, Try};
 pub(crate) use run_info::{Git, Progress, RunInfo, RunSource, RunStatus};
 pub(crate) use run_setup::{
-    Answers, EarlierWorkspace, Frozen, KeyedRequest, Mode, Nesting, Recordings, RunOptions, RunSetup, Sequel, Snapshot,
-    Starter, WorkspaceStart,
+    Answers, EarlierWorkspace, Frozen, KeyedRequest, Mode, Nesting, RunOptions, RunSetup, Sequel, Snapshot, Starter,
+    WorkspaceStart,
 };
 pub(crate) use run_state::{Artifacts, AskedQuestion, BilledCall, GivenAnswer, RunState};
 pub(crate) use subject::Subject;

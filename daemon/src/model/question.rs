@@ -101,3 +101,10 @@ pub(crate) struct Answerer {
     pub(crate) user: String,
     pub(crate) client: String,
 }
+
+impl Answerer {
+    /// Another party's agent, by the name of the key that it presented.
+    pub(crate) fn a2a_caller(name: &str) -> Self {
+        Self { user: name.to_owned(), client: "a2a".to_owned() }
+    }
+}

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde_json::Value;
 
 use super::Span;
-use crate::adapters::cost_of_tokens;
 use crate::config::Config;
 use crate::model::{
     Artifact, Change, Cost, CostSource, Ending, Event, Failure, FailureKind, Json, NodeIndex, Note, Output, Payload,
     PlannedNode, RunId, RunStatus,
 };
+use crate::providers::cost_of_tokens;
 use crate::secrets::Hidden;
 use crate::store::Result;
 

@@ -1,298 +1,232 @@
-//! The task that owns one run: decide, commit, then act.
+//! The loop of one run: decide, commit, then act.
+//!
+//! Each round lets the engine start what it can, stores the events, and only then carries out the effects. Then it waits
+//! for messages, and gives the engine all that have come, so that they share the next commit.
 
 use std::collections::HashMap;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use binex_proto::{Error, Result};
-use futures_util::FutureExt;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::attempt::Attempt;
-use super::handle::{Command, Message, Port};
-use super::slots::{RunCaps, RunSlots};
-use super::vault::Vault;
-use super::webhook::{Delivery, Webhook};
-use super::{Committed, LiveRun, Runtime};
-use crate::adapters::Scope;
+use super::attempt::{Attempt, RunContext};
+use super::live_run::{Command, Message, already_ended};
+use super::run_slots::RunSlots;
+use super::run_task::RunTask;
+use super::scope::Scope;
+use super::spec::Launch;
+use super::webhook::Webhook;
 use crate::engine::{AttemptId, Effect, Input, Ledger, Machine};
-use crate::model::{Event, NodeIndex, RunSetup, RunStatus, Timestamp};
+use crate::model::{NodeIndex, Timestamp};
 use crate::otel::export;
-use crate::store::{Commit, LogPosition};
 
 /// How long a note may wait for a commit to share.
 const NOTE_DELAY: Duration = Duration::from_millis(50);
 
-type Acknowledgement = (oneshot::Sender<Result<()>>, Result<()>);
-
-pub(super) struct Driver {
-    pub(super) runtime: Arc<Runtime>,
-    pub(super) run: LiveRun,
-    pub(super) port: Port,
-    position: LogPosition,
-    /// To be stored with the next commit.
-    pub(super) setup: Option<RunSetup>,
-    /// The events with which a new run was planned, until they are stored.
-    planned: Vec<Event>,
-    /// Replies that wait for the next commit.
-    pub(super) acknowledgements: Vec<Acknowledgement>,
-    pub(super) webhook: Option<Box<Webhook>>,
-    last_webhook: Option<tokio::task::JoinHandle<()>>,
-}
-
-/// A run whose workflow is loaded.
-struct Active {
+struct Driver<'a> {
+    task: &'a mut RunTask,
+    context: Arc<RunContext>,
     machine: Machine,
-    scope: Arc<Scope>,
     slots: RunSlots,
-    /// Dropping a sender stops its attempt.
-    in_flight: HashMap<NodeIndex, (AttemptId, oneshot::Sender<()>)>,
+    in_flight: HashMap<NodeIndex, InFlight>,
     /// Timers and reads, which end with the run.
-    errands: JoinSet<()>,
-    draining: bool,
+    background_tasks: JoinSet<()>,
+    /// When the notes that are not yet stored must be.
+    notes_due: Option<Instant>,
+    is_draining: bool,
 }
 
-impl Driver {
-    pub(super) fn new(runtime: Arc<Runtime>, run: LiveRun, port: Port, setup: Option<RunSetup>) -> Self {
-        Self {
-            position: run.committed().position,
-            runtime,
-            run,
-            port,
-            setup,
-            planned: Vec::new(),
-            acknowledgements: Vec::new(),
-            webhook: None,
-            last_webhook: None,
-        }
-    }
+struct InFlight {
+    attempt: AttemptId,
+    /// Dropping this stops the attempt.
+    _keep_going: oneshot::Sender<()>,
+}
 
-    pub(super) async fn start(mut self, mut ledger: Ledger, scope: Scope) {
-        // The run may have been given another id since it was planned.
-        self.planned = ledger.take_unstored();
-        let mut state = ledger.state().clone();
-        state.id = self.run.info().id;
-        let ledger = Ledger::new(state);
-        let outcome = AssertUnwindSafe(self.drive(ledger, scope)).catch_unwind().await;
-        self.finish(outcome).await;
-    }
+/// Drives a run until it ends or the daemon has drained.
+pub(super) async fn drive(task: &mut RunTask, ledger: Ledger, scope: Scope, launcher: Arc<dyn Launch>) -> Result<()> {
+    let shared = task.shared.clone();
+    let run = task.run.clone();
+    run.spending().run = ledger.state().progress.spend;
+    let webhook = scope.workflow.webhook.as_deref();
+    task.webhook = webhook.map(|url| Arc::new(Webhook::new(url, &scope.resources, shared.store.key())));
+    let secrets = scope.resources.secrets.clone();
+    let mut driver = Driver {
+        task,
+        machine: Machine::new(scope.workflow.clone(), secrets, scope.options.starter.clone(), ledger, Timestamp::now()),
+        slots: RunSlots::new(shared.clone(), run.clone(), &scope),
+        context: Arc::new(RunContext { shared, run, scope, launcher }),
+        in_flight: HashMap::new(),
+        background_tasks: JoinSet::new(),
+        notes_due: None,
+        is_draining: false,
+    };
+    driver.run().await
+}
 
-    pub(super) async fn recover(mut self, mut ledger: Ledger) {
-        let work = async {
-            match self.await_resumption(&mut ledger).await? {
-                Some(scope) => self.drive(ledger, scope).await,
-                None => Ok(()),
-            }
-        };
-        let outcome = AssertUnwindSafe(work).catch_unwind().await;
-        self.finish(outcome).await;
-    }
-
-    async fn finish(mut self, outcome: std::thread::Result<Result<()>>) {
-        let id = self.run.info().id;
-        let outcome = match outcome {
-            Ok(outcome) => outcome,
-            Err(_) => self.fail_after_panic().await,
-        };
-        if let Err(error) = outcome {
-            tracing::error!("{id} stopped: {error}");
-            for (reply, _) in self.acknowledgements.drain(..) {
-                let _ = reply.send(Err(error.clone()));
-            }
-        }
-        // An unfinished run stays listed while the daemon stops, so that readers still see what is committed.
-        if self.position == 0 || self.run.committed().progress.status.is_final() {
-            self.runtime.forget(&self.run);
-        }
-    }
-
-    /// What was in memory cannot be trusted, so the run ends from where its log stands.
-    async fn fail_after_panic(&mut self) -> Result<()> {
-        // The panic's own message may quote data, and the run's secrets are gone with its task.
-        const REASON: &str = "a fault in Binex ended it; binexd.log says where";
-        for (reply, _) in self.acknowledgements.drain(..) {
-            let _ = reply.send(Err(Error::internal(REASON)));
-        }
-        if self.position == 0 {
-            return Err(Error::internal(REASON));
-        }
-        let (id, position) = (self.run.info().id, self.position);
-        let (state, _) = self.runtime.blocking(move |runtime| runtime.store.state(id, position)).await?;
-        let mut ledger = Ledger::new(state);
-        ledger.abandon(Timestamp::now(), RunStatus::Failed, Some(REASON.into()));
-        self.commit(&mut ledger).await
-    }
-
-    async fn drive(&mut self, ledger: Ledger, scope: Scope) -> Result<()> {
-        self.run.spending().run = ledger.state().progress.spend;
-        let caps = RunCaps::of(&self.runtime, &self.run, &scope.workflow);
-        self.webhook = Webhook::of(&scope, self.runtime.store.key()).map(Box::new);
-        let starter = scope.options.starter.clone();
-        let mut active = Active {
-            machine: Machine::new(scope.workflow.clone(), scope.secrets.clone(), starter, ledger, Timestamp::now()),
-            slots: RunSlots::new(self.runtime.clone(), self.run.clone(), scope.config.clone(), caps),
-            scope: Arc::new(scope),
-            in_flight: HashMap::new(),
-            errands: JoinSet::new(),
-            draining: false,
-        };
-        let stopping = self.runtime.stopping.clone();
-        let mut stopping = std::pin::pin!(stopping.cancelled());
-        let mut notes_due = None;
+impl Driver<'_> {
+    async fn run(&mut self) -> Result<()> {
+        let shutdown = self.task.shared.shutdown.clone();
+        let mut shutdown_begun = std::pin::pin!(shutdown.begun());
         loop {
-            active.machine.advance(&mut active.slots, Timestamp::now());
-            active.slots.return_unused();
-            let ledger = active.machine.ledger();
-            let is_due = active.draining || notes_due.is_some_and(|due| due <= Instant::now());
-            if ledger.is_urgent() || !self.planned.is_empty() || is_due || !self.acknowledgements.is_empty() {
-                self.commit(ledger).await?;
+            self.machine.advance(&mut self.slots, Timestamp::now());
+            self.slots.return_unused();
+            self.commit_if_due().await?;
+            for effect in self.machine.take_effects() {
+                self.carry_out(effect);
             }
-            notes_due = ledger.has_unstored().then(|| notes_due.unwrap_or_else(|| Instant::now() + NOTE_DELAY));
-            let is_over = ledger.state().progress.status.is_final();
-            for effect in active.machine.take_effects() {
-                self.carry_out(effect, &mut active);
+            self.slots.return_unclaimed();
+
+            if self.machine.state().progress.status.is_final() {
+                self.export_spans();
+                return Ok(());
             }
-            active.slots.return_unclaimed();
-            if is_over {
-                self.export_spans(&mut active);
-            }
-            if is_over || active.draining && active.in_flight.is_empty() {
+            if self.is_draining && self.in_flight.is_empty() {
                 return Ok(());
             }
             tokio::select! {
                 biased;
-                () = &mut stopping, if !active.draining => {
-                    active.draining = true;
-                    active.machine.handle(Input::Drain, Timestamp::now());
+                () = &mut shutdown_begun, if !self.is_draining => {
+                    self.is_draining = true;
+                    self.machine.handle(Input::Drain, Timestamp::now());
                 }
-                Some(message) = self.port.inbox.recv() => self.receive(message, &mut active),
-                () = async { tokio::time::sleep_until(notes_due.unwrap_or_else(Instant::now)).await }, if notes_due.is_some() => {}
+                Some(message) = self.task.port.inbox.recv() => self.receive(message),
+                () = sleep_until(self.notes_due) => {}
             }
-            for _ in 0..self.port.inbox.len() {
-                self.port.inbox.try_recv().into_iter().for_each(|message| self.receive(message, &mut active));
+            // Only those that are there now, or a stream of notes could keep the commit waiting for ever.
+            for _ in 0..self.task.port.inbox.len() {
+                if let Ok(message) = self.task.port.inbox.try_recv() {
+                    self.receive(message);
+                }
             }
         }
     }
 
-    /// A collector that is away costs the run nothing.
-    fn export_spans(&self, active: &mut Active) {
-        let Some(exporter) = export::Exporter::of(&active.scope.env) else { return };
-        let spans = export::spans_of(self.run.info(), active.machine.ledger().state());
-        let (id, runtime, scope) = (self.run.info().id, self.runtime.clone(), active.scope.clone());
-        self.runtime.tasks.spawn(async move {
-            if let Err(problem) = exporter.send(spans, &runtime.adapters.gateways, &scope.env).await {
-                tracing::warn!("the spans of {id} were not exported: {}", scope.quote(&problem));
-            }
-        });
-    }
-
-    pub(super) async fn commit(&mut self, ledger: &mut Ledger) -> Result<()> {
-        if ledger.has_unstored() || !self.planned.is_empty() {
-            let mut events = std::mem::take(&mut self.planned);
-            events.extend(ledger.take_unstored());
-            let (setup, info) = (self.setup.take(), self.run.info());
-            let (state, started) = (ledger.state(), Instant::now());
-            let delivery = self.webhook.as_ref().and_then(|webhook| Delivery::of(&events, info, state, webhook));
-            let (progress, shelved) = (&state.progress, delivery.as_ref().and_then(Delivery::shelved));
-            let commit = Commit { info, setup: setup.as_ref(), at: self.position, events: &events, progress, shelved };
-            self.position = self.runtime.store.commit(commit).await?;
-            self.runtime.metrics.count(&events, state, started.elapsed());
-            let before =
-                self.port.publish.send_replace(Committed { progress: progress.clone(), position: self.position });
-            if before.position == 0
-                || (before.progress.status, before.progress.open_questions)
-                    != (progress.status, progress.open_questions)
-            {
-                self.runtime.changes.send_replace(());
-            }
-            if let Some((delivery, webhook)) = delivery.zip(self.webhook.as_deref()) {
-                self.last_webhook = Some(self.runtime.deliver(delivery, webhook.clone(), self.last_webhook.take()));
-            }
+    async fn commit_if_due(&mut self) -> Result<()> {
+        let ledger = self.machine.ledger();
+        let are_notes_due = self.is_draining || self.notes_due.is_some_and(|due| due <= Instant::now());
+        if ledger.is_urgent() || are_notes_due || self.task.has_waiting_replies() {
+            self.task.commit(ledger).await?;
         }
-        self.acknowledgements.drain(..).for_each(|(reply, outcome)| _ = reply.send(outcome));
+        if ledger.has_unstored() {
+            self.notes_due.get_or_insert_with(|| Instant::now() + NOTE_DELAY);
+        } else {
+            self.notes_due = None;
+        }
         Ok(())
     }
 
-    fn receive(&mut self, message: Message, active: &mut Active) {
-        let input = match message {
-            Message::Input(input) => Some(*input),
-            Message::SlotGranted => None,
-            Message::Suspended(node) => {
-                active.in_flight.remove(&node);
-                None
+    fn receive(&mut self, message: Message) {
+        match message {
+            Message::Input(input) => {
+                if let Input::AttemptEnded(attempt, _) = *input {
+                    self.forget_attempt(attempt);
+                }
+                self.machine.handle(*input, Timestamp::now());
             }
-            Message::Command(command, reply) => {
-                let input = self.input_for(*command, active);
-                self.acknowledgements.push((reply, input.as_ref().map(drop).map_err(Error::clone)));
-                input.ok().flatten()
+            // The next round asks for the slot again.
+            Message::SlotGranted => {}
+            Message::Suspended(attempt) => self.forget_attempt(attempt),
+            Message::Command(command, acknowledge) => {
+                let outcome = self.obey(*command);
+                self.task.reply_after_commit(acknowledge, outcome);
             }
-        };
-        if let Some(Input::AttemptEnded(attempt, _)) = input
-            && active.in_flight.get(&attempt.node).is_some_and(|(current, _)| *current == attempt)
-        {
-            active.in_flight.remove(&attempt.node);
         }
-        input.into_iter().for_each(|input| active.machine.handle(input, Timestamp::now()));
     }
 
-    fn input_for(&self, command: Command, active: &mut Active) -> Result<Option<Input>> {
-        let state = active.machine.ledger().state();
+    /// A late or repeated message of an earlier attempt must not stop the node's current one.
+    fn forget_attempt(&mut self, attempt: AttemptId) {
+        if self.in_flight.get(&attempt.node).is_some_and(|current| current.attempt == attempt) {
+            self.in_flight.remove(&attempt.node);
+        }
+    }
+
+    fn obey(&mut self, command: Command) -> Result<()> {
+        let state = self.machine.state();
         if state.progress.status.is_final() {
-            return Err(super::already_ended(self.run.info(), state.progress.status));
+            return Err(already_ended(state.id, state.progress.status));
         }
-        Ok(match command {
-            Command::Answer { question, .. } if !state.is_open(question) => {
-                return Err(Error::conflict(format!("question {} is already answered", state.question_id(question))));
-            }
+        match command {
             Command::Answer { question, answer, by } => {
-                let answer = answer.map(|text| active.scope.secrets.seal_text(text, self.runtime.store.key()));
-                Some(Input::Answered { question, answer, by })
+                if !state.is_open(question) {
+                    return Err(Error::conflict(format!(
+                        "question {} is already answered",
+                        state.question_id(question)
+                    )));
+                }
+                let secrets = &self.context.scope.resources.secrets;
+                let answer = answer.map(|text| secrets.seal_text(text, self.task.shared.store.key()));
+                self.machine.handle(Input::Answered { question, answer, by }, Timestamp::now());
             }
-            Command::Cancel => Some(Input::Cancel),
-            Command::Release => Some(Input::Release),
-            Command::Supply(_) | Command::Adopt => None,
-            Command::Inspect(read) => {
-                read(state);
-                None
-            }
-        })
+            Command::Cancel => self.machine.handle(Input::Cancel, Timestamp::now()),
+            Command::Release => self.machine.handle(Input::Release, Timestamp::now()),
+            Command::Inspect(read) => read(state),
+            // These are for a run that waits to be recovered, and this one is past that.
+            Command::Supply(_) | Command::Adopt => {}
+        }
+        Ok(())
     }
 
-    fn carry_out(&self, effect: Effect, active: &mut Active) {
-        while active.errands.try_join_next().is_some() {}
-        let (runtime, run) = (self.runtime.clone(), self.run.clone());
+    fn carry_out(&mut self, effect: Effect) {
+        // A set keeps its finished tasks until they are collected.
+        while self.background_tasks.try_join_next().is_some() {}
         match effect {
             Effect::Execute(job) => {
+                let attempt = job.attempt;
                 let (keep_going, dismissed) = oneshot::channel();
-                active.in_flight.insert(job.attempt.node, (job.attempt, keep_going));
-                let slot = active.slots.claim(job.attempt.node);
-                Attempt::new(runtime, run, active.scope.clone(), &job, slot).launch(job, dismissed);
-            }
-            Effect::Recall(job) => Attempt::new(runtime, run, active.scope.clone(), &job, Arc::default()).recall(job),
-            Effect::WatchQuestion(job, question) => {
-                let attempt = Attempt::new(runtime, run, active.scope.clone(), &job, Arc::default());
-                active.errands.spawn(attempt.watch_question(job, question));
+                self.in_flight.insert(attempt.node, InFlight { attempt, _keep_going: keep_going });
+                Attempt::new(self.context.clone(), job, self.slots.claim(attempt.node)).start(dismissed);
             }
             Effect::Dismiss(node) => {
-                active.in_flight.remove(&node);
-                active.slots.release(node);
+                self.in_flight.remove(&node);
+                self.slots.release(node);
             }
-            Effect::Fetch(node, payload) => {
-                let scope = active.scope.clone();
-                active.errands.spawn(async move {
-                    let contents = Vault { runtime: &runtime, scope: &scope }.fetch_all(payload).await;
-                    run.tell(Input::Fetched(node, contents.map_err(|failure| failure.hidden(&scope.secrets))));
+            Effect::Recall(job) => {
+                let attempt = Attempt::new(self.context.clone(), job, Arc::default());
+                self.task.shared.shutdown.spawn(attempt.recall());
+            }
+            Effect::WatchQuestion(job, question) => {
+                let attempt = Attempt::new(self.context.clone(), job, Arc::default());
+                self.background_tasks.spawn(attempt.watch_question(question));
+            }
+            Effect::Fetch(node, subjects) => {
+                let context = self.context.clone();
+                self.background_tasks.spawn(async move {
+                    let contents = context.fetch_all(subjects).await;
+                    context.run.tell(Input::Fetched(node, contents.map_err(|failure| context.hide(&failure))));
                 });
             }
             Effect::Later(wait, input) => {
-                active.errands.spawn(async move {
+                let run = self.task.run.clone();
+                self.background_tasks.spawn(async move {
                     tokio::time::sleep(wait).await;
-                    run.tell(*input);
+                    run.send(Message::Input(input));
                 });
             }
         }
+    }
+
+    /// Sends the ended run to an OpenTelemetry collector, if one is set. A collector that is away costs the run nothing.
+    fn export_spans(&self) {
+        let resources = self.context.scope.resources.clone();
+        let Some(exporter) = export::Exporter::of(&resources.env) else { return };
+        let spans = export::spans_of(self.task.run.info(), self.machine.state());
+        let id = self.task.run.info().id;
+        let gateways = self.task.shared.adapters.gateways.clone();
+        self.task.shared.shutdown.spawn(async move {
+            if let Err(problem) = exporter.send(spans, &gateways, &resources.env).await {
+                tracing::warn!("the spans of {id} were not exported: {}", resources.quote(&problem));
+            }
+        });
+    }
+}
+
+/// Never completes without a time.
+async fn sleep_until(time: Option<Instant>) {
+    match time {
+        Some(time) => tokio::time::sleep_until(time).await,
+        None => std::future::pending().await,
     }
 }

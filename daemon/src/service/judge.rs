@@ -1,25 +1,35 @@
 //! A model call that belongs to no run: the judge of `--semantic` and of `llm_judge` asserts.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use async_trait::async_trait;
 use binex_proto::{Error, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::Service;
-use crate::adapters::{Call, Host, Reply, Scope};
-use crate::model::{Cost, Failure, FailureKind, Json, Note, Payload, RunId, Snapshot, Spend, Timestamp};
-use crate::project::{Environment, Project, Variables};
-use crate::runtime::Runtime;
-use crate::secrets::{Hidden, Sealed, Secrets};
+use crate::config::Config;
+use crate::document::{Piece, scan};
+use crate::model::{Cost, Model, RunId, Spend, Timestamp, quote};
+use crate::project::Environment;
+use crate::providers::{ModelCall, ModelClient, Observer, OwnEndpoint};
+use crate::runtime::{RunReader, WorkflowLoader};
+use crate::secrets::Secrets;
 use crate::store::Shelf;
-use crate::workflow::{self, Bindings, Origin, Purpose};
 
-pub(super) struct Judge<'a> {
-    service: &'a Service,
-    scope: Arc<Scope>,
-    host: Arc<Tally>,
+/// Makes a judge for each run that is to be judged.
+#[derive(Clone)]
+pub(super) struct Judges {
+    reader: RunReader,
+    loader: WorkflowLoader,
+    client: Arc<ModelClient>,
+}
+
+pub(super) struct Judge {
+    client: Arc<ModelClient>,
+    model: Model,
+    env: Environment,
+    secrets: Secrets,
+    config: Arc<Config>,
+    tally: Tally,
 }
 
 /// A billed call, as the store keeps it.
@@ -31,132 +41,95 @@ pub(super) struct JudgeCall {
     pub(super) cost: Cost,
 }
 
-/// Adds up and stores the costs, and keeps nothing else.
+/// Adds up a judge's costs, and stores them.
 struct Tally {
-    secrets: Arc<Secrets>,
-    runtime: Arc<Runtime>,
+    reader: RunReader,
     judged: RunId,
     spend: Mutex<Spend>,
 }
 
-#[async_trait]
-impl Host for Tally {
-    fn note(&self, note: Note) {
-        if let Note::Cost(cost) = note {
-            crate::lock(&self.spend).add(&cost);
-            let call = JudgeCall { run: self.judged, at: Timestamp::now(), cost };
-            match Shelf::JudgeCalls.add(&self.judged.to_string(), &call) {
-                // The write is under way at once, so it is made even if the caller hangs up.
-                Ok(change) => drop(self.runtime.store.shelve(vec![change])),
-                Err(error) => tracing::error!("a judge's cost cannot be stored: {error}"),
-            }
+impl Judges {
+    pub(super) fn new(reader: RunReader, loader: WorkflowLoader, client: Arc<ModelClient>) -> Self {
+        Self { reader, loader, client }
+    }
+
+    /// A judge whose calls are put down to the run `judged`. This blocks.
+    pub(super) fn judge_of(&self, judged: RunId, model: &str, env: Environment) -> Result<Judge> {
+        let config = self.loader.config().current()?;
+        let mut used_variables = BTreeSet::new();
+        let model = read_model(model, &env, &mut used_variables);
+        let secrets = Secrets::of(&env.0, |name| used_variables.contains(name));
+        let model = model.map_err(|problem| {
+            Error::invalid(format!("the judge's model cannot be used: {}", secrets.hide(&problem)))
+        })?;
+        let tally = Tally { reader: self.reader.clone(), judged, spend: Mutex::default() };
+        Ok(Judge { client: self.client.clone(), model, env, secrets, config, tally })
+    }
+}
+
+/// Reads a model's name, which may have `${env.NAME}` in it. `used_variables` gains those names, and the provider's.
+fn read_model<'a>(
+    written: &'a str,
+    env: &Environment,
+    used_variables: &mut BTreeSet<&'a str>,
+) -> Result<Model, String> {
+    let mut name = String::new();
+    for piece in scan(written.trim_start_matches("llm://")) {
+        if let Piece::Placeholder(placeholder) = piece
+            && let Some(variable) = placeholder[2..placeholder.len() - 1].trim().strip_prefix("env.")
+        {
+            used_variables.insert(variable);
+            name += env.0.get(variable).ok_or_else(|| format!("`${{env.{variable}}}` is not set"))?;
+        } else {
+            let (Piece::Text(text) | Piece::Placeholder(text)) = piece;
+            name += text;
         }
     }
-
-    fn token(&self, _: &str) {}
-
-    fn progress(&self) {}
-
-    fn hide(&self, text: &str) -> Hidden {
-        self.secrets.hide(text)
+    let model = Model::parse(name.trim()).ok_or_else(|| Model::why_unknown(&name))?;
+    for variable in model.provider.variables() {
+        used_variables.insert(variable);
     }
-
-    fn seal(&self, content: &Json) -> Sealed {
-        self.secrets.seal(content, self.runtime.store.key())
-    }
-
-    fn warn(&self, _: &str) {}
-
-    async fn flush(&self) {}
-
-    fn may_spend(&self) -> Result<(), Failure> {
-        Ok(())
-    }
-
-    fn is_under_budget(&self) -> bool {
-        false
-    }
-
-    fn trusted_files(&self) -> Vec<std::path::PathBuf> {
-        Vec::new()
-    }
-
-    async fn commit(&self, _: Note) {}
-    async fn fetch(&self, _: Payload) -> Result<Json, Failure> {
-        Err(no_store())
-    }
-    async fn keep(&self, content: Json) -> Result<Payload, Failure> {
-        Ok(Payload::Inline(self.seal(&content)))
-    }
-
-    async fn occupy(&self, _: &str) {}
-
-    async fn adopt_blob(&self, _: String) -> Result<(), Failure> {
-        Err(no_store())
-    }
-
-    async fn read_blob(&self, _: String) -> Result<Vec<u8>, Failure> {
-        Err(no_store())
-    }
-
-    async fn write_blob(&self, _: Vec<u8>) -> Result<(String, String), Failure> {
-        Err(no_store())
-    }
+    Ok(model)
 }
 
-fn no_store() -> Failure {
-    Failure::new(FailureKind::Internal, "a judge handles text only")
-}
-
-impl<'a> Judge<'a> {
-    /// Its calls are put down to the run `judged`.
-    pub(super) fn new(
-        service: &'a Service,
-        model: &str,
-        project: &Project,
-        env: &Environment,
-        judged: RunId,
-    ) -> Result<Self> {
-        let config = service.runtime.config.current()?;
-        let node =
-            json!({"agent": format!("llm://{}", model.trim_start_matches("llm://")), "config": {"temperature": 0}});
-        let snapshot =
-            Snapshot { text: json!({"name": "judge", "nodes": {"judge": node}}).to_string(), ..Snapshot::default() };
-        let bindings = Bindings { env, vars: &Variables::new(), has_gateway: false, find_plugin: None };
-        let loaded = workflow::load(snapshot, Origin::BuiltIn, bindings, Purpose::Run, config.limits);
-        let problem = || loaded.diagnostics.first().map_or(String::new(), |found| found.message.clone());
-        let workflow = loaded
-            .workflow
-            .ok_or_else(|| Error::invalid(format!("the judge's model cannot be used: {}", problem())))?;
-        let scope = Arc::new(Scope::new(workflow, project.clone(), env.clone(), loaded.secrets, config));
-        let host = Arc::new(Tally {
-            secrets: scope.secrets.clone(),
-            runtime: service.runtime.clone(),
-            judged,
-            spend: Mutex::default(),
-        });
-        Ok(Self { service, scope, host })
-    }
-
+impl Judge {
     pub(super) fn spent(&self) -> Spend {
-        *crate::lock(&self.host.spend)
+        *crate::lock(&self.tally.spend)
     }
 
-    /// The reply to the whole of the material. An error is the reason in words.
+    /// The reply to the whole of the material, which is texts with their names. An error is the reason in words.
     pub(super) async fn ask(&self, instructions: &str, material: &[(&str, &str)]) -> Result<String, String> {
-        let call = Call {
-            system_prompt: Some(instructions.to_owned()),
-            inputs: material.iter().map(|&(name, text)| (name.to_owned(), Json::of(text))).collect(),
-            ..Call::new(self.scope.clone(), self.host.clone(), RunId::random(), 0.into())
+        let call = ModelCall {
+            model: &self.model,
+            endpoint: OwnEndpoint::default(),
+            stream: false,
+            time_limit: self.config.limits.call,
+            deadline: None,
+            env: &self.env,
+            secrets: &self.secrets,
+            config: &self.config,
+            observer: &self.tally,
         };
-        let reply = self.service.runtime.adapters.of(&call.node().agent).execute(&call).await;
+        let lines: Vec<_> = material.iter().map(|(name, text)| format!("{name}: {text}")).collect();
+        let reply = self.client.judge(&call, instructions.to_owned(), lines.join("\n")).await;
         // Writes keep their order, so this one waits for that of the cost.
-        self.service.runtime.store.shelve(Vec::new()).await.map_err(|error| error.to_string())?;
-        match reply.map_err(|failure| self.scope.quote(&failure.message))? {
-            Reply::Outputs(outputs) if !outputs.is_empty() => {
-                Ok(self.scope.secrets.hide(&outputs[0].content.text()).into())
-            }
-            _ => Err("the judge gave no reply".into()),
+        self.tally.reader.store().shelve(Vec::new()).await.map_err(|error| error.to_string())?;
+        let completion = reply.map_err(|failure| quote(&self.secrets, &failure.message))?;
+        if completion.is_cut_at_token_limit() {
+            return Err("the judge gave no reply".into());
+        }
+        Ok(self.secrets.hide(&completion.text).into())
+    }
+}
+
+impl Observer for Tally {
+    fn cost(&self, cost: Cost) {
+        crate::lock(&self.spend).add(&cost);
+        let call = JudgeCall { run: self.judged, at: Timestamp::now(), cost };
+        match Shelf::JudgeCalls.add(&self.judged.to_string(), &call) {
+            // The write is under way at once, so it is made even if the caller hangs up.
+            Ok(change) => drop(self.reader.store().shelve(vec![change])),
+            Err(error) => tracing::error!("a judge's cost cannot be stored: {error}"),
         }
     }
 }

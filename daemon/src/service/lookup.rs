@@ -1,25 +1,27 @@
-//! Which run is meant: by id, by a prefix of one, or as `latest`.
+//! Which run is meant: by id, by a prefix of one, or as `latest`. And which of its nodes.
 
 use std::path::PathBuf;
 
 use binex_proto::{self as api, Error, Result};
 
-use super::workflows::project_around;
-use crate::model::{Progress, RunId};
+use crate::blocking::blocking;
+use crate::model::{NodeIndex, Progress, RunId, RunInfo, RunState};
 use crate::project::is_outside_projects;
-use crate::runtime::Runtime;
+use crate::runtime::{RunReader, project_around};
+
+const NODES_IN_HINT: usize = 20;
 
 /// The project that lists cover from a directory, or `None` for every project.
 pub(super) fn list_scope(cwd: &str) -> Option<PathBuf> {
     Some(project_around(cwd).root).filter(|root| !is_outside_projects(root))
 }
 
-pub(super) fn find_run(runtime: &Runtime, wanted: &api::RunRef) -> Result<RunId> {
+pub(super) fn find_run(reader: &RunReader, wanted: &api::RunRef) -> Result<RunId> {
     let name = wanted.run.trim();
     if name == "latest" {
-        let is_by_hand = |&id: &RunId| runtime.store.info(id).map_or(true, |info| info.is_started_by_hand());
-        let newest = runtime
-            .store
+        let is_by_hand = |&id: &RunId| reader.store().info(id).map_or(true, |info| info.is_started_by_hand());
+        let newest = reader
+            .store()
             .runs(list_scope(cwd_of(wanted)).as_deref())
             .find(|id| id.as_ref().map_or(true, is_by_hand))
             .transpose()?;
@@ -29,8 +31,8 @@ pub(super) fn find_run(runtime: &Runtime, wanted: &api::RunRef) -> Result<RunId>
     }
     let not_found = || Error::not_found(format!("Run '{name}' not found")).with_hint("`binex runs` lists the runs");
     let (first, last) = RunId::range_of(name).ok_or_else(not_found)?;
-    let found = runtime.store.first_run_in((first, last))?.ok_or_else(not_found)?;
-    let next = if found < last { runtime.store.first_run_in((found.successor(), last))? } else { None };
+    let found = reader.store().first_run_in((first, last))?.ok_or_else(not_found)?;
+    let next = if found < last { reader.store().first_run_in((found.successor(), last))? } else { None };
     match next {
         None => Ok(found),
         Some(other) => {
@@ -40,10 +42,10 @@ pub(super) fn find_run(runtime: &Runtime, wanted: &api::RunRef) -> Result<RunId>
 }
 
 /// Like `find_run`, for a command that changes a run: `latest` is refused if several runs could be meant.
-pub(super) fn find_sole_run(runtime: &Runtime, wanted: &api::RunRef, fits: fn(&Progress) -> bool) -> Result<RunId> {
+pub(super) fn find_sole_run(reader: &RunReader, wanted: &api::RunRef, fits: fn(&Progress) -> bool) -> Result<RunId> {
     if wanted.run.trim() == "latest" {
         let scope = list_scope(cwd_of(wanted));
-        let mut candidates = runtime.live_runs();
+        let mut candidates = reader.live_runs();
         candidates.retain(|run| {
             run.info().is_in(scope.as_deref()) && run.info().is_started_by_hand() && fits(&run.committed().progress)
         });
@@ -53,9 +55,43 @@ pub(super) fn find_sole_run(runtime: &Runtime, wanted: &api::RunRef, fits: fn(&P
                 .with_hint(format!("name one: {}", ids.join(", "))));
         }
     }
-    find_run(runtime, wanted)
+    find_run(reader, wanted)
 }
 
 pub(super) fn cwd_of(wanted: &api::RunRef) -> &str {
     wanted.caller.as_ref().map_or("/", |caller| &caller.cwd)
+}
+
+/// Finds a run and adds up its log. This blocks.
+pub(super) fn load_wanted(reader: &RunReader, wanted: Option<&api::RunRef>) -> Result<(RunInfo, RunState)> {
+    let id = find_run(reader, wanted.unwrap_or(&api::RunRef::default()))?;
+    Ok((reader.store().info(id)?, reader.state(id)?))
+}
+
+/// Loads one run and answers a question about it, off the async threads.
+pub(super) async fn query<T: Send + 'static>(
+    reader: &RunReader,
+    wanted: Option<api::RunRef>,
+    answer: impl FnOnce(&RunReader, &RunInfo, &RunState) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let reader = reader.clone();
+    blocking(move || {
+        let (info, state) = load_wanted(&reader, wanted.as_ref())?;
+        answer(&reader, &info, &state)
+    })
+    .await
+}
+
+pub(super) fn find_node(state: &RunState, id: &str) -> Result<NodeIndex> {
+    state.node_named(id).ok_or_else(|| {
+        let hint = match crate::document::nearest(id, state.nodes.iter().map(|node| node.plan.id.as_str())) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => {
+                let names: Vec<_> = state.nodes.iter().take(NODES_IN_HINT).map(|node| node.plan.id.as_str()).collect();
+                let more = if state.nodes.len() > NODES_IN_HINT { ", …" } else { "" };
+                format!("its nodes: {}{more}", names.join(", "))
+            }
+        };
+        Error::not_found(format!("Node '{id}' not found in run '{}'", state.id)).with_hint(hint)
+    })
 }

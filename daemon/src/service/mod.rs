@@ -1,106 +1,92 @@
-//! Each use case, once. gRPC and HTTP both call these functions.
+//! Each use case, once. gRPC, HTTP and the browser's pages all call these.
+//!
+//! [`Service`] is only a bundle. Each use case belongs to a small owner, which keeps the handles of the runtime that it
+//! needs and no others, and is cheap to clone. The folders are by concept. What several of them share lies beside them:
+//! `lookup` finds the run that is meant, `views` turns stored runs into API types, and `judge` asks a model to judge.
 
-mod answers;
-mod children;
-mod compare;
-mod costs;
-mod doctor;
-mod eval;
-mod freeze;
+mod daemon;
+mod debugging;
+mod evals;
 mod gateway;
-mod history;
-mod inspect;
 mod judge;
 mod lookup;
-mod plugins;
-mod published;
-mod replay;
-mod replay_form;
 mod runs;
-mod schedule_paths;
 mod schedules;
-mod sign_in;
-mod start;
-mod traces;
-mod turns;
 mod upkeep;
 mod views;
-mod watch;
 mod workflows;
 
-use std::sync::Arc;
-
-use binex_proto::{self as api, Home, Result};
+use binex_proto::Home;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::gateway::{Standalone, status_of};
-use crate::model::Timestamp;
-use crate::project::GitProbe;
+use self::daemon::{Daemon, Doctor, SignInLinks};
+use self::debugging::{Comparisons, Costs, Debugging};
+pub(crate) use self::debugging::{NodeDetails, RunOverview};
+use self::evals::Evals;
+pub(crate) use self::gateway::{
+    CallerMessage, MessagePart, Outline, PublishedTask, Relay, RelayRefusal, Relayed, TaskState,
+};
+use self::gateway::{ProjectGateways, PublishedWorkflows};
+use self::judge::Judges;
+use self::runs::Runs;
+use self::schedules::{Scheduler, Schedules};
+pub(crate) use self::upkeep::{Collection, PendingTraces};
+use self::upkeep::{Collector, HistoryImports, Housekeeping, TraceImports};
+use self::workflows::{Plugins, Workflows};
 use crate::runtime::Runtime;
+pub(crate) use crate::runtime::stopping;
 
 pub(crate) struct Service {
-    runtime: Arc<Runtime>,
-    git: GitProbe,
-    turns: turns::Turns,
-    /// Wakes the scheduler when a schedule is added or removed.
-    schedules_changed: tokio::sync::Notify,
-    evaluations: eval::Evaluations,
-    links: sign_in::Links,
-    daemon: api::Daemon,
-    stop_requested: CancellationToken,
+    pub(crate) daemon: Daemon,
+    pub(crate) doctor: Doctor,
+    pub(crate) sign_in: SignInLinks,
+    pub(crate) workflows: Workflows,
+    pub(crate) plugins: Plugins,
+    pub(crate) runs: Runs,
+    pub(crate) debugging: Debugging,
+    pub(crate) costs: Costs,
+    pub(crate) comparisons: Comparisons,
+    pub(crate) evals: Evals,
+    pub(crate) schedules: Schedules,
+    pub(crate) scheduler: Scheduler,
+    pub(crate) housekeeping: Housekeeping,
+    pub(crate) traces: TraceImports,
+    pub(crate) history: HistoryImports,
+    pub(crate) collector: Collector,
+    pub(crate) gateways: ProjectGateways,
+    pub(crate) published: PublishedWorkflows,
 }
 
 impl Service {
-    pub(crate) fn new(
-        runtime: Arc<Runtime>,
-        home: &Home,
-        http_url: String,
-        stop_requested: CancellationToken,
-    ) -> Arc<Self> {
-        let daemon = api::Daemon {
-            pid: std::process::id(),
-            version: api::VERSION.into(),
-            http_url,
-            home: home.path().to_string_lossy().into_owned(),
-            started_at: Some(Timestamp::now().into()),
-            live_runs: 0,
-        };
-        let service = Arc::new(Self {
-            runtime,
-            git: GitProbe::default(),
-            turns: Default::default(),
-            schedules_changed: Default::default(),
-            evaluations: Default::default(),
-            links: Default::default(),
-            daemon,
-            stop_requested,
-        });
-        service.runtime.adapters.children.get_or_init(|| Box::new(children::ChildAdapter(service.clone())));
-        service
-    }
-
-    pub(crate) async fn get_daemon(&self, _: api::Empty) -> Result<api::Daemon> {
-        Ok(api::Daemon { live_runs: self.runtime.live_runs().len() as u32, ..self.daemon.clone() })
-    }
-
-    pub(crate) async fn stop_daemon(&self, request: api::Empty) -> Result<api::Daemon> {
-        self.stop_requested.cancel();
-        self.get_daemon(request).await
-    }
-
-    pub(crate) fn metrics(&self) -> String {
-        self.runtime.metrics_text()
-    }
-
-    pub(crate) async fn stopping(&self) {
-        self.runtime.stopping.cancelled().await;
-    }
-
-    pub(crate) async fn stopped(&self) {
-        self.runtime.drained().await;
-    }
-
-    pub(crate) async fn set_base_environment(&self, caller: api::Caller) -> Result<api::Empty> {
-        self.runtime.blocking(move |runtime| runtime.environments.set_base(&caller.env)).await.map(|()| api::Empty {})
+    /// `stop_requested` is cancelled when a client asks the daemon to stop.
+    pub(crate) fn new(runtime: &Runtime, home: &Home, http_url: String, stop_requested: CancellationToken) -> Self {
+        let Runtime { loader, launcher, reader, upkeep, adapters, shutdown, .. } = runtime;
+        let judges = Judges::new(reader.clone(), loader.clone(), adapters.models.clone());
+        let workflows = Workflows::new(reader.clone(), loader.clone(), adapters.clone());
+        let runs = Runs::new(reader.clone(), loader.clone(), launcher.clone());
+        let scheduler = Scheduler::new(reader.clone(), loader.clone(), launcher.clone(), shutdown.clone());
+        let schedules = Schedules::new(reader.clone(), loader.clone(), scheduler.clone());
+        let traces = TraceImports::new(reader.clone(), loader.clone(), upkeep.clone());
+        let gateways = ProjectGateways::new(loader.clone(), adapters.gateways.clone());
+        Self {
+            sign_in: SignInLinks::new(http_url.clone()),
+            daemon: Daemon::new(runtime, home, http_url, stop_requested),
+            doctor: Doctor::new(runtime, home, workflows.clone(), schedules.clone(), gateways.clone()),
+            plugins: Plugins::new(loader.clone(), adapters.python.clone()),
+            debugging: Debugging::new(reader.clone()),
+            costs: Costs::new(reader.clone(), loader.clone()),
+            comparisons: Comparisons::new(reader.clone(), loader.clone(), judges.clone()),
+            evals: Evals::new(reader.clone(), loader.clone(), launcher.clone(), upkeep.clone(), judges),
+            housekeeping: Housekeeping::new(reader.clone(), upkeep.clone(), home.path()),
+            history: HistoryImports::new(reader.clone(), loader.clone(), upkeep.clone()),
+            collector: Collector::new(traces.clone(), shutdown.clone()),
+            published: PublishedWorkflows::new(reader.clone(), loader.clone(), launcher.clone()),
+            workflows,
+            runs,
+            schedules,
+            scheduler,
+            traces,
+            gateways,
+        }
     }
 }

@@ -3,63 +3,76 @@
 use base64::Engine;
 use genai::chat::{Binary, ChatMessage, ChatRequest};
 
-use crate::adapters::{Call, InputArtifact};
+use crate::adapters::{AttemptRequest, Call, InputArtifact};
 use crate::model::{BinaryEnvelope, Failure, Gathered, Message};
 
-pub(super) fn messages(call: &Call) -> Vec<Message> {
-    let describe = |artifact: &InputArtifact, is_fed: bool| {
-        let content = Gathered::without_repetition(&artifact.content);
-        let (producer, content) = (call.producer_of(artifact), content.text());
-        if let Some(BinaryEnvelope { mime, size, sha256, .. }) = BinaryEnvelope::of(&artifact.content) {
-            return format!("\n[{mime}, {size} bytes, sha256 {}, from {producer}]", &sha256[..12]);
-        }
-        match artifact.kind.as_str() {
-            "feedback" if artifact.producer == call.node => {
-                format!("\nThat answer was turned down. Rework it:\n{content}")
-            }
-            "feedback" => {
-                format!("\nThe last answer was turned down. Rework it, following {producer}'s feedback:\n{content}")
-            }
-            _ if is_fed && artifact.producer == call.node => format!("\nYour last answer:\n{content}"),
-            _ if is_fed => format!("\nFrom {producer}, in the last round:\n{content}"),
-            kind => format!("\nInput ({kind}) from {producer}:\n{content}"),
-        }
-    };
-    let (regular, fed) = call.regular_and_fed();
-    let mut parts: Vec<_> = call.inputs.iter().map(|(key, value)| format!("{key}: {}", value.text())).collect();
-    parts.extend(
-        regular
-            .iter()
-            .filter(|artifact| !artifact.is_placed && !artifact.is_framework_state())
-            .map(|artifact| describe(artifact, false)),
-    );
-    parts.extend(fed.iter().map(|artifact| describe(artifact, true)));
-    let user = if parts.is_empty() { "There is no further input.".to_owned() } else { parts.join("\n") };
-    // Not every provider takes a schema beside the prompt, and a fallback may be one that does not.
-    let format = call.node().schema.as_ref().map(|it| format!("{}\n{}", Message::SCHEMA_LEAD, it.schema));
-    let system = call.system_prompt.clone().filter(|prompt| !prompt.is_empty()).into_iter().chain(format);
-    let system = system
-        .reduce(|prompt, format| format!("{prompt}\n\n{format}"))
-        .map(|content| Message { role: "system".into(), content });
-    system.into_iter().chain([Message { role: "user".into(), content: user }]).collect()
-}
-
-/// The messages, with the images among the node's input attached to the last.
-pub(super) async fn request(call: &Call, messages: Vec<Message>) -> Result<ChatRequest, Failure> {
-    let convert = |Message { role, content }| match role.as_str() {
-        "system" => ChatMessage::system(content),
-        _ => ChatMessage::user(content),
-    };
-    let mut messages: Vec<_> = messages.into_iter().map(convert).collect();
-    for BinaryEnvelope { mime, sha256, .. } in
-        call.artifacts.iter().filter_map(|artifact| BinaryEnvelope::of(&artifact.content))
+/// A system message, if there is anything to put in one, and a user message.
+pub(super) fn messages(request: &AttemptRequest) -> Vec<Message> {
+    let mut system = Vec::new();
+    if let Some(prompt) = &request.system_prompt
+        && !prompt.is_empty()
     {
-        if let Some(last) = messages.last_mut().filter(|_| mime.starts_with("image/") && !mime.contains("svg")) {
-            let encoded = base64::engine::general_purpose::STANDARD.encode(call.host.read_blob(sha256).await?);
-            last.content.push(Binary::from_base64(mime, encoded, None));
-        } else {
-            call.host.warn(&format!("the model is told of a file of type {mime}, and cannot read it"));
+        system.push(prompt.clone());
+    }
+    // Not every provider takes a schema beside the prompt, and a fallback may be one that does not.
+    if let Some(schema) = &request.node.schema {
+        system.push(format!("{}\n{}", Message::SCHEMA_LEAD, schema.schema));
+    }
+
+    let mut user: Vec<_> = request.inputs.iter().map(|(key, value)| format!("{key}: {}", value.text())).collect();
+    for artifact in &request.artifacts {
+        if artifact.is_feedback || !(artifact.is_placed || artifact.is_framework_state()) {
+            user.push(describe(artifact, request));
         }
     }
-    Ok(ChatRequest::new(messages))
+    if user.is_empty() {
+        user.push("There is no further input.".to_owned());
+    }
+
+    let mut messages = Vec::new();
+    if !system.is_empty() {
+        messages.push(Message { role: "system".into(), content: system.join("\n\n") });
+    }
+    messages.push(Message { role: "user".into(), content: user.join("\n") });
+    messages
+}
+
+fn describe(artifact: &InputArtifact, request: &AttemptRequest) -> String {
+    let InputArtifact { producer, kind, .. } = artifact;
+    if let Some(BinaryEnvelope { mime, size, sha256, .. }) = BinaryEnvelope::of(&artifact.content) {
+        return format!("\n[{mime}, {size} bytes, sha256 {}, from {producer}]", &sha256[..12]);
+    }
+    let content = Gathered::without_repetition(&artifact.content);
+    let content = content.text();
+    let is_own = request.is_own(artifact);
+    if kind == "feedback" && is_own {
+        format!("\nThat answer was turned down. Rework it:\n{content}")
+    } else if kind == "feedback" {
+        format!("\nThe last answer was turned down. Rework it, following {producer}'s feedback:\n{content}")
+    } else if artifact.is_feedback && is_own {
+        format!("\nYour last answer:\n{content}")
+    } else if artifact.is_feedback {
+        format!("\nFrom {producer}, in the last round:\n{content}")
+    } else {
+        format!("\nInput ({kind}) from {producer}:\n{content}")
+    }
+}
+
+/// The messages as a request, with the images among the node's artifacts attached to the last.
+pub(super) async fn with_images(messages: Vec<Message>, call: &Call) -> Result<ChatRequest, Failure> {
+    let mut chat = Vec::new();
+    for Message { role, content } in messages {
+        chat.push(if role == "system" { ChatMessage::system(content) } else { ChatMessage::user(content) });
+    }
+    for artifact in &call.request.artifacts {
+        let Some(BinaryEnvelope { mime, sha256, .. }) = BinaryEnvelope::of(&artifact.content) else { continue };
+        let is_image = mime.starts_with("image/") && !mime.contains("svg");
+        if is_image && let Some(last) = chat.last_mut() {
+            let encoded = base64::engine::general_purpose::STANDARD.encode(call.host.content.read_file(sha256).await?);
+            last.content.push(Binary::from_base64(mime, encoded, None));
+        } else {
+            call.host.reporter.warn(&format!("the model is told of a file of type {mime}, and cannot read it"));
+        }
+    }
+    Ok(ChatRequest::new(chat))
 }

@@ -10,10 +10,10 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::frames::Target;
+use super::sdk;
 use super::worker::Worker;
-use super::{Site, sdk};
-
 use crate::model::{Failure, FailureKind};
+use crate::python_site::Site;
 
 pub(super) struct Pool {
     home: PathBuf,

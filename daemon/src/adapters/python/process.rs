@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use super::Site;
+use crate::python_site::Site;
 
 /// Dropping it kills the process and its descendants.
 pub(super) struct Process {

@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
-use super::Site;
 use super::frames::Target;
 use crate::model::{Failure, FailureKind};
+use crate::python_site::Site;
 use crate::workflow::FRAMEWORK_SCHEMES;
 
 const FRAMEWORKS_PACKAGE: &str = "binex._frameworks.";

@@ -9,15 +9,15 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::time::Instant;
 
-use super::Site;
 use super::frames::{Frame, Raised, Request, Target};
-use super::output::{Audience, Printed};
+use super::output::Printed;
 use super::process::Process;
 use super::registry::Plugin;
-use super::sources::Sources;
-use crate::adapters::llm;
+use crate::adapters::Host;
 use crate::http::too_large;
 use crate::model::{Cost, CostSource, Failure, FailureKind, Json, Note};
+use crate::providers::{Tokens, cost_of_reported};
+use crate::python_site::{Site, Sources};
 
 const CHUNK: usize = 16 << 10;
 /// More than a pipe holds. A background process may go on printing for ever.
@@ -92,16 +92,16 @@ impl Worker {
     }
 
     /// What it prints from now on is this node's. What it printed while idle is no one's.
-    pub(super) fn serve(&mut self, audience: Option<Audience>) {
+    pub(super) fn serve(&mut self, audience: Option<Host>) {
         if self.max_frame > 0 {
             self.drain_output();
         }
-        let limits = audience.as_ref().map_or(crate::config::Config::default().limits, |it| it.scope.config.limits);
+        let limits = audience.as_ref().map_or(crate::config::Config::default().limits, |it| it.resources.config.limits);
         self.max_frame = limits.artifact_bytes;
         self.printed = Printed::new(audience);
     }
 
-    pub(super) fn audience(&self) -> Option<Audience> {
+    pub(super) fn audience(&self) -> Option<Host> {
         self.printed.audience.clone()
     }
 
@@ -136,9 +136,9 @@ impl Worker {
     async fn hand_over_blobs(&mut self) {
         let is_hash = |text: &String| text.bytes().all(|digit| digit.is_ascii_hexdigit());
         for sha256 in std::mem::take(&mut self.written_blobs).into_iter().filter(is_hash) {
-            if let Some(Audience { host, .. }) = &self.printed.audience {
+            if let Some(host) = &self.printed.audience {
                 // One that is needed and cannot be read fails the node that reads it.
-                let _ = host.adopt_blob(sha256).await;
+                let _ = host.content.adopt_file(sha256).await;
             }
         }
     }
@@ -206,17 +206,17 @@ impl Worker {
                 (Frame::Raised(raised), _) => return Ok(Some(Err(raised))),
                 (Frame::Sources(paths), _) => self.sources.add(paths, self.request_sent),
                 (Frame::Blob(sha256), _) => self.written_blobs.push(sha256),
-                (Frame::Cost(cost), Some(Audience { host, .. })) => host.note(Note::Cost(cost.into())),
-                (Frame::Usage { model, tokens }, Some(Audience { host, scope })) => {
-                    host.progress();
-                    host.note(Note::Cost(match serde_json::from_str::<llm::Tokens>(tokens.raw()) {
-                        Ok(tokens) => llm::cost_of_reported(model, tokens, &scope.config),
+                (Frame::Cost(cost), Some(host)) => host.reporter.note(Note::Cost(cost.into())),
+                (Frame::Usage { model, tokens }, Some(host)) => {
+                    host.reporter.progress();
+                    host.reporter.note(Note::Cost(match serde_json::from_str::<Tokens>(tokens.raw()) {
+                        Ok(tokens) => cost_of_reported(model, tokens, &host.resources.config),
                         Err(_) => Cost { source: CostSource::LlmTokensUnavailable, model, ..Cost::default() },
                     }));
                 }
                 (Frame::Cost(_) | Frame::Usage { .. }, None) => {}
             }
-            if is_cost && let Some(Err(failure)) = self.printed.audience.as_ref().map(|it| it.host.may_spend()) {
+            if is_cost && let Some(Err(failure)) = self.printed.audience.as_ref().map(|it| it.budget.may_spend()) {
                 let patience = if self.overspent.is_some() { Duration::ZERO } else { TO_RETURN };
                 self.overspent = Some((failure, Instant::now() + patience));
             }

@@ -1,11 +1,18 @@
 //! The `builtin://` tools: how each is described to a model, and the small ones themselves.
 
+use std::path::Path;
+use std::sync::Mutex;
+
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use super::files::Root;
+use super::hiding::HiddenValues;
+use super::outcome::Outcome;
 use super::trusted::why_protected;
-use super::{Handler, Offer, Outcome, Toolbox, calculator, shell, web};
+use super::{calculator, shell, web};
+use crate::adapters::Call;
+use crate::http::Clients;
 use crate::model::Json;
 use crate::project::Umask;
 use crate::workflow::BuiltIn;
@@ -38,17 +45,27 @@ fn description_of(tool: BuiltIn) -> (&'static str, &'static [&'static str]) {
     }
 }
 
-pub(super) fn offer(tool: BuiltIn) -> Offer<'static> {
+/// The tool's description, and the JSON Schema of its arguments.
+pub(super) fn describe(tool: BuiltIn) -> (&'static str, Value) {
     let (description, names) = description_of(tool);
     let properties: Map<_, _> =
         names.iter().map(|name| (name.trim_end_matches('?').to_owned(), json!({"type": "string"}))).collect();
     let required: Vec<_> = names.iter().filter(|name| !name.ends_with('?')).collect();
     let parameters = json!({"type": "object", "properties": properties, "required": required});
-    Offer { description: description.into(), parameters, handler: Handler::BuiltIn(tool), needs_approval: false }
+    (description, parameters)
 }
 
-impl Toolbox<'_> {
-    pub(super) async fn run_built_in(&self, tool: BuiltIn, arguments: &Value) -> Outcome {
+/// The built-in tools, as one attempt has them.
+pub(super) struct BuiltIns<'a> {
+    pub(super) call: &'a Call,
+    pub(super) http: &'a Clients,
+    pub(super) home: &'a Path,
+    pub(super) files_lock: &'a tokio::sync::Mutex<()>,
+    pub(super) hidden: &'a Mutex<HiddenValues>,
+}
+
+impl BuiltIns<'_> {
+    pub(super) async fn run(&self, tool: BuiltIn, arguments: &Value) -> Outcome {
         let mut given: [String; 3] = Default::default();
         for (name, text) in description_of(tool).1.iter().zip(&mut given) {
             let value = &arguments[name.trim_end_matches('?')];
@@ -57,9 +74,9 @@ impl Toolbox<'_> {
             }
             *text = Json::of(value).text().into_owned();
         }
-        let ([first, second, third], scope) = (given, &self.call.scope);
-        let web = web::Web { clients: &self.tools.http, env: &scope.env, secrets: &scope.secrets };
-        let root = || Root::new(self.call.workspace.as_ref().unwrap_or(&scope.project.root), &self.tools.home);
+        let ([first, second, third], resources) = (given, &self.call.host.resources);
+        let web = web::Web { clients: self.http, env: &resources.env, secrets: &resources.secrets };
+        let root = || Root::new(self.call.workspace.as_ref().unwrap_or(&resources.project.root), self.home);
         match tool {
             BuiltIn::Calculator => off_thread(move || calculator::evaluate(&first)).await,
             BuiltIn::DiceRoll => roll(&first),
@@ -71,9 +88,9 @@ impl Toolbox<'_> {
             BuiltIn::HttpRequest => web.request(&first, &second, third).await,
             BuiltIn::WebSearch => web.search(&first).await,
             BuiltIn::ShellCommand | BuiltIn::ReadFile | BuiltIn::WriteFile | BuiltIn::ListFiles => {
-                let (_turn, root) = (self.files.lock().await, root()?);
+                let (_turn, root) = (self.files_lock.lock().await, root()?);
                 match tool {
-                    BuiltIn::ShellCommand => shell::run(&first, &root, &scope.env, &scope.secrets).await,
+                    BuiltIn::ShellCommand => shell::run(&first, &root, &resources.env, &resources.secrets).await,
                     BuiltIn::ReadFile => off_thread(move || root.read(&first)).await,
                     BuiltIn::WriteFile => self.write_file(root, first, second).await,
                     _ => off_thread(move || root.list(&first)).await,
@@ -83,17 +100,15 @@ impl Toolbox<'_> {
     }
 
     async fn write_file(&self, root: Root, written: String, content: String) -> Outcome {
-        let content = crate::lock(&self.hidden).put_back(&content, &self.call.scope.secrets)?;
+        let content = crate::lock(self.hidden).put_back(&content, &self.call.host.resources.secrets)?;
         // A workspace is a copy, from which Binex runs nothing.
         let is_project = self.call.workspace.is_none();
-        let (scope, host) = (self.call.scope.clone(), self.call.host.clone());
+        let host = self.call.host.clone();
         off_thread(move || {
-            if is_project
-                && let Some(what) = why_protected(&root.resolve(&written)?, &root.path, &content, &scope, &*host)
-            {
+            if is_project && let Some(what) = why_protected(&root.resolve(&written)?, &root.path, &content, &host) {
                 return Err(format!("`{written}` is {what}, and may not be written"));
             }
-            root.write(&written, &content, Umask::of(&scope.env))
+            root.write(&written, &content, Umask::of(&host.resources.env))
         })
         .await
     }

@@ -2,8 +2,8 @@
 //!
 //! It evaluates as it parses. A failed computation is a value, so a branch that is not taken cannot fail the whole.
 
-use super::Outcome;
 use super::math::{self, Value};
+use super::outcome::Outcome;
 
 const MAX_BYTES: usize = 2000;
 const MAX_DEPTH: usize = 50;

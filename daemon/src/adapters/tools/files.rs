@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::Outcome;
+use super::outcome::Outcome;
 use crate::project::{Umask, is_private_file};
 
 const MAX_BYTES: usize = 10 << 20;

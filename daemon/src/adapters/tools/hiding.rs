@@ -6,7 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Outcome;
+use super::outcome::Outcome;
 use crate::secrets::{Secrets, marker, markers_in};
 
 /// What one conversation has hidden. Results pass through it in the order of the calls, so a restart makes the same.

@@ -8,7 +8,7 @@ use num_bigint::BigInt;
 use num_integer::Integer;
 use num_traits::{FromPrimitive, Signed, ToPrimitive, Zero};
 
-use super::Outcome;
+use super::outcome::Outcome;
 
 /// About 4,300 digits, the most that Python prints.
 const MAX_BITS: u64 = 14_300;

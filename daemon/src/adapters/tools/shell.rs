@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::Outcome;
 use super::files::Root;
+use super::outcome::Outcome;
 use crate::project::{Environment, PRIVATE_FILES, ProcessGroup, Umask};
 use crate::secrets::Secrets;
 

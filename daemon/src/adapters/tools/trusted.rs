@@ -7,17 +7,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::adapters::{Host, Scope, Site};
+use crate::adapters::{Host, TrustedFiles};
 use crate::document::{self, Findings, Format};
+use crate::python_site::Site;
 
 /// `path` has its links followed, and lies under `root`. Says what the file is, if it may not be written. This blocks.
-pub(super) fn why_protected(
-    path: &Path,
-    root: &Path,
-    content: &str,
-    scope: &Scope,
-    host: &dyn Host,
-) -> Option<&'static str> {
+pub(super) fn why_protected(path: &Path, root: &Path, content: &str, host: &Host) -> Option<&'static str> {
     let inside = path.strip_prefix(root).unwrap_or(path).to_string_lossy().to_lowercase();
     let (names, name) = (Vec::from_iter(inside.split('/')), inside.rsplit('/').next().unwrap_or_default());
     if matches!(name, "gateway.yaml" | "gateway.yml") {
@@ -30,7 +25,7 @@ pub(super) fn why_protected(
         return Some("a baseline");
     }
     if let Some(format) = Format::of(path) {
-        let limit = scope.config.limits.file_bytes;
+        let limit = host.resources.config.limits.file_bytes;
         let present = document::read_text(path, limit).unwrap_or_default();
         for text in [&present, content] {
             let Some(root) = document::parse(text, format, limit, &mut Findings::default()) else { continue };
@@ -48,13 +43,12 @@ pub(super) fn why_protected(
     if name == "pyvenv.cfg" || names.contains(&".venv") || folders.any(is_environment) {
         return Some("part of a virtual environment");
     }
-    let trusted = host.trusted_files();
+    let TrustedFiles { paths: trusted, has_python_nodes } = host.files.trusted();
     if trusted.iter().any(|file| is_same_file(file, path)) {
         return Some("one of the files that this run is made of");
     }
-    let runs_python =
-        trusted.iter().any(|file| file.extension().is_some_and(|it| it == "py")) || scope.workflow.has_python();
-    if let (true, Ok(site)) = (runs_python, scope.python_site()) {
+    let runs_python = trusted.iter().any(|file| file.extension().is_some_and(|it| it == "py")) || has_python_nodes;
+    if let (true, Ok(site)) = (runs_python, host.resources.python_site()) {
         let replaces = |module: &str| trusted.iter().any(|file| site.module_name_of(file).as_deref() == Some(module));
         let is_imported = match site.module_name_of(path) {
             Some(module) if !path.exists() => replaces(&module) || is_provided_already(&module, site),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fancy_regex::Regex;
 use reqwest::{Method, StatusCode, Url};
 
-use super::Outcome;
+use super::outcome::Outcome;
 use crate::http::{Clients, require_public, transport_failure};
 use crate::project::Environment;
 use crate::secrets::Secrets;

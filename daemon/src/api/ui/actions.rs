@@ -19,6 +19,7 @@ pub(super) async fn perform(visit: &Visit) -> Result<String> {
                 .collect();
             id_of(
                 service
+                    .runs
                     .start_run(api::StartRunRequest { path: visit.get("path").into(), vars, attended: true, ..start })
                     .await?,
             )
@@ -28,13 +29,14 @@ pub(super) async fn perform(visit: &Visit) -> Result<String> {
                 visit.given("decision").map(|word| format!("{word}: {}", visit.given("feedback").unwrap_or_default()));
             let text = decision.or(visit.given("text")).unwrap_or_default();
             service
+                .runs
                 .answer(api::AnswerRequest { run, target: visit.get("question").into(), text, client: CLIENT.into() })
                 .await?
                 .run_id
         }
-        "cancel" => service.cancel_run(run.unwrap_or_default()).await?.run_id,
+        "cancel" => service.runs.cancel_run(run.unwrap_or_default()).await?.run_id,
         "resume" => {
-            id_of(service.resume_run(api::ResumeRequest { run, start: Some(start), ..Default::default() }).await?)
+            id_of(service.runs.resume_run(api::ResumeRequest { run, start: Some(start), ..Default::default() }).await?)
         }
         "replay" => {
             // An empty prompt is a prompt too.
@@ -49,7 +51,7 @@ pub(super) async fn perform(visit: &Visit) -> Result<String> {
                 start: Some(start),
                 ..Default::default()
             };
-            let new = id_of(service.replay_as_shown(request).await?);
+            let new = id_of(service.runs.replay_as_shown(request).await?);
             return Ok(visit.link(
                 "compare",
                 &[
@@ -63,9 +65,10 @@ pub(super) async fn perform(visit: &Visit) -> Result<String> {
         "bless" => {
             let suite = api::SuiteRef {
                 caller: None,
-                path: service.get_eval(api::EvalRef { id: visit.get("eval").into() }).await?.suite_path,
+                path: service.evals.get_eval(api::EvalRef { id: visit.get("eval").into() }).await?.suite_path,
             };
             service
+                .evals
                 .bless(api::BlessRequest {
                     suite: Some(suite),
                     case: visit.given("case"),

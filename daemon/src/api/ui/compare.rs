@@ -16,12 +16,13 @@ const PATIENCE: std::time::Duration = std::time::Duration::from_millis(10);
 pub(super) async fn page(visit: &Visit) -> Result<Page> {
     let recent = visit
         .service
+        .runs
         .list_runs(api::ListRunsRequest { cwd: visit.caller().cwd, limit: 50, ..Default::default() })
         .await?;
     let (mut follows, mut body) =
         (None, empty("Pick two runs", html! { "The first node at which they part is marked." }));
     if visit.given("a").is_some() && visit.given("b").is_some() {
-        let newer = visit.service.get_run(run_ref(visit.get("b"))).await?;
+        let newer = visit.service.runs.get_run(run_ref(visit.get("b"))).await?;
         (follows, body) = ((!newer.status().is_final()).then_some(newer.run_id), comparison(visit).await?);
     }
     let body = html! {
@@ -44,7 +45,8 @@ async fn comparison(visit: &Visit) -> Result<Markup> {
         threshold: Some(1.0),
         semantic: None,
     };
-    let (diff, bisection) = tokio::join!(visit.service.diff_runs(request.clone()), visit.service.bisect(request));
+    let (diff, bisection) =
+        tokio::join!(visit.service.comparisons.diff_runs(request.clone()), visit.service.comparisons.bisect(request));
     // Runs of different workflows have a diff, and no first divergence.
     let (mut diff, bisection) = (diff?, bisection.unwrap_or_default());
     let places: HashMap<_, _> = bisection.node_map.iter().map(|node| &node.node_id).zip(0..).collect();
@@ -59,11 +61,13 @@ async fn comparison(visit: &Visit) -> Result<Markup> {
     let mut prompts = Vec::new();
     for run in [&diff.run_a, &diff.run_b].into_iter().filter(|_| visit.given("node").is_some()) {
         let wanted = api::NodeRef { run: Some(run_ref(run)), node: visit.get("node").into(), with_inputs: false };
-        prompts.push(visit.service.get_record(wanted).await.ok().and_then(|record| record.prompt));
+        prompts.push(visit.service.runs.get_record(wanted).await.ok().and_then(|record| record.prompt));
     }
     let summary = diff.summary.unwrap_or_default();
-    let (before, after) =
-        tokio::try_join!(visit.service.get_run(run_ref(&diff.run_a)), visit.service.get_run(run_ref(&diff.run_b)))?;
+    let (before, after) = tokio::try_join!(
+        visit.service.runs.get_run(run_ref(&diff.run_a)),
+        visit.service.runs.get_run(run_ref(&diff.run_b))
+    )?;
     let cost_change = if before.unpriced_calls > 0 || after.unpriced_calls > 0 {
         "unknown".to_owned()
     } else {

@@ -60,8 +60,10 @@ fn markdown(text: &str) -> Markup {
 
 pub(super) async fn download(visit: &Visit) -> Result<Response> {
     let wanted = api::ArtifactRef { id: visit.get("id").into() };
-    let file = BinaryEnvelope::of(&json_of(&visit.service.get_artifact(wanted.clone()).await?));
+    let file = BinaryEnvelope::of(&json_of(&visit.service.debugging.get_artifact(wanted.clone()).await?));
     let picture = file.and_then(|file| PICTURES.into_iter().find(|kind| *kind == file.mime));
-    let bytes = Vec::from_iter(visit.service.read_artifact(wanted).await?.into_iter().map(|chunk| chunk.data)).concat();
+    let bytes =
+        Vec::from_iter(visit.service.debugging.read_artifact(wanted).await?.into_iter().map(|chunk| chunk.data))
+            .concat();
     Ok(([(header::CONTENT_TYPE, picture.unwrap_or("text/plain; charset=utf-8"))], bytes).into_response())
 }

@@ -13,7 +13,7 @@ const HEIGHT: f64 = 180.0;
 
 pub(super) async fn page(visit: &Visit) -> Result<Page> {
     let request = api::SpendingRequest { cwd: visit.caller().cwd, days: visit.get("days").parse().unwrap_or(0) };
-    let api::Spending { days, entries } = visit.service.get_spending(request).await?;
+    let api::Spending { days, entries } = visit.service.costs.get_spending(request).await?;
     let by_model = visit.get("by") == "model";
     let name_of = |entry: &api::SpendingEntry| if by_model { entry.model.clone() } else { entry.workflow.clone() };
     let mut totals = IndexMap::<_, (f64, u32, u32)>::new();

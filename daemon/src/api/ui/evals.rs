@@ -27,7 +27,7 @@ fn offline_tag(result: &api::EvalResult) -> Markup {
 }
 
 pub(super) async fn list(visit: &Visit) -> Result<Page> {
-    let evals = visit.service.list_evals(visit.caller()).await?.evals;
+    let evals = visit.service.evals.list_evals(visit.caller()).await?.evals;
     let row = |eval: &api::EvalResult| {
         vec![
             html! { a.name href=(visit.link("eval", &[("id", &eval.eval_id)])) { (eval.suite_name) } (offline_tag(eval)) },
@@ -47,9 +47,9 @@ pub(super) async fn list(visit: &Visit) -> Result<Page> {
 }
 
 pub(super) async fn page(visit: &Visit) -> Result<Page> {
-    let eval = visit.service.get_eval(api::EvalRef { id: visit.get("id").into() }).await?;
+    let eval = visit.service.evals.get_eval(api::EvalRef { id: visit.get("id").into() }).await?;
     let suite = api::SuiteRef { caller: None, path: eval.suite_path.clone() };
-    let baselines = visit.service.list_baselines(suite).await.unwrap_or_default().baselines;
+    let baselines = visit.service.evals.list_baselines(suite).await.unwrap_or_default().baselines;
     let row = |case: &api::CaseResult| {
         let failed = case.assert_results.iter().filter(|assert| assert.status != "passed").map(|assert| &assert.reason);
         let is_blessed =

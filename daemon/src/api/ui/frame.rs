@@ -31,7 +31,7 @@ impl Page {
 }
 
 pub(super) async fn document(visit: &Visit, page: Page) -> Html<String> {
-    let mut projects = visit.service.list_projects(api::Empty {}).await.unwrap_or_default().projects;
+    let mut projects = visit.service.runs.list_projects(api::Empty {}).await.unwrap_or_default().projects;
     projects.extend(visit.given("project").filter(|chosen| !projects.contains(chosen)));
     let section = SECTIONS.iter().map(|&(name, _)| name).find(|name| name.starts_with(&visit.page)).unwrap_or("runs");
     let markup = html! {

@@ -18,7 +18,7 @@ const PACE: Duration = Duration::from_millis(200);
 
 pub(super) async fn events(visit: &Visit) -> Result<Response> {
     let changed = || Event::default().data("changed").retry(Duration::from_millis(500));
-    let paced = stream::unfold(visit.service.changes(), |mut changes| async move {
+    let paced = stream::unfold(visit.service.runs.changes(), |mut changes| async move {
         changes.changed().await.ok()?;
         tokio::time::sleep(PACE).await;
         changes.mark_unchanged();
@@ -27,7 +27,7 @@ pub(super) async fn events(visit: &Visit) -> Result<Response> {
     let of_run = match visit.given("run") {
         None => None,
         Some(run) => Some(ReceiverStream::new(
-            visit.service.watch_run(api::WatchRequest { run: Some(run_ref(&run)), after: 0 }).await?,
+            visit.service.runs.watch_run(api::WatchRequest { run: Some(run_ref(&run)), after: 0 }).await?,
         )),
     };
     let of_run = stream::iter(of_run).flatten().ready_chunks(1024).flat_map(move |batch| {
@@ -49,7 +49,7 @@ pub(super) async fn events(visit: &Visit) -> Result<Response> {
     // Something may have changed since the page was made.
     let all = stream::once(async move { changed() }).chain(stream::select(paced.map(move |()| changed()), of_run));
     let service = visit.service.clone();
-    Ok(Sse::new(all.take_until(async move { service.stopped().await }).map(Ok::<_, Infallible>))
+    Ok(Sse::new(all.take_until(async move { service.daemon.stopped().await }).map(Ok::<_, Infallible>))
         .keep_alive(KeepAlive::default())
         .into_response())
 }

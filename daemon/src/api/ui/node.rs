@@ -7,19 +7,13 @@ use super::frame::{action, badge, facts, run_link, with_code};
 use super::{Visit, content, run_ref};
 use crate::model::{Message, ToolCall};
 use crate::secrets::markers_in;
+use crate::service::NodeDetails;
 
 const SHOWN: usize = 20;
 const LINEAGE_DEPTH: usize = 4;
 
-pub(super) async fn card(visit: &Visit, run: &api::Run, node: &str) -> Result<Markup> {
-    let record = visit
-        .service
-        .get_record(api::NodeRef { run: Some(run_ref(&run.run_id)), node: node.into(), with_inputs: true })
-        .await?;
-    let lineage = match record.outputs.first().filter(|_| !record.inputs.is_empty()) {
-        Some(output) => visit.service.get_lineage(api::ArtifactRef { id: output.id.clone() }).await.ok(),
-        None => None,
-    };
+pub(super) async fn card(visit: &Visit, run: &api::Run, details: NodeDetails) -> Result<Markup> {
+    let NodeDetails { record, lineage } = details;
     let messages: Vec<Message> =
         record.messages.as_ref().and_then(|json| serde_json::from_str(&json.text).ok()).unwrap_or_default();
     let calls = record.tool_calls.iter().filter_map(|call| serde_json::from_str::<ToolCall>(&call.text).ok());
@@ -112,7 +106,7 @@ async fn replay_form(visit: &Visit, record: &api::Record, messages: &[Message]) 
     let model = record.agent_id.strip_prefix("llm://").filter(|_| !record.task_id.contains("::"));
     let mut prompt = None;
     if model.is_some() {
-        let written = visit.service.written_prompt(run_ref(&record.run_id), record.task_id.clone()).await?;
+        let written = visit.service.runs.written_prompt(run_ref(&record.run_id), record.task_id.clone()).await?;
         prompt = written.or_else(|| sent_prompt(messages)).map(|prompt| with_references(&prompt));
     }
     let controls = html! {

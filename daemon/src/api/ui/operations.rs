@@ -7,12 +7,12 @@ use super::Visit;
 use super::frame::{Page, badge, empty, run_link, table, time, with_code};
 
 pub(super) async fn gateway(visit: &Visit) -> Result<Page> {
-    let all = visit.service.list_projects(api::Empty {}).await?.projects;
+    let all = visit.service.runs.list_projects(api::Empty {}).await?.projects;
     let mut found = Vec::new();
     for cwd in visit.given("project").map_or(all, |project| vec![project]) {
         let request =
             api::GatewayRequest { caller: Some(api::Caller { cwd, ..Default::default() }), ..Default::default() };
-        found.push(visit.service.get_gateway(request).await);
+        found.push(visit.service.gateways.get_gateway(request).await);
     }
     found.retain(|gateway| !gateway.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound));
     let row = |agent: &api::GatewayAgent| {
@@ -42,6 +42,7 @@ pub(super) async fn gateway(visit: &Visit) -> Result<Page> {
 pub(super) async fn schedules(visit: &Visit) -> Result<Page> {
     let schedules = visit
         .service
+        .schedules
         .list_schedules(api::ScheduleRequest { path: visit.get("project").into(), ..Default::default() })
         .await?
         .schedules;

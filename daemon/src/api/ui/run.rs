@@ -1,32 +1,21 @@
 //! One run: its questions, its diagnosis, its graph and timeline, and the chosen node.
 
-use binex_proto::{self as api, NodeStatus, QuestionKind, Result, RunStatus, figures};
+use binex_proto::{self as api, QuestionKind, Result, RunStatus, figures};
 use maud::{Markup, html};
 
 use super::frame::{Page, action, badge, facts, file_name, run_link, time, with_code};
 use super::{Visit, content, graph, node, run_ref, runs, timeline};
+use crate::service::RunOverview;
 
 const SHOWN: usize = 5;
 
 pub(super) async fn page(visit: &Visit) -> Result<Page> {
-    let service = &visit.service;
-    let run = service.get_run(run_ref(visit.get("id"))).await?;
-    let wanted = || run_ref(&run.run_id);
-    let diagnose = async {
-        let went_wrong = matches!(run.status(), RunStatus::Failed | RunStatus::OverBudget | RunStatus::Interrupted);
-        if went_wrong { service.diagnose(wanted()).await.map(Some) } else { Ok(None) }
+    let RunOverview { run, graph, timeline, diagnosis, chosen, details } =
+        visit.service.debugging.get_overview(run_ref(visit.get("id")), visit.given("node")).await?;
+    let node_card = match details {
+        Ok(details) => node::card(visit, &run, details).await,
+        Err(error) => Err(error),
     };
-    let (graph, timeline, diagnosis) =
-        tokio::try_join!(service.get_graph(wanted()), service.get_timeline(wanted()), diagnose)?;
-    let first_cause = diagnosis.as_ref().and_then(|diagnosis| Some(diagnosis.root_cause.as_ref()?.node_id.clone()));
-    let last_with = |status| graph.nodes.iter().rfind(|node| node.status() == status).map(|node| node.id.clone());
-    let usual = || [NodeStatus::Running, NodeStatus::Completed, NodeStatus::Waiting].into_iter().find_map(last_with);
-    let chosen = visit
-        .given("node")
-        .or(first_cause)
-        .or_else(usual)
-        .or(graph.nodes.first().map(|node| node.id.clone()))
-        .unwrap_or_default();
     let earlier = run.forked_from.as_ref().or(run.resumed_from.as_ref());
     let body = html! {
         div.heading {
@@ -58,7 +47,7 @@ pub(super) async fn page(visit: &Visit) -> Result<Page> {
                 (graph::card(visit, &graph, Some(&chosen)))
                 (timeline::card(visit, &timeline, &chosen))
             }
-            (node::card(visit, &run, &chosen).await.unwrap_or_else(|error| super::frame::failure(&error).body))
+            (node_card.unwrap_or_else(|error| super::frame::failure(&error).body))
         }
     };
     Ok(Page { follows: (!run.status().is_final()).then_some(run.run_id), title: run.workflow_name, body })

@@ -17,15 +17,17 @@ pub(super) async fn page(visit: &Visit) -> Result<Page> {
     let is_filtered = [&status, &workflow, &text, &page_token].iter().any(|filter| filter.is_some());
     let list = visit
         .service
+        .runs
         .list_runs(api::ListRunsRequest { limit: PAGE, status, workflow, text, page_token, ..whole.clone() })
         .await?;
     let stopped = visit
         .service
+        .runs
         .list_runs(api::ListRunsRequest { limit: WAITING_SHOWN, status: Some("waiting".into()), ..whole })
         .await?;
     let mut waiting = Vec::new();
     for run in stopped.runs.iter().filter(|run| run.parent_run_id.is_none()) {
-        waiting.push(visit.service.get_run(super::run_ref(&run.run_id)).await?);
+        waiting.push(visit.service.runs.get_run(super::run_ref(&run.run_id)).await?);
     }
     let names: std::collections::BTreeSet<_> = list.runs.iter().map(|run| run.workflow_name.as_str()).collect();
     let body = html! {

@@ -43,7 +43,7 @@ impl Session {
     }
 
     pub(super) fn sign_in(&self, service: &Service, fields: &Fields) -> Response {
-        let Some(project) = fields.get("code").and_then(|code| service.redeem_ui_link(code)) else {
+        let Some(project) = fields.get("code").and_then(|code| service.sign_in.redeem_ui_link(code)) else {
             return signed_out();
         };
         let cookie = format!("{}; Path={}; Max-Age={COOKIE_SECONDS}; HttpOnly; SameSite=Lax", self.cookie, self.folder);

@@ -9,7 +9,7 @@ use super::{Visit, graph};
 const MAX_LINES: usize = 2000;
 
 pub(super) async fn list(visit: &Visit) -> Result<Page> {
-    let found = visit.service.list_workflows(visit.caller()).await?;
+    let found = visit.service.workflows.list_workflows(visit.caller()).await?;
     let all: Vec<_> = found.local.iter().chain(&found.examples).collect();
     let row = |entry: &&api::WorkflowEntry| {
         let path =
@@ -31,8 +31,11 @@ pub(super) async fn list(visit: &Visit) -> Result<Page> {
 
 pub(super) async fn page(visit: &Visit) -> Result<Page> {
     let path = visit.get("path");
-    let file =
-        visit.service.get_workflow_for_form(api::ValidateRequest { path: path.into(), ..Default::default() }).await?;
+    let file = visit
+        .service
+        .workflows
+        .get_workflow_for_form(api::ValidateRequest { path: path.into(), ..Default::default() })
+        .await?;
     let validation = file.validation.unwrap_or_default();
     let name = if validation.valid { &validation.name } else { file_name(path) };
     let problem = |found: &api::Diagnostic| {

@@ -1,0 +1,39 @@
+//! The trait that each kind of agent implements.
+
+use async_trait::async_trait;
+
+use super::call::Call;
+use super::resources::Resources;
+use crate::model::{Failure, Json, Output, Question};
+use crate::workflow::Agent;
+
+#[async_trait]
+pub(crate) trait Adapter: Send + Sync {
+    /// The future is dropped on a cancel or a deadline.
+    async fn execute(&self, call: &Call) -> Result<Reply, Failure>;
+
+    /// Stops whatever dropping `execute` did not.
+    async fn cancel(&self, _call: &Call) {}
+
+    /// Stops work that an attempt left with its agent, at a crash or a question. The call has no inputs.
+    async fn recall(&self, _call: &Call) {}
+
+    /// Whether the agent could take a call now. Asking must cost nothing.
+    async fn health(&self, _agent: &Agent, _resources: &Resources) -> Health {
+        Health::Alive
+    }
+}
+
+pub(crate) enum Reply {
+    Outputs(Vec<Output<Json>>),
+    /// The attempt fails, and this output is kept for debugging.
+    Refused(Vec<Output<Json>>, Failure),
+    /// The node needs a person. It is executed again with the answer.
+    Ask(Question),
+}
+
+pub(crate) enum Health {
+    Alive,
+    Degraded(String),
+    Down(String),
+}

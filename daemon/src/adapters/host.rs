@@ -1,0 +1,124 @@
+//! The machine that an attempt runs on, as its adapter sees it. The runtime implements these traits.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::resources::Resources;
+use crate::model::{Cost, Failure, Json, Note, Payload};
+use crate::providers::Observer;
+use crate::secrets::{Hidden, Sealed};
+
+#[derive(Clone)]
+pub(crate) struct Host {
+    pub(crate) resources: Arc<Resources>,
+    pub(crate) reporter: Arc<dyn Reporter>,
+    pub(crate) content: Arc<dyn Content>,
+    pub(crate) budget: Arc<dyn BudgetGuard>,
+    pub(crate) files: Arc<dyn RunFiles>,
+}
+
+/// Takes what an attempt has to tell while it works.
+#[async_trait]
+pub(crate) trait Reporter: Send + Sync {
+    /// The note is stored with the run's next commit.
+    fn note(&self, note: Note);
+
+    /// Returns once the note is on disk.
+    async fn commit(&self, note: Note);
+
+    /// Tells the run's reader of something that may have spoiled its result.
+    fn warn(&self, warning: &str);
+
+    /// Shows streamed text to whoever is watching. This counts as progress.
+    fn token(&self, text: &str);
+
+    /// Resets the heartbeat.
+    fn progress(&self);
+}
+
+/// Stored content. Secrets are sealed on their way in, and opened on their way out.
+#[async_trait]
+pub(crate) trait Content: Send + Sync {
+    /// For small content that goes straight into a note or a question.
+    fn seal(&self, content: &Json) -> Sealed;
+
+    /// Stores content of any size, so that a note or a question can name it.
+    async fn keep(&self, content: Json) -> Result<Payload, Failure>;
+
+    async fn fetch(&self, payload: Payload) -> Result<Json, Failure>;
+
+    /// The bytes of a binary artifact.
+    async fn read_file(&self, sha256: String) -> Result<Vec<u8>, Failure>;
+
+    async fn write_file(&self, bytes: Vec<u8>) -> StoredFile;
+
+    /// Makes durable the bytes of a binary artifact that users' code has written itself.
+    async fn adopt_file(&self, sha256: String) -> Result<(), Failure>;
+}
+
+pub(crate) struct StoredFile {
+    pub(crate) sha256: String,
+    pub(crate) path: PathBuf,
+}
+
+/// Says whether an attempt may make another call.
+#[async_trait]
+pub(crate) trait BudgetGuard: Send + Sync {
+    /// Fails if a budget that stops is spent: the node's, the run's, or one of the runs above it.
+    fn may_spend(&self) -> Result<(), Failure>;
+
+    /// Waits for room under the provider's cap, giving up any slot at another provider.
+    async fn wait_for_slot(&self, provider: &str);
+}
+
+/// Knows what a run is made of, so that its tools can be kept from rewriting that.
+pub(crate) trait RunFiles: Send + Sync {
+    /// This blocks.
+    fn trusted(&self) -> TrustedFiles;
+}
+
+pub(crate) struct TrustedFiles {
+    /// The workflows, prompts and modules of the run, and of the runs above it.
+    pub(crate) paths: Vec<PathBuf>,
+    pub(crate) has_python_nodes: bool,
+}
+
+impl Host {
+    pub(crate) fn hide(&self, text: &str) -> Hidden {
+        self.resources.secrets.hide(text)
+    }
+
+    /// Adds a line to the node's log that watchers are shown too.
+    pub(crate) fn notice(&self, text: &str) {
+        self.reporter.note(Note::Notice(self.hide(text)));
+    }
+}
+
+#[async_trait]
+impl Observer for Host {
+    fn cost(&self, cost: Cost) {
+        self.reporter.note(Note::Cost(cost));
+    }
+
+    fn notice(&self, text: &str) {
+        Host::notice(self, text);
+    }
+
+    fn token(&self, text: &str) {
+        self.reporter.token(text);
+    }
+
+    fn progress(&self) {
+        self.reporter.progress();
+    }
+
+    fn may_spend(&self) -> Result<(), Failure> {
+        self.budget.may_spend()
+    }
+
+    async fn wait_for_slot(&self, provider: &str) {
+        self.budget.wait_for_slot(provider).await;
+    }
+}

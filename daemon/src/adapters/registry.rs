@@ -1,0 +1,59 @@
+//! The daemon's adapters, and which of them serves an agent.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::a2a::A2aAdapter;
+use super::adapter::Adapter;
+use super::human::HumanAdapter;
+use super::llm::LlmAdapter;
+use super::local::LocalAdapter;
+use super::python::PythonAdapter;
+use super::tools::Tools;
+use crate::gateway::Gateways;
+use crate::http::Clients;
+use crate::providers::ModelClient;
+use crate::workflow::Agent;
+
+pub(crate) struct Adapters {
+    pub(crate) models: Arc<ModelClient>,
+    pub(crate) gateways: Arc<Gateways>,
+    pub(crate) python: Arc<PythonAdapter>,
+    llm: LlmAdapter,
+    remote: Arc<dyn Adapter>,
+}
+
+impl Adapters {
+    pub(crate) fn new(home: &Path) -> Self {
+        let http = Clients::default();
+        let models = Arc::new(ModelClient::new(http.clone()));
+        let gateways = Arc::new(Gateways::new(http.clone()));
+        let python = Arc::new(PythonAdapter::new(home.to_owned()));
+        let tools = Tools { http, python: python.clone(), home: home.canonicalize().unwrap_or(home.to_owned()) };
+        Self {
+            llm: LlmAdapter { client: models.clone(), tools },
+            remote: Arc::new(A2aAdapter { gateways: gateways.clone() }),
+            models,
+            gateways,
+            python,
+        }
+    }
+
+    /// Has a fake serve every `a2a://` node.
+    #[cfg(test)]
+    pub(crate) fn with_remote(self, remote: Arc<dyn Adapter>) -> Self {
+        Self { remote, ..self }
+    }
+
+    /// `None` for the steps that the runtime does itself, since they work on runs and call no agent.
+    pub(crate) fn of(&self, agent: &Agent) -> Option<&dyn Adapter> {
+        match agent {
+            Agent::Llm(_) => Some(&self.llm),
+            Agent::A2a(_) => Some(&*self.remote),
+            Agent::Python(_) => Some(&*self.python),
+            Agent::Human(_) => Some(&HumanAdapter),
+            Agent::Echo | Agent::Greeter | Agent::Responder => Some(&LocalAdapter),
+            Agent::Child(_) | Agent::Gather => None,
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! An error as an HTTP response.
+
+use axum::Json;
+use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use binex_proto::Error;
+
+pub(super) struct HttpError(Error);
+
+impl From<Error> for HttpError {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl IntoResponse for HttpError {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.0.kind().http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        (status, Json(self.0)).into_response()
+    }
+}
+
+pub(super) async fn no_such_route(uri: Uri) -> HttpError {
+    Error::not_found(format!("there is no {}", uri.path())).into()
+}

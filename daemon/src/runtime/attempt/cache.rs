@@ -1,0 +1,187 @@
+//! A project's cache of node outputs. Its key is a hash of all that the agent is asked.
+
+use super::context::RunContext;
+use super::parts::Attempt;
+use crate::adapters::{AttemptRequest, Call, Content, Reporter};
+use crate::blocking::blocking;
+use crate::model::{
+    BinaryEnvelope, CacheEntry, Cost, CostSource, Failure, FailureKind, Json, Mode, Note, Output, Payload,
+    StoredOutput, Timestamp, sha256_hex,
+};
+use crate::secrets::Sealed;
+use crate::store::Shelf;
+use crate::workflow::{Agent, BuiltIn, Node, ToolKind};
+
+/// Part of every key. Raising it makes all older entries misses.
+const FORMAT: u32 = 1;
+/// An entry must fit in one record of the store.
+const MAX_INLINE: usize = 2048;
+
+pub(super) enum CacheUse {
+    /// The cache has no part in what is left of the attempt.
+    None,
+    Hit(Vec<Output<Json>>),
+    /// The output is to be kept under this key.
+    Miss {
+        key: String,
+    },
+}
+
+impl CacheUse {
+    pub(super) fn take_outputs(&mut self) -> Option<Vec<Output<Json>>> {
+        match self {
+            Self::Hit(outputs) => Some(std::mem::take(outputs)),
+            Self::None | Self::Miss { .. } => None,
+        }
+    }
+}
+
+impl Attempt {
+    pub(super) async fn look_in_cache(&self, call: &Call) -> Result<CacheUse, Failure> {
+        let spec = self.spec();
+        let mode = &self.context.scope.options.mode;
+        let is_wanted = match mode {
+            Mode::Live => spec.cache,
+            Mode::CacheAll | Mode::CacheOnly => true,
+            Mode::NoCache | Mode::PlayBack(_) => false,
+        };
+        if !is_wanted || matches!(spec.agent, Agent::Human(_) | Agent::Gather | Agent::Child(_)) {
+            return Ok(CacheUse::None);
+        }
+        if let Some(reason) = why_never_cached(spec) {
+            if *mode == Mode::CacheOnly && spec.agent.reaches_a_model() {
+                return Err(Failure::new(FailureKind::Config, format!("it cannot run from the cache, since {reason}")));
+            }
+            return Ok(CacheUse::None);
+        }
+        let key = self.cache_key(&call.request, self.code_hash().await);
+        match self.read_entry(&key).await {
+            Some(outputs) => Ok(CacheUse::Hit(outputs)),
+            None if *mode == Mode::CacheOnly => Err(Failure::new(
+                FailureKind::Config,
+                "the cache has no output for this request; run once with --cache",
+            )),
+            None => Ok(CacheUse::Miss { key }),
+        }
+    }
+
+    async fn code_hash(&self) -> Option<String> {
+        if !self.spec().uses_python() {
+            return None;
+        }
+        let context = self.context.clone();
+        let spec = self.job.spec;
+        blocking(move || context.scope.code_of(&context.scope.workflow.nodes[spec])).await
+    }
+
+    fn cache_key(&self, request: &AttemptRequest, code: Option<String>) -> String {
+        let spec = self.spec();
+        let scope = &self.context.scope;
+        // Two servers may give one model's name to different models. Any other agent is told the node's id, and may act on it.
+        let whom = if let Agent::Llm(llm) = &spec.agent {
+            scope.resources.env.first_of(llm.model.provider.bases).map(|(_, base)| base)
+        } else {
+            Some(request.id.as_str())
+        };
+        let mut config = spec.public_config();
+        config.sort_keys();
+        // Without its fallbacks a node is one that has none, and gets none of their answers.
+        let fallbacks = if scope.options.no_fallback { None } else { spec.setting("fallbacks") };
+        let settings = [
+            spec.setting("tools"),
+            spec.setting("output_schema"),
+            spec.setting("repair"),
+            fallbacks,
+            spec.setting("routing"),
+        ];
+
+        let asked = (&request.system_prompt, &request.inputs, artifacts_in_key(request), request.pass);
+        let outer_passes = &scope.options.nesting.outer_passes;
+        let asked = if outer_passes.is_empty() { Json::of(&asked) } else { Json::of(&(asked, outer_passes)) };
+        let project = scope.resources.project.root.to_string_lossy();
+        sha256_hex(Json::of(&(FORMAT, project, &spec.uri, whom, config, settings, code, asked)).raw().as_bytes())
+    }
+
+    /// An entry whose content is gone, or cannot be opened, is a miss.
+    async fn read_entry(&self, key: &str) -> Option<Vec<Output<Json>>> {
+        let entry: CacheEntry = self.context.shared.store.find(Shelf::Cache, key).ok()??;
+        let stored: Vec<StoredOutput> =
+            serde_json::from_str(self.context.load(entry.outputs).await.ok()?.raw()).ok()?;
+        let mut outputs = Vec::new();
+        for output in stored {
+            let output = self.context.fetch_output(output).await.ok()?;
+            if let Some(file) = BinaryEnvelope::of(&output.content) {
+                self.content.adopt_file(file.sha256).await.ok()?;
+            }
+            outputs.push(output);
+        }
+        self.reporter.note(Note::CachedFrom(entry.run));
+        self.reporter.note(Note::Cost(Cost { amount: Some(0.0), source: CostSource::Cache, ..Cost::default() }));
+        Some(outputs)
+    }
+
+    pub(super) async fn keep_in_cache(&self, key: &str, outputs: &Vec<StoredOutput>) -> Result<(), Failure> {
+        if outputs.iter().any(|output| output.partial) {
+            return Ok(());
+        }
+        let list = Sealed::of_record(outputs);
+        let size = list.raw().len();
+        if size <= MAX_INLINE {
+            return self.add_cache_entry(key, Payload::Inline(list));
+        }
+        let write = move |context: &RunContext| context.shared.store.blobs().put(list.raw().as_bytes());
+        let sha256 = self.content.write_until_stored(write).await;
+        self.add_cache_entry(key, Payload::Blob { sha256, size: size as u64 })
+    }
+
+    pub(super) fn add_cache_entry(&self, key: &str, outputs: Payload) -> Result<(), Failure> {
+        let entry = CacheEntry { run: self.context.run.info().id, made_at: Timestamp::now(), outputs };
+        // The write is not waited for. It shares the sync of the node's own commit, which follows it.
+        drop(self.context.shared.store.shelve(vec![Shelf::Cache.put(key, &entry)?]));
+        Ok(())
+    }
+}
+
+fn artifacts_in_key(request: &AttemptRequest) -> Vec<Json> {
+    let mut described = Vec::new();
+    for artifact in &request.artifacts {
+        // What a refused attempt fed back is no part of the request, which the next run makes without it.
+        if artifact.is_feedback && request.is_own(artifact) && request.earlier_failures > 0 {
+            continue;
+        }
+        // A binary artifact's path differs between homes.
+        let content = match BinaryEnvelope::of(&artifact.content) {
+            Some(file) => Json::of(&file.sha256),
+            None => artifact.content.clone(),
+        };
+        described.push(Json::of(&(&artifact.producer, &artifact.kind, content)));
+    }
+    described
+}
+
+/// Work that changes something, or reads what its key cannot cover, is done every time. Where Binex cannot see what a
+/// tool does, the node's own `cache: true` vouches for it, and a flag for the whole run does not.
+fn why_never_cached(node: &Node) -> Option<&'static str> {
+    if node.workspace.is_some() {
+        return Some("it uses a workspace");
+    }
+    if node.hold_on_interrupt && !node.cache {
+        return Some("it has `on_interrupt: hold`, and so side effects");
+    }
+    for tool in node.tools() {
+        if tool.may_ask() {
+            return Some("it asks before its tools");
+        }
+        match &tool.kind {
+            ToolKind::BuiltIn(BuiltIn::WriteFile | BuiltIn::HttpRequest) => return Some("its tools have side effects"),
+            ToolKind::BuiltIn(BuiltIn::ReadFile | BuiltIn::ListFiles | BuiltIn::ShellCommand) => {
+                return Some("its tools read files");
+            }
+            ToolKind::Python(_) | ToolKind::Mcp(_) if !node.cache => {
+                return Some("its tools may have side effects; if they have none, give it `cache: true`");
+            }
+            ToolKind::BuiltIn(_) | ToolKind::Python(_) | ToolKind::Mcp(_) | ToolKind::Inline { .. } => {}
+        }
+    }
+    None
+}

@@ -1,0 +1,26 @@
+//! One attempt at a node, from the engine's `Job` to its `AttemptResult`.
+//!
+//! `supervise.rs` gives the attempt a task, and ends it at a deadline or a dismissal. `request.rs` reads the job's inputs
+//! into an adapter's request. `pipeline.rs` takes that through the cache, the workspace, the agent and the checks. The
+//! agent is an adapter, except for the steps that work on runs: `fan_out.rs`, `nested.rs` and `recorded.rs`.
+//!
+//! `reporter.rs`, `content.rs` and `account.rs` are the runtime's side of the adapters' `Host`.
+
+mod account;
+mod cache;
+mod checks;
+mod content;
+mod context;
+mod fan_out;
+mod nested;
+mod nested_result;
+mod parts;
+mod pipeline;
+mod recorded;
+mod reporter;
+mod request;
+mod supervise;
+mod workspace;
+
+pub(super) use context::RunContext;
+pub(super) use parts::Attempt;

@@ -1,0 +1,110 @@
+//! An attempt's parts, and who does its work.
+
+use std::sync::Arc;
+
+use super::account::Account;
+use super::content::AttemptContent;
+use super::context::RunContext;
+use super::reporter::AttemptReporter;
+use crate::adapters::{Adapter, Host};
+use crate::engine::{Job, Task, WorkerEnd};
+use crate::model::{Failure, Json, Output, Question};
+use crate::runtime::caps::ProviderSlot;
+use crate::secrets::Hidden;
+use crate::workflow::Node;
+
+pub(in crate::runtime) struct Attempt {
+    pub(super) context: Arc<RunContext>,
+    pub(super) job: Job,
+    pub(super) account: Arc<Account>,
+    pub(super) reporter: Arc<AttemptReporter>,
+    pub(super) content: Arc<AttemptContent>,
+    /// The folders with open copies of sealed files, which are deleted with the attempt.
+    pub(super) open_copies: Vec<tempfile::TempDir>,
+}
+
+/// Who does an attempt's work.
+pub(super) enum Performer<'a> {
+    Adapter(&'a dyn Adapter),
+    Splitter,
+    Gatherer(&'a [WorkerEnd]),
+    NestedRun,
+    /// A baseline's reply stands in for the agent.
+    Recording,
+}
+
+/// What the work came to. This is an adapter's `Reply`, with what only a nested run can come to.
+pub(super) enum Outcome {
+    Outputs(Vec<Output<Json>>),
+    Refused(Vec<Output<Json>>, Failure),
+    Ask(Question),
+    /// The nested run skipped all its last nodes.
+    Skipped,
+    /// The nested run is interrupted, for this reason.
+    Held(Hidden),
+    /// The daemon is stopping, and the work goes on at its next start.
+    Suspended,
+}
+
+impl From<crate::adapters::Reply> for Outcome {
+    fn from(reply: crate::adapters::Reply) -> Self {
+        use crate::adapters::Reply;
+        match reply {
+            Reply::Outputs(outputs) => Self::Outputs(outputs),
+            Reply::Refused(outputs, failure) => Self::Refused(outputs, failure),
+            Reply::Ask(question) => Self::Ask(question),
+        }
+    }
+}
+
+impl Attempt {
+    pub(in crate::runtime) fn new(context: Arc<RunContext>, job: Job, slot: Arc<ProviderSlot>) -> Self {
+        let account = Arc::new(Account::new(context.clone(), &job, slot));
+        let reporter = Arc::new(AttemptReporter::new(context.clone(), job.attempt, account.clone()));
+        // A gatherer's output has each result twice, and each item of the list besides.
+        let copies = if matches!(job.task, Task::Gather(_)) { 3 } else { 1 };
+        let content = Arc::new(AttemptContent {
+            context: context.clone(),
+            reporter: reporter.clone(),
+            max_bytes: context.scope.resources.config.limits.artifact_bytes.saturating_mul(copies),
+            is_from_baseline: matches!(performer_of(&context, &job), Performer::Recording),
+        });
+        Self { context, job, account, reporter, content, open_copies: Vec::new() }
+    }
+
+    /// What the workflow says of the node.
+    pub(super) fn spec(&self) -> &Node {
+        &self.context.scope.workflow.nodes[self.job.spec]
+    }
+
+    pub(super) fn performer(&self) -> Performer<'_> {
+        performer_of(&self.context, &self.job)
+    }
+
+    pub(super) fn host(&self) -> Host {
+        Host {
+            resources: self.context.scope.resources.clone(),
+            reporter: self.reporter.clone(),
+            content: self.content.clone(),
+            budget: self.account.clone(),
+            files: self.context.clone(),
+        }
+    }
+}
+
+fn performer_of<'a>(context: &'a RunContext, job: &'a Job) -> Performer<'a> {
+    let agent = &context.scope.workflow.nodes[job.spec].agent;
+    match &job.task {
+        Task::Split => Performer::Splitter,
+        Task::Gather(workers) => Performer::Gatherer(workers),
+        Task::Call | Task::CallForItem { .. } => {
+            if context.scope.options.mode.is_play_back() && agent.reaches_a_model() {
+                return Performer::Recording;
+            }
+            match context.shared.adapters.of(agent) {
+                Some(adapter) => Performer::Adapter(adapter),
+                None => Performer::NestedRun,
+            }
+        }
+    }
+}

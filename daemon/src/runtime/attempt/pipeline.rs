@@ -1,0 +1,84 @@
+//! The stages of an attempt's work: the cache, the budget, the workspace, the agent, the checks, and storing the output.
+
+use super::cache::CacheUse;
+use super::parts::{Attempt, Outcome, Performer};
+use super::{fan_out, recorded};
+use crate::adapters::{BudgetGuard, Call};
+use crate::engine::AttemptResult;
+use crate::model::{Failure, Json, Output, StoredOutput};
+
+pub(super) enum Worked {
+    Result(AttemptResult),
+    /// The daemon is stopping, and the attempt goes on at its next start.
+    Suspended,
+}
+
+impl Attempt {
+    pub(super) async fn work(&self, call: &mut Call) -> Result<Worked, Failure> {
+        // The cache, the workspace and the checks of a `foreach` node are those of its workers.
+        if let Performer::Splitter = self.performer() {
+            return self.store(self.perform(call).await?, CacheUse::None).await;
+        }
+        recorded::refuse_unset_secrets(self, call)?;
+        let mut cache = self.look_in_cache(call).await?;
+        let cached = cache.take_outputs();
+        if cached.is_none() && self.spec().agent.may_cost() {
+            self.account.may_spend()?;
+        }
+        let visit = self.enter_workspace(call).await?;
+        let mut outcome = self.checked_outcome(call, cached).await;
+        if let Some(visit) = visit {
+            outcome = self.leave_workspace(&visit, outcome).await;
+        }
+        self.store(outcome?, cache).await
+    }
+
+    async fn checked_outcome(&self, call: &Call, cached: Option<Vec<Output<Json>>>) -> Result<Outcome, Failure> {
+        let outcome = match cached {
+            Some(outputs) => Outcome::Outputs(outputs),
+            None => self.perform(call).await?,
+        };
+        if let Outcome::Outputs(outputs) = outcome { Ok(self.check(call, outputs).await) } else { Ok(outcome) }
+    }
+
+    async fn perform(&self, call: &Call) -> Result<Outcome, Failure> {
+        // The last two are large, and boxing them keeps every other attempt's task small.
+        match self.performer() {
+            Performer::Adapter(adapter) => Ok(adapter.execute(call).await?.into()),
+            Performer::Splitter => fan_out::split(self, call),
+            Performer::Gatherer(workers) => fan_out::gather(self, call, workers).await,
+            Performer::Recording => Box::pin(recorded::play_back(self, call)).await,
+            Performer::NestedRun => Box::pin(self.run_nested(call)).await,
+        }
+    }
+
+    async fn store(&self, outcome: Outcome, cache: CacheUse) -> Result<Worked, Failure> {
+        let result = match outcome {
+            Outcome::Outputs(outputs) => {
+                let outputs = self.content.keep_outputs(outputs).await?;
+                if let CacheUse::Miss { key } = cache {
+                    self.keep_in_cache(&key, &outputs).await?;
+                }
+                self.with_back_edge_subjects(outputs).await?
+            }
+            Outcome::Refused(outputs, failure) => AttemptResult::Refused {
+                outputs: self.content.keep_outputs(outputs).await?,
+                failure: self.context.hide(&failure),
+            },
+            Outcome::Ask(question) => AttemptResult::Asked(question),
+            Outcome::Skipped => AttemptResult::Skipped,
+            Outcome::Held(reason) => AttemptResult::Held(reason),
+            Outcome::Suspended => return Ok(Worked::Suspended),
+        };
+        Ok(Worked::Result(result))
+    }
+
+    /// The engine decides whether a loop goes round. It cannot read stored content, so that comes with the outputs.
+    async fn with_back_edge_subjects(&self, outputs: Vec<StoredOutput>) -> Result<AttemptResult, Failure> {
+        let mut back_edge_subjects = Vec::new();
+        for subjects in self.job.back_edge_subjects(self.spec(), &outputs) {
+            back_edge_subjects.push(self.context.fetch_all(subjects).await?);
+        }
+        Ok(AttemptResult::Produced { outputs, back_edge_subjects })
+    }
+}

@@ -1,0 +1,112 @@
+//! Passes what an attempt reports on to its run: notes to the engine, and streamed text to the watchers.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use tokio::sync::Notify;
+
+use super::account::Account;
+use super::context::RunContext;
+use crate::adapters::Reporter;
+use crate::engine::{AttemptId, Input};
+use crate::model::Note;
+use crate::secrets::StreamMask;
+
+const MAX_LOG_BYTES: usize = 1 << 20;
+/// Roughly what an entry of the log takes in the store besides its text.
+const BYTES_PER_ENTRY: usize = 64;
+
+pub(super) struct AttemptReporter {
+    context: Arc<RunContext>,
+    attempt: AttemptId,
+    account: Arc<Account>,
+    heartbeat: Notify,
+    /// Holds back the end of the streamed text while it could be the start of a secret.
+    stream: Mutex<StreamMask>,
+    log_bytes: AtomicUsize,
+}
+
+impl AttemptReporter {
+    pub(super) fn new(context: Arc<RunContext>, attempt: AttemptId, account: Arc<Account>) -> Self {
+        Self {
+            context,
+            attempt,
+            account,
+            heartbeat: Notify::new(),
+            stream: Mutex::default(),
+            log_bytes: AtomicUsize::new(0),
+        }
+    }
+
+    pub(super) async fn next_heartbeat(&self) {
+        self.heartbeat.notified().await;
+    }
+
+    /// Shows the text that was held back.
+    pub(super) fn end_stream(&self) {
+        let stream = std::mem::take(&mut *crate::lock(&self.stream));
+        self.context.run.show_token(self.attempt.node, stream.finish(self.context.secrets()));
+    }
+
+    fn send(&self, note: Note) {
+        self.context.run.tell(Input::Noted(self.attempt, note));
+    }
+
+    /// Sends entries until the log is full, then one that says so, and then none.
+    fn send_log_entry(&self, note: Note, text_bytes: usize) {
+        let bytes = text_bytes + BYTES_PER_ENTRY;
+        let before = self.log_bytes.fetch_add(bytes, Ordering::Relaxed);
+        if before + bytes <= MAX_LOG_BYTES {
+            self.send(note);
+        } else if before <= MAX_LOG_BYTES {
+            let cut = format!("[the log is cut here, at {} KiB]", MAX_LOG_BYTES >> 10);
+            self.send(Note::Log(self.context.secrets().hide(&cut)));
+        }
+    }
+}
+
+#[async_trait]
+impl Reporter for AttemptReporter {
+    fn note(&self, mut note: Note) {
+        if let Note::Cost(cost) = &mut note {
+            // These come from users' code, and are stored as plain text.
+            for text in [&mut cost.model, &mut cost.unit, &mut cost.currency].into_iter().flatten() {
+                *text = self.context.secrets().hide(text).into();
+            }
+            self.account.add(cost);
+        }
+        if let Note::Log(line) = &note {
+            let bytes = line.len();
+            self.send_log_entry(note, bytes);
+        } else if let Note::Trace(event) = &note {
+            let bytes = event.raw().len();
+            self.send_log_entry(note, bytes);
+        } else {
+            self.send(note);
+        }
+    }
+
+    async fn commit(&self, note: Note) {
+        self.account.flush_parents().await;
+        self.note(note);
+        // A run that takes no more commits has ended or stopped, and nothing more may be done on its behalf.
+        if self.context.run.flush().await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    fn warn(&self, warning: &str) {
+        self.context.run.tell(Input::Warned(self.attempt.node, warning.to_owned()));
+    }
+
+    fn token(&self, text: &str) {
+        self.progress();
+        let shown = crate::lock(&self.stream).push(text, self.context.secrets());
+        self.context.run.show_token(self.attempt.node, shown);
+    }
+
+    fn progress(&self) {
+        self.heartbeat.notify_one();
+    }
+}

@@ -1,0 +1,302 @@
+//! The outside of a run that has not ended: what is committed, its streamed text, and a way to send it commands.
+//!
+//! Only the run's own task touches its state. Everyone else sends that task a [`Message`]. A command is acknowledged once
+//! its effect is on disk.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+
+use async_trait::async_trait;
+use binex_proto::{Error, Result, name_of};
+use tokio::sync::{broadcast, mpsc, oneshot, watch};
+
+use super::caps::RunCaps;
+use super::shutdown::stopping;
+use crate::engine::{AttemptId, Input};
+use crate::model::{Answer, Answerer, Cost, Failure, NodeIndex, Progress, RunId, RunInfo, RunState, RunStatus, Spend};
+use crate::project::Variables;
+use crate::store::LogPosition;
+
+const TOKEN_BACKLOG: usize = 1024;
+
+#[derive(Clone)]
+pub(crate) struct LiveRun(Arc<Inner>);
+
+struct Inner {
+    info: RunInfo,
+    inbox: mpsc::UnboundedSender<Message>,
+    committed: watch::Receiver<Committed>,
+    spending: Mutex<Spending>,
+    parent_node: Mutex<Option<Arc<dyn ParentNode>>>,
+    /// Its nested runs that have not ended.
+    children: Mutex<BTreeMap<RunId, LiveRun>>,
+    /// Its `concurrency`, if it has nested runs or is one.
+    caps: OnceLock<Arc<RunCaps>>,
+    /// Made when first needed, since most runs stream nothing.
+    tokens: OnceLock<broadcast::Sender<Token>>,
+    /// Keeps the first tokens for the client that started the run, which watches a moment later.
+    first_watcher: Mutex<Option<broadcast::Receiver<Token>>>,
+}
+
+/// The task's ends of a live run's channels.
+pub(super) struct Port {
+    pub(super) inbox: mpsc::UnboundedReceiver<Message>,
+    pub(super) committed: watch::Sender<Committed>,
+}
+
+/// How far a run has come on disk.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Committed {
+    pub(crate) progress: Progress,
+    pub(crate) position: LogPosition,
+}
+
+/// A piece of a model's streamed text.
+#[derive(Debug, Clone)]
+pub(crate) struct Token {
+    pub(crate) node: NodeIndex,
+    pub(crate) text: String,
+}
+
+/// What has been spent, ahead of what is committed. With it a call can be refused the moment that a budget is spent.
+#[derive(Default)]
+pub(super) struct Spending {
+    pub(super) run: Spend,
+    /// For each node with a budget, by `NodeBudget::owner`.
+    pub(super) nodes: HashMap<NodeIndex, Spend>,
+}
+
+/// The attempt at a `workflow://` node, as the nested run that serves it sees it.
+#[async_trait]
+pub(crate) trait ParentNode: Send + Sync {
+    /// Counts a cost of the nested run as the node's own.
+    fn add_cost(&self, cost: Cost);
+
+    /// Returns once the costs so far are on disk, in every run above.
+    async fn flush(&self);
+
+    /// Fails if a budget that stops is spent, in the node or anywhere above it.
+    fn may_spend(&self) -> Result<(), Failure>;
+
+    /// Whether there is such a budget.
+    fn is_under_budget(&self) -> bool;
+
+    /// The files that the runs above are made of. This blocks.
+    fn trusted_files(&self) -> Vec<PathBuf>;
+}
+
+pub(super) enum Message {
+    /// Boxed, since every run's channel holds room for 32 messages.
+    Input(Box<Input>),
+    /// A slot that the run was waiting for is now its own.
+    SlotGranted,
+    /// The attempt has stopped for a drain, and is taken up at the next start.
+    Suspended(AttemptId),
+    Command(Box<Command>, Acknowledge),
+}
+
+pub(super) type Acknowledge = oneshot::Sender<Result<()>>;
+
+pub(super) enum Command {
+    Answer {
+        question: usize,
+        answer: Answer,
+        by: Answerer,
+    },
+    Cancel,
+    /// Offers a client's variables to a run that may be waiting for them.
+    Supply(RecoveryInputs),
+    /// Lets held nodes, or a run from a backup, go on.
+    Release,
+    /// Lets a nested run go on after a restart, now that the node above it counts its costs again.
+    Adopt,
+    Inspect(Box<dyn FnOnce(&RunState) + Send>),
+}
+
+/// What a client offers to a run that was recovered without it.
+#[derive(Clone, Default)]
+pub(crate) struct RecoveryInputs {
+    pub(crate) env: Variables,
+    pub(crate) vars: Variables,
+    /// Accept values that differ from those that the run started with.
+    pub(crate) force: bool,
+}
+
+impl RecoveryInputs {
+    pub(crate) fn of_env(env: Variables) -> Self {
+        Self { env, ..Self::default() }
+    }
+}
+
+impl LiveRun {
+    pub(super) fn new(info: RunInfo, committed: Committed) -> (Self, Port) {
+        let (sender, inbox) = mpsc::unbounded_channel();
+        let (committed, receiver) = watch::channel(committed);
+        let inner = Inner {
+            info,
+            inbox: sender,
+            committed: receiver,
+            spending: Mutex::default(),
+            parent_node: Mutex::default(),
+            children: Mutex::default(),
+            caps: OnceLock::new(),
+            tokens: OnceLock::new(),
+            first_watcher: Mutex::default(),
+        };
+        (Self(Arc::new(inner)), Port { inbox, committed })
+    }
+
+    pub(crate) fn info(&self) -> &RunInfo {
+        &self.0.info
+    }
+
+    pub(crate) fn committed(&self) -> Committed {
+        self.0.committed.borrow().clone()
+    }
+
+    pub(crate) fn status(&self) -> RunStatus {
+        self.0.committed.borrow().progress.status
+    }
+
+    /// The channel closes when the run ends or the daemon stops.
+    pub(crate) fn commits(&self) -> watch::Receiver<Committed> {
+        self.0.committed.clone()
+    }
+
+    pub(crate) async fn wait_until(&self, test: impl FnMut(&Committed) -> bool) -> Result<Committed> {
+        match self.commits().wait_for(test).await {
+            Ok(committed) => Ok(committed.clone()),
+            Err(_) => Err(stopping()),
+        }
+    }
+
+    pub(crate) fn tokens(&self) -> broadcast::Receiver<Token> {
+        if let Some(kept) = crate::lock(&self.0.first_watcher).take() {
+            return kept;
+        }
+        self.0.tokens.get_or_init(|| broadcast::Sender::new(TOKEN_BACKLOG)).subscribe()
+    }
+
+    pub(super) fn keep_tokens_for_first_watcher(&self) {
+        let receiver = self.tokens();
+        *crate::lock(&self.0.first_watcher) = Some(receiver);
+    }
+
+    pub(super) fn show_token(&self, node: NodeIndex, text: String) {
+        if !text.is_empty()
+            && let Some(tokens) = self.0.tokens.get()
+        {
+            let _ = tokens.send(Token { node, text });
+        }
+    }
+
+    pub(super) fn spending(&self) -> MutexGuard<'_, Spending> {
+        crate::lock(&self.0.spending)
+    }
+
+    pub(super) fn parent_node(&self) -> Option<Arc<dyn ParentNode>> {
+        crate::lock(&self.0.parent_node).clone()
+    }
+
+    pub(super) fn set_parent_node(&self, node: Option<Arc<dyn ParentNode>>) {
+        *crate::lock(&self.0.parent_node) = node;
+    }
+
+    pub(super) fn children(&self) -> Vec<Self> {
+        crate::lock(&self.0.children).values().cloned().collect()
+    }
+
+    pub(super) fn add_child(&self, child: &Self) {
+        crate::lock(&self.0.children).insert(child.info().id, child.clone());
+    }
+
+    pub(super) fn remove_child(&self, id: RunId) {
+        crate::lock(&self.0.children).remove(&id);
+    }
+
+    pub(super) fn caps(&self) -> Option<Arc<RunCaps>> {
+        self.0.caps.get().cloned()
+    }
+
+    pub(super) fn set_caps(&self, caps: RunCaps) {
+        self.0.caps.get_or_init(|| Arc::new(caps));
+    }
+
+    pub(super) fn tell(&self, input: Input) {
+        self.send(Message::Input(Box::new(input)));
+    }
+
+    /// A message for a run that has ended is dropped.
+    pub(super) fn send(&self, message: Message) {
+        let _ = self.0.inbox.send(message);
+    }
+}
+
+/// Commands. Each returns once its effect is on disk.
+impl LiveRun {
+    pub(crate) async fn answer(&self, question: usize, answer: Answer, by: Answerer) -> Result<()> {
+        self.command(Command::Answer { question, answer, by }).await
+    }
+
+    pub(crate) async fn cancel(&self) -> Result<()> {
+        self.command(Command::Cancel).await
+    }
+
+    /// Fails if the run needs variables, and these are not the ones.
+    pub(crate) async fn supply(&self, inputs: RecoveryInputs) -> Result<()> {
+        for child in self.children() {
+            // A nested run that still lacks something says so through its node.
+            let _ = Box::pin(child.supply(inputs.clone())).await;
+        }
+        self.command(Command::Supply(inputs)).await
+    }
+
+    pub(crate) async fn release(&self) -> Result<()> {
+        self.command(Command::Release).await
+    }
+
+    /// Has a nested run report its costs to this node, and be held to its budgets.
+    pub(super) async fn adopt(&self, node: Arc<dyn ParentNode>) -> Result<()> {
+        self.set_parent_node(Some(node));
+        self.command(Command::Adopt).await
+    }
+
+    /// Returns once all that was sent before is on disk.
+    pub(super) async fn flush(&self) -> Result<()> {
+        self.command(Command::Inspect(Box::new(|_| {}))).await
+    }
+
+    /// Reads the run's state in place, which costs less than adding up its log. `None` once the run has ended.
+    pub(crate) async fn inspect<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&RunState) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (send, found) = oneshot::channel();
+        let read_and_send = move |state: &RunState| {
+            let _ = send.send(read(state));
+        };
+        self.command(Command::Inspect(Box::new(read_and_send))).await.ok()?;
+        found.await.ok()
+    }
+
+    async fn command(&self, command: Command) -> Result<()> {
+        let (acknowledge, acknowledged) = oneshot::channel();
+        self.send(Message::Command(Box::new(command), acknowledge));
+        tokio::select! {
+            biased;
+            outcome = acknowledged => outcome.unwrap_or_else(|_| Err(self.why_gone())),
+            // A message sent just as the task ends can stay in the channel, neither answered nor dropped.
+            () = self.0.inbox.closed() => Err(self.why_gone()),
+        }
+    }
+
+    fn why_gone(&self) -> Error {
+        let status = self.status();
+        if status.is_final() { already_ended(self.info().id, status) } else { stopping() }
+    }
+}
+
+pub(super) fn already_ended(run: RunId, status: RunStatus) -> Error {
+    Error::conflict(format!("Run '{run}' has already ended: {}", name_of(status)))
+}

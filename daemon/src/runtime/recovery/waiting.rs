@@ -1,0 +1,103 @@
+//! A recovered run that cannot go on yet. It has no engine, and takes only the commands that can help or end it.
+
+use std::sync::Arc;
+
+use binex_proto::{Error, Result};
+
+use super::reload::Reloader;
+use crate::engine::{Ledger, RESTORED};
+use crate::model::{RunStatus, Timestamp};
+use crate::runtime::live_run::{Command, Message, RecoveryInputs};
+use crate::runtime::run_task::RunTask;
+use crate::runtime::scope::Scope;
+use crate::secrets::Secrets;
+
+/// Returns the run's scope once it may go on, or `None` if it was cancelled or the daemon is stopping.
+pub(super) async fn until_it_may_go_on(
+    task: &mut RunTask,
+    ledger: &mut Ledger,
+    reloader: &Arc<Reloader>,
+) -> Result<Option<Scope>> {
+    let mut scope = reload(task, ledger, reloader, RecoveryInputs::default()).await;
+    let mut needs_adoption = task.run.info().parent.is_some();
+    loop {
+        let obstacle = obstacle_to(&scope, ledger);
+        match &obstacle {
+            Some(obstacle) => mark_interrupted(task, ledger, reloader, obstacle).await,
+            None if needs_adoption => {}
+            None => return Ok(scope.ok()),
+        }
+        task.commit(ledger).await?;
+
+        let message = task.shared.shutdown.unless_begun(task.port.inbox.recv()).await.flatten();
+        let Some(Message::Command(command, acknowledge)) = message else { return Ok(None) };
+        let outcome = match *command {
+            Command::Cancel => {
+                ledger.cancel(Timestamp::now());
+                task.reply_after_commit(acknowledge, Ok(()));
+                task.commit(ledger).await?;
+                return Ok(None);
+            }
+            Command::Supply(inputs) => {
+                if scope.is_err() {
+                    scope = reload(task, ledger, reloader, inputs).await;
+                }
+                if let Err(error) = &scope { Err(error.clone()) } else { Ok(()) }
+            }
+            Command::Adopt => {
+                needs_adoption = false;
+                ledger.resume_after_restore(Timestamp::now());
+                Ok(())
+            }
+            Command::Release if scope.is_ok() && !needs_adoption => {
+                ledger.resume_after_restore(Timestamp::now());
+                // The release is also meant for the nodes that the engine is about to hold, so the driver gets it too.
+                task.run.send(Message::Command(Box::new(Command::Release), acknowledge));
+                continue;
+            }
+            Command::Inspect(read) => {
+                read(ledger.state());
+                Ok(())
+            }
+            Command::Answer { .. } | Command::Release => {
+                Err(obstacle.unwrap_or_else(|| Error::conflict("it waits for the run that it is a node of")))
+            }
+        };
+        task.reply_after_commit(acknowledge, outcome);
+    }
+}
+
+async fn reload(
+    task: &mut RunTask,
+    ledger: &Ledger,
+    reloader: &Arc<Reloader>,
+    inputs: RecoveryInputs,
+) -> Result<Scope> {
+    let reloaded = reloader.reload(task.run.clone(), ledger.state(), inputs).await?;
+    task.setup = reloaded.new_setup;
+    Ok(reloaded.scope)
+}
+
+/// What a person must do something about before the run can go on.
+fn obstacle_to(scope: &Result<Scope>, ledger: &Ledger) -> Option<Error> {
+    if let Err(error) = scope {
+        return Some(error.clone());
+    }
+    if !ledger.state().is_restored {
+        return None;
+    }
+    let run = ledger.state().id;
+    Some(
+        Error::conflict(RESTORED)
+            .with_hint(format!("`binex resume {run}` carries on, and `binex cancel {run}` ends it")),
+    )
+}
+
+async fn mark_interrupted(task: &mut RunTask, ledger: &mut Ledger, reloader: &Arc<Reloader>, obstacle: &Error) {
+    if task.webhook.is_none() {
+        task.webhook = reloader.stored_webhook(task.run.info().id, task.shared.webhooks.clone()).await.map(Arc::new);
+    }
+    // Loading has already hidden the run's own secrets in the message.
+    let reason = Secrets::default().hide(&obstacle.message);
+    ledger.set_status(Timestamp::now(), RunStatus::Interrupted, Some(reason));
+}

@@ -1,0 +1,47 @@
+//! A loaded workflow with all that running it takes. It holds secrets, and lives in memory only.
+
+use std::sync::{Arc, OnceLock};
+
+use super::nested_summary::NestedSummaries;
+use crate::adapters::Resources;
+use crate::model::{RunOptions, SpecIndex};
+use crate::secrets::{Unopened, marker};
+use crate::workflow::{Node, Workflow};
+
+pub(crate) struct Scope {
+    pub(crate) workflow: Arc<Workflow>,
+    pub(crate) resources: Arc<Resources>,
+    pub(super) options: RunOptions,
+    pub(super) nested: NestedSummaries,
+    workspace_reader: OnceLock<Option<SpecIndex>>,
+}
+
+impl Scope {
+    pub(crate) fn new(workflow: Workflow, resources: Resources, options: RunOptions) -> Self {
+        Self {
+            workflow: Arc::new(workflow),
+            resources: Arc::new(resources),
+            options,
+            nested: NestedSummaries::default(),
+            workspace_reader: OnceLock::new(),
+        }
+    }
+
+    /// The value for a secret that was stored by its name alone.
+    pub(super) fn secret_named(&self, unopened: &Unopened) -> Option<String> {
+        let name = unopened.bare_name()?;
+        let value = match self.resources.secrets.named(name) {
+            Some(value) => value,
+            None => self.resources.env.setting(name)?.to_owned(),
+        };
+        // An offline evaluation stands the marker itself in for a secret that is not set.
+        if value == marker(name) { None } else { Some(value) }
+    }
+
+    /// The first node that uses the workspace, and really runs in an offline evaluation too.
+    pub(super) fn offline_workspace_user(&self) -> Option<&Node> {
+        let is_meant = |node: &Node| node.workspace.is_some() && !node.agent.reaches_a_model();
+        let index = self.workspace_reader.get_or_init(|| self.workflow.nodes.position(is_meant));
+        Some(&self.workflow.nodes[(*index)?])
+    }
+}

@@ -1,0 +1,71 @@
+//! A project's gateway: its state, the relaying that `binex gateway` offers, and workflows published as agents.
+
+mod published;
+mod relay;
+mod task;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use binex_proto::{self as api, Error, Result};
+
+pub(super) use self::published::PublishedWorkflows;
+pub(crate) use self::published::{CallerMessage, MessagePart, Outline};
+pub(crate) use self::relay::{Relay, RelayRefusal, Relayed};
+pub(crate) use self::task::{PublishedTask, TaskState};
+use crate::adapters::GATEWAY_KEY;
+use crate::blocking::blocking;
+use crate::gateway::{ExternalGateway, GatewayFile, Gateways};
+use crate::runtime::{WorkflowLoader, gateway_url, project_around};
+
+#[derive(Clone)]
+pub(crate) struct ProjectGateways {
+    loader: WorkflowLoader,
+    gateways: Arc<Gateways>,
+}
+
+impl ProjectGateways {
+    pub(super) fn new(loader: WorkflowLoader, gateways: Arc<Gateways>) -> Self {
+        Self { loader, gateways }
+    }
+
+    pub(crate) async fn get_gateway(&self, request: api::GatewayRequest) -> Result<api::GatewayStatus> {
+        let caller = request.caller.unwrap_or_default();
+        let Some(url) = request.url else {
+            let relay = self.open(caller, None).await?;
+            relay.gateway.settle().await;
+            let path = relay.gateway.config.path.to_string_lossy().into_owned();
+            return Ok(api::GatewayStatus { gateway: path, ..relay.status() });
+        };
+        let loader = self.loader.clone();
+        let env = blocking(move || loader.environments().assemble(&project_around(&caller.cwd), &caller.env)).await?;
+        let url = gateway_url(&url)?;
+        let external = ExternalGateway { gateways: &self.gateways, url: &url, env: &env, key_variable: GATEWAY_KEY };
+        let mut status = external.health().await?;
+        if request.with_agents {
+            status.agents = external.agents().await?;
+        }
+        Ok(api::GatewayStatus { gateway: url, ..status })
+    }
+
+    /// `config` names a file in place of the project's own.
+    pub(crate) async fn open(&self, caller: api::Caller, config: Option<String>) -> Result<Relay> {
+        let Self { loader, gateways } = self.clone();
+        blocking(move || {
+            let path = match config {
+                Some(config) => Path::new(&caller.cwd).join(config),
+                None => GatewayFile::locate(&project_around(&caller.cwd)).ok_or_else(|| {
+                    Error::not_found("this project has no gateway.yaml")
+                        .with_hint("write one, with `agents: [{name, endpoint, capabilities}]`")
+                })?,
+            };
+            let path = path.canonicalize().unwrap_or(path);
+            let project = project_around(&path.with_file_name("").to_string_lossy());
+            let (env, limits) =
+                (loader.environments().assemble(&project, &caller.env)?, loader.config().current()?.limits);
+            let file = GatewayFile::read(&path, &env, limits)?;
+            Relay::open(gateways, file, env, limits)
+        })
+        .await
+    }
+}

@@ -1,0 +1,173 @@
+//! Starting, reading and steering runs.
+//!
+//! [`Runs`] lists the use cases, and the files below hold their steps. A start, a replay and a resume each become one
+//! `RunSpec` (`request.rs`), which the launcher takes from there.
+
+mod answers;
+mod list;
+mod replay_form;
+mod request;
+mod resume;
+mod status;
+mod watch;
+
+use std::sync::Arc;
+
+use binex_proto::{self as api, Error, Result};
+use tokio::sync::mpsc;
+
+pub(super) use self::answers::answer;
+pub(super) use self::request::spec_of;
+pub(super) use self::status::wait_until_not_running;
+use super::lookup::{find_node, find_run, find_sole_run, query};
+use super::views::{self, Views};
+use crate::blocking::blocking;
+use crate::model::RunStatus;
+use crate::project::Variables;
+use crate::runtime::{Launcher, RecoveryInputs, Rerun, RerunKind, RunReader, WorkflowLoader};
+
+#[derive(Clone)]
+pub(crate) struct Runs {
+    reader: RunReader,
+    loader: WorkflowLoader,
+    launcher: Arc<Launcher>,
+}
+
+impl Runs {
+    pub(super) fn new(reader: RunReader, loader: WorkflowLoader, launcher: Arc<Launcher>) -> Self {
+        Self { reader, loader, launcher }
+    }
+
+    pub(crate) async fn start_run(&self, request: api::StartRunRequest) -> Result<api::StartedRun> {
+        self.start(request, None).await
+    }
+
+    pub(crate) async fn replay(&self, mut request: api::ReplayRequest) -> Result<api::StartedRun> {
+        let kind = request::kind_of_replay(&request)?;
+        let wanted = request.run.take().unwrap_or_default();
+        let start = request::with_caller(request.start.take().unwrap_or_default(), wanted.caller.clone());
+        let of = find_run(&self.reader, &wanted)?;
+        self.start(start, Some(Rerun { of, kind, file: None, overrides: request::overrides_of(request) })).await
+    }
+
+    /// A run that has not ended carries on as itself. One that has ended gets a successor.
+    pub(crate) async fn resume_run(&self, request: api::ResumeRequest) -> Result<api::StartedRun> {
+        let api::ResumeRequest { run: wanted, start, force, from } = request;
+        let wanted = wanted.unwrap_or_default();
+        let id = find_run(&self.reader, &wanted)?;
+        let start = request::with_caller(start.unwrap_or_default(), wanted.caller);
+        // By itself it would be under none of the budgets above it, and the run above would repeat its work.
+        if let Some(parent) = self.reader.store().info(id)?.parent {
+            return Err(Error::conflict(format!("Run '{id}' is a node of {parent}"))
+                .with_hint(format!("`binex resume {parent}`")));
+        }
+        let Some(run) = self.reader.live_run(id) else {
+            return self.start(start, Some(Rerun::new(id, RerunKind::Resume { from }, None))).await;
+        };
+        if from.is_some() || run.status() == RunStatus::Running {
+            return Err(Error::conflict(format!("Run '{id}' has not ended"))
+                .with_hint(format!("`binex attach {id}` follows it, and `binex cancel {id}` ends it")));
+        }
+        resume::carry_on(&run, RecoveryInputs { env: start.env, vars: start.vars, force }).await?;
+        Ok(api::StartedRun { run: Some(status::describe(&self.reader, id).await?), warnings: Vec::new() })
+    }
+
+    async fn start(&self, request: api::StartRunRequest, rerun: Option<Rerun>) -> Result<api::StartedRun> {
+        let wait = request.wait;
+        let launched = self.launcher.launch(spec_of(request, rerun)).await?;
+        let run = match &launched.run {
+            Some(run) => {
+                let committed = run.wait_until(|it| !wait || it.progress.status != RunStatus::Running).await?;
+                match committed.progress.open_questions {
+                    0 => views::run(run.info(), &committed.progress),
+                    _ => status::describe(&self.reader, launched.id).await?,
+                }
+            }
+            // An earlier request with the same idempotency key has started it.
+            None => {
+                if wait {
+                    wait_until_not_running(&self.reader, launched.id, Variables::new()).await?;
+                }
+                status::describe(&self.reader, launched.id).await?
+            }
+        };
+        Ok(api::StartedRun { run: Some(run), warnings: launched.warnings })
+    }
+
+    /// A node's system prompt as the run had it, with its `${…}` not filled in. `None` where no one text is the
+    /// prompt, as for a pattern's step.
+    pub(crate) async fn written_prompt(&self, run: api::RunRef, node: String) -> Result<Option<String>> {
+        let id = find_run(&self.reader, &run)?;
+        let Self { reader, loader, .. } = self.clone();
+        Ok(blocking(move || replay_form::prompt_in_run(&reader, &loader, id, &node)).await)
+    }
+
+    /// Replays with the model and the prompt that a person has seen.
+    pub(crate) async fn replay_as_shown(&self, request: api::ReplayRequest) -> Result<api::StartedRun> {
+        let Self { reader, loader, .. } = self.clone();
+        let request = blocking(move || replay_form::without_what_the_file_says(&reader, &loader, request)).await?;
+        self.replay(request).await
+    }
+
+    pub(crate) async fn list_runs(&self, request: api::ListRunsRequest) -> Result<api::RunList> {
+        let reader = self.reader.clone();
+        blocking(move || list::page(&reader, &request)).await
+    }
+
+    pub(crate) async fn list_projects(&self, _: api::Empty) -> Result<api::ProjectList> {
+        let mut projects =
+            Vec::from_iter(self.reader.store().projects()?.iter().map(|root| root.to_string_lossy().into_owned()));
+        projects.sort();
+        Ok(api::ProjectList { projects })
+    }
+
+    /// Ticks whenever a run starts or changes its status.
+    pub(crate) fn changes(&self) -> tokio::sync::watch::Receiver<()> {
+        self.reader.changes()
+    }
+
+    pub(crate) async fn get_run(&self, wanted: api::RunRef) -> Result<api::Run> {
+        status::describe(&self.reader, find_run(&self.reader, &wanted)?).await
+    }
+
+    pub(crate) async fn wait_run(&self, wanted: api::RunRef) -> Result<api::Run> {
+        let id = find_run(&self.reader, &wanted)?;
+        wait_until_not_running(&self.reader, id, wanted.caller.unwrap_or_default().env).await?;
+        status::describe(&self.reader, id).await
+    }
+
+    pub(crate) async fn watch_run(&self, request: api::WatchRequest) -> Result<mpsc::Receiver<Result<api::RunEvent>>> {
+        watch::watch(&self.reader, request).await
+    }
+
+    pub(crate) async fn get_report(&self, mut request: api::ReportRequest) -> Result<api::RunReport> {
+        query(&self.reader, request.run.take(), move |reader, info, state| {
+            Views::of(reader, info, state).report(&request)
+        })
+        .await
+    }
+
+    pub(crate) async fn get_record(&self, request: api::NodeRef) -> Result<api::Record> {
+        let api::NodeRef { run, node, with_inputs } = request;
+        query(&self.reader, run, move |reader, info, state| {
+            let (views, node) = (Views::of(reader, info, state), find_node(state, &node)?);
+            let inputs = if with_inputs { views.inputs(node)? } else { Vec::new() };
+            Ok(api::Record { inputs, ..views.record(node)? })
+        })
+        .await
+    }
+
+    pub(crate) async fn cancel_run(&self, wanted: api::RunRef) -> Result<api::Run> {
+        let id = find_sole_run(&self.reader, &wanted, |progress| !progress.status.is_final())?;
+        self.reader.require_live(id)?.cancel().await?;
+        status::describe(&self.reader, id).await
+    }
+
+    pub(crate) async fn find_question(&self, request: api::AnswerRequest) -> Result<api::OpenQuestion> {
+        answers::find_question(&self.reader, request).await
+    }
+
+    pub(crate) async fn answer(&self, request: api::AnswerRequest) -> Result<api::Answered> {
+        answer(&self.reader, request).await
+    }
+}

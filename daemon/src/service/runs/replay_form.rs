@@ -1,0 +1,78 @@
+//! What a form for replaying a node shows, and the request that makes the replay use exactly that.
+//!
+//! A replay reads the workflow's file again, and the file may have been edited since the run. So whatever the form
+//! shows is sent as a change, unless the file says the same: a change would hide later edits from later replays.
+//! All of this blocks.
+
+use std::path::Path;
+
+use binex_proto::{self as api, Result};
+
+use crate::document::{self, Findings, Format};
+use crate::model::{RunId, RunSetup};
+use crate::project::Variables;
+use crate::runtime::{LoadFor, LoadRequest, RunReader, WorkflowLoader};
+use crate::service::lookup::find_run;
+
+/// Takes the model and the prompt out of a request, where the workflow's file says the same.
+pub(super) fn without_what_the_file_says(
+    reader: &RunReader,
+    loader: &WorkflowLoader,
+    mut request: api::ReplayRequest,
+) -> Result<api::ReplayRequest> {
+    let id = find_run(reader, &request.run.clone().unwrap_or_default())?;
+    if let Some(path) = reader.store().info(id)?.workflow_path
+        && let Some(node) = &request.from
+        && let Ok(setup) = reader.store().setup(id)
+    {
+        if request.model == model_in_file(loader, &path, &setup, node) {
+            request.model = None;
+        }
+        if request.prompt == prompt_in_file(loader, &path, node) {
+            request.prompt = None;
+        }
+    }
+    Ok(request)
+}
+
+/// The node's model as people see it, with the run's variables filled in.
+fn model_in_file(loader: &WorkflowLoader, path: &Path, setup: &RunSetup, node: &str) -> Option<String> {
+    let vars: Variables = setup.vars.iter().map(|(name, value)| (name.clone(), value.shown().into())).collect();
+    let caller = api::Caller::default();
+    let loaded =
+        loader.load(LoadRequest::of_path(&path.to_string_lossy(), LoadFor::Validation, &caller, &vars)).ok()?.loaded;
+    let found = loaded.workflow.as_ref()?.nodes.iter().find(|found| found.id == node)?;
+    Some(loaded.secrets.hide(&found.uri).strip_prefix("llm://")?.to_owned())
+}
+
+pub(super) fn prompt_in_run(reader: &RunReader, loader: &WorkflowLoader, id: RunId, node: &str) -> Option<String> {
+    let path = reader.store().info(id).ok()?.workflow_path?;
+    let mut snapshot = reader.shown_snapshot(&reader.store().setup(id).ok()?).ok()?;
+    let written = match snapshot.overrides.remove(node).and_then(|changes| changes.system_prompt) {
+        Some(changed) => changed,
+        None => system_prompt_of(loader, &snapshot.text, &path, node)?,
+    };
+    match written.strip_prefix("file://") {
+        Some(file) => snapshot.prompts.remove(file.trim()),
+        None => Some(written),
+    }
+}
+
+fn prompt_in_file(loader: &WorkflowLoader, path: &Path, node: &str) -> Option<String> {
+    let read = |path: &Path| document::read_text(path, loader.config().last_good().limits.file_bytes).ok();
+    let written = system_prompt_of(loader, &read(path)?, path, node)?;
+    match written.strip_prefix("file://") {
+        Some(file) => read(&path.with_file_name("").join(file.trim())),
+        None => Some(written),
+    }
+}
+
+/// Empty for a node that has none.
+fn system_prompt_of(loader: &WorkflowLoader, workflow: &str, path: &Path, node: &str) -> Option<String> {
+    let max_bytes = loader.config().last_good().limits.file_bytes;
+    let root = document::parse(workflow, Format::of(path)?, max_bytes, &mut Findings::default())?;
+    match root.get("nodes")?.get(node)?.get("system_prompt") {
+        Some(prompt) => prompt.as_written().map(String::from),
+        None => Some(String::new()),
+    }
+}

@@ -1,0 +1,38 @@
+//! What each schedule has done so far.
+
+use std::path::{Path, PathBuf};
+
+use binex_proto::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{RunId, Timestamp};
+use crate::runtime::{LiveRun, RunReader};
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct History {
+    pub(super) last_tick: Option<Timestamp>,
+    pub(super) last_run: Option<RunId>,
+    /// The file of the last run, to which the schedule's path may no longer lead.
+    #[serde(default)]
+    pub(super) last_file: Option<PathBuf>,
+    pub(super) skipped: u32,
+    pub(super) problem: Option<String>,
+}
+
+/// The scheduled run that has to end before the next one may start. `file` is where the schedule's path leads now.
+pub(super) fn unended_run(reader: &RunReader, file: &Path, history: &History) -> Option<LiveRun> {
+    reader.live_runs().into_iter().find(|run| {
+        let Some(its_file) = &run.info().workflow_path else { return false };
+        run.info().is_scheduled()
+            && (its_file == file || Some(its_file) == history.last_file.as_ref())
+            && !run.committed().progress.status.is_final()
+    })
+}
+
+pub(super) fn history_key(path: &Path) -> String {
+    format!("schedule\0{}", path.display())
+}
+
+pub(super) fn history_of(reader: &RunReader, path: &Path) -> Result<History> {
+    Ok(reader.store().lookup(&history_key(path))?.unwrap_or_default())
+}

@@ -1,0 +1,7 @@
+//! Stored runs as the API shows them. `summaries.rs` needs only a run's state, and `content.rs` reads the store too.
+
+mod content;
+mod summaries;
+
+pub(super) use content::Views;
+pub(super) use summaries::{answered, cost, fan_out_of, input_ids, node_summary, run, span};
