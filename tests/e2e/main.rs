@@ -10,6 +10,7 @@ mod cli;
 mod daemon;
 mod docs;
 mod durability;
+mod embedded_python;
 mod eval;
 mod examples;
 mod features;

@@ -74,7 +74,7 @@ fn stdout_holds_only_json_rpc() {
         replies.take_while(|reply| reply["id"] != 9).map(|reply| reply["error"]["code"].clone()).collect();
     assert!(errors.contains(&json!(-32601)) && errors.contains(&json!(-32602)), "{errors:?}");
     drop(bridge.child.stdin.take());
-    assert!(bridge.child.wait().unwrap().success());
+    assert!(crate::harness::exit_status(&mut bridge.child).success());
 }
 
 #[test]

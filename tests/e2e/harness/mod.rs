@@ -3,10 +3,11 @@ mod mock;
 mod python;
 mod server;
 mod terminal;
+mod time_limit;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -17,6 +18,7 @@ pub(crate) use self::mock::{Mock, Reply, Seen};
 pub(crate) use self::python::{NO_TELEMETRY, grpcurl, is_alive, node_modules, venv};
 pub(crate) use self::server::{Server, free_port};
 pub(crate) use self::terminal::Terminal;
+use self::time_limit::within_limit;
 
 pub(crate) const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -182,6 +184,13 @@ pub(crate) fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// Waits for a process to end by itself.
+#[track_caller]
+pub(crate) fn exit_status(child: &mut Child) -> ExitStatus {
+    eventually("the process ends", || child.try_wait().unwrap().is_some());
+    child.wait().unwrap()
+}
+
 pub(crate) trait Runnable {
     fn outcome(&mut self) -> Outcome;
     fn fed(&mut self, input: &str) -> Outcome;
@@ -194,22 +203,16 @@ impl Runnable for Command {
 
     fn fed(&mut self, input: &str) -> Outcome {
         let mut child = self.stdin(Stdio::piped()).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        let mut stdin = child.stdin.take().unwrap();
+        let input = input.to_owned();
+        within_limit(child.id(), move || stdin.write_all(input.as_bytes())).unwrap();
         Outcome::of(child)
     }
 }
 
 impl Outcome {
     pub(crate) fn of(child: Child) -> Self {
-        let (pid, (finished, watched)) = (child.id(), std::sync::mpsc::channel::<()>());
-        // A command that hangs fails its test, and not the whole suite.
-        std::thread::spawn(move || {
-            if watched.recv_timeout(Duration::from_secs(300)) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
-                signal(pid, Signal::KILL);
-            }
-        });
-        let output = child.wait_with_output().unwrap();
-        drop(finished);
+        let output = within_limit(child.id(), move || child.wait_with_output()).unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{Outcome, REPOSITORY, World, files_under};
+use super::{Outcome, REPOSITORY, Runnable, World, files_under};
 
 /// The variables that keep frameworks and peers from calling home.
 pub(crate) const NO_TELEMETRY: &str = "CREWAI_DISABLE_TELEMETRY=true
@@ -62,6 +62,11 @@ impl World {
 }
 
 pub(crate) fn is_alive(pid: u64) -> bool {
-    let state = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap().stdout;
-    state.trim_ascii().first().is_some_and(|&state| state != b'Z')
+    let state = Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .outcome()
+        .stdout;
+    state.trim().chars().next().is_some_and(|state| state != 'Z')
 }

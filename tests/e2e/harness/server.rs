@@ -10,8 +10,14 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn start(command: &mut Command) -> Self {
         let mut child = command.stderr(Stdio::null()).spawn().unwrap();
-        let mut line = String::new();
-        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        let mut stdout = child.stdout.take().unwrap();
+        let (line, stdout) = super::within_limit(child.id(), move || {
+            let mut line = String::new();
+            BufReader::new(&mut stdout).read_line(&mut line).unwrap();
+            (line, stdout)
+        });
+        // A server that prints more must not find its pipe closed.
+        child.stdout = Some(stdout);
         let url =
             line.split([' ', ',', '\n']).find(|word| word.starts_with("http")).expect("the server starts").to_owned();
         Self { url, child }

@@ -51,6 +51,6 @@ impl Terminal {
     }
 
     pub(crate) fn exit_code(&mut self) -> Option<i32> {
-        self.child.wait().unwrap().code()
+        super::exit_status(&mut self.child).code()
     }
 }
