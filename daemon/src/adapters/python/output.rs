@@ -1,59 +1,78 @@
-//! What a worker prints, on its way to its node's log.
+//! What a worker prints, on its way to its node's log: decoded, with secrets masked, and cut into lines.
 
 use crate::adapters::{Host, log};
 use crate::secrets::StreamMask;
 
 /// A longer line is cut into several.
-const MAX_LINE: usize = 256 << 10;
-const TAIL: usize = 2000;
+const MAX_LINE_BYTES: usize = 256 << 10;
+const MAX_TAIL_BYTES: usize = 2000;
 
-pub(super) struct Printed {
-    /// The attempt that the worker is serving.
-    pub(super) audience: Option<Host>,
+pub(super) struct PrintedOutput {
+    /// The host of the attempt that the worker is serving. Without one, only the tail is kept.
+    host: Option<Host>,
     decoder: encoding_rs::Decoder,
     /// A secret may span lines, so masking comes before splitting.
     mask: StreamMask,
-    line: String,
+    unfinished_line: String,
     /// The latest lines, which say why a process died.
     tail: String,
 }
 
-impl Printed {
-    pub(super) fn new(audience: Option<Host>) -> Self {
-        let (mask, line, tail) = Default::default();
-        Self { audience, decoder: encoding_rs::UTF_8.new_decoder_without_bom_handling(), mask, line, tail }
+impl PrintedOutput {
+    pub(super) fn new(host: Option<Host>) -> Self {
+        Self {
+            host,
+            decoder: encoding_rs::UTF_8.new_decoder_without_bom_handling(),
+            mask: StreamMask::default(),
+            unfinished_line: String::new(),
+            tail: String::new(),
+        }
+    }
+
+    pub(super) fn host(&self) -> Option<&Host> {
+        self.host.as_ref()
     }
 
     pub(super) fn push(&mut self, bytes: &[u8]) {
+        // The decoder writes only into spare capacity. An invalid byte becomes three, and the last push may have left
+        // part of a character.
         let mut text = String::with_capacity(3 * bytes.len() + 12);
         let _ = self.decoder.decode_to_string(bytes, &mut text, false);
-        if let Some(audience) = &self.audience {
-            text = self.mask.push(&text, &audience.resources.secrets);
+        if let Some(host) = &self.host {
+            text = self.mask.push(&text, &host.resources.secrets);
         }
         for piece in text.split_inclusive('\n') {
-            self.line.push_str(piece);
-            if piece.ends_with('\n') || self.line.len() > MAX_LINE {
+            self.unfinished_line.push_str(piece);
+            if piece.ends_with('\n') || self.unfinished_line.len() > MAX_LINE_BYTES {
                 self.end_line();
             }
         }
     }
 
-    /// Passes on an unfinished last line, and returns the latest lines.
-    pub(super) fn finish(&mut self) -> &str {
-        if let Some(audience) = &self.audience {
-            self.line.push_str(&std::mem::take(&mut self.mask).finish(&audience.resources.secrets));
+    /// Passes on an unfinished last line.
+    pub(super) fn flush(&mut self) {
+        if let Some(host) = &self.host {
+            let held_back = std::mem::take(&mut self.mask).finish(&host.resources.secrets);
+            self.unfinished_line.push_str(&held_back);
         }
-        if !self.line.is_empty() {
+        if !self.unfinished_line.is_empty() {
             self.end_line();
         }
+    }
+
+    pub(super) fn tail(&self) -> &str {
         self.tail.trim()
     }
 
     fn end_line(&mut self) {
-        let line = self.line.trim_end_matches(['\r', '\n']);
-        self.audience.iter().for_each(|audience| log::note_line(audience, line));
-        self.tail.extend([line, "\n"]);
-        self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len().saturating_sub(TAIL)));
-        self.line.clear();
+        let line = self.unfinished_line.trim_end_matches(['\r', '\n']);
+        if let Some(host) = &self.host {
+            log::note_line(host, line);
+        }
+        self.tail.push_str(line);
+        self.tail.push('\n');
+        let excess = self.tail.len().saturating_sub(MAX_TAIL_BYTES);
+        self.tail.drain(..self.tail.ceil_char_boundary(excess));
+        self.unfinished_line.clear();
     }
 }

@@ -1,4 +1,7 @@
 //! Warm workers, kept for a while after their last node.
+//!
+//! A caller waits for a free slot, and then leases the idle worker that suits it best, or else a new one. Dropping a
+//! worker kills it: that is the end of one that is out of date, has been idle for too long, or is not given back.
 
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
@@ -17,127 +20,154 @@ use crate::python_site::Site;
 
 pub(super) struct Pool {
     home: PathBuf,
-    sdk: OnceLock<PathBuf>,
+    sdk_folder: OnceLock<PathBuf>,
     state: Mutex<State>,
-    returned: Notify,
+    slot_freed: Notify,
 }
 
 #[derive(Default)]
 struct State {
-    /// With the time at which each is to exit, longest idle first.
-    idle: VecDeque<(Instant, Worker)>,
-    lent: usize,
+    /// The longest idle comes first.
+    idle: VecDeque<IdleWorker>,
+    slots_taken: usize,
+    /// Whether the task that ends expired workers is running.
     is_reaping: bool,
+}
+
+struct IdleWorker {
+    worker: Worker,
+    expires_at: Instant,
 }
 
 /// A worker on loan. Unless it is given back, it is killed.
 pub(super) struct Lease {
     worker: Box<Worker>,
-    place: Place,
+    slot: Slot,
 }
 
-/// One of the pool's bounded number of places.
-struct Place(Arc<Pool>);
+/// The right to use one worker, which counts against the limit until it is dropped.
+struct Slot {
+    pool: Arc<Pool>,
+}
 
 impl Pool {
     pub(super) fn new(home: PathBuf) -> Arc<Self> {
-        Arc::new(Self { home, sdk: OnceLock::new(), state: Mutex::default(), returned: Notify::new() })
+        Arc::new(Self { home, sdk_folder: OnceLock::new(), state: Mutex::default(), slot_freed: Notify::new() })
     }
 
-    /// A worker for this site: one that has `wanted` loaded if there is one, and a new one if there is none at all.
+    /// Leases a worker for this site, once fewer than `limit` are lent. A worker that has loaded a wanted target is
+    /// preferred.
     pub(super) async fn lend(
         self: &Arc<Self>,
         site: &Site,
-        wanted: impl Fn(&Target) -> bool,
+        is_wanted: impl Fn(&Target) -> bool,
         limit: usize,
     ) -> Result<Lease, Failure> {
         site.require_project()?;
-        let place = loop {
-            let returned = self.returned.notified();
-            if let Some(place) = self.take_place(limit) {
-                break place;
-            }
-            returned.await;
-        };
-        while let Some(mut worker) = self.take_idle(site, &wanted) {
+        let slot = self.wait_for_slot(limit).await;
+        while let Some(mut worker) = self.take_best_idle(site, &is_wanted) {
             if worker.is_fit_for(site) {
-                return Ok(Lease { worker: Box::new(worker), place });
+                return Ok(Lease { worker: Box::new(worker), slot });
             }
         }
-        let surplus: Vec<_> = {
-            let mut state = crate::lock(&self.state);
-            let count = (state.idle.len() + state.lent).saturating_sub(limit).min(state.idle.len());
-            state.idle.drain(..count).collect()
-        };
-        drop(surplus);
-        Ok(Lease { worker: self.start(site)?, place })
+        self.kill_idle_over(limit);
+        Ok(Lease { worker: self.start_worker(site)?, slot })
     }
 
-    fn start(&self, site: &Site) -> Result<Box<Worker>, Failure> {
-        Ok(Box::new(Worker::start(site, self.sdk()?, &self.home.join("blobs"))?))
+    async fn wait_for_slot(self: &Arc<Self>, limit: usize) -> Slot {
+        loop {
+            // Listening begins before the check, so that a slot which is freed in between is not missed.
+            let slot_freed = self.slot_freed.notified();
+            if let Some(slot) = self.try_take_slot(limit) {
+                return slot;
+            }
+            slot_freed.await;
+        }
     }
 
-    fn take_place(self: &Arc<Self>, limit: usize) -> Option<Place> {
+    fn try_take_slot(self: &Arc<Self>, limit: usize) -> Option<Slot> {
         let mut state = crate::lock(&self.state);
-        (state.lent < limit).then(|| {
-            state.lent += 1;
-            Place(self.clone())
-        })
+        if state.slots_taken >= limit {
+            return None;
+        }
+        state.slots_taken += 1;
+        Some(Slot { pool: self.clone() })
     }
 
-    fn take_idle(&self, site: &Site, wanted: impl Fn(&Target) -> bool) -> Option<Worker> {
-        let idle = &mut crate::lock(&self.state).idle;
-        let candidates = idle.iter().map(|(_, worker)| worker).enumerate();
-        // One that has served another run has its libraries loaded, and must import users' modules again.
-        let (best, _) = candidates
-            .filter(|(_, worker)| worker.identity == site.identity)
-            .max_by_key(|(_, worker)| (worker.loaded.iter().any(&wanted), worker.used_by == Some(site.run)))?;
-        idle.remove(best).map(|(_, worker)| worker)
+    fn take_best_idle(&self, site: &Site, is_wanted: impl Fn(&Target) -> bool) -> Option<Worker> {
+        let mut state = crate::lock(&self.state);
+        let candidates = state.idle.iter().enumerate().filter(|(_, idle)| idle.worker.identity == site.identity);
+        let (best, _) = candidates.max_by_key(|(_, idle)| {
+            let has_wanted_target = idle.worker.loaded.iter().any(&is_wanted);
+            // A worker that has served another run has its libraries loaded, but must import users' modules again.
+            let has_served_this_run = idle.worker.used_by_run == Some(site.run);
+            (has_wanted_target, has_served_this_run)
+        })?;
+        Some(state.idle.remove(best)?.worker)
     }
 
-    fn sdk(&self) -> Result<&PathBuf, Failure> {
+    /// Kills the longest idle workers, until the idle and the lent ones together are within the limit.
+    fn kill_idle_over(&self, limit: usize) {
+        let mut state = crate::lock(&self.state);
+        let excess = (state.idle.len() + state.slots_taken).saturating_sub(limit);
+        let count = excess.min(state.idle.len());
+        let surplus: Vec<_> = state.idle.drain(..count).collect();
+        // Killing takes a while, so the lock is released first.
+        drop(state);
+        drop(surplus);
+    }
+
+    fn start_worker(&self, site: &Site) -> Result<Box<Worker>, Failure> {
+        let worker = Worker::start(site, self.sdk_folder()?, &self.home.join("blobs"))?;
+        Ok(Box::new(worker))
+    }
+
+    /// The first call unpacks the worker's files.
+    fn sdk_folder(&self) -> Result<&PathBuf, Failure> {
         // Holding the lock keeps one worker from starting on files that another call is still writing.
         let _state = crate::lock(&self.state);
-        if let Some(folder) = self.sdk.get() {
+        if let Some(folder) = self.sdk_folder.get() {
             return Ok(folder);
         }
         let folder = sdk::unpack(&self.home).map_err(|cause| {
             Failure::new(FailureKind::Internal, format!("cannot unpack the Python worker: {cause}"))
         })?;
-        Ok(self.sdk.get_or_init(|| folder))
+        Ok(self.sdk_folder.get_or_init(|| folder))
     }
 
-    /// Runs for as long as there are idle workers.
+    /// Kills each idle worker when it expires. This runs for as long as there are idle workers.
     async fn reap(self: Arc<Self>) {
-        loop {
-            let next = {
-                let mut state = crate::lock(&self.state);
-                state.idle.retain(|&(exit_at, _)| exit_at > Instant::now());
-                state.is_reaping = !state.idle.is_empty();
-                state.idle.iter().map(|&(exit_at, _)| exit_at).min()
-            };
-            let Some(next) = next else { return };
-            tokio::time::sleep_until(next).await;
+        while let Some(next_expiry) = self.kill_expired() {
+            tokio::time::sleep_until(next_expiry).await;
         }
+    }
+
+    /// Returns when the next of the remaining workers expires.
+    fn kill_expired(&self) -> Option<Instant> {
+        let mut state = crate::lock(&self.state);
+        state.idle.retain(|idle| idle.expires_at > Instant::now());
+        state.is_reaping = !state.idle.is_empty();
+        state.idle.iter().map(|idle| idle.expires_at).min()
     }
 }
 
 impl Lease {
     pub(super) fn give_back(mut self, keep_for: Duration) {
-        self.worker.rest();
-        let pool = &self.place.0;
+        self.worker.detach();
+        let pool = &self.slot.pool;
         let mut state = crate::lock(&pool.state);
-        state.idle.push_back((Instant::now() + keep_for, *self.worker));
-        if !std::mem::replace(&mut state.is_reaping, true) {
+        state.idle.push_back(IdleWorker { worker: *self.worker, expires_at: Instant::now() + keep_for });
+        if !state.is_reaping {
+            state.is_reaping = true;
             tokio::spawn(pool.clone().reap());
         }
     }
 
-    /// Kills the worker, and has a new one serve the same node.
+    /// Kills the worker, and has a new one serve the same attempt.
     pub(super) fn replace_worker(&mut self, site: &Site) -> Result<(), Failure> {
-        let audience = self.worker.audience();
-        self.worker = self.place.0.start(site)?;
-        self.worker.serve(audience);
+        let host = self.worker.host().cloned();
+        self.worker = self.slot.pool.start_worker(site)?;
+        self.worker.attach(host);
         Ok(())
     }
 
@@ -160,9 +190,9 @@ impl DerefMut for Lease {
     }
 }
 
-impl Drop for Place {
+impl Drop for Slot {
     fn drop(&mut self) {
-        crate::lock(&self.0.state).lent -= 1;
-        self.0.returned.notify_waiters();
+        crate::lock(&self.pool.state).slots_taken -= 1;
+        self.pool.slot_freed.notify_waiters();
     }
 }

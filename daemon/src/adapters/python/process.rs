@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::process::ExitStatus;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::net::unix::pipe;
@@ -15,21 +16,27 @@ use crate::python_site::Site;
 /// Dropping it kills the process and its descendants.
 pub(super) struct Process {
     child: Child,
-    /// `None` once its group has been killed, after which the number may be another's.
+    /// `None` once the process group has been killed, after which another process may get the number.
     pid: Option<Pid>,
-    /// The worker has the kernel kill its group when this closes, which it does however the daemon ends.
+    /// The worker has the kernel kill its group when this socket closes, which happens however the daemon ends.
     _lifeline: UnixStream,
 }
 
+/// A new process, and our ends of its streams.
+pub(super) struct Spawned {
+    pub(super) process: Process,
+    /// Carries requests and frames.
+    pub(super) channel: tokio::net::UnixStream,
+    /// All that the code writes to stdout and stderr.
+    pub(super) output: pipe::Receiver,
+}
+
 impl Process {
-    /// Returns the process, its channel, and its stdout and stderr as one pipe.
-    pub(super) fn spawn(
-        site: &Site,
-        sdk: &Path,
-        blobs: &Path,
-    ) -> io::Result<(Self, tokio::net::UnixStream, pipe::Receiver)> {
-        let ((channel, their_channel), (lifeline, their_lifeline)) = (UnixStream::pair()?, UnixStream::pair()?);
+    pub(super) fn spawn(site: &Site, sdk: &Path, blobs: &Path) -> io::Result<Spawned> {
+        let (channel, their_channel) = UnixStream::pair()?;
+        let (lifeline, their_lifeline) = UnixStream::pair()?;
         let (output, their_output) = io::pipe()?;
+        // The worker moves the channel and the lifeline to other descriptors before it runs users' code.
         let child = Command::new(&site.interpreter)
             .arg("-u")
             .arg(sdk)
@@ -46,7 +53,11 @@ impl Process {
         let pid = child.id().and_then(|id| Pid::from_raw(id as i32));
         let process = Self { child, pid, _lifeline: lifeline };
         channel.set_nonblocking(true)?;
-        Ok((process, tokio::net::UnixStream::from_std(channel)?, pipe::Receiver::from_owned_fd(output.into())?))
+        Ok(Spawned {
+            process,
+            channel: tokio::net::UnixStream::from_std(channel)?,
+            output: pipe::Receiver::from_owned_fd(output.into())?,
+        })
     }
 
     pub(super) fn is_alive(&mut self) -> bool {
@@ -54,33 +65,27 @@ impl Process {
     }
 
     pub(super) fn ask_to_stop(&self) {
-        self.pid.into_iter().for_each(|pid| _ = kill_process(pid, Signal::TERM));
+        if let Some(pid) = self.pid {
+            let _ = kill_process(pid, Signal::TERM);
+        }
     }
 
-    /// Completes when the process has ended, with how it did.
-    pub(super) async fn ended(&mut self) -> String {
+    /// Waits for the process to end, kills what it has left running, and says how it ended.
+    pub(super) async fn wait(&mut self) -> String {
         let status = self.child.wait().await;
         self.kill();
-        match status.map(|status| (status.code(), status.signal())) {
-            Ok((Some(code), _)) => format!("exited with code {code}"),
-            Ok((_, Some(signal))) if signal == Signal::SEGV.as_raw() => "crashed with a segmentation fault".to_owned(),
-            Ok((_, Some(signal))) => format!("was killed by signal {signal}"),
-            _ => "ended".to_owned(),
-        }
+        status.ok().and_then(describe_exit).unwrap_or_else(|| "ended".to_owned())
     }
 
     pub(super) fn kill(&mut self) {
         let Some(pid) = self.pid.take() else { return };
         // A child in a session of its own has left the group, and can be found only while its parent lives.
-        let mut tree = Vec::from_iter(self.child.id().map(|_| pid));
-        let mut visited = 0;
-        while let Some(&parent) = tree.get(visited) {
-            let _ = kill_process(parent, Signal::STOP);
-            tree.extend(children_of(parent));
-            visited += 1;
-        }
+        let is_reaped = self.child.id().is_none();
+        let tree = if is_reaped { Vec::new() } else { suspend_tree(pid) };
         let _ = kill_process_group(pid, Signal::KILL);
-        tree.into_iter().for_each(|member| _ = kill_process(member, Signal::KILL));
+        for member in tree {
+            let _ = kill_process(member, Signal::KILL);
+        }
     }
 }
 
@@ -90,10 +95,37 @@ impl Drop for Process {
     }
 }
 
-/// Only Linux tells.
+fn describe_exit(status: ExitStatus) -> Option<String> {
+    if let Some(code) = status.code() {
+        return Some(format!("exited with code {code}"));
+    }
+    let signal = status.signal()?;
+    if signal == Signal::SEGV.as_raw() {
+        return Some("crashed with a segmentation fault".to_owned());
+    }
+    Some(format!("was killed by signal {signal}"))
+}
+
+/// Returns a process and all its descendants. Each is suspended before its children are listed, so that it starts no
+/// more.
+fn suspend_tree(root: Pid) -> Vec<Pid> {
+    let mut tree = vec![root];
+    let mut visited = 0;
+    while let Some(&parent) = tree.get(visited) {
+        let _ = kill_process(parent, Signal::STOP);
+        tree.extend(children_of(parent));
+        visited += 1;
+    }
+    tree
+}
+
+/// This reads Linux's `/proc`, and finds nothing on other systems.
 fn children_of(parent: Pid) -> Vec<Pid> {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", parent.as_raw_nonzero())).into_iter().flatten().flatten();
-    let listed: String =
-        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
-    listed.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+    let Ok(threads) = std::fs::read_dir(format!("/proc/{}/task", parent.as_raw_nonzero())) else { return Vec::new() };
+    let mut children = Vec::new();
+    for thread in threads.flatten() {
+        let listed = std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        children.extend(listed.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)));
+    }
+    children
 }

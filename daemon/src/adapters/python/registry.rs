@@ -15,12 +15,13 @@ const PYTHON_BINEX: &str = "binex";
 #[derive(Clone, Deserialize)]
 pub(crate) struct Plugin {
     pub(crate) prefix: String,
+    /// The plugin's class, as `module:name`.
     pub(super) path: String,
     pub(crate) package: String,
     pub(crate) version: String,
 }
 
-/// The bundled plugins and the installed ones, by prefix.
+/// Adds the bundled plugins to the installed ones, and sorts all by prefix.
 pub(super) fn with_bundled(mut installed: Vec<Plugin>) -> Vec<Plugin> {
     installed.retain(|plugin| plugin.package != PYTHON_BINEX);
     installed.extend(FRAMEWORK_SCHEMES.iter().map(|&prefix| Plugin {
@@ -38,7 +39,8 @@ pub(super) fn is_framework(target: &Target) -> bool {
 }
 
 pub(crate) fn plugin_for<'a>(scheme: &str, plugins: &'a [Plugin], site: &Site) -> Result<&'a Plugin, Failure> {
-    let message = match plugins.iter().filter(|plugin| plugin.prefix == scheme).collect::<Vec<_>>()[..] {
+    let candidates: Vec<_> = plugins.iter().filter(|plugin| plugin.prefix == scheme).collect();
+    let message = match candidates[..] {
         [only] => return Ok(only),
         [] => format!(
             "no plugin serves `{scheme}://` in {}; install one with `{}`, or name its class in `config.adapter_class`",
@@ -51,21 +53,4 @@ pub(crate) fn plugin_for<'a>(scheme: &str, plugins: &'a [Plugin], site: &Site) -
         ),
     };
     Err(Failure::new(FailureKind::Config, message))
-}
-
-/// The package that holds a module, where we know it. Guessing one could send the user to a stranger's.
-pub(super) fn package_of(module: &str) -> Option<&'static str> {
-    Some(match module.split('.').next()? {
-        "langchain" => "langchain",
-        "langchain_core" => "langchain-core",
-        "langchain_openai" => "langchain-openai",
-        "langchain_anthropic" => "langchain-anthropic",
-        "langgraph" => "langgraph",
-        "crewai" => "crewai",
-        "crewai_tools" => "crewai-tools",
-        "autogen" => "autogen",
-        "autogen_agentchat" | "autogen_core" => "autogen-agentchat",
-        "autogen_ext" => "autogen-ext",
-        _ => return None,
-    })
 }

@@ -7,6 +7,7 @@ macro_rules! embed {
     ($($path:literal),* $(,)?) => { &[$(($path, include_str!(concat!("../../../python/", $path)))),*] };
 }
 
+/// Each file's path and text.
 const FILES: &[(&str, &str)] = embed![
     "__main__.py",
     "binex/__init__.py",
@@ -40,17 +41,25 @@ const FILES: &[(&str, &str)] = embed![
 
 /// Writes the files under `home`, in a folder named after their content, and returns that folder.
 pub(super) fn unpack(home: &Path) -> io::Result<PathBuf> {
-    let mut hasher = blake3::Hasher::new();
-    FILES.iter().for_each(|(path, text)| _ = hasher.update(path.as_bytes()).update(text.as_bytes()));
-    let folder = home.join("python").join(&hasher.finalize().to_hex()[..16]);
+    let folder = home.join("python").join(&hash_of_files().to_hex()[..16]);
     for (path, text) in FILES {
         let path = folder.join(path);
-        if !std::fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
+        let is_intact = std::fs::read(&path).is_ok_and(|found| found == text.as_bytes());
+        if !is_intact {
             std::fs::create_dir_all(path.parent().unwrap_or(&folder))?;
             std::fs::write(path, text)?;
         }
     }
     Ok(folder)
+}
+
+fn hash_of_files() -> blake3::Hash {
+    let mut hasher = blake3::Hasher::new();
+    for (path, text) in FILES {
+        hasher.update(path.as_bytes());
+        hasher.update(text.as_bytes());
+    }
+    hasher.finalize()
 }
 
 #[cfg(test)]

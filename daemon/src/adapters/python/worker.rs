@@ -1,4 +1,8 @@
 //! One worker. It serves one node at a time, so that ending it harms no other.
+//!
+//! The daemon sends a request, and then reads frames until one says that the code has returned or raised. The frames
+//! before that one report costs, source files and blobs. Meanwhile the daemon passes on what the process prints, and
+//! watches for the process's end and for a spent budget.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -9,228 +13,278 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::time::Instant;
 
-use super::frames::{Frame, Raised, Request, Target};
-use super::output::Printed;
-use super::process::Process;
+use super::blobs::AdoptedBlobs;
+use super::frames::{Frame, Outcome, Request, Target};
+use super::inbox::Inbox;
+use super::output::PrintedOutput;
+use super::process::{Process, Spawned};
 use super::registry::Plugin;
 use crate::adapters::Host;
-use crate::http::too_large;
+use crate::config::Config;
 use crate::model::{Cost, CostSource, Failure, FailureKind, Json, Note};
 use crate::providers::{Tokens, cost_of_reported};
 use crate::python_site::{Site, Sources};
 
-const CHUNK: usize = 16 << 10;
-/// More than a pipe holds. A background process may go on printing for ever.
-const MAX_CHUNKS_AT_END: usize = 80;
-/// For the last frames of a process that has ended.
-const LAST_WORDS: Duration = Duration::from_millis(100);
+const OUTPUT_CHUNK_BYTES: usize = 16 << 10;
+/// This many chunks are more than a pipe holds. There is a limit because a background process may print for ever.
+const MAX_CHUNKS_TO_DRAIN: usize = 80;
+/// How long to wait for the last frames of a process that has ended.
+const LAST_FRAMES_TIMEOUT: Duration = Duration::from_millis(100);
+/// How long to wait for a process to end, once its channel has closed.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long code that has overspent a budget gets to return what it has paid for, before its next call can cost much.
-const TO_RETURN: Duration = Duration::from_millis(250);
+const OVERSPENDING_GRACE: Duration = Duration::from_millis(250);
 
 pub(super) struct Worker {
+    /// The `Site::identity` that the process was started with.
     pub(super) identity: blake3::Hash,
     pub(super) loaded: HashSet<Target>,
+    /// `None` until the worker has been asked for them.
     pub(super) plugins: Option<Vec<Plugin>>,
-    /// The `Site::run` whose calls may have left state in it, and what they called.
-    pub(super) used_by: Option<u64>,
+    /// The `Site::run` whose calls may have left state in the process.
+    pub(super) used_by_run: Option<u64>,
+    /// The targets that this run has called.
     pub(super) called: HashSet<Target>,
-    /// Whether it has dropped users' modules, which some cannot be imported after.
+    /// Whether the process has ever forgotten users' modules. Some modules cannot be imported again after that.
     pub(super) was_reset: bool,
     process: Process,
     channel: UnixStream,
-    inbox: Vec<u8>,
-    /// How much of the inbox is known to hold no line break.
-    searched: usize,
+    inbox: Inbox,
     output: pipe::Receiver,
-    printed: Printed,
+    printed: PrintedOutput,
     sources: Sources,
-    /// The `Site::revision` for which its sources were last found current.
-    checked_for: u64,
-    request_sent: SystemTime,
-    max_frame: usize,
-    /// Why the code may spend no more, and when it is stopped.
-    overspent: Option<(Failure, Instant)>,
-    /// The hashes of the blobs that the code has written.
+    /// The `Site::revision` for which `sources` were last checked.
+    checked_revision: u64,
+    has_been_attached: bool,
+    max_artifact_bytes: usize,
+    request_sent_at: SystemTime,
+    overspending: Option<Overspending>,
+    /// The hashes of the blobs that the code has written, and that wait to be adopted.
     written_blobs: Vec<String>,
+    adopted_blobs: AdoptedBlobs,
 }
 
-/// What a request came to, if the worker lived through it.
-pub(super) type Outcome = Result<Json, Raised>;
+/// The code has spent a budget, and is stopped unless it returns soon.
+struct Overspending {
+    failure: Failure,
+    stop_at: Instant,
+}
 
 impl Worker {
     pub(super) fn start(site: &Site, sdk: &Path, blobs: &Path) -> Result<Self, Failure> {
-        let (process, channel, output) = Process::spawn(site, sdk, blobs).map_err(|cause| {
+        let Spawned { process, channel, output } = Process::spawn(site, sdk, blobs).map_err(|cause| {
             Failure::new(FailureKind::Config, format!("cannot start {}: {cause}", site.interpreter.display()))
         })?;
         Ok(Self {
             identity: site.identity,
             loaded: HashSet::new(),
             plugins: None,
-            used_by: None,
+            used_by_run: None,
             called: HashSet::new(),
             was_reset: false,
             process,
             channel,
-            inbox: Vec::new(),
-            searched: 0,
+            inbox: Inbox::default(),
             output,
-            printed: Printed::new(None),
+            printed: PrintedOutput::new(None),
             sources: Sources::default(),
-            checked_for: site.revision(),
-            request_sent: SystemTime::now(),
-            max_frame: 0,
-            overspent: None,
+            checked_revision: site.revision(),
+            has_been_attached: false,
+            max_artifact_bytes: 0,
+            request_sent_at: SystemTime::now(),
+            overspending: None,
             written_blobs: Vec::new(),
+            adopted_blobs: AdoptedBlobs::default(),
         })
     }
 
-    /// Whether it still lives, and has the code that is on disk.
+    /// Whether the process still lives, and has the code that is on disk.
     pub(super) fn is_fit_for(&mut self, site: &Site) -> bool {
         let revision = site.revision();
-        let is_checked = std::mem::replace(&mut self.checked_for, revision) == revision;
-        self.process.is_alive() && (is_checked || self.sources.are_current())
+        let is_already_checked = self.checked_revision == revision;
+        self.checked_revision = revision;
+        self.process.is_alive() && (is_already_checked || self.sources.are_current())
     }
 
-    /// What it prints from now on is this node's. What it printed while idle is no one's.
-    pub(super) fn serve(&mut self, audience: Option<Host>) {
-        if self.max_frame > 0 {
+    /// Sends all that the code prints, spends and writes from here on to an attempt's host. A check has no host.
+    pub(super) fn attach(&mut self, host: Option<Host>) {
+        // What a worker printed while it was idle belongs to no attempt. What a new one has printed does.
+        if self.has_been_attached {
             self.drain_output();
         }
-        let limits = audience.as_ref().map_or(crate::config::Config::default().limits, |it| it.resources.config.limits);
-        self.max_frame = limits.artifact_bytes;
-        self.printed = Printed::new(audience);
+        self.has_been_attached = true;
+        self.max_artifact_bytes = match &host {
+            Some(host) => host.resources.config.limits.artifact_bytes,
+            None => Config::default().limits.artifact_bytes,
+        };
+        self.printed = PrintedOutput::new(host);
     }
 
-    pub(super) fn audience(&self) -> Option<Host> {
-        self.printed.audience.clone()
+    /// Lets go of the host and of spare memory, before the worker goes idle.
+    pub(super) fn detach(&mut self) {
+        self.printed = PrintedOutput::new(None);
+        self.inbox.shrink();
     }
 
-    /// To be called before users' code is.
+    pub(super) fn host(&self) -> Option<&Host> {
+        self.printed.host()
+    }
+
+    /// Records that users' code is about to be called, and so may leave state behind.
     pub(super) fn note_call(&mut self, site: &Site, target: &Target) {
-        self.used_by = Some(site.run);
+        self.used_by_run = Some(site.run);
         self.called.insert(target.clone());
     }
 
     pub(super) fn note_reset(&mut self) {
-        (self.used_by, self.was_reset) = (None, true);
+        self.used_by_run = None;
+        self.was_reset = true;
         self.loaded.clear();
         self.called.clear();
     }
 
-    pub(super) fn rest(&mut self) {
-        self.printed = Printed::new(None);
-        self.inbox.shrink_to(CHUNK);
-    }
-
+    /// Sends a request, and waits for its outcome. After an error the worker cannot be used again.
     pub(super) async fn ask(&mut self, request: &Request<'_>) -> Result<Outcome, Failure> {
-        (self.request_sent, self.overspent) = (SystemTime::now(), None);
+        self.request_sent_at = SystemTime::now();
+        self.overspending = None;
         let line = [Json::of(request).raw(), "\n"].concat();
         // If this fails the process has gone, and reading tells why.
         let _ = self.channel.write_all(line.as_bytes()).await;
-        let outcome = self.outcome().await;
-        self.hand_over_blobs().await;
+        let outcome = self.wait_for_outcome().await;
+        self.adopt_written_blobs().await;
         outcome
     }
 
-    /// Seals the blobs that hold a secret, whether or not the code has returned them.
-    async fn hand_over_blobs(&mut self) {
-        let is_hash = |text: &String| text.bytes().all(|digit| digit.is_ascii_hexdigit());
-        for sha256 in std::mem::take(&mut self.written_blobs).into_iter().filter(is_hash) {
-            if let Some(host) = &self.printed.audience {
-                // One that is needed and cannot be read fails the node that reads it.
-                let _ = host.content.adopt_file(sha256).await;
-            }
-        }
+    /// The blobs that were written during the latest request, and have been adopted.
+    pub(super) fn take_adopted_blobs(&mut self) -> AdoptedBlobs {
+        std::mem::take(&mut self.adopted_blobs)
     }
 
     /// Gives the request in progress a moment to clean up, and then ends the process and its children.
     pub(super) async fn stop(mut self, grace: Duration) {
         self.process.ask_to_stop();
-        let outcome = tokio::time::timeout(grace, self.outcome()).await;
+        let outcome = tokio::time::timeout(grace, self.wait_for_outcome()).await;
         self.process.kill();
         self.drain_output();
-        self.hand_over_blobs().await;
-        if let Ok(Ok(Err(raised))) = outcome {
+        self.adopt_written_blobs().await;
+        // The traceback shows where the code was when it was stopped.
+        if let Ok(Ok(Outcome::Raised(raised))) = outcome {
             self.printed.push(raised.traceback.as_bytes());
         }
-        self.printed.finish();
+        self.printed.flush();
     }
 
-    /// Safe to cancel, and to call again.
-    async fn outcome(&mut self) -> Result<Outcome, Failure> {
-        let (mut chunk, mut output_is_open) = (Vec::new(), true);
+    async fn adopt_written_blobs(&mut self) {
+        let written = std::mem::take(&mut self.written_blobs);
+        self.adopted_blobs = match self.host() {
+            Some(host) => AdoptedBlobs::adopt_written(written, &*host.content).await,
+            None => AdoptedBlobs::default(),
+        };
+    }
+
+    /// This is safe to cancel, and to call again.
+    async fn wait_for_outcome(&mut self) -> Result<Outcome, Failure> {
+        let mut chunk = Vec::new();
+        let mut output_is_open = true;
         let mut has_ended = false;
         loop {
-            if let Some(outcome) = self.read_frames()? {
+            if let Some(outcome) = self.handle_frames()? {
                 self.drain_output();
-                self.printed.finish();
+                self.printed.flush();
                 return Ok(outcome);
             }
-            let stop_at = self.overspent.as_ref().map(|&(_, at)| at);
-            if let Some((failure, _)) = self.overspent.take_if(|(_, at)| *at <= Instant::now()) {
-                return Err(failure);
+            if let Some(overspending) = self.overspending.take_if(|it| it.stop_at <= Instant::now()) {
+                return Err(overspending.failure);
             }
-            self.inbox.reserve(CHUNK);
+            let stop_at = self.overspending.as_ref().map(|overspending| overspending.stop_at);
+            let give_up_at = if has_ended { Some(Instant::now() + LAST_FRAMES_TIMEOUT) } else { None };
             chunk.clear();
-            chunk.reserve(CHUNK);
+            chunk.reserve(OUTPUT_CHUNK_BYTES);
             tokio::select! {
-                read = self.channel.read_buf(&mut self.inbox) => if !matches!(read, Ok(1..)) { break },
+                read = self.channel.read_buf(self.inbox.buffer_to_fill()) => {
+                    let channel_is_open = matches!(read, Ok(1..));
+                    if !channel_is_open {
+                        break;
+                    }
+                }
                 read = self.output.read_buf(&mut chunk), if output_is_open => {
                     output_is_open = matches!(read, Ok(1..));
                     self.printed.push(&chunk);
                 }
-                () = async { tokio::time::sleep_until(stop_at.unwrap_or_else(Instant::now)).await }, if stop_at.is_some() => {}
-                _ = self.process.ended(), if !has_ended => has_ended = true,
-                () = async { tokio::time::sleep(LAST_WORDS).await }, if has_ended => break,
+                // The next pass of the loop returns the failure.
+                () = sleep_until_or_forever(stop_at) => {}
+                _ = self.process.wait(), if !has_ended => has_ended = true,
+                () = sleep_until_or_forever(give_up_at) => break,
             }
         }
-        // The channel closes a moment before the process ends, unless user code closed it.
-        let how = tokio::time::timeout(LAST_WORDS * 10, self.process.ended()).await;
+        Err(self.crash_failure().await)
+    }
+
+    /// Ends a process that can no longer reply, and says what became of it.
+    async fn crash_failure(&mut self) -> Failure {
+        // The channel closes a moment before the process ends, unless users' code closed it.
+        let how_it_ended = match tokio::time::timeout(EXIT_TIMEOUT, self.process.wait()).await {
+            Ok(how_it_ended) => how_it_ended,
+            Err(_) => "closed its channel to binexd".to_owned(),
+        };
         self.process.kill();
         self.drain_output();
-        let how = how.unwrap_or("closed its channel to binexd".into());
-        let message = format!("the Python process {how}\n{}", self.printed.finish());
-        Err(Failure::new(FailureKind::Crashed, message.trim_end()))
+        self.printed.flush();
+        let message = format!("the Python process {how_it_ended}\n{}", self.printed.tail());
+        Failure::new(FailureKind::Crashed, message.trim_end())
     }
 
-    fn read_frames(&mut self) -> Result<Option<Outcome>, Failure> {
-        while let Some(offset) = self.inbox[self.searched..].iter().position(|&byte| byte == b'\n') {
-            let end = std::mem::take(&mut self.searched) + offset;
-            let frame = serde_json::from_slice(&self.inbox[..end]).map_err(|cause| {
-                Failure::new(FailureKind::BadReply, format!("the Python process sent something unreadable: {cause}"))
-            })?;
-            self.inbox.drain(..=end);
-            let is_cost = matches!(frame, Frame::Cost(_) | Frame::Usage { .. });
-            match (frame, &self.printed.audience) {
-                (Frame::Returned(value), _) => return Ok(Some(Ok(value))),
-                (Frame::Raised(raised), _) => return Ok(Some(Err(raised))),
-                (Frame::Sources(paths), _) => self.sources.add(paths, self.request_sent),
-                (Frame::Blob(sha256), _) => self.written_blobs.push(sha256),
-                (Frame::Cost(cost), Some(host)) => host.reporter.note(Note::Cost(cost.into())),
-                (Frame::Usage { model, tokens }, Some(host)) => {
-                    host.reporter.progress();
-                    host.reporter.note(Note::Cost(match serde_json::from_str::<Tokens>(tokens.raw()) {
-                        Ok(tokens) => cost_of_reported(model, tokens, &host.resources.config),
-                        Err(_) => Cost { source: CostSource::LlmTokensUnavailable, model, ..Cost::default() },
-                    }));
+    /// Handles the frames that have come. Returns the request's outcome, if that is among them.
+    fn handle_frames(&mut self) -> Result<Option<Outcome>, Failure> {
+        while let Some(frame) = self.inbox.next_frame(self.max_artifact_bytes)? {
+            match frame {
+                Frame::Returned(value) => return Ok(Some(Outcome::Returned(value))),
+                Frame::Raised(raised) => return Ok(Some(Outcome::Raised(raised))),
+                Frame::Sources(paths) => self.sources.add(paths, self.request_sent_at),
+                Frame::Blob(sha256) => self.written_blobs.push(sha256),
+                Frame::Cost(declared) => self.charge(declared.into()),
+                Frame::Usage { model, tokens } => {
+                    if let Some(host) = self.host() {
+                        host.reporter.progress();
+                        self.charge(cost_of_usage(model, &tokens, &host.resources.config));
+                    }
                 }
-                (Frame::Cost(_) | Frame::Usage { .. }, None) => {}
-            }
-            if is_cost && let Some(Err(failure)) = self.printed.audience.as_ref().map(|it| it.budget.may_spend()) {
-                let patience = if self.overspent.is_some() { Duration::ZERO } else { TO_RETURN };
-                self.overspent = Some((failure, Instant::now() + patience));
             }
         }
-        self.searched = self.inbox.len();
-        if self.searched > self.max_frame + CHUNK { Err(too_large(self.max_frame)) } else { Ok(None) }
+        Ok(None)
     }
 
-    /// Reads what is in the pipe now. A worker prints before it replies, so that is all of a node's output.
+    /// Reports a cost. If it spends a budget, the code gets a moment to return, which a further cost cuts short.
+    fn charge(&mut self, cost: Cost) {
+        let Some(host) = self.host() else { return };
+        host.reporter.note(Note::Cost(cost));
+        if let Err(failure) = host.budget.may_spend() {
+            let grace = if self.overspending.is_some() { Duration::ZERO } else { OVERSPENDING_GRACE };
+            self.overspending = Some(Overspending { failure, stop_at: Instant::now() + grace });
+        }
+    }
+
+    /// Reads what is in the pipe, without waiting. A worker prints before it replies, so that is all of a node's
+    /// output.
     fn drain_output(&mut self) {
-        let mut chunk = [0; CHUNK];
-        for _ in 0..MAX_CHUNKS_AT_END {
+        let mut chunk = [0; OUTPUT_CHUNK_BYTES];
+        for _ in 0..MAX_CHUNKS_TO_DRAIN {
             let Ok(count @ 1..) = rustix::io::read(&self.output, &mut chunk) else { break };
             self.printed.push(&chunk[..count]);
         }
+    }
+}
+
+fn cost_of_usage(model: Option<String>, tokens: &Json, config: &Config) -> Cost {
+    match serde_json::from_str::<Tokens>(tokens.raw()) {
+        Ok(tokens) => cost_of_reported(model, tokens, config),
+        Err(_) => Cost { source: CostSource::LlmTokensUnavailable, model, ..Cost::default() },
+    }
+}
+
+async fn sleep_until_or_forever(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => tokio::time::sleep_until(deadline).await,
+        None => std::future::pending().await,
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::built_in;
 use crate::adapters::mcp_client::Connection;
-use crate::adapters::python::while_beating;
+use crate::adapters::python::with_heartbeats;
 use crate::adapters::{Call, PythonAdapter};
 use crate::http::Clients;
 use crate::model::{Failure, FailureKind};
@@ -115,7 +115,7 @@ impl Tools {
                 Ok(vec![Offer::new(name, description, parameters.clone(), Handler::None)])
             }
             ToolKind::Python(path) => {
-                let found = while_beating(call, self.python.describe_tool(&call.host.resources, path)).await?;
+                let found = with_heartbeats(call, self.python.describe_tool(&call.host.resources, path)).await?;
                 let text = |key: &str| found[key].as_str().unwrap_or_default();
                 Ok(vec![Offer::new(
                     text("name"),
@@ -126,7 +126,7 @@ impl Tools {
             }
             ToolKind::Mcp(server) => {
                 let mut offers = Vec::new();
-                for tool in &while_beating(call, self.connect(server, call)).await?.tools {
+                for tool in &with_heartbeats(call, self.connect(server, call)).await?.tools {
                     let description = tool.description.as_deref().unwrap_or(&tool.name);
                     let handler = Handler::Mcp { server, tool: tool.name.to_string() };
                     offers.push(Offer::new(&tool.name, description, json!(tool.input_schema), handler));
