@@ -1,6 +1,10 @@
 //! Connections to a workflow's `mcp_servers`. Each is made on first use, shared within the run, and ends with it.
+//!
+//! A server is either a program that speaks over stdin and stdout, or a URL. A URL is tried with streamable HTTP first,
+//! and then with the older transport of server-sent events.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
 use std::io::{Read, Seek};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -13,24 +17,31 @@ use rmcp::service::{RoleClient, RunningService, serve_client};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use serde_json::{Value, json};
+use sse_stream::{Sse, SseStream};
 
 use crate::http::{Clients, root_cause};
 use crate::model::{Failure, FailureKind};
 use crate::project::{Environment, ProcessGroup, Project, Umask, require_folder};
 use crate::workflow::McpServer;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+/// The limit for connecting to a server and listing its tools.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How much of a program's stderr is quoted when it cannot be connected to.
+const MAX_STDERR_BYTES: u64 = 4000;
 
 type Session = RunningService<RoleClient, ()>;
-type Opened<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type ConnectError = Box<dyn std::error::Error + Send + Sync>;
+/// One server's connection. The lock is held while connecting, so that concurrent calls share one connection.
 type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
 
+/// A run's connections, by the name of the server.
 #[derive(Default)]
 pub(super) struct McpConnections(Mutex<HashMap<String, Slot>>);
 
 pub(super) struct Connection {
     pub(super) tools: Vec<Tool>,
     session: Session,
+    /// The server's program, which is killed when this is dropped.
     _process: Option<ProcessGroup>,
 }
 
@@ -46,89 +57,21 @@ impl McpConnections {
     ) -> Result<Arc<Connection>, Failure> {
         let slot = crate::lock(&self.0).entry(name.to_owned()).or_default().clone();
         let mut slot = slot.lock().await;
-        if let Some(connection) = slot.as_ref().filter(|connection| !connection.session.is_transport_closed()) {
+        if let Some(connection) = slot.as_ref()
+            && !connection.session.is_transport_closed()
+        {
             return Ok(connection.clone());
         }
-        let open = async {
-            let (session, _process) = match server {
-                McpServer::Stdio { command, args, env } => start(project, run_env, command, args, env).await?,
-                McpServer::Http { url, headers } => {
-                    let client = http.for_url(url, run_env).map_err(|failure| failure.message)?;
-                    (dial(client, url, HeaderMap::try_from(&HashMap::<_, _>::from_iter(headers.clone()))?).await?, None)
-                }
-            };
-            Opened::Ok(Connection { tools: session.list_all_tools().await?, session, _process })
+        let opened = match tokio::time::timeout(CONNECT_TIMEOUT, Connection::open(server, project, run_env, http)).await
+        {
+            Ok(opened) => opened,
+            Err(_) => Err(format!("no answer within {} s", CONNECT_TIMEOUT.as_secs()).into()),
         };
-        let opened = tokio::time::timeout(PATIENCE, open)
-            .await
-            .unwrap_or_else(|_| Err(format!("no answer within {} s", PATIENCE.as_secs()).into()));
         let connection = opened.map_err(|cause| {
             Failure::new(FailureKind::Connection, format!("cannot connect to the MCP server `{name}`: {cause}"))
         })?;
         Ok(slot.insert(Arc::new(connection)).clone())
     }
-}
-
-async fn start(
-    project: &Project,
-    run_env: &Environment,
-    program: &str,
-    args: &[String],
-    env: &BTreeMap<String, String>,
-) -> Opened<(Session, Option<ProcessGroup>)> {
-    require_folder(&project.folder)?;
-    let mut variables = run_env.0.clone();
-    variables.retain(|name, value| binex_proto::is_base_variable(name, value));
-    variables.extend(env.clone());
-    let (mut command, mut log) = (Umask::of(run_env).command(program, variables), tempfile::tempfile()?);
-    command.args(args).current_dir(&project.folder);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone()?);
-    let mut process = ProcessGroup::spawn(&mut command).map_err(|cause| format!("cannot run `{program}`: {cause}"))?;
-    let pipes = process.child.stdout.take().zip(process.child.stdin.take()).ok_or("it has no pipes")?;
-    let session = serve_client((), pipes).await.map_err(|cause| {
-        let mut said = String::new();
-        let _ = log.rewind().and_then(|()| (&log).take(4000).read_to_string(&mut said));
-        format!("{cause}\n{said}").trim_end().to_owned()
-    });
-    Ok((session?, Some(process)))
-}
-
-async fn dial(client: reqwest::Client, url: &str, headers: HeaderMap) -> Opened<Session> {
-    let custom = headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
-    let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(custom);
-    match serve_client((), StreamableHttpClientTransport::with_client(client.clone(), config)).await {
-        Ok(session) => Ok(session),
-        Err(first) => dial_sse(client, url, headers)
-            .await
-            .map_err(|second| format!("{}; over SSE: {}", root_cause(&first), root_cause(&*second)).into()),
-    }
-}
-
-/// The transport of 2024-11-05, which rmcp no longer has: replies come as events, the first of which says where to post.
-async fn dial_sse(client: reqwest::Client, url: &str, headers: HeaderMap) -> Opened<Session> {
-    let response = client
-        .get(url)
-        .headers(headers.clone())
-        .header("accept", "text/event-stream")
-        .send()
-        .await?
-        .error_for_status()?;
-    let base = response.url().clone();
-    let mut events = Box::pin(
-        sse_stream::SseStream::from_bytes_stream(response.bytes_stream()).scan((), |(), event| async { event.ok() }),
-    );
-    let first = events.next().await.filter(|event| event.event.as_deref() == Some("endpoint"));
-    let endpoint = base.join(&first.and_then(|event| event.data).ok_or("it named no endpoint")?)?;
-    // The headers may hold a key.
-    if endpoint.origin() != base.origin() {
-        return Err("its endpoint is on another host".into());
-    }
-    let post = sink::unfold((), move |(), message: ClientJsonRpcMessage| {
-        let sent = client.post(endpoint.clone()).headers(headers.clone()).json(&message).send();
-        async { sent.await?.error_for_status().map(drop) }
-    });
-    let replies = events.filter_map(|event| async { serde_json::from_str::<ServerJsonRpcMessage>(&event.data?).ok() });
-    Ok(serve_client((), (Box::pin(post), Box::pin(replies))).await?)
 }
 
 impl Connection {
@@ -137,16 +80,126 @@ impl Connection {
         let request = CallToolRequestParams::new(tool.to_owned())
             .with_arguments(arguments.as_object().cloned().unwrap_or_default());
         let result = json!(self.session.call_tool(request).await.map_err(|cause| cause.to_string())?);
-        let text_of = |part: &Value| match part["text"].as_str().or(part["resource"]["text"].as_str()) {
-            Some(text) => text.to_owned(),
-            None => format!(
-                "[{}]",
-                ["uri", "mimeType", "type"].iter().find_map(|key| part[key].as_str()).unwrap_or_default()
-            ),
-        };
-        let parts: Vec<_> = result["content"].as_array().into_iter().flatten().map(text_of).collect();
-        let text =
-            result.get("structuredContent").filter(|_| parts.is_empty()).map_or(parts.join("\n"), Value::to_string);
+        let text = text_of_result(&result);
         if result["isError"] == true { Err(text) } else { Ok(text) }
     }
+
+    async fn open(
+        server: &McpServer,
+        project: &Project,
+        run_env: &Environment,
+        http: &Clients,
+    ) -> Result<Self, ConnectError> {
+        let (session, process) = match server {
+            McpServer::Stdio { command, args, env } => {
+                let (session, process) = start_program(project, run_env, command, args, env).await?;
+                (session, Some(process))
+            }
+            McpServer::Http { url, headers } => {
+                let client = http.for_url(url, run_env).map_err(|failure| failure.message)?;
+                let headers: HashMap<_, _> = headers.clone().into_iter().collect();
+                (connect_over_http(client, url, HeaderMap::try_from(&headers)?).await?, None)
+            }
+        };
+        let tools = session.list_all_tools().await?;
+        Ok(Self { tools, session, _process: process })
+    }
+}
+
+/// The program gets the variables that the workflow names for it, and of the run's own only the basic ones.
+async fn start_program(
+    project: &Project,
+    run_env: &Environment,
+    program: &str,
+    args: &[String],
+    env: &BTreeMap<String, String>,
+) -> Result<(Session, ProcessGroup), ConnectError> {
+    require_folder(&project.folder)?;
+    let mut variables = run_env.0.clone();
+    variables.retain(|name, value| binex_proto::is_base_variable(name, value));
+    variables.extend(env.clone());
+    let mut command = Umask::of(run_env).command(program, variables);
+    let stderr = tempfile::tempfile()?;
+    command.args(args).current_dir(&project.folder);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr.try_clone()?);
+    let mut process = ProcessGroup::spawn(&mut command).map_err(|cause| format!("cannot run `{program}`: {cause}"))?;
+    let stdout = process.child.stdout.take().ok_or("it has no pipes")?;
+    let stdin = process.child.stdin.take().ok_or("it has no pipes")?;
+    match serve_client((), (stdout, stdin)).await {
+        Ok(session) => Ok((session, process)),
+        Err(cause) => Err(format!("{cause}\n{}", start_of(stderr)).trim_end().into()),
+    }
+}
+
+fn start_of(mut stderr: File) -> String {
+    let mut text = String::new();
+    if stderr.rewind().is_ok() {
+        let _ = stderr.take(MAX_STDERR_BYTES).read_to_string(&mut text);
+    }
+    text
+}
+
+async fn connect_over_http(client: reqwest::Client, url: &str, headers: HeaderMap) -> Result<Session, ConnectError> {
+    let custom = headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
+    let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(custom);
+    let http_error = match serve_client((), StreamableHttpClientTransport::with_client(client.clone(), config)).await {
+        Ok(session) => return Ok(session),
+        Err(error) => error,
+    };
+    match connect_over_sse(client, url, headers).await {
+        Ok(session) => Ok(session),
+        Err(sse_error) => Err(format!("{}; over SSE: {}", root_cause(&http_error), root_cause(&*sse_error)).into()),
+    }
+}
+
+/// The transport of 2024-11-05, which rmcp lacks. Replies come as events, and the first event says where to post
+/// requests.
+async fn connect_over_sse(client: reqwest::Client, url: &str, headers: HeaderMap) -> Result<Session, ConnectError> {
+    let request = client.get(url).headers(headers.clone()).header("accept", "text/event-stream");
+    let response = request.send().await?.error_for_status()?;
+    let base = response.url().clone();
+    // The stream ends at its first error.
+    let events = SseStream::from_bytes_stream(response.bytes_stream()).scan((), |(), event| async { event.ok() });
+    let mut events = Box::pin(events);
+    let endpoint = events.next().await.and_then(endpoint_in).ok_or("it named no endpoint")?;
+    let endpoint = base.join(&endpoint)?;
+    // The headers may hold a key, which no other host must get.
+    if endpoint.origin() != base.origin() {
+        return Err("its endpoint is on another host".into());
+    }
+    let requests = sink::unfold((), move |(), message: ClientJsonRpcMessage| {
+        post(client.post(endpoint.clone()).headers(headers.clone()).json(&message))
+    });
+    let replies = events.filter_map(|event| async { serde_json::from_str::<ServerJsonRpcMessage>(&event.data?).ok() });
+    Ok(serve_client((), (Box::pin(requests), Box::pin(replies))).await?)
+}
+
+fn endpoint_in(event: Sse) -> Option<String> {
+    if event.event.as_deref() == Some("endpoint") { event.data } else { None }
+}
+
+async fn post(request: reqwest::RequestBuilder) -> reqwest::Result<()> {
+    request.send().await?.error_for_status()?;
+    Ok(())
+}
+
+/// The parts of a tool's result, one to a line. A result that has no parts may have structured content.
+fn text_of_result(result: &Value) -> String {
+    let parts = result["content"].as_array().map(Vec::as_slice).unwrap_or_default();
+    if parts.is_empty()
+        && let Some(structured) = result.get("structuredContent")
+    {
+        return structured.to_string();
+    }
+    let texts: Vec<_> = parts.iter().map(text_of_part).collect();
+    texts.join("\n")
+}
+
+/// A part without text, such as an image, is only named.
+fn text_of_part(part: &Value) -> String {
+    if let Some(text) = part["text"].as_str().or(part["resource"]["text"].as_str()) {
+        return text.to_owned();
+    }
+    let name = ["uri", "mimeType", "type"].iter().find_map(|key| part[key].as_str());
+    format!("[{}]", name.unwrap_or_default())
 }

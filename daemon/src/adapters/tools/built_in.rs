@@ -10,50 +10,13 @@ use super::files::Root;
 use super::hiding::HiddenValues;
 use super::outcome::Outcome;
 use super::trusted::why_protected;
-use super::{calculator, shell, web};
+use super::web::Web;
+use super::{calculator, shell};
 use crate::adapters::Call;
 use crate::http::Clients;
 use crate::model::Json;
 use crate::project::Umask;
 use crate::workflow::BuiltIn;
-
-/// A name with a `?` is optional.
-fn description_of(tool: BuiltIn) -> (&'static str, &'static [&'static str]) {
-    match tool {
-        BuiltIn::Calculator => {
-            ("Evaluate arithmetic, written as in Python. It has the functions of `math`.", &["expression"])
-        }
-        BuiltIn::DiceRoll => ("Roll dice, such as 2d6+1.", &["notation"]),
-        BuiltIn::FetchUrl => ("Get the text at a public URL.", &["url"]),
-        BuiltIn::HttpRequest => {
-            ("Send a GET, POST, PUT, PATCH or DELETE request, with a JSON body if given.", &["url", "method?", "body?"])
-        }
-        BuiltIn::WebSearch => ("Search the web. Gives titles, links and snippets.", &["query"]),
-        BuiltIn::ReadFile => ("Read a text file, by its relative path.", &["path"]),
-        BuiltIn::WriteFile => {
-            ("Write a text file, by its relative path, in place of any that is there.", &["path", "content"])
-        }
-        BuiltIn::ListFiles => ("List all the files, or those under one folder.", &["subdir?"]),
-        BuiltIn::ShellCommand => (
-            "Run one program, such as ls, grep or find, on relative paths. There are no pipes or wildcards.",
-            &["command"],
-        ),
-        BuiltIn::JsonParse => {
-            ("Check and indent JSON. `fields` picks top-level keys, separated by commas.", &["json_string", "fields?"])
-        }
-        BuiltIn::RandomChoice => ("Pick one item of a comma-separated list at random.", &["options"]),
-    }
-}
-
-/// The tool's description, and the JSON Schema of its arguments.
-pub(super) fn describe(tool: BuiltIn) -> (&'static str, Value) {
-    let (description, names) = description_of(tool);
-    let properties: Map<_, _> =
-        names.iter().map(|name| (name.trim_end_matches('?').to_owned(), json!({"type": "string"}))).collect();
-    let required: Vec<_> = names.iter().filter(|name| !name.ends_with('?')).collect();
-    let parameters = json!({"type": "object", "properties": properties, "required": required});
-    (description, parameters)
-}
 
 /// The built-in tools, as one attempt has them.
 pub(super) struct BuiltIns<'a> {
@@ -66,83 +29,189 @@ pub(super) struct BuiltIns<'a> {
 
 impl BuiltIns<'_> {
     pub(super) async fn run(&self, tool: BuiltIn, arguments: &Value) -> Outcome {
-        let mut given: [String; 3] = Default::default();
-        for (name, text) in description_of(tool).1.iter().zip(&mut given) {
-            let value = &arguments[name.trim_end_matches('?')];
-            if value.is_null() && !name.ends_with('?') {
-                return Err(format!("the argument `{name}` is missing"));
-            }
-            *text = Json::of(value).text().into_owned();
+        if let Some(name) = signature_of(tool).required.iter().find(|name| arguments[name].is_null()) {
+            return Err(format!("the argument `{name}` is missing"));
         }
-        let ([first, second, third], resources) = (given, &self.call.host.resources);
-        let web = web::Web { clients: self.http, env: &resources.env, secrets: &resources.secrets };
-        let root = || Root::new(self.call.workspace.as_ref().unwrap_or(&resources.project.root), self.home);
+        // An argument that was left out is empty, and one that is no string is its JSON.
+        let argument = |name: &str| Json::of(&arguments[name]).text().into_owned();
+        let resources = &self.call.host.resources;
+        let web = Web { clients: self.http, env: &resources.env, secrets: &resources.secrets };
         match tool {
-            BuiltIn::Calculator => off_thread(move || calculator::evaluate(&first)).await,
-            BuiltIn::DiceRoll => roll(&first),
-            BuiltIn::JsonParse => pick_fields(&first, &second),
-            BuiltIn::RandomChoice => {
-                fastrand::choice(items(&first)).map(String::from).ok_or("there are no options".into())
-            }
-            BuiltIn::FetchUrl => web.fetch(&first).await,
-            BuiltIn::HttpRequest => web.request(&first, &second, third).await,
-            BuiltIn::WebSearch => web.search(&first).await,
-            BuiltIn::ShellCommand | BuiltIn::ReadFile | BuiltIn::WriteFile | BuiltIn::ListFiles => {
-                let (_turn, root) = (self.files_lock.lock().await, root()?);
-                match tool {
-                    BuiltIn::ShellCommand => shell::run(&first, &root, &resources.env, &resources.secrets).await,
-                    BuiltIn::ReadFile => off_thread(move || root.read(&first)).await,
-                    BuiltIn::WriteFile => self.write_file(root, first, second).await,
-                    _ => off_thread(move || root.list(&first)).await,
-                }
-            }
+            BuiltIn::Calculator => calculate(argument("expression")).await,
+            BuiltIn::DiceRoll => roll_dice(&argument("notation")),
+            BuiltIn::JsonParse => pick_fields(&argument("json_string"), &argument("fields")),
+            BuiltIn::RandomChoice => choose_at_random(&argument("options")),
+            BuiltIn::FetchUrl => web.fetch(&argument("url")).await,
+            BuiltIn::HttpRequest => web.request(&argument("url"), &argument("method"), argument("body")).await,
+            BuiltIn::WebSearch => web.search(&argument("query")).await,
+            BuiltIn::ShellCommand => self.run_command(&argument("command")).await,
+            BuiltIn::ReadFile => self.read_file(argument("path")).await,
+            BuiltIn::WriteFile => self.write_file(argument("path"), argument("content")).await,
+            BuiltIn::ListFiles => self.list_files(argument("subdir")).await,
         }
     }
 
-    async fn write_file(&self, root: Root, written: String, content: String) -> Outcome {
+    async fn run_command(&self, command: &str) -> Outcome {
+        let _files_lock = self.files_lock.lock().await;
+        let resources = &self.call.host.resources;
+        shell::run(command, &self.root()?, &resources.env, &resources.secrets).await
+    }
+
+    async fn read_file(&self, path: String) -> Outcome {
+        let _files_lock = self.files_lock.lock().await;
+        let root = self.root()?;
+        on_blocking_thread(move || root.read(&path)).await
+    }
+
+    async fn list_files(&self, folder: String) -> Outcome {
+        let _files_lock = self.files_lock.lock().await;
+        let root = self.root()?;
+        on_blocking_thread(move || root.list(&folder)).await
+    }
+
+    async fn write_file(&self, path: String, content: String) -> Outcome {
+        let _files_lock = self.files_lock.lock().await;
+        let root = self.root()?;
         let content = crate::lock(self.hidden).put_back(&content, &self.call.host.resources.secrets)?;
-        // A workspace is a copy, from which Binex runs nothing.
+        // No file in a workspace is protected, since a workspace is a copy from which Binex runs nothing.
         let is_project = self.call.workspace.is_none();
         let host = self.call.host.clone();
-        off_thread(move || {
-            if is_project && let Some(what) = why_protected(&root.resolve(&written)?, &root.path, &content, &host) {
-                return Err(format!("`{written}` is {what}, and may not be written"));
+        on_blocking_thread(move || {
+            if is_project && let Some(what) = why_protected(&root.resolve(&path)?, &root.path, &content, &host) {
+                return Err(format!("`{path}` is {what}, and may not be written"));
             }
-            root.write(&written, &content, Umask::of(&host.resources.env))
+            root.write(&path, &content, Umask::of(&host.resources.env))
         })
         .await
     }
+
+    /// The folder that the tools may use: the node's workspace, or else the project.
+    fn root(&self) -> Outcome<Root> {
+        let project = &self.call.host.resources.project.root;
+        Root::new(self.call.workspace.as_ref().unwrap_or(project), self.home)
+    }
 }
 
-async fn off_thread(work: impl FnOnce() -> Outcome + Send + 'static) -> Outcome {
+/// The tool's description, and the JSON Schema of its arguments.
+pub(super) fn describe(tool: BuiltIn) -> (&'static str, Value) {
+    let Signature { description, required, optional } = signature_of(tool);
+    let mut properties = Map::new();
+    for &name in required.iter().chain(optional) {
+        properties.insert(name.to_owned(), json!({"type": "string"}));
+    }
+    (description, json!({"type": "object", "properties": properties, "required": required}))
+}
+
+/// What a model is told of a tool. All arguments are strings.
+struct Signature {
+    description: &'static str,
+    required: &'static [&'static str],
+    optional: &'static [&'static str],
+}
+
+impl Signature {
+    fn new(description: &'static str, required: &'static [&'static str]) -> Self {
+        Self { description, required, optional: &[] }
+    }
+
+    fn with_optional(self, optional: &'static [&'static str]) -> Self {
+        Self { optional, ..self }
+    }
+}
+
+fn signature_of(tool: BuiltIn) -> Signature {
+    match tool {
+        BuiltIn::Calculator => Signature::new(
+            "Evaluate arithmetic, written as in Python. It has the functions of `math`.",
+            &["expression"],
+        ),
+        BuiltIn::DiceRoll => Signature::new("Roll dice, such as 2d6+1.", &["notation"]),
+        BuiltIn::FetchUrl => Signature::new("Get the text at a public URL.", &["url"]),
+        BuiltIn::HttpRequest => {
+            Signature::new("Send a GET, POST, PUT, PATCH or DELETE request, with a JSON body if given.", &["url"])
+                .with_optional(&["method", "body"])
+        }
+        BuiltIn::WebSearch => Signature::new("Search the web. Gives titles, links and snippets.", &["query"]),
+        BuiltIn::ReadFile => Signature::new("Read a text file, by its relative path.", &["path"]),
+        BuiltIn::WriteFile => Signature::new(
+            "Write a text file, by its relative path, in place of any that is there.",
+            &["path", "content"],
+        ),
+        BuiltIn::ListFiles => {
+            Signature::new("List all the files, or those under one folder.", &[]).with_optional(&["subdir"])
+        }
+        BuiltIn::ShellCommand => Signature::new(
+            "Run one program, such as ls, grep or find, on relative paths. There are no pipes or wildcards.",
+            &["command"],
+        ),
+        BuiltIn::JsonParse => Signature::new(
+            "Check and indent JSON. `fields` picks top-level keys, separated by commas.",
+            &["json_string"],
+        )
+        .with_optional(&["fields"]),
+        BuiltIn::RandomChoice => Signature::new("Pick one item of a comma-separated list at random.", &["options"]),
+    }
+}
+
+/// Unlike with `blocking`, a panic becomes an error for the model to read.
+async fn on_blocking_thread(work: impl FnOnce() -> Outcome + Send + 'static) -> Outcome {
     tokio::task::spawn_blocking(work).await.map_err(|cause| cause.to_string())?
 }
 
-fn items(list: &str) -> Vec<&str> {
-    list.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()
+async fn calculate(expression: String) -> Outcome {
+    on_blocking_thread(move || calculator::evaluate(&expression)).await
 }
 
-fn roll(notation: &str) -> Outcome {
-    let written = notation.to_lowercase().replace(' ', "");
-    let read = || {
-        let (count, rest) = written.split_once('d')?;
+/// What a notation such as `2d6+1` stands for.
+struct Dice {
+    count: i64,
+    sides: i64,
+    modifier: i64,
+}
+
+impl Dice {
+    fn parse(notation: &str) -> Option<Self> {
+        let (count, rest) = notation.split_once('d')?;
         let (sides, modifier) = rest.split_at(rest.find(['+', '-']).unwrap_or(rest.len()));
-        let number =
-            |text: &str, usual| if text.is_empty() { Some(usual) } else { text.parse::<i32>().ok().map(i64::from) };
-        Some((number(count, 1)?, number(sides, 0)?, number(modifier, 0)?))
-    };
-    let Some((count @ 1..=100, sides @ 2..=1000, modifier)) = read() else {
+        Some(Self { count: number_or(count, 1)?, sides: number_or(sides, 0)?, modifier: number_or(modifier, 0)? })
+    }
+}
+
+/// Empty text stands for `default`. A number must fit in 32 bits, so that no total overflows.
+fn number_or(text: &str, default: i32) -> Option<i64> {
+    let number = if text.is_empty() { default } else { text.parse().ok()? };
+    Some(number.into())
+}
+
+fn roll_dice(notation: &str) -> Outcome {
+    let notation = notation.to_lowercase().replace(' ', "");
+    let Some(Dice { count: count @ 1..=100, sides: sides @ 2..=1000, modifier }) = Dice::parse(&notation) else {
         return Err("write NdM, NdM+K or NdM-K, with N from 1 to 100 and M from 2 to 1000".into());
     };
     let rolls: Vec<_> = (0..count).map(|_| fastrand::i64(1..=sides)).collect();
-    Ok(json!({"notation": written, "rolls": rolls, "modifier": modifier, "total": rolls.iter().sum::<i64>() + modifier}).to_string())
+    let total = rolls.iter().sum::<i64>() + modifier;
+    Ok(json!({"notation": notation, "rolls": rolls, "modifier": modifier, "total": total}).to_string())
 }
 
+fn choose_at_random(options: &str) -> Outcome {
+    match fastrand::choice(comma_separated(options)) {
+        Some(option) => Ok(option.to_owned()),
+        None => Err("there are no options".into()),
+    }
+}
+
+/// Indents JSON. If any `fields` are named, only those are kept.
 fn pick_fields(text: &str, fields: &str) -> Outcome {
     let mut json = Json::parse(text.trim().to_owned()).map_err(|cause| format!("this is not JSON: {cause}"))?;
-    if !items(fields).is_empty() {
+    let names = comma_separated(fields);
+    if !names.is_empty() {
         let all: IndexMap<String, Json> = serde_json::from_str(json.raw()).map_err(|_| "only an object has fields")?;
-        json = Json::of(&IndexMap::<_, _>::from_iter(items(fields).into_iter().map(|name| (name, all.get(name)))));
+        let picked: IndexMap<_, _> = names.into_iter().map(|name| (name, all.get(name))).collect();
+        json = Json::of(&picked);
     }
     Ok(binex_proto::Json { text: json.raw().to_owned() }.readable().into_owned())
+}
+
+fn comma_separated(list: &str) -> Vec<&str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()
 }

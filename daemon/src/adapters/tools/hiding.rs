@@ -1,22 +1,23 @@
 //! Keeps secrets in tools' results from the model, and markers from the tools.
 //!
 //! The author chose what is in the prompt, and did not choose what a tool finds. So the model sees a marker for each
-//! secret in a result. `write_file` puts back what `read_file` hid, so that an edit does not destroy a file's secrets. Any
-//! other call that holds a marker is refused: the tool would act on nonsense, or with the value could send it away.
+//! secret in a result. `write_file` puts back what `read_file` hid, so that an edit does not destroy a file's secrets.
+//! Any other call that holds a marker is refused: given the marker the tool would act on nonsense, and given the value
+//! it could send the secret away.
 
 use std::collections::{HashMap, HashSet};
 
 use super::outcome::Outcome;
 use crate::secrets::{Secrets, marker, markers_in};
 
-/// What one conversation has hidden. Results pass through it in the order of the calls, so a restart makes the same.
+/// What one conversation has hidden. Results are hidden in the order of the calls, so a restart gives the same labels.
 #[derive(Default)]
 pub(super) struct HiddenValues {
-    /// By label. Two secrets of one name get the labels `NAME` and `NAME 2`.
-    values: HashMap<String, HiddenValue>,
-    labels: HashMap<String, String>,
-    /// The labels of what only looks like a marker, and really stands so in a result.
-    literal: HashSet<String>,
+    /// Two secrets of one name get the labels `NAME` and `NAME 2`.
+    by_label: HashMap<String, HiddenValue>,
+    labels_by_text: HashMap<String, String>,
+    /// The labels of text that looked like a marker when a tool gave it, and so stands for no secret.
+    literal_labels: HashSet<String>,
 }
 
 struct HiddenValue {
@@ -25,67 +26,97 @@ struct HiddenValue {
 }
 
 impl HiddenValues {
+    /// Puts a marker in the place of each secret in a tool's result.
     pub(super) fn hide(&mut self, result: &str, is_a_file: bool, secrets: &Secrets) -> String {
         for (_, label) in markers_in(result) {
-            if !self.values.contains_key(label) {
-                self.literal.insert(label.to_owned());
+            if !self.by_label.contains_key(label) {
+                self.literal_labels.insert(label.to_owned());
             }
         }
         let hidden = secrets.replace(result, |name, text| {
-            let label = self.labels.get(text).cloned().unwrap_or_else(|| self.free_label(name));
-            self.labels.insert(text.to_owned(), label.clone());
-            let value = HiddenValue { text: text.to_owned(), was_read_from_file: false };
-            self.values.entry(label.clone()).or_insert(value).was_read_from_file |= is_a_file;
+            let label = self.label_for(name, text);
+            if is_a_file && let Some(value) = self.by_label.get_mut(&label) {
+                value.was_read_from_file = true;
+            }
             marker(&label)
         });
         hidden.into_owned()
     }
 
-    fn free_label(&self, name: &str) -> String {
-        let is_free = |label: &String| !self.values.contains_key(label) && !self.literal.contains(label);
-        let numbered = (self.values.len().max(1) + 1..).map(|number| format!("{name} {number}"));
-        std::iter::once(name.to_owned()).chain(numbered).find(is_free).unwrap_or_default()
-    }
-
-    fn stands_for_secret(&self, label: &str, secrets: &Secrets) -> bool {
-        self.values.contains_key(label) || !self.literal.contains(label) && secrets.is_label(label)
-    }
-
+    /// Whether a model's reply holds the marker of something that was hidden from it.
     pub(super) fn is_repeated_in(&self, reply: &str) -> bool {
-        markers_in(reply).iter().any(|(_, label)| self.values.contains_key(*label))
+        markers_in(reply).iter().any(|(_, label)| self.by_label.contains_key(*label))
     }
 
     pub(super) fn refuse_markers(&self, arguments: &str, secrets: &Secrets) -> Outcome<()> {
-        match markers_in(arguments).into_iter().find(|(_, label)| self.stands_for_secret(label, secrets)) {
-            Some((_, label)) => Err(format!("{} stands for a secret, which this tool cannot be given", marker(label))),
-            None => Ok(()),
+        for (_, label) in markers_in(arguments) {
+            if self.stands_for_secret(label, secrets) {
+                return Err(format!("{} stands for a secret, which this tool cannot be given", marker(label)));
+            }
         }
+        Ok(())
     }
 
+    /// Replaces the markers in what a model wants to write by the secrets that `read_file` hid.
     pub(super) fn put_back(&self, content: &str, secrets: &Secrets) -> Outcome {
-        let (mut whole, mut from, mut restored) = (String::new(), 0, HashSet::new());
+        let mut restored = String::new();
+        let mut restored_labels = HashSet::new();
+        let mut copied_up_to = 0;
         for (range, label) in markers_in(content) {
-            match self.values.get(label) {
-                Some(HiddenValue { text, was_read_from_file: true }) => {
-                    whole.extend([&content[from..range.start], text]);
-                    from = range.end;
-                    restored.insert((label, text.as_str()));
-                }
-                _ if self.stands_for_secret(label, secrets) => {
-                    return Err(format!("{} can be written only after `read_file` has shown it", marker(label)));
-                }
-                _ => {}
+            if let Some(value) = self.by_label.get(label)
+                && value.was_read_from_file
+            {
+                restored.push_str(&content[copied_up_to..range.start]);
+                restored.push_str(&value.text);
+                restored_labels.insert(label);
+                copied_up_to = range.end;
+            } else if self.stands_for_secret(label, secrets) {
+                return Err(format!("{} can be written only after `read_file` has shown it", marker(label)));
             }
         }
-        whole.push_str(&content[from..]);
-        // A password that is moved out of its URL would be there for the next `read_file` to show.
-        if !restored.is_empty() {
-            let shown = secrets.hide(&whole);
-            let is_exposed = |text: &str| shown.matches(text).count() > content.matches(text).count();
-            if let Some((label, _)) = restored.into_iter().find(|(_, text)| is_exposed(text)) {
-                return Err(format!("{} must stay in the URL, header or key that it was read in", marker(label)));
+        restored.push_str(&content[copied_up_to..]);
+
+        if !restored_labels.is_empty() {
+            // Some secrets are known only by what surrounds them. A password that is moved out of its URL would be
+            // there for the next `read_file` to show.
+            let shown = secrets.hide(&restored);
+            for label in restored_labels {
+                let secret = self.by_label[label].text.as_str();
+                let is_exposed = shown.matches(secret).count() > content.matches(secret).count();
+                if is_exposed {
+                    return Err(format!("{} must stay in the URL, header or key that it was read in", marker(label)));
+                }
             }
         }
-        Ok(whole)
+        Ok(restored)
+    }
+
+    /// The label of a secret, which gets one when it is first seen.
+    fn label_for(&mut self, name: &str, text: &str) -> String {
+        if let Some(label) = self.labels_by_text.get(text) {
+            return label.clone();
+        }
+        let label = self.free_label(name);
+        self.labels_by_text.insert(text.to_owned(), label.clone());
+        self.by_label.insert(label.clone(), HiddenValue { text: text.to_owned(), was_read_from_file: false });
+        label
+    }
+
+    fn free_label(&self, name: &str) -> String {
+        let mut label = name.to_owned();
+        // Counting on from the number of hidden values nearly always finds a free label at once.
+        let mut number = self.by_label.len().max(1);
+        while self.by_label.contains_key(&label) || self.literal_labels.contains(&label) {
+            number += 1;
+            label = format!("{name} {number}");
+        }
+        label
+    }
+
+    fn stands_for_secret(&self, label: &str, secrets: &Secrets) -> bool {
+        if self.by_label.contains_key(label) {
+            return true;
+        }
+        !self.literal_labels.contains(label) && secrets.is_label(label)
     }
 }
