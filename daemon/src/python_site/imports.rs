@@ -1,82 +1,83 @@
 //! The modules that a Python source imports, found by reading its tokens. Where an import stands does not matter, so
 //! those in functions and behind conditions count too.
 
+use super::tokens::{Token, tokens_of};
+
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Imports {
     pub(super) modules: Vec<Import>,
-    /// Whether it has more than comments and a docstring.
+    /// Whether the source has more than comments and a docstring.
     pub(super) has_code: bool,
-    /// Whether it mentions `sys.path`, and so may import from folders of its own choice.
+    /// Whether the source mentions `sys.path`, and so may import from folders of its own choice.
     pub(super) changes_path: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Import {
     /// How many dots stand before a relative name.
     pub(super) level: usize,
-    /// Its last part may be no module, but something in one. `*` there stands for any module of the package.
+    /// The parts of the dotted name. The last may be no module but something in one, or `*` for any module of the
+    /// package.
     pub(super) parts: Vec<String>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Token<'a> {
-    Name(&'a str),
-    Text(&'a str),
-    Symbol(u8),
 }
 
 pub(super) fn imports_of(source: &str) -> Imports {
     let tokens = tokens_of(source.trim_start_matches('\u{feff}'));
-    let mut imports = Imports {
-        modules: Vec::new(),
-        has_code: tokens.iter().any(|token| matches!(token, Token::Name(_))),
-        changes_path: source.contains("sys.path"),
-    };
-    for (position, token) in tokens.iter().enumerate() {
-        match (token, &tokens[position + 1..]) {
-            (Token::Name("import"), after) => {
-                let package = package_before(&tokens[..position]);
-                for name in names_after(after) {
-                    let mut import = package.clone();
-                    import.parts.extend(name);
-                    imports.modules.push(import);
-                }
+    let mut modules = Vec::new();
+    for (position, &token) in tokens.iter().enumerate() {
+        let after = &tokens[position + 1..];
+        if token == Token::Name("import") {
+            let package = package_before(&tokens[..position]).unwrap_or_default();
+            for name in names_after(after) {
+                let mut import = package.clone();
+                import.parts.extend(name);
+                modules.push(import);
             }
-            (Token::Name("import_module" | "__import__"), [Token::Symbol(b'('), Token::Text(name), ..]) => {
-                imports.modules.extend(computed_import(name));
-            }
-            _ => {}
+        } else if let Token::Name("import_module" | "__import__") = token
+            && let [Token::Symbol(b'('), Token::Text(name), ..] = after
+            && let Some(import) = computed_import(name)
+        {
+            modules.push(import);
         }
     }
-    imports
+    Imports {
+        modules,
+        has_code: tokens.iter().any(|token| matches!(token, Token::Name(_))),
+        changes_path: source.contains("sys.path"),
+    }
 }
 
-/// The `X` of `from X import`, or nothing for a plain `import`.
-fn package_before(tokens: &[Token]) -> Import {
-    let mut package = Import { level: 0, parts: Vec::new() };
+/// The `X` of `from X import`, read backwards from `import`. A plain `import` has none.
+fn package_before(tokens: &[Token]) -> Option<Import> {
+    let mut package = Import::default();
     for token in tokens.iter().rev() {
         match token {
             Token::Name("from") => {
                 package.parts.reverse();
-                return package;
+                return Some(package);
             }
             Token::Name(part) => {
                 package.parts.push((*part).to_owned());
+                // The dots that were counted stood between two parts.
                 package.level = 0;
             }
             Token::Symbol(b'.') => package.level += 1,
             Token::Symbol(_) | Token::Text(_) => break,
         }
     }
-    Import { level: 0, parts: Vec::new() }
+    None
 }
 
 /// The dotted names that follow `import`, without their aliases.
 fn names_after(tokens: &[Token]) -> Vec<Vec<String>> {
-    let (mut names, mut name, mut tokens) = (Vec::new(), Vec::new(), tokens.iter());
+    let mut names = Vec::new();
+    let mut name = Vec::new();
+    let mut tokens = tokens.iter();
     while let Some(token) = tokens.next() {
         match token {
-            Token::Name("as") => _ = tokens.next(),
+            Token::Name("as") => {
+                let _alias = tokens.next();
+            }
             Token::Name(part) => name.push((*part).to_owned()),
             Token::Symbol(b'*') => name.push("*".to_owned()),
             Token::Symbol(b',') => names.push(std::mem::take(&mut name)),
@@ -89,76 +90,22 @@ fn names_after(tokens: &[Token]) -> Vec<Vec<String>> {
     names
 }
 
-/// A name that is given to `import_module`. One that is completed at run time, as `f"steps.{name}"` is, may be any
-/// module of its package.
+/// Reads a name that is given to `import_module`. A name that is completed at run time, as `f"steps.{name}"` is, may be
+/// any module of its package.
 fn computed_import(text: &str) -> Option<Import> {
     let name = text.trim_start_matches('.');
-    let (level, mut parts) = (text.len() - name.len(), Vec::new());
+    let level = text.len() - name.len();
+    let mut parts = Vec::new();
     for part in name.split('.') {
-        if part.is_empty() || part.contains(['{', '%']) {
+        let is_completed_at_run_time = part.is_empty() || part.contains(['{', '%']);
+        if is_completed_at_run_time {
             parts.push("*".to_owned());
             break;
         }
         parts.push(part.to_owned());
     }
-    (level > 0 || parts != ["*"]).then_some(Import { level, parts })
-}
-
-/// A line's end is the symbol `\n`, except within the brackets of an import.
-fn tokens_of(source: &str) -> Vec<Token<'_>> {
-    let (bytes, mut tokens) = (source.as_bytes(), Vec::new());
-    let (mut position, mut is_in_list) = (0, false);
-    let is_name = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii();
-    while let Some(&byte) = bytes.get(position) {
-        let rest = &bytes[position..];
-        position += match byte {
-            b'#' => rest.iter().take_while(|&&byte| byte != b'\n').count(),
-            b'\\' => 1 + rest[1..].iter().take(2).take_while(|byte| b"\r\n".contains(byte)).count(),
-            b'"' | b'\'' => {
-                let (text, length) = string_at(&source[position..]);
-                tokens.push(Token::Text(text));
-                length
-            }
-            _ if is_name(byte) => {
-                let length = rest.iter().take_while(|&&byte| is_name(byte)).count();
-                let is_string_prefix = length <= 2 && matches!(rest.get(length), Some(b'"' | b'\''));
-                if !is_string_prefix {
-                    tokens.push(Token::Name(&source[position..position + length]));
-                }
-                length
-            }
-            b'\n' if is_in_list => 1,
-            b' ' | b'\t' | b'\r' | b'\x0c' => 1,
-            _ => {
-                // Only an import's own brackets are followed, so that a misread string cannot join later lines.
-                if byte == b'(' && tokens.last() == Some(&Token::Name("import")) {
-                    is_in_list = true;
-                } else if byte == b')' {
-                    is_in_list = false;
-                }
-                tokens.push(Token::Symbol(byte));
-                1
-            }
-        };
-    }
-    tokens
-}
-
-/// The content of the string at the start of a text, and its length with its quotes.
-fn string_at(text: &str) -> (&str, usize) {
-    let bytes = text.as_bytes();
-    let quote = if bytes.starts_with(&[bytes[0]; 3]) { &bytes[..3] } else { &bytes[..1] };
-    let mut end = quote.len();
-    while end < bytes.len() {
-        if bytes[end..].starts_with(quote) {
-            return (&text[quote.len()..end], end + quote.len());
-        }
-        if bytes[end] == b'\n' && quote.len() == 1 {
-            return (&text[1..end], end);
-        }
-        end += if bytes[end] == b'\\' { 2 } else { 1 };
-    }
-    (&text[quote.len()..], bytes.len())
+    let could_be_any_module = level == 0 && parts == ["*"];
+    if could_be_any_module { None } else { Some(Import { level, parts }) }
 }
 
 #[cfg(test)]

@@ -1,101 +1,122 @@
 //! The project's own code that a module depends on: the module, the packages around it, and all that they import, in
 //! turn. No code is run to find it.
 
-use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
-use super::imports::{Import, imports_of};
+use super::imports::{Import, Imports, imports_of};
 use super::sources::Sources;
 use crate::model::{sha256_hex, short_hash};
 
 const PACKAGE_FILE: &str = "__init__.py";
 
 pub(super) struct Code {
-    /// There is none if the module is not the project's own.
+    /// `None` if the module is not the project's own.
     pub(super) hash: Option<String>,
     /// Every path that was read or looked for.
     pub(super) sources: Sources,
 }
 
+/// A breadth-first search along imports.
 struct Search<'a> {
     roots: &'a [PathBuf],
-    /// Each module that has been found, by its dotted name, in the order found.
-    found: Vec<(Vec<String>, PathBuf)>,
+    /// The modules in the order in which they were found. This is the search's queue too.
+    found: Vec<Module>,
     looked_at: HashSet<PathBuf>,
+}
+
+#[derive(Clone)]
+struct Module {
+    /// The parts of the dotted name.
+    name: Vec<String>,
+    file: PathBuf,
+}
+
+struct ModuleHash {
+    dotted_name: String,
+    hash: String,
 }
 
 /// `roots` are the folders of the project from which Python imports.
 pub(super) fn code_of(module: &str, roots: &[PathBuf]) -> Code {
-    let (started, name) = (SystemTime::now(), Vec::from_iter(module.split('.').map(String::from)));
+    let started = SystemTime::now();
+    let name: Vec<_> = module.split('.').map(String::from).collect();
     let mut search = Search { roots, found: Vec::new(), looked_at: HashSet::new() };
-    if search.add_module(&name, roots) {
+    let is_projects_own = search.add_module(&name, roots);
+    if is_projects_own {
         search.add_with_packages(&name, roots);
     }
-    let (mut hashes, mut next) = (Vec::new(), 0);
-    while let Some((name, file)) = search.found.get(next).cloned() {
-        let bytes = std::fs::read(&file).unwrap_or_default();
-        let imports = imports_of(&String::from_utf8_lossy(&bytes));
-        for import in &imports.modules {
-            search.follow(import, &name, &file, imports.changes_path);
-        }
-        // An empty `__init__.py` changes nothing, so a module's hash does not depend on having one.
-        if next == 0 || imports.has_code || !file.ends_with(PACKAGE_FILE) {
-            let hash = str::from_utf8(&bytes).map_or_else(|_| sha256_hex(&bytes), short_hash);
-            hashes.push((name.join("."), hash));
-        }
-        next += 1;
-    }
-    let hash = match &hashes[..] {
-        [] => None,
-        [(_, alone)] => Some(alone.clone()),
-        _ => Some(short_hash(&hashes.iter().map(|(name, hash)| format!("{name} {hash}\n")).collect::<String>())),
-    };
+    let hash = combined_hash(&search.read_modules());
     let mut sources = Sources::default();
-    sources.add(Vec::from_iter(search.looked_at), started);
+    sources.add(search.looked_at.into_iter().collect(), started);
     Code { hash, sources }
 }
 
 impl Search<'_> {
-    fn follow(&mut self, import: &Import, importer: &[String], file: &Path, changes_path: bool) {
-        if import.level > 0 {
-            let package = if file.ends_with(PACKAGE_FILE) { importer } else { &importer[..importer.len() - 1] };
-            if let Some(kept) = (package.len() + 1).checked_sub(import.level) {
-                self.add_with_packages(&[&package[..kept], &import.parts].concat(), self.roots);
+    /// Reads and hashes each module that has been found, and in turn all that it imports.
+    fn read_modules(&mut self) -> Vec<ModuleHash> {
+        let mut hashes = Vec::new();
+        let mut next = 0;
+        while let Some(module) = self.found.get(next).cloned() {
+            let bytes = std::fs::read(&module.file).unwrap_or_default();
+            let imports = imports_of(&String::from_utf8_lossy(&bytes));
+            self.follow_imports(&module, &imports);
+            // An empty `__init__.py` changes nothing, so a module's hash does not depend on having one.
+            let is_empty_package = module.is_package() && !imports.has_code;
+            let is_module_asked_for = next == 0;
+            if is_module_asked_for || !is_empty_package {
+                hashes.push(ModuleHash { dotted_name: module.name.join("."), hash: hash_of_source(&bytes) });
             }
-            return;
+            next += 1;
         }
+        hashes
+    }
+
+    fn follow_imports(&mut self, importer: &Module, imports: &Imports) {
         let mut roots = self.roots.to_vec();
-        // What is added to `sys.path` is nearly always the file's own folder, or one above it.
-        if changes_path {
-            let folders = file.ancestors().skip(1);
-            roots.extend(folders.filter(|it| self.roots.iter().any(|root| it.starts_with(root))).map(Path::to_owned));
+        if imports.changes_path {
+            // What is added to `sys.path` is nearly always the file's own folder, or one above it.
+            for folder in importer.file.ancestors().skip(1) {
+                if self.roots.iter().any(|root| folder.starts_with(root)) {
+                    roots.push(folder.to_owned());
+                }
+            }
         }
-        self.add_with_packages(&import.parts, &roots);
+        for import in &imports.modules {
+            if import.level == 0 {
+                self.add_with_packages(&import.parts, &roots);
+            } else if let Some(name) = importer.resolve_relative(import) {
+                self.add_with_packages(&name, self.roots);
+            }
+        }
     }
 
     /// Importing `a.b.c` runs `a` and `a.b` too.
     fn add_with_packages(&mut self, name: &[String], roots: &[PathBuf]) {
-        for length in 1..=name.len() {
-            match name[..length].split_last() {
-                Some((last, package)) if last == "*" => self.add_members(package, roots),
-                _ => _ = self.add_module(&name[..length], roots),
+        for (position, part) in name.iter().enumerate() {
+            if part == "*" {
+                self.add_members(&name[..position], roots);
+            } else {
+                self.add_module(&name[..=position], roots);
             }
         }
     }
 
+    /// Adds every module of a package, in the order of their names.
     fn add_members(&mut self, package: &[String], roots: &[PathBuf]) {
-        let mut members = BTreeMap::new();
+        let mut members = BTreeSet::new();
         for root in roots {
             let folder = root.join(package.join("/"));
-            for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
-                let member = entry.file_name().to_string_lossy().trim_end_matches(".py").to_owned();
-                members.insert(member.clone(), [package, &[member]].concat());
+            if let Ok(entries) = std::fs::read_dir(&folder) {
+                for entry in entries.flatten() {
+                    members.insert(entry.file_name().to_string_lossy().trim_end_matches(".py").to_owned());
+                }
             }
             self.looked_at.insert(folder);
         }
-        for name in members.values() {
-            self.add_module(name, roots);
+        for member in members {
+            self.add_module(&[package, &[member]].concat(), roots);
         }
     }
 
@@ -107,13 +128,45 @@ impl Search<'_> {
                 let is_new = self.looked_at.insert(file.clone());
                 if file.is_file() {
                     if is_new {
-                        self.found.push((name.to_vec(), file));
+                        self.found.push(Module { name: name.to_vec(), file });
                     }
                     return true;
                 }
             }
         }
         false
+    }
+}
+
+impl Module {
+    fn is_package(&self) -> bool {
+        self.file.ends_with(PACKAGE_FILE)
+    }
+
+    /// The full name of what this module imports by a relative name. `None` if there are too many dots.
+    fn resolve_relative(&self, import: &Import) -> Option<Vec<String>> {
+        let package = if self.is_package() { &self.name[..] } else { &self.name[..self.name.len() - 1] };
+        // The first dot stands for the package itself, and each further one for a step up.
+        let kept = package.len().checked_sub(import.level - 1)?;
+        Some([&package[..kept], &import.parts].concat())
+    }
+}
+
+fn hash_of_source(bytes: &[u8]) -> String {
+    match str::from_utf8(bytes) {
+        Ok(text) => short_hash(text),
+        Err(_) => sha256_hex(bytes),
+    }
+}
+
+fn combined_hash(modules: &[ModuleHash]) -> Option<String> {
+    match modules {
+        [] => None,
+        [only] => Some(only.hash.clone()),
+        several => {
+            let list: String = several.iter().map(|it| format!("{} {}\n", it.dotted_name, it.hash)).collect();
+            Some(short_hash(&list))
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Where a run's Python runs. Runs share a worker only when all of this is equal.
+//! Where a run's Python runs: its interpreter, folders and variables. Runs share a worker only if all three are equal.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -7,53 +7,35 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use binex_proto::UMASK_VARIABLE;
 
+use super::import_roots::find_import_roots;
 use super::modules::{Code, code_of};
 use crate::model::{Failure, FailureKind};
-use crate::project::{Environment, Project, Umask, Variables, find_interpreter, require_folder, uv_workspace_of};
+use crate::project::{Environment, Project, Umask, Variables, find_interpreter, require_folder};
 
-/// A shell changes these between any two commands.
-const VOLATILE: &[&str] = &["_", "OLDPWD", "PWD", "SHLVL"];
+/// A shell changes these between any two commands, so they would keep runs from sharing workers.
+const VOLATILE_VARIABLES: &[&str] = &["_", "OLDPWD", "PWD", "SHLVL"];
 
 pub(crate) struct Site {
     pub(crate) interpreter: PathBuf,
     pub(crate) project: PathBuf,
-    /// Where user modules are looked for.
+    /// Where users' modules are looked for.
     pub(crate) folders: Vec<PathBuf>,
     pub(crate) env: Variables,
+    /// A hash of the interpreter, the folders and the variables.
     pub(crate) identity: blake3::Hash,
-    /// Differs for each run.
+    /// A number that differs for each run.
     pub(crate) run: u64,
     revision: AtomicU64,
     import_roots: OnceLock<Vec<PathBuf>>,
-    /// By the name of the module.
-    code: Mutex<HashMap<String, Arc<Code>>>,
-}
-
-fn new_number() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(0);
-    NEXT.fetch_add(1, Ordering::Relaxed)
-}
-
-fn misconfigured(problem: String) -> Failure {
-    Failure::new(FailureKind::Config, problem)
+    code_by_module: Mutex<HashMap<String, Arc<Code>>>,
 }
 
 impl Site {
     pub(crate) fn of(project: &Project, env: &Environment) -> Result<Self, Failure> {
         require_folder(&project.root).map_err(misconfigured)?;
-        let (interpreter, umask) = (find_interpreter(project, env).map_err(misconfigured)?, Umask::of(env));
-        let mut folders = vec![project.folder.clone(), project.root.clone()];
-        folders.dedup();
-        folders.extend(Some(project.root.join("src")).filter(|src| src.is_dir()));
-
-        let mut env = env.0.clone();
-        env.retain(|name, _| !VOLATILE.contains(&name.as_str()));
-        env.insert(UMASK_VARIABLE.into(), umask.to_string());
-        // As activating the virtual environment would, so that user code finds its programs.
-        if let Some(programs) = interpreter.parent().filter(|programs| programs.with_file_name("pyvenv.cfg").exists()) {
-            let path = env.entry("PATH".into()).or_default();
-            *path = format!("{}:{path}", programs.display());
-        }
+        let interpreter = find_interpreter(project, env).map_err(misconfigured)?;
+        let folders = module_folders(project);
+        let env = worker_variables(env, &interpreter);
         let identity = blake3::hash(format!("{interpreter:?}{folders:?}{env:?}").as_bytes());
         Ok(Self {
             interpreter,
@@ -61,10 +43,10 @@ impl Site {
             folders,
             env,
             identity,
-            run: new_number(),
-            revision: new_number().into(),
+            run: unique_number(),
+            revision: unique_number().into(),
             import_roots: OnceLock::new(),
-            code: Mutex::default(),
+            code_by_module: Mutex::default(),
         })
     }
 
@@ -72,7 +54,8 @@ impl Site {
         require_folder(&self.project).map_err(misconfigured)
     }
 
-    /// Differs for each run, and changes when the run's code is seen to. A worker's sources are checked once for each.
+    /// A number that differs for each run, and changes whenever the run finds that its code has changed. A worker's
+    /// sources are checked once for each revision.
     pub(crate) fn revision(&self) -> u64 {
         self.revision.load(Ordering::Relaxed)
     }
@@ -82,55 +65,39 @@ impl Site {
         self.code_at(path)?.hash.clone()
     }
 
-    /// The project's own module that holds the object at a dotted path, and then every module of the project's that
-    /// importing it may run. It is empty for an object that is not the project's own.
+    /// The project's own module that holds the object at a dotted path, and every module of the project that importing
+    /// it may run, in no order. The paths that were looked for in vain are included.
     pub(crate) fn module_files(&self, path: &str) -> Vec<PathBuf> {
         self.code_at(path).map(|code| code.sources.paths()).unwrap_or_default()
     }
 
+    /// `path` is `module:object` or `module.object`. The answer is remembered until one of its files changes.
     fn code_at(&self, path: &str) -> Option<Arc<Code>> {
         let (module, _) = path.split_once(':').or(path.rsplit_once('.'))?;
-        let known = crate::lock(&self.code).get(module).cloned();
-        if let Some(code) = known.as_ref().filter(|code| code.sources.are_current()) {
-            return Some(code.clone());
+        let known = crate::lock(&self.code_by_module).get(module).cloned();
+        if let Some(known) = &known
+            && known.sources.are_current()
+        {
+            return Some(known.clone());
         }
-        let code = Arc::new(code_of(module, self.import_roots.get_or_init(|| self.find_import_roots())));
-        // Otherwise a warm worker's old code could answer under the new code's hash.
+        let code = Arc::new(code_of(module, self.import_roots()));
+        // Without a new revision, a warm worker's old code could answer under the new code's hash.
         if known.is_some_and(|known| known.hash != code.hash) {
-            self.revision.store(new_number(), Ordering::Relaxed);
+            self.revision.store(unique_number(), Ordering::Relaxed);
         }
-        crate::lock(&self.code).insert(module.to_owned(), code.clone());
+        crate::lock(&self.code_by_module).insert(module.to_owned(), code.clone());
         Some(code)
     }
 
-    /// Our own folders, and those of the project that `PYTHONPATH` or an editable install adds.
-    fn find_import_roots(&self) -> Vec<PathBuf> {
-        let mut added = Vec::from_iter(self.env.get("PYTHONPATH").into_iter().flat_map(std::env::split_paths));
-        let entries = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
-        let environment = self.interpreter.ancestors().nth(2).unwrap_or(Path::new("/"));
-        if environment.join("pyvenv.cfg").exists() {
-            let installed = entries(environment.join("lib")).flat_map(|python| entries(python.join("site-packages")));
-            let mut lists = Vec::from_iter(installed.filter(|file| file.extension().is_some_and(|it| it == "pth")));
-            lists.sort();
-            for list in lists.iter().flat_map(std::fs::read_to_string) {
-                added.extend(list.lines().filter(|line| line.starts_with('/')).map(PathBuf::from));
-            }
-        }
-        let top = uv_workspace_of(&self.project).unwrap_or(&self.project);
-        let (top, mut roots) = (top.canonicalize().unwrap_or(top.to_owned()), self.folders.clone());
-        for folder in added.iter().flat_map(|folder| self.project.join(folder).canonicalize()) {
-            if folder.starts_with(&top) && !folder.ends_with("site-packages") && !roots.contains(&folder) {
-                roots.push(folder);
-            }
-        }
-        roots
+    fn import_roots(&self) -> &[PathBuf] {
+        self.import_roots.get_or_init(|| find_import_roots(&self.project, &self.folders, &self.interpreter, &self.env))
     }
 
     /// The name by which a file would be imported from the nearest folder that modules are looked for in.
     pub(crate) fn module_name_of(&self, file: &Path) -> Option<String> {
-        let inside = self.folders.iter().filter_map(|folder| file.strip_prefix(folder).ok());
-        let inside = inside.min_by_key(|inside| inside.components().count())?.to_str()?;
-        let module = inside.strip_suffix(".py")?;
+        let relative_paths = self.folders.iter().filter_map(|folder| file.strip_prefix(folder).ok());
+        let shortest = relative_paths.min_by_key(|relative| relative.components().count())?;
+        let module = shortest.to_str()?.strip_suffix(".py")?;
         Some(module.strip_suffix("/__init__").unwrap_or(module).replace('/', "."))
     }
 
@@ -139,9 +106,45 @@ impl Site {
         let interpreter = self.interpreter.to_string_lossy();
         let interpreter = shlex::try_quote(&interpreter).unwrap_or_default();
         let has_pip = ["pip", "pip3"].iter().any(|pip| self.interpreter.with_file_name(pip).exists());
-        match has_pip {
-            true => format!("{interpreter} -m pip install {package}"),
-            false => format!("uv pip install --python {interpreter} {package}"),
+        if has_pip {
+            format!("{interpreter} -m pip install {package}")
+        } else {
+            format!("uv pip install --python {interpreter} {package}")
         }
     }
+}
+
+/// The workflow's folder, the project's root, and the project's `src` if there is one.
+fn module_folders(project: &Project) -> Vec<PathBuf> {
+    let mut folders = vec![project.folder.clone(), project.root.clone()];
+    folders.dedup();
+    let src = project.root.join("src");
+    if src.is_dir() {
+        folders.push(src);
+    }
+    folders
+}
+
+fn worker_variables(env: &Environment, interpreter: &Path) -> Variables {
+    let mut variables = env.0.clone();
+    variables.retain(|name, _| !VOLATILE_VARIABLES.contains(&name.as_str()));
+    variables.insert(UMASK_VARIABLE.into(), Umask::of(env).to_string());
+    // A virtual environment's programs go first on the PATH, as if it had been activated, so that users' code finds
+    // them.
+    if let Some(programs) = interpreter.parent()
+        && programs.with_file_name("pyvenv.cfg").exists()
+    {
+        let path = variables.entry("PATH".into()).or_default();
+        *path = format!("{}:{path}", programs.display());
+    }
+    variables
+}
+
+fn unique_number() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+fn misconfigured(problem: String) -> Failure {
+    Failure::new(FailureKind::Config, problem)
 }
