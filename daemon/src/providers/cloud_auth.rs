@@ -17,83 +17,97 @@ use crate::model::{Failure, FailureKind};
 use crate::project::Environment;
 
 const BEDROCK_TOKEN_LIFE: Duration = Duration::from_secs(3600);
+const GOOGLE_SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 
-/// Service accounts by a hash of their credentials. Each keeps its token until it expires.
+/// Google's service accounts, by a hash of their credentials. Each keeps its token until that expires.
 #[derive(Default)]
 pub(super) struct CloudAuth(Mutex<HashMap<blake3::Hash, Arc<CustomServiceAccount>>>);
 
-fn unauthorized(message: impl Into<String>) -> Failure {
-    Failure::new(FailureKind::Auth, message)
+/// Where a cloud's models are called, and the bearer token to call them with.
+pub(super) struct CloudAccess {
+    pub(super) base: String,
+    pub(super) token: String,
 }
 
-/// The base URL and a bearer token.
-pub(super) fn bedrock(base: Option<&str>, token: Option<&str>, env: &Environment) -> Result<(String, String), Failure> {
+/// `base` and `token` are what the user has set, if anything.
+pub(super) fn bedrock(base: Option<&str>, token: Option<&str>, env: &Environment) -> Result<CloudAccess, Failure> {
     let region = env.first_of(&["AWS_REGION_NAME", "AWS_REGION"]).map_or("us-west-2", |(_, region)| region);
-    let base = base.map_or_else(|| format!("https://bedrock-runtime.{region}.amazonaws.com"), String::from);
-    if let Some(token) = token {
-        return Ok((base, token.to_owned()));
+    let base = match base {
+        Some(base) => base.to_owned(),
+        None => format!("https://bedrock-runtime.{region}.amazonaws.com"),
+    };
+    let token = match token {
+        Some(token) => token.to_owned(),
+        None => short_term_bedrock_key(aws_credentials(env)?, region, SystemTime::now())
+            .map_err(|cause| unauthorized(format!("the AWS credentials cannot be used: {cause}")))?,
+    };
+    Ok(CloudAccess { base, token })
+}
+
+fn aws_credentials(env: &Environment) -> Result<Credentials, Failure> {
+    if let Some(id) = env.setting("AWS_ACCESS_KEY_ID")
+        && let Some(secret) = env.setting("AWS_SECRET_ACCESS_KEY")
+    {
+        let session_token = env.setting("AWS_SESSION_TOKEN").map(String::from);
+        return Ok(Credentials::new(id, secret, session_token, None, "binex"));
     }
-    let (id, secret) = env.setting("AWS_ACCESS_KEY_ID").zip(env.setting("AWS_SECRET_ACCESS_KEY")).ok_or_else(|| {
-        unauthorized(
-            "no credentials are set; set AWS_BEARER_TOKEN_BEDROCK, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
-        )
-    })?;
-    let credentials = Credentials::new(id, secret, env.setting("AWS_SESSION_TOKEN").map(String::from), None, "binex");
-    let token = short_term_bedrock_key(credentials, region, SystemTime::now());
-    Ok((base, token.map_err(|cause| unauthorized(format!("the AWS credentials cannot be used: {cause}")))?))
+    Err(unauthorized(
+        "no credentials are set; set AWS_BEARER_TOKEN_BEDROCK, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+    ))
 }
 
 /// A short-term Bedrock API key is a presigned URL, in base64.
 fn short_term_bedrock_key(credentials: Credentials, region: &str, now: SystemTime) -> Result<String, Box<dyn Error>> {
-    let mut url = reqwest::Url::parse("https://bedrock.amazonaws.com/?Action=CallWithBearerToken")?;
     let mut settings = SigningSettings::default();
     settings.signature_location = SignatureLocation::QueryParams;
     settings.expires_in = Some(BEDROCK_TOKEN_LIFE);
     let identity = credentials.into();
-    let params = aws_sigv4::sign::v4::SigningParams::builder().identity(&identity).region(region).name("bedrock");
-    let params = params.time(now).settings(settings).build()?.into();
+    let params = aws_sigv4::sign::v4::SigningParams::builder()
+        .identity(&identity)
+        .region(region)
+        .name("bedrock")
+        .time(now)
+        .settings(settings)
+        .build()?;
+
+    let mut url = reqwest::Url::parse("https://bedrock.amazonaws.com/?Action=CallWithBearerToken")?;
     let request = SignableRequest::new("POST", url.to_string(), std::iter::empty(), SignableBody::Bytes(&[]))?;
-    url.query_pairs_mut().extend_pairs(sign(request, &params)?.output().params()).append_pair("Version", "1");
+    let signed = sign(request, &params.into())?;
+    url.query_pairs_mut().extend_pairs(signed.output().params()).append_pair("Version", "1");
     let encoded = base64::engine::general_purpose::STANDARD.encode(url.as_str().trim_start_matches("https://"));
     Ok(format!("bedrock-api-key-{encoded}"))
 }
 
 impl CloudAuth {
-    /// The base URL and a bearer token.
+    /// `host` and `token` are what the user has set, if anything.
     pub(super) async fn vertex(
         &self,
         host: Option<&str>,
         token: Option<&str>,
         env: &Environment,
-    ) -> Result<(String, String), Failure> {
-        let (token, own_project) = match token {
-            Some(token) => (token.to_owned(), None),
-            None => {
-                let account = self.service_account(env)?;
-                let token = account.token(&["https://www.googleapis.com/auth/cloud-platform"]).await;
-                let token =
-                    token.map_err(|cause| unauthorized(format!("Google gave no token: {}", root_cause(&cause))))?;
-                (token.as_str().to_owned(), CustomServiceAccount::project_id(&account).map(String::from))
-            }
-        };
-        let project = env.setting("VERTEXAI_PROJECT").or(own_project.as_deref());
-        let project = project.ok_or_else(|| Failure::new(FailureKind::Config, "VERTEXAI_PROJECT is not set"))?;
-        let location = env.setting("VERTEXAI_LOCATION").unwrap_or("us-central1");
-        let host = match (host, location) {
-            (Some(host), _) => host.to_owned(),
-            (None, "global") => "https://aiplatform.googleapis.com".to_owned(),
-            (None, region) => format!("https://{region}-aiplatform.googleapis.com"),
-        };
-        Ok((format!("{host}/v1/projects/{project}/locations/{location}"), token))
+    ) -> Result<CloudAccess, Failure> {
+        if let Some(token) = token {
+            return Ok(CloudAccess { base: vertex_base(host, None, env)?, token: token.to_owned() });
+        }
+        let account = self.service_account(env)?;
+        let token = account.token(&[GOOGLE_SCOPE]).await;
+        let token = token.map_err(|cause| unauthorized(format!("Google gave no token: {}", root_cause(&cause))))?;
+        let base = vertex_base(host, CustomServiceAccount::project_id(&account), env)?;
+        Ok(CloudAccess { base, token: token.as_str().to_owned() })
     }
 
     fn service_account(&self, env: &Environment) -> Result<Arc<CustomServiceAccount>, Failure> {
-        let (name, value) =
-            env.first_of(&["VERTEXAI_CREDENTIALS", "GOOGLE_APPLICATION_CREDENTIALS"]).ok_or_else(|| {
-                unauthorized("VERTEXAI_CREDENTIALS is not set; for a Gemini API key, write the model as `gemini/MODEL`")
-            })?;
-        let json = if value.starts_with('{') { Ok(value.to_owned()) } else { std::fs::read_to_string(value) };
-        let json = json.map_err(|cause| unauthorized(format!("cannot read the file that {name} names: {cause}")))?;
+        let Some((name, value)) = env.first_of(&["VERTEXAI_CREDENTIALS", "GOOGLE_APPLICATION_CREDENTIALS"]) else {
+            let message = "VERTEXAI_CREDENTIALS is not set; for a Gemini API key, write the model as `gemini/MODEL`";
+            return Err(unauthorized(message));
+        };
+        // The variable holds either the key itself or the path of its file.
+        let json = if value.starts_with('{') {
+            value.to_owned()
+        } else {
+            std::fs::read_to_string(value)
+                .map_err(|cause| unauthorized(format!("cannot read the file that {name} names: {cause}")))?
+        };
         let mut accounts = crate::lock(&self.0);
         let hash = blake3::hash(json.as_bytes());
         if let Some(account) = accounts.get(&hash) {
@@ -103,6 +117,24 @@ impl CloudAuth {
             .map_err(|cause| unauthorized(format!("{name} is not a service account's key: {cause}")))?;
         Ok(accounts.entry(hash).or_insert(Arc::new(account)).clone())
     }
+}
+
+/// `VERTEXAI_PROJECT` comes before the service account's own project.
+fn vertex_base(host: Option<&str>, account_project: Option<&str>, env: &Environment) -> Result<String, Failure> {
+    let Some(project) = env.setting("VERTEXAI_PROJECT").or(account_project) else {
+        return Err(Failure::new(FailureKind::Config, "VERTEXAI_PROJECT is not set"));
+    };
+    let location = env.setting("VERTEXAI_LOCATION").unwrap_or("us-central1");
+    let host = match host {
+        Some(host) => host.to_owned(),
+        None if location == "global" => "https://aiplatform.googleapis.com".to_owned(),
+        None => format!("https://{location}-aiplatform.googleapis.com"),
+    };
+    Ok(format!("{host}/v1/projects/{project}/locations/{location}"))
+}
+
+fn unauthorized(message: impl Into<String>) -> Failure {
+    Failure::new(FailureKind::Auth, message)
 }
 
 #[cfg(test)]
