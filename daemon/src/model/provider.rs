@@ -1,21 +1,23 @@
-//! Model strings and provider variables, as LiteLLM names them.
+//! The providers of models, their environment variables, and how a model is written. The names are LiteLLM's.
 
 use serde::{Deserialize, Serialize};
 
+/// A service or a local server that runs models.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Provider {
     pub(crate) name: &'static str,
     pub(crate) wire: Wire,
-    /// Variables that may hold the key, best first.
+    /// The variables that may hold the API key, in order of preference.
     pub(crate) keys: &'static [&'static str],
-    /// Variables that may hold the base URL, best first.
+    /// The variables that may hold the base URL, in order of preference.
     pub(crate) bases: &'static [&'static str],
-    /// Empty when the provider has no one address.
+    /// The base URL when no variable gives one. Empty if the provider has no single address.
     pub(crate) default_base: &'static str,
-    /// Its name in the price table. Empty when the table cannot know.
+    /// The provider's name in the price table. Empty if the table cannot know its prices.
     pub(crate) price_list: &'static str,
 }
 
+/// The HTTP API that a provider speaks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Wire {
     OpenAi,
@@ -27,6 +29,7 @@ pub(crate) enum Wire {
     Ollama,
 }
 
+/// One row of `PROVIDERS`.
 const fn provider(
     name: &'static str,
     wire: Wire,
@@ -62,8 +65,8 @@ static PROVIDERS: &[Provider] = &[
     provider("lm_studio", Wire::OpenAi, &["LM_STUDIO_API_KEY"], &["LM_STUDIO_API_BASE"], "", ""),
 ];
 
-/// The provider of a name that has no `provider/` before it, by how the name starts.
-const BARE_NAMES: &[(&str, &[&str])] = &[
+/// For model names that have no `provider/` before them: each provider, with the prefixes of its models' names.
+const BARE_NAME_PREFIXES: &[(&str, &[&str])] = &[
     ("openai", &["gpt-", "chatgpt-", "codex-", "ft:gpt-", "o1", "o3", "o4"]),
     ("anthropic", &["claude-"]),
     ("vertex_ai", &["gemini-"]),
@@ -80,6 +83,7 @@ impl Provider {
         PROVIDERS.iter().flat_map(Self::variables)
     }
 
+    /// Whether this is the name of any provider's variable, be it for a key, an address or a region.
     pub(crate) fn is_key(name: &str) -> bool {
         Self::all_variables().any(|variable| variable == name)
     }
@@ -90,7 +94,7 @@ impl Provider {
 
     /// Every variable that decides where a call goes, and as whom.
     pub(crate) fn variables(&self) -> impl Iterator<Item = &'static str> {
-        let more: &[&str] = match self.wire {
+        let others: &[&str] = match self.wire {
             Wire::Azure => &["AZURE_API_VERSION"],
             Wire::Bedrock => {
                 &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION_NAME", "AWS_REGION"]
@@ -100,22 +104,22 @@ impl Provider {
             }
             Wire::OpenAi | Wire::Anthropic | Wire::Gemini | Wire::Ollama => &[],
         };
-        self.keys.iter().chain(self.bases).chain(more).copied()
+        self.keys.iter().chain(self.bases).chain(others).copied()
     }
 
-    /// Whether it serves from the user's own machine, where nothing is billed.
+    /// Whether the provider serves from the user's own machine, where nothing is billed.
     pub(crate) fn is_local(&self) -> bool {
         self.wire == Wire::Ollama || self.name == "lm_studio"
     }
 }
 
-/// It is serialised as it was written, such as `openai/gpt-4o-mini`.
+/// A model and its provider. It is serialised as it was written, such as `openai/gpt-4o-mini`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub(crate) struct Model {
     pub(crate) written: String,
     pub(crate) provider: &'static Provider,
-    /// The name that the provider knows it by.
+    /// The name by which the provider knows the model.
     pub(crate) name: String,
 }
 
@@ -148,8 +152,12 @@ impl Model {
 }
 
 fn provider_of_bare_name(name: &str) -> Option<&'static str> {
-    let (provider, _) = BARE_NAMES.iter().find(|(_, starts)| starts.iter().any(|start| name.starts_with(start)))?;
-    Some(provider)
+    for (provider, prefixes) in BARE_NAME_PREFIXES {
+        if prefixes.iter().any(|prefix| name.starts_with(prefix)) {
+            return Some(provider);
+        }
+    }
+    None
 }
 
 impl TryFrom<String> for Model {

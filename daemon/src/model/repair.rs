@@ -1,34 +1,42 @@
-//! The JSON in a model's reply, which may stand in prose or in a code fence, and have trailing commas.
+//! Finds the JSON in a model's reply, which may stand in prose or in a code fence, and have trailing commas.
+//!
+//! A reply that is JSON as a whole is taken as it is. Any other is searched for balanced brackets, each pair of which
+//! is a candidate once its trailing commas are gone. The caller says which candidates fit. Exactly one must: if several
+//! do, none is guessed at.
 
 use std::collections::HashSet;
 
 use super::Json;
 
-/// Each bracket that is never closed costs a read to the end of the text.
+/// The search gives up after this many brackets that are never closed, since each costs a read to the end of the text.
 const MAX_UNCLOSED: usize = 16;
 
 /// Which of the JSON values in some content is meant.
 pub(crate) enum Picked {
     One {
         json: Json,
-        /// Whether it had to be taken out of other text, or mended.
+        /// Whether the value had to be taken out of other text, or mended.
         was_repaired: bool,
     },
     /// The content holds these values, and none of them is what was wanted.
     NoneFits(Vec<Json>),
-    /// This many different values would do.
+    /// This many different values fit.
     Several(usize),
 }
 
 impl Json {
-    /// Structured content as it is, or the one value in a text that `fits`.
+    /// Finds the one value that `fits`. Structured content is its own only candidate, and a text may hold several.
     pub(crate) fn pick(&self, fits: impl Fn(&Self) -> bool) -> Picked {
         let text = self.text();
-        let whole = if self.raw().starts_with('"') { parsed(&text) } else { Some(self.clone()) };
+        let whole = if self.is_string() { parse_trimmed(&text) } else { Some(self.clone()) };
         let was_repaired = whole.is_none();
-        let values = whole.map_or_else(|| values_in(&text), |json| vec![json]);
-        let (mut fitting, others): (Vec<_>, Vec<_>) = values.into_iter().partition(fits);
+        let candidates = match whole {
+            Some(json) => vec![json],
+            None => values_in(&text),
+        };
+        let (mut fitting, others): (Vec<_>, Vec<_>) = candidates.into_iter().partition(fits);
         if fitting.len() > 1 {
+            // A value that the text repeats counts once.
             let mut seen = HashSet::new();
             fitting.retain(|json| seen.insert(json.compact().raw().to_owned()));
         }
@@ -50,37 +58,59 @@ impl Json {
     pub(crate) fn is_list(&self) -> bool {
         self.raw().starts_with('[')
     }
+
+    pub(crate) fn is_string(&self) -> bool {
+        self.raw().starts_with('"')
+    }
 }
 
-fn parsed(text: &str) -> Option<Json> {
+fn parse_trimmed(text: &str) -> Option<Json> {
     Json::parse(text.trim().to_owned()).ok()
 }
 
-/// The lists and objects in a text, or else the plain values in its code fences.
+/// The lists and objects in a text or, if there are none, the plain values in its code fences.
 ///
-/// What is inside brackets that hold no JSON is passed over, and a text that breaks off within a value has none. So part
-/// of a broken reply never stands for the whole.
+/// What is inside brackets that hold no JSON is passed over, and a text that breaks off within a value has no values.
+/// So a part of a broken reply never stands for the whole.
 fn values_in(text: &str) -> Vec<Json> {
-    let (mut values, mut rest, mut unclosed) = (Vec::new(), text, 0);
+    let mut values = Vec::new();
+    let mut rest = text;
+    let mut unclosed = 0;
     while let Some(start) = rest.find(['{', '[']) {
-        if let Some((candidate, after)) = balanced(&rest[start..]) {
-            let before = &text[..text.len() - rest.len() + start];
-            if !is_punctuation(before, &candidate, after) {
-                values.extend(Json::parse(candidate));
+        let from_bracket = &rest[start..];
+        if let Some(Bracketed { candidate, after }) = up_to_closing_bracket(from_bracket) {
+            let before = &text[..text.len() - from_bracket.len()];
+            if !is_punctuation(before, &candidate, after)
+                && let Ok(json) = Json::parse(candidate)
+            {
+                values.push(json);
             }
             rest = after;
-            continue;
-        }
-        rest = &rest[start + 1..];
-        unclosed += 1;
-        let opens_a_value = rest.trim_start().starts_with(|next: char| "\"{[-".contains(next) || next.is_ascii_digit());
-        if opens_a_value || unclosed == MAX_UNCLOSED {
-            return Vec::new();
+        } else {
+            rest = &from_bracket[1..];
+            unclosed += 1;
+            if starts_like_json(rest) || unclosed == MAX_UNCLOSED {
+                return Vec::new();
+            }
         }
     }
-    if values.is_empty() {
-        for fenced in text.split("```").skip(1).step_by(2) {
-            values.extend(parsed(fenced.split_once('\n').map_or(fenced, |(_language, body)| body)));
+    if values.is_empty() { values_in_code_fences(text) } else { values }
+}
+
+fn starts_like_json(text: &str) -> bool {
+    text.trim_start().starts_with(|first: char| "\"{[-".contains(first) || first.is_ascii_digit())
+}
+
+fn values_in_code_fences(text: &str) -> Vec<Json> {
+    let mut values = Vec::new();
+    // Every second piece is inside a fence.
+    for fenced in text.split("```").skip(1).step_by(2) {
+        let body = match fenced.split_once('\n') {
+            Some((_language, body)) => body,
+            None => fenced,
+        };
+        if let Some(json) = parse_trimmed(body) {
+            values.push(json);
         }
     }
     values
@@ -88,36 +118,61 @@ fn values_in(text: &str) -> Vec<Json> {
 
 /// Prose has brackets that happen to be JSON: the `[ ]` of a checklist, `int[]`, or the `[1]` of a citation.
 fn is_punctuation(before: &str, brackets: &str, after: &str) -> bool {
-    if brackets == "[]" && before.ends_with(' ') && after.trim_end().trim_end_matches('.').is_empty() {
+    let ends_the_text = after.trim_end().trim_end_matches('.').is_empty();
+    // "Nothing was found: []." does give an empty list.
+    if brackets == "[]" && before.ends_with(' ') && ends_the_text {
         return false;
     }
-    let (before, after) = (before.trim_end_matches([' ', '`']), after.trim_start_matches([' ', '`', '.']));
-    let stands_apart =
-        (before.is_empty() || before.ends_with([':', '\n'])) && (after.is_empty() || after.starts_with(['\r', '\n']));
-    brackets.starts_with('[') && !brackets[1..].contains(['"', '{', '[', ',', '\n']) && !stands_apart
+    let Some(inside) = brackets.strip_prefix('[') else { return false };
+    let looks_like_data = inside.contains(['"', '{', '[', ',', '\n']);
+    !looks_like_data && !stands_apart(before, after)
 }
 
-/// The text up to the bracket that closes its first, without trailing commas; and what follows.
-fn balanced(text: &str) -> Option<(String, &str)> {
-    let (mut kept, mut depth, mut in_string, mut is_escaped) = (String::new(), 0_usize, false, false);
-    for (at, character) in text.char_indices() {
+/// Whether what is between these two texts starts a line or follows a colon, and also ends its line.
+fn stands_apart(before: &str, after: &str) -> bool {
+    let before = before.trim_end_matches([' ', '`']);
+    let after = after.trim_start_matches([' ', '`', '.']);
+    let is_introduced = before.is_empty() || before.ends_with([':', '\n']);
+    let ends_its_line = after.is_empty() || after.starts_with(['\r', '\n']);
+    is_introduced && ends_its_line
+}
+
+struct Bracketed<'a> {
+    /// The text from an opening bracket to the one that closes it, without trailing commas.
+    candidate: String,
+    after: &'a str,
+}
+
+/// Reads a text that starts with a bracket. `None` means that the bracket is never closed.
+fn up_to_closing_bracket(text: &str) -> Option<Bracketed<'_>> {
+    let mut candidate = String::new();
+    let mut depth = 0_usize;
+    let mut is_in_string = false;
+    let mut is_escaped = false;
+    for (offset, character) in text.char_indices() {
         match character {
             _ if is_escaped => is_escaped = false,
-            '\\' if in_string => is_escaped = true,
-            '"' => in_string = !in_string,
-            '{' | '[' if !in_string => depth += 1,
-            '}' | ']' if !in_string => {
+            '\\' if is_in_string => is_escaped = true,
+            '"' => is_in_string = !is_in_string,
+            '{' | '[' if !is_in_string => depth += 1,
+            '}' | ']' if !is_in_string => {
                 depth -= 1;
-                kept.truncate(kept.trim_end().strip_suffix(',').map_or(kept.len(), str::len));
+                remove_trailing_comma(&mut candidate);
             }
             _ => {}
         }
-        kept.push(character);
+        candidate.push(character);
         if depth == 0 {
-            return Some((kept, &text[at + 1..]));
+            return Some(Bracketed { candidate, after: &text[offset + 1..] });
         }
     }
     None
+}
+
+fn remove_trailing_comma(text: &mut String) {
+    if let Some(before_comma) = text.trim_end().strip_suffix(',') {
+        text.truncate(before_comma.len());
+    }
 }
 
 #[cfg(test)]
@@ -170,7 +225,8 @@ mod tests {
 
         #[test]
         fn json_is_found_in_prose(value in any_json(), before in "[a-z .\n]{1,20}", is_fenced in any::<bool>()) {
-            let (value, fence) = (serde_json::json!([value, 1]), if is_fenced { "\n```json\n" } else { "" });
+            let value = serde_json::json!([value, 1]);
+            let fence = if is_fenced { "\n```json\n" } else { "" };
             let found = repaired(&format!("{before}{fence}{value:#}{fence} Anything else?")).unwrap();
             prop_assert_eq!(serde_json::from_str::<serde_json::Value>(&found).unwrap(), value);
         }

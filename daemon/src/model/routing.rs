@@ -4,15 +4,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::secrets::{Hidden, Secrets};
 
+/// The protocol that a remote agent speaks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Protocol {
     Binex,
+    /// A2A 1.0.
     A2a1,
+    /// A2A 0.3.
     A2a03,
 }
 
 impl Protocol {
-    /// As people write it. `None` means to go by the agent's card.
+    /// The names that people may write. `None` means that the agent's card decides.
     pub(crate) const NAMES: &[(&str, Option<Self>)] = &[
         ("auto", None),
         ("binex", Some(Self::Binex)),
@@ -22,22 +25,25 @@ impl Protocol {
         ("0.3", Some(Self::A2a03)),
     ];
 
+    /// The first of the protocol's `NAMES`.
     pub(crate) fn name(self) -> &'static str {
-        Self::NAMES.iter().find(|(_, named)| *named == Some(self)).map_or("", |(name, _)| name)
+        let entry = Self::NAMES.iter().find(|(_, protocol)| *protocol == Some(self));
+        entry.map_or("", |(name, _)| name)
     }
 }
 
-/// A node's `routing`. What it leaves out, `gateway.yaml` decides.
+/// A node's `routing`. `gateway.yaml` decides the settings that the node leaves out.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Routing {
     pub(crate) prefer: Preference,
-    /// The limit for each try.
+    /// The time limit for each try.
     pub(crate) timeout_ms: Option<u32>,
     pub(crate) retry_count: Option<u32>,
     pub(crate) failover: Option<bool>,
 }
 
+/// Which agent is tried first, of several that have a capability.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Preference {
