@@ -1,244 +1,140 @@
-//! Text to tree.
-//!
-//! serde reports no positions, but it lends plain strings straight out of the source, and where a slice points is
-//! its position. Other values take the position of their key.
+//! Parses YAML or JSON text into a tree, and explains what is wrong with a text that is not well formed.
 
 use std::cell::RefCell;
-use std::fmt;
 
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::DeserializeSeed;
 
-use super::{Entry, Findings, Format, Item, Map, Span, Value};
+use super::builder::{BuildState, Builder};
+use super::file::Format;
+use super::findings::Findings;
+use super::tree::Item;
 
-/// How many times the file limit a tree may take once its aliases are expanded.
-const EXPANSION: u64 = 16;
-const BYTES_PER_ITEM: usize = size_of::<Item>();
-/// Both parsers stop at 128 levels, but the YAML scanner first takes time quadratic in the depth of brackets.
-const MAX_OPEN_BRACKETS: usize = 1000;
+/// Both parsers stop at 128 levels, but the YAML scanner first takes time quadratic in the depth of brackets. So a
+/// text that is this deep is refused before the scanner sees it.
+const MAX_SCANNED_DEPTH: usize = 1000;
+/// How the parsers' messages end when a text is nested too deeply.
+const TOO_DEEP: &str = "recursion limit exceeded";
+/// How the YAML parser's message ends when aliases repeat too much.
+const TOO_MANY_ALIASES: &str = "repetition limit exceeded";
+
+struct SyntaxError {
+    /// In bytes, from the start of the source.
+    offset: usize,
+    message: String,
+}
 
 /// Returns `None`, with the reason in `findings`, if the text is not well formed.
 pub(crate) fn parse(source: &str, format: Format, max_bytes: u64, findings: &mut Findings) -> Option<Item> {
-    let state = State { source, format, last: 0..0, budget: max_bytes.saturating_mul(EXPANSION), findings };
-    let state = RefCell::new(state);
+    let state = RefCell::new(BuildState::new(source, format, max_bytes, findings));
     let parsed = match format {
         Format::Yaml => parse_yaml(source, Builder(&state)),
         Format::Json => parse_json(source, Builder(&state)),
     };
-    let findings = state.into_inner().findings;
-    parsed.map_err(|(offset, message)| report_syntax(source, offset, &message, findings)).ok()
+    match parsed {
+        Ok(root) => Some(root),
+        Err(error) => {
+            report_syntax_error(source, &error, findings);
+            None
+        }
+    }
 }
 
-fn parse_yaml(source: &str, builder: Builder) -> Result<Item, (usize, String)> {
+fn parse_yaml(source: &str, builder: Builder) -> Result<Item, SyntaxError> {
+    if let Some(offset) = too_deep_bracket(source).or_else(|| too_deep_line(source)) {
+        return Err(SyntaxError { offset, message: TOO_DEEP.into() });
+    }
+    builder.deserialize(serde_yaml::Deserializer::from_str(source)).map_err(|error| SyntaxError {
+        offset: error.location().map_or(0, |location| location.index()),
+        message: error.to_string(),
+    })
+}
+
+/// The offset of the first bracket that opens too many levels.
+fn too_deep_bracket(source: &str) -> Option<usize> {
     let mut depth = 0_usize;
     for (offset, byte) in source.bytes().enumerate() {
         match byte {
-            b'[' | b'{' if depth == MAX_OPEN_BRACKETS => return Err((offset, "recursion limit exceeded".into())),
+            b'[' | b'{' if depth == MAX_SCANNED_DEPTH => return Some(offset),
             b'[' | b'{' => depth += 1,
             b']' | b'}' => depth = depth.saturating_sub(1),
             _ => {}
         }
     }
-    // Each `- ` or `? ` at the start of a line opens a level, which the scanner holds in memory.
-    let opens = |line: &str| {
-        line.split_whitespace().take(MAX_OPEN_BRACKETS).take_while(|word| matches!(*word, "-" | "?" | ":")).count()
-    };
-    if let Some(line) = source.lines().find(|line| opens(line) == MAX_OPEN_BRACKETS) {
-        return Err((source.find(line).unwrap_or(0), "recursion limit exceeded".into()));
-    }
-    builder
-        .deserialize(serde_yaml::Deserializer::from_str(source))
-        .map_err(|error| (error.location().map_or(0, |place| place.index()), error.to_string()))
+    None
 }
 
-fn parse_json(source: &str, builder: Builder) -> Result<Item, (usize, String)> {
+/// The offset of the first line that opens too many levels.
+fn too_deep_line(source: &str) -> Option<usize> {
+    let line = source.lines().find(|line| levels_opened_by(line) == MAX_SCANNED_DEPTH)?;
+    Some(source.find(line).unwrap_or(0))
+}
+
+/// Each `- `, `? ` or `: ` at the start of a line opens a level, which the YAML scanner holds in memory.
+fn levels_opened_by(line: &str) -> usize {
+    line.split_whitespace().take(MAX_SCANNED_DEPTH).take_while(|word| matches!(*word, "-" | "?" | ":")).count()
+}
+
+fn parse_json(source: &str, builder: Builder) -> Result<Item, SyntaxError> {
     let mut parser = serde_json::Deserializer::from_str(source);
-    builder.deserialize(&mut parser).and_then(|item| parser.end().map(|()| item)).map_err(|error| {
-        let line_start: usize = source.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
-        (line_start + error.column().saturating_sub(1), error.to_string())
-    })
+    let root = builder.deserialize(&mut parser).map_err(|error| json_syntax_error(source, &error))?;
+    parser.end().map_err(|error| json_syntax_error(source, &error))?;
+    Ok(root)
 }
 
-fn report_syntax(source: &str, offset: usize, message: &str, findings: &mut Findings) {
-    let offset = source.floor_char_boundary(offset);
+fn json_syntax_error(source: &str, error: &serde_json::Error) -> SyntaxError {
+    let earlier_lines = source.split_inclusive('\n').take(error.line().saturating_sub(1));
+    let line_start: usize = earlier_lines.map(str::len).sum();
+    SyntaxError { offset: line_start + error.column().saturating_sub(1), message: error.to_string() }
+}
+
+fn report_syntax_error(source: &str, error: &SyntaxError, findings: &mut Findings) {
+    let offset = source.floor_char_boundary(error.offset);
     let span = offset..offset;
-    let message = message.split(" at line ").next().unwrap_or(message);
-    if message.ends_with("recursion limit exceeded") {
+    // The diagnostic shows the position itself.
+    let message = error.message.split(" at line ").next().unwrap_or(&error.message);
+    if message.ends_with(TOO_DEEP) {
         findings.error(&span, "the file is nested deeper than the limit of 128 levels").hint("flatten it");
-        return;
-    }
-    if message.ends_with("repetition limit exceeded") {
+    } else if message.ends_with(TOO_MANY_ALIASES) {
         findings.error(&span, "the file's aliases expand past the limit").hint("use fewer aliases within anchors");
-        return;
+    } else {
+        let finding = findings.error(&span, format!("the file is not well formed: {message}"));
+        if let Some(hint) = syntax_hint(source, offset) {
+            finding.hint(hint);
+        }
     }
-    let line = source[source[..offset].rfind('\n').map_or(0, |end| end + 1)..].lines().next().unwrap_or("");
-    let finding = findings.error(&span, format!("the file is not well formed: {message}"));
+}
+
+/// Looks for the usual causes of a syntax error.
+fn syntax_hint(source: &str, offset: usize) -> Option<String> {
+    let line = line_at(source, offset);
     if line.trim_start_matches(' ').starts_with('\t') {
-        finding.hint("indent with spaces, not tabs");
-    } else if source.lines().any(|line| line.starts_with("```")) {
-        finding.hint("remove the ``` lines around it");
-    } else if let Some(at) = source.find(":\u{a0}").or(source.find("\n\u{a0}").map(|at| at + 1)) {
-        finding.hint(format!("line {} has a no-break space; type a plain one", source[..at].matches('\n').count() + 1));
-    } else if line.contains("${") || line.matches(": ").count() > 1 {
-        finding.hint("put quotes around a value that holds `: `, or that holds `${…}` inside `{ }` or `[ ]`");
+        return Some("indent with spaces, not tabs".into());
     }
+    if source.lines().any(|line| line.starts_with("```")) {
+        return Some("remove the ``` lines around it".into());
+    }
+    if let Some(offset) = misplaced_no_break_space(source) {
+        let line_number = source[..offset].matches('\n').count() + 1;
+        return Some(format!("line {line_number} has a no-break space; type a plain one"));
+    }
+    if line.contains("${") || line.matches(": ").count() > 1 {
+        return Some("put quotes around a value that holds `: `, or that holds `${…}` inside `{ }` or `[ ]`".into());
+    }
+    None
 }
 
-struct State<'a> {
-    source: &'a str,
-    format: Format,
-    /// The latest position that the parser revealed.
-    last: Span,
-    budget: u64,
-    findings: &'a mut Findings,
+fn line_at(source: &str, offset: usize) -> &str {
+    let start = source[..offset].rfind('\n').map_or(0, |line_break| line_break + 1);
+    source[start..].lines().next().unwrap_or("")
 }
 
-#[derive(Clone, Copy)]
-struct Builder<'a, 'b>(&'a RefCell<State<'b>>);
-
-impl Builder<'_, '_> {
-    fn last(self) -> Span {
-        self.0.borrow().last.clone()
+/// An offset in a line that has a no-break space where YAML needs a plain one: after a colon, or as indentation.
+fn misplaced_no_break_space(source: &str) -> Option<usize> {
+    if let Some(colon) = source.find(":\u{a0}") {
+        return Some(colon);
     }
-
-    fn item<E: de::Error>(self, span: Span, text_bytes: usize, value: Value) -> Result<Item, E> {
-        let mut state = self.0.borrow_mut();
-        let too_large = || E::custom("it expands past the size limit; repeat less through aliases");
-        state.budget = state.budget.checked_sub((BYTES_PER_ITEM + text_bytes) as u64).ok_or_else(too_large)?;
-        Ok(Item { span, value })
-    }
-
-    fn number<E: de::Error>(self, text: String) -> Result<Item, E> {
-        self.item(self.last(), text.len(), Value::Number(text))
-    }
-
-    /// The way a float is spelt just after its key, so that `1.10` does not turn into `1.1`.
-    fn spelling_of(self, number: f64) -> Option<String> {
-        let mut state = self.0.borrow_mut();
-        let (source, start) = (state.source, state.last.end);
-        let nearby = &source[start..source.floor_char_boundary(start + 200)];
-        let word = nearby
-            .split(|c: char| c.is_whitespace() || ":,[]{}".contains(c))
-            .find(|word| serde_json::from_str::<f64>(word).is_ok_and(|spelt| spelt == number))?;
-        state.last = span_within(source, word)?;
-        Some(word.to_owned())
-    }
-}
-
-fn span_within(source: &str, part: &str) -> Option<Span> {
-    let start = part.as_ptr().addr().checked_sub(source.as_ptr().addr())?;
-    (start + part.len() <= source.len()).then(|| start..start + part.len())
-}
-
-impl<'de> DeserializeSeed<'de> for Builder<'_, '_> {
-    type Value = Item;
-
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Item, D::Error> {
-        input.deserialize_any(self)
-    }
-}
-
-/// Reads a key as text, whatever it looks like.
-struct Key<'a, 'b>(Builder<'a, 'b>);
-
-impl<'de> DeserializeSeed<'de> for Key<'_, '_> {
-    type Value = Item;
-
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Item, D::Error> {
-        input.deserialize_str(self.0)
-    }
-}
-
-impl<'de> Visitor<'de> for Builder<'_, '_> {
-    type Value = Item;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("plain data (quote text that starts with `!`, or that is in `{ }` or `[ ]`)")
-    }
-
-    fn visit_unit<E: de::Error>(self) -> Result<Item, E> {
-        self.item(self.last(), 0, Value::Null)
-    }
-
-    fn visit_none<E: de::Error>(self) -> Result<Item, E> {
-        self.visit_unit()
-    }
-
-    fn visit_bool<E: de::Error>(self, flag: bool) -> Result<Item, E> {
-        self.item(self.last(), 0, Value::Bool(flag))
-    }
-
-    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Item, E> {
-        self.number(number.to_string())
-    }
-
-    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Item, E> {
-        self.number(number.to_string())
-    }
-
-    fn visit_i128<E: de::Error>(self, number: i128) -> Result<Item, E> {
-        self.number(number.to_string())
-    }
-
-    fn visit_u128<E: de::Error>(self, number: u128) -> Result<Item, E> {
-        self.number(number.to_string())
-    }
-
-    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Item, E> {
-        if !number.is_finite() {
-            return self.visit_str(&number.to_string());
-        }
-        self.number(self.spelling_of(number).unwrap_or_else(|| format!("{number:?}")))
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Item, E> {
-        self.item(self.last(), text.len(), Value::Text(text.to_owned()))
-    }
-
-    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<Item, E> {
-        let span = span_within(self.0.borrow().source, text);
-        if let Some(span) = span {
-            self.0.borrow_mut().last = span;
-        }
-        self.visit_str(text)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut elements: A) -> Result<Item, A::Error> {
-        let span = self.last();
-        let mut items = Vec::new();
-        while let Some(item) = elements.next_element_seed(self)? {
-            items.push(item);
-        }
-        items.shrink_to_fit();
-        self.item(span, 0, Value::List(items))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Item, A::Error> {
-        let span = self.last();
-        let mut own = Map::new();
-        let mut inherited = Map::new();
-        while let Some(Item { span: key_span, value: Value::Text(key) }) = entries.next_key_seed(Key(self))? {
-            let item = entries.next_value_seed(self)?;
-            let mut state = self.0.borrow_mut();
-            if key == "<<" && state.format == Format::Yaml {
-                inherit(&mut inherited, item, state.findings);
-            } else if own.contains_key(&key) {
-                state.findings.error(&key_span, format!("`{key}` is given twice")).hint("remove or rename one of them");
-            } else {
-                own.insert(key, Entry { key_span, item });
-            }
-        }
-        let map = if inherited.is_empty() { own } else { inherited.into_iter().chain(own).collect() };
-        self.item(span, 0, Value::Map(Box::new(map)))
-    }
-}
-
-/// Takes in the mappings behind a `<<`. The first to name a key wins.
-fn inherit(inherited: &mut Map, item: Item, findings: &mut Findings) {
-    match item.value {
-        Value::Map(map) => map.into_iter().for_each(|(key, entry)| _ = inherited.entry(key).or_insert(entry)),
-        Value::List(items) => items.into_iter().for_each(|item| inherit(inherited, item, findings)),
-        _ => _ = findings.error(&item.span, "`<<` merges mappings only"),
-    }
+    let line_break = source.find("\n\u{a0}")?;
+    Some(line_break + 1)
 }
 
 #[cfg(test)]
@@ -246,13 +142,16 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::document::Value;
     use crate::testing::{any_json, seeded};
 
     fn tree(source: &str, format: Format) -> Result<Item, String> {
         let mut findings = Findings::default();
         let item = parse(source, format, 1 << 20, &mut findings);
-        let problem = findings.diagnostics("f", source, |text| text.into()).pop();
-        problem.map_or_else(|| Ok(item.unwrap()), |problem| Err(format!("{}: {}", problem.line, problem.message)))
+        match findings.diagnostics("f", source, |text| text.into()).pop() {
+            Some(problem) => Err(format!("{}: {}", problem.line, problem.message)),
+            None => Ok(item.unwrap()),
+        }
     }
 
     fn plain(item: &Item) -> serde_json::Value {

@@ -1,7 +1,8 @@
 //! Finds the `${…}` in a text.
 
+const OPENING: &str = "${";
 /// No name is longer, so the search for a closing brace stops here.
-const MAX_PLACEHOLDER: usize = 512;
+const MAX_NAME_BYTES: usize = 512;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Piece<'a> {
@@ -14,24 +15,29 @@ pub(crate) enum Piece<'a> {
 pub(crate) fn scan(text: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     let mut rest = text;
-    while let Some(start) = rest.find("${") {
-        let (before, from) = rest.split_at(start);
-        let end = from[2..].bytes().take(MAX_PLACEHOLDER).position(|byte| matches!(byte, b'}' | b'{' | b'\n'));
-        let length = match (before.strip_suffix('$'), end.filter(|&end| from.as_bytes()[end + 2] == b'}')) {
-            (None, Some(end)) => {
-                pieces.extend([Piece::Text(before), Piece::Placeholder(&from[..end + 3])]);
-                end + 3
-            }
-            (unescaped, _) => {
-                // The brace that ended the search may belong to a `${` of its own, so only `${` is passed.
-                pieces.extend([Piece::Text(unescaped.unwrap_or(before)), Piece::Text("${")]);
-                2
-            }
-        };
-        rest = &from[length..];
+    while let Some(start) = rest.find(OPENING) {
+        let (before, from_opening) = rest.split_at(start);
+        let before_escape = before.strip_suffix('$');
+        if before_escape.is_none()
+            && let Some(placeholder) = leading_placeholder(from_opening)
+        {
+            pieces.extend([Piece::Text(before), Piece::Placeholder(placeholder)]);
+            rest = &from_opening[placeholder.len()..];
+        } else {
+            // Only the `${` is passed over, since another placeholder may start right after it.
+            pieces.extend([Piece::Text(before_escape.unwrap_or(before)), Piece::Text(OPENING)]);
+            rest = &from_opening[OPENING.len()..];
+        }
     }
     pieces.push(Piece::Text(rest));
     pieces
+}
+
+/// The whole `${…}` of a text that starts with `${`. There is none if a `{` or a line break comes before the `}`.
+fn leading_placeholder(text: &str) -> Option<&str> {
+    let mut name = text[OPENING.len()..].bytes().take(MAX_NAME_BYTES);
+    let end = OPENING.len() + name.position(|byte| matches!(byte, b'}' | b'{' | b'\n'))?;
+    if text.as_bytes()[end] == b'}' { Some(&text[..=end]) } else { None }
 }
 
 #[cfg(test)]

@@ -1,9 +1,14 @@
 //! Typed reading. A reader reports what is wrong and returns `None`, so that one pass finds every problem.
 
-use super::{Findings, Item, Map, Span, Value, nearest};
+use indexmap::map::Slice;
 
-/// The share of letter pairs that two keys must have in common for one to be worth naming in place of the other.
-const RELATED: f64 = 0.5;
+use super::findings::Findings;
+use super::spelling::{most_similar, nearest};
+use super::tree::{Entry, Item, Map, Span, Value};
+use crate::model::excerpt;
+
+/// How much of a wrong value a message quotes.
+const MAX_QUOTED_LENGTH: usize = 60;
 
 pub(crate) trait Read {
     fn findings(&mut self) -> &mut Findings;
@@ -13,12 +18,15 @@ pub(crate) trait Read {
         Some(text.to_owned())
     }
 
+    /// Reports that the item is not what was expected. The result is always `None`, for the caller to return.
     fn expected<T>(&mut self, item: &Item, what: &str) -> Option<T> {
         let found = match &item.value {
             Value::Null => "nothing".to_owned(),
             Value::List(_) => "a list".to_owned(),
             Value::Map(_) => "a mapping".to_owned(),
-            _ => format!("`{}`", crate::model::excerpt(item.as_written().unwrap_or_default(), 60)),
+            Value::Bool(_) | Value::Number(_) | Value::Text(_) => {
+                format!("`{}`", excerpt(item.as_written().unwrap_or_default(), MAX_QUOTED_LENGTH))
+            }
         };
         self.findings().error(&item.span, format!("expected {what}, found {found}"));
         None
@@ -35,13 +43,15 @@ pub(crate) trait Read {
     fn scalar<T>(&mut self, item: &Item, what: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         let Some(written) = item.as_written() else { return self.expected(item, what) };
         let text = self.expand(item, written)?;
-        parse(text.trim()).or_else(|| self.expected(&Item { span: item.span.clone(), value: Value::Text(text) }, what))
+        if let Some(value) = parse(text.trim()) {
+            return Some(value);
+        }
+        let expanded = Item { span: item.span.clone(), value: Value::Text(text) };
+        self.expected(&expanded, what)
     }
 
     fn whole_number(&mut self, item: &Item, least: u32) -> Option<u32> {
-        let fits = |number: &f64| number.fract() == 0.0 && (f64::from(least)..=f64::from(u32::MAX)).contains(number);
-        let what = format!("a whole number, {least} or more");
-        self.scalar(item, &what, |text| parse_number(text).filter(fits)).map(|number| number as u32)
+        self.scalar(item, &format!("a whole number, {least} or more"), |text| parse_whole_number(text, least))
     }
 
     fn number(&mut self, item: &Item) -> Option<f64> {
@@ -57,14 +67,10 @@ pub(crate) trait Read {
     }
 
     fn flag(&mut self, item: &Item) -> Option<bool> {
-        self.scalar(item, "true or false", |text| match text.to_lowercase().as_str() {
-            "true" | "yes" | "on" | "1" => Some(true),
-            "false" | "no" | "off" | "0" => Some(false),
-            _ => None,
-        })
+        self.scalar(item, "true or false", parse_flag)
     }
 
-    /// An HTTP address, without its trailing slash.
+    /// Checks that `url`, which was read from `item`, is an HTTP address. Returns it without its trailing slash.
     fn url(&mut self, item: &Item, url: &str) -> Option<String> {
         let url = url.trim().trim_end_matches('/');
         if reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https") && url.has_host()) {
@@ -76,41 +82,62 @@ pub(crate) trait Read {
         None
     }
 
-    fn choice<T: Copy>(&mut self, item: &Item, choices: &[(&str, T)]) -> Option<T> {
-        let names: Vec<_> = choices.iter().map(|(name, _)| format!("`{name}`")).collect();
-        let pick = |text: &str| choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|found| found.1);
-        self.scalar(item, &names.join(" or "), pick)
+    /// Reads an HTTP address and keeps its trailing slash, which the server that receives a request may care about.
+    fn exact_url(&mut self, item: &Item) -> Option<String> {
+        let url = self.text(item)?;
+        self.url(item, &url)?;
+        Some(url.trim().to_owned())
     }
 
-    /// A list, or one value standing for a list of one.
+    /// The value of the choice that the item names, in any letter case.
+    fn choice<T: Copy>(&mut self, item: &Item, choices: &[(&str, T)]) -> Option<T> {
+        let names: Vec<_> = choices.iter().map(|(name, _)| format!("`{name}`")).collect();
+        self.scalar(item, &names.join(" or "), |text| {
+            let (_, value) = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text))?;
+            Some(*value)
+        })
+    }
+
+    /// The items of an optional list. A single value stands for a list of one.
     fn list<'a>(&mut self, item: Option<&'a Item>) -> &'a [Item] {
-        match item {
-            None => &[],
-            Some(Item { value: Value::List(items), .. }) => items,
-            Some(item) => std::slice::from_ref(item),
-        }
+        let Some(item) = item else { return &[] };
+        if let Value::List(items) = &item.value { items } else { std::slice::from_ref(item) }
+    }
+
+    /// The texts of an optional list. An item that is no text is reported and left out.
+    fn texts(&mut self, item: Option<&Item>) -> Vec<String> {
+        self.list(item).iter().filter_map(|item| self.text(item)).collect()
     }
 
     fn map<'a>(&mut self, item: &'a Item) -> Option<&'a Map> {
-        item.as_map().or_else(|| self.expected(item, "a mapping"))
+        match item.as_map() {
+            Some(map) => Some(map),
+            None => self.expected(item, "a mapping"),
+        }
+    }
+
+    /// The entries of an optional mapping. Any other value is reported, and has no entries.
+    fn entries<'a>(&mut self, item: Option<&'a Item>) -> &'a Slice<String, Entry> {
+        match item.and_then(|item| self.map(item)) {
+            Some(map) => map.as_slice(),
+            None => Slice::new(),
+        }
     }
 
     /// A mapping with fixed keys. An unknown key is an error when it looks like a typo, and otherwise a warning.
     fn fields<'a>(&mut self, item: &'a Item, known: &[&str]) -> Option<Fields<'a>> {
         for (key, span) in self.foreign_keys(item, known)? {
             let finding = self.findings().warning(span, format!("unknown key `{key}` is ignored"));
-            let likeness = |name: &&str| strsim::sorensen_dice(key, name);
-            let absent = known.iter().copied().filter(|name| item.get(name).is_none());
-            if let Some(name) = absent.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-                && likeness(&name) >= RELATED
-            {
+            let unused_keys = known.iter().copied().filter(|name| item.get(name).is_none());
+            if let Some(name) = most_similar(key, unused_keys) {
                 finding.hint(format!("the nearest valid key is `{name}`"));
             }
         }
         Some(Fields(item))
     }
 
-    /// The same where an ignored key would be a check that is silently not made, so every unknown key is an error.
+    /// Like `fields`, but every unknown key is an error. This is for mappings in which an ignored key would be a check
+    /// that is silently not made.
     fn exact_fields<'a>(&mut self, item: &'a Item, known: &[&str]) -> Option<Fields<'a>> {
         for (key, span) in self.foreign_keys(item, known)? {
             let hint = format!("the keys here are `{}`", known.join("`, `"));
@@ -119,12 +146,17 @@ pub(crate) trait Read {
         Some(Fields(item))
     }
 
-    /// Reports the unknown keys that look like typos, and returns the others.
+    /// Reports the unknown keys that look like typos, and returns the other unknown keys.
     fn foreign_keys<'a>(&mut self, item: &'a Item, known: &[&str]) -> Option<Vec<(&'a str, &'a Span)>> {
-        let (map, mut foreign) = (self.map(item)?, Vec::new());
-        // `x-` keys are the customary place for YAML anchors.
-        for (key, entry) in map.iter().filter(|(key, _)| !known.contains(&key.as_str()) && !key.starts_with("x-")) {
-            if let Some(name) = nearest(key, known.iter().copied().filter(|name| !map.contains_key(*name))) {
+        let map = self.map(item)?;
+        let mut foreign = Vec::new();
+        for (key, entry) in map {
+            // `x-` keys are the customary place for YAML anchors.
+            if known.contains(&key.as_str()) || key.starts_with("x-") {
+                continue;
+            }
+            let unused_keys = known.iter().copied().filter(|name| !map.contains_key(*name));
+            if let Some(name) = nearest(key, unused_keys) {
                 let hint = format!("did you mean `{name}`?");
                 self.findings().error(&entry.key_span, format!("unknown key `{key}`")).hint(hint);
             } else {
@@ -134,14 +166,20 @@ pub(crate) trait Read {
         Some(foreign)
     }
 
+    /// A key that is only misspelt is not reported as missing, since the typo has been reported already.
     fn required<'a>(&mut self, fields: Fields<'a>, key: &str) -> Option<&'a Item> {
-        let misspelt =
-            || fields.0.as_map().is_some_and(|map| map.keys().any(|k| k != key && nearest(k, [key]).is_some()));
         let found = fields.get(key);
-        if found.is_none() && !misspelt() {
+        if found.is_none() && !fields.has_typo_of(key) {
             self.findings().error(&fields.0.span, format!("`{key}` is missing"));
         }
         found
+    }
+}
+
+/// The reader for files without variables.
+impl Read for Findings {
+    fn findings(&mut self) -> &mut Findings {
+        self
     }
 }
 
@@ -150,23 +188,37 @@ pub(crate) trait Read {
 pub(crate) struct Fields<'a>(&'a Item);
 
 impl<'a> Fields<'a> {
+    /// The value under a key, unless it is missing or null.
     pub(crate) fn get(self, key: &str) -> Option<&'a Item> {
         self.0.get(key)
     }
 
     /// Where a key stands, if it has a value.
     pub(crate) fn key_span(self, key: &str) -> Option<&'a Span> {
-        self.get(key).and(self.0.as_map()?.get(key)).map(|entry| &entry.key_span)
+        let entry = self.0.as_map()?.get(key)?;
+        if entry.item.is_null() { None } else { Some(&entry.key_span) }
     }
-}
 
-/// For files without variables.
-impl Read for Findings {
-    fn findings(&mut self) -> &mut Findings {
-        self
+    fn has_typo_of(self, key: &str) -> bool {
+        let Some(map) = self.0.as_map() else { return false };
+        map.keys().any(|written| written != key && nearest(written, [key]).is_some())
     }
 }
 
 fn parse_number(text: &str) -> Option<f64> {
     text.replace('_', "").parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+fn parse_whole_number(text: &str, least: u32) -> Option<u32> {
+    let number = parse_number(text)?;
+    let is_in_range = (f64::from(least)..=f64::from(u32::MAX)).contains(&number);
+    if is_in_range && number.fract() == 0.0 { Some(number as u32) } else { None }
+}
+
+fn parse_flag(text: &str) -> Option<bool> {
+    match text.to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
 }
