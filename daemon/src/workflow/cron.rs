@@ -1,11 +1,47 @@
-//! Cron expressions, in the dialect of croniter, for which users wrote them.
+//! Cron expressions, in the dialect of Python's croniter library, for which users wrote them.
 //!
-//! croner finds the ticks. It lacks some of croniter's forms, so each field is first rewritten: a range or a step
-//! becomes a plain list. That also settles what happens when clocks change. An expression with no `*` in its time of
-//! day names fixed times, each of which fires once a day. Any other is an interval, and follows the clock.
+//! The croner crate finds the ticks. It lacks some of croniter's forms, so each field is first rewritten: a range or a
+//! step becomes a plain list. That also settles what happens when clocks change. An expression with no `*` in its time
+//! of day names fixed times, each of which fires once a day. Any other is an interval, and follows the clock.
+
+use std::num::NonZeroUsize;
 
 use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule};
+
+const MONTHS: &[&str] = &["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"];
+const WEEKDAYS: &[&str] = &["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"];
+
+/// An error says why the text is no cron expression.
+pub(super) fn parse(written: &str) -> Result<Cron, String> {
+    let pattern = to_croner_dialect(&written.to_uppercase())?;
+    let parser = CronParser::builder().sloppy_ranges(true).fixed_time_rule(FixedTimeRule::NoWildcard).build();
+    parser.parse(&pattern).map_err(|cause| cause.to_string())
+}
+
+fn to_croner_dialect(expression: &str) -> Result<String, String> {
+    let fields: Vec<_> = expression.split_whitespace().collect();
+    match fields[..] {
+        // Such as `@DAILY`.
+        [nickname] => Ok(nickname.to_owned()),
+        [minute, hour, day, month, weekday, ref optional @ ..] if optional.len() <= 2 => {
+            // Seconds are sixth in croniter, and first in croner.
+            let second = optional.first().unwrap_or(&"0");
+            let year = optional.get(1).unwrap_or(&"*");
+            let rewritten = [
+                Field::Second.rewrite(second),
+                Field::Minute.rewrite(minute),
+                Field::Hour.rewrite(hour),
+                Field::Day.rewrite(day),
+                Field::Month.rewrite(month),
+                Field::Weekday.rewrite(weekday),
+                year.to_string(),
+            ];
+            Ok(rewritten.join(" "))
+        }
+        _ => Err(format!("it has {} fields", fields.len())),
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Field {
@@ -17,32 +53,6 @@ enum Field {
     Weekday,
 }
 
-const MONTHS: &[&str] = &["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"];
-const WEEKDAYS: &[&str] = &["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"];
-
-/// The error says why the text is no cron expression.
-pub(super) fn parse(written: &str) -> Result<Cron, String> {
-    let written = written.to_uppercase();
-    let fields: Vec<_> = written.split_whitespace().collect();
-    let pattern = match fields[..] {
-        [name] => name.to_owned(),
-        [minute, hour, day, month, weekday, ref rest @ ..] if rest.len() <= 2 => [
-            // Seconds are sixth in croniter, and first in croner.
-            Field::Second.rewrite(rest.first().unwrap_or(&"0")),
-            Field::Minute.rewrite(minute),
-            Field::Hour.rewrite(hour),
-            Field::Day.rewrite(day),
-            Field::Month.rewrite(month),
-            Field::Weekday.rewrite(weekday),
-            rest.get(1).unwrap_or(&"*").to_string(),
-        ]
-        .join(" "),
-        _ => return Err(format!("it has {} fields", fields.len())),
-    };
-    let parser = CronParser::builder().sloppy_ranges(true).fixed_time_rule(FixedTimeRule::NoWildcard).build();
-    parser.parse(&pattern).map_err(|cause| cause.to_string())
-}
-
 impl Field {
     /// What is not understood here stays as it is, for croner to accept or refuse.
     fn rewrite(self, field: &str) -> String {
@@ -51,11 +61,13 @@ impl Field {
     }
 
     fn rewrite_item(self, item: &str) -> Option<String> {
+        // The last such weekday of the month.
         if self == Self::Weekday
             && let Some(weekday) = item.strip_prefix('L')
         {
             return Some(format!("{}L", self.value_of(weekday)?));
         }
+        // The working day that is nearest to a day of the month.
         if self == Self::Day
             && let Some(day) = item.strip_prefix('W')
         {
@@ -65,45 +77,62 @@ impl Field {
         Some(values.join(","))
     }
 
-    /// Of `A-B`, `A-B/STEP` or `A/STEP`. A range that ends before it starts goes round, as `22-2` and `FRI-MON` do.
+    /// The values of `A-B`, `A-B/STEP` or `A/STEP`.
     fn values_in_range(self, item: &str) -> Option<Vec<usize>> {
-        let (first, last) = self.bounds();
         let (range, step) = match item.split_once('/') {
-            Some((range, step)) => (range, Some(step.parse::<std::num::NonZeroUsize>().ok()?.get())),
-            None => (item, None),
+            Some((range, step)) => (range, step.parse::<NonZeroUsize>().ok()?.get()),
+            None if item.contains('-') => (item, 1),
+            None => return None,
         };
-        let (start, end) = match (range.split_once('-'), step) {
-            (Some((start, "L")), _) if self == Self::Day => (self.value_of(start)?, last),
-            (Some((start, end)), _) => (self.value_of(start)?, self.value_of(end)?),
-            (None, Some(_)) => (self.value_of(range)?, last),
-            (None, None) => return None,
-        };
-        let size = last - first + 1;
-        let length = if start <= end { end - start } else { end + size - start };
-        Some((0..=length).step_by(step.unwrap_or(1)).map(|offset| first + (start - first + offset) % size).collect())
-    }
-
-    fn value_of(self, word: &str) -> Option<usize> {
-        let (first, last) = self.bounds();
-        let (names, highest) = match self {
-            Self::Month => (MONTHS, last),
-            // Sunday is 0, and 7 too.
-            Self::Weekday => (WEEKDAYS, 7),
-            Self::Second | Self::Minute | Self::Hour | Self::Day => (&[][..], last),
-        };
-        match names.iter().position(|name| *name == word) {
-            Some(position) => Some(first + position),
-            None => word.parse().ok().filter(|value| (first..=highest).contains(value)),
+        match range.split_once('-') {
+            Some((start, "L")) if self == Self::Day => {
+                Some(self.values_between(self.value_of(start)?, self.last(), step))
+            }
+            Some((start, end)) => Some(self.values_between(self.value_of(start)?, self.value_of(end)?, step)),
+            None => Some(self.values_between(self.value_of(range)?, self.last(), step)),
         }
     }
 
-    fn bounds(self) -> (usize, usize) {
+    /// A range that ends before it starts wraps around, as `22-2` and `FRI-MON` do.
+    fn values_between(self, start: usize, end: usize, step: usize) -> Vec<usize> {
+        let first = self.first();
+        let value_count = self.last() - first + 1;
+        let length = if start <= end { end - start } else { end + value_count - start };
+        (0..=length).step_by(step).map(|offset| first + (start - first + offset) % value_count).collect()
+    }
+
+    /// Reads a number, or the name of a month or a weekday.
+    fn value_of(self, word: &str) -> Option<usize> {
+        if let Some(position) = self.names().iter().position(|name| *name == word) {
+            return Some(self.first() + position);
+        }
+        // Sunday is 0, and 7 too.
+        let highest = if self == Self::Weekday { 7 } else { self.last() };
+        word.parse().ok().filter(|value| (self.first()..=highest).contains(value))
+    }
+
+    fn names(self) -> &'static [&'static str] {
         match self {
-            Self::Second | Self::Minute => (0, 59),
-            Self::Hour => (0, 23),
-            Self::Day => (1, 31),
-            Self::Month => (1, 12),
-            Self::Weekday => (0, 6),
+            Self::Month => MONTHS,
+            Self::Weekday => WEEKDAYS,
+            Self::Second | Self::Minute | Self::Hour | Self::Day => &[],
+        }
+    }
+
+    fn first(self) -> usize {
+        match self {
+            Self::Second | Self::Minute | Self::Hour | Self::Weekday => 0,
+            Self::Day | Self::Month => 1,
+        }
+    }
+
+    fn last(self) -> usize {
+        match self {
+            Self::Second | Self::Minute => 59,
+            Self::Hour => 23,
+            Self::Day => 31,
+            Self::Month => 12,
+            Self::Weekday => 6,
         }
     }
 }

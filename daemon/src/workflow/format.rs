@@ -1,4 +1,6 @@
 //! The file format as types. The JSON Schema for editors is generated from them, and the loader takes its keys from it.
+//!
+//! No value of these types is ever made. The doc comments on them and their fields are the schema's descriptions.
 #![expect(dead_code, reason = "the loader reads files itself, to report every problem at its line")]
 
 use std::collections::BTreeMap;
@@ -7,21 +9,28 @@ use std::sync::LazyLock;
 use schemars::JsonSchema;
 use serde_json::Value;
 
+use super::patterns::PATTERN_NAMES;
+
 pub(crate) fn json_schema() -> &'static Value {
     static SCHEMA: LazyLock<Value> = LazyLock::new(|| schemars::schema_for!(Workflow).to_value());
     &SCHEMA
 }
 
-/// The keys of one of the types here.
-pub(super) fn keys_of(name: &str) -> Vec<&'static str> {
-    let definition = json_schema()["$defs"].get(name).unwrap_or(json_schema());
-    definition["properties"].as_object().into_iter().flatten().map(|(key, _)| key.as_str()).collect()
+/// The keys of one of the mappings here, in the order of its fields.
+pub(super) fn keys_of<Mapping: JsonSchema>() -> Vec<&'static str> {
+    let root = json_schema();
+    // `Workflow` is the root itself, and so is not among the definitions.
+    let definition = root["$defs"].get(&*Mapping::schema_name()).unwrap_or(root);
+    match definition["properties"].as_object() {
+        Some(properties) => properties.keys().map(String::as_str).collect(),
+        None => Vec::new(),
+    }
 }
 
 /// A Binex workflow.
 #[derive(JsonSchema)]
 #[schemars(deny_unknown_fields, extend("patternProperties" = {"^x-": true}))]
-struct Workflow {
+pub(super) struct Workflow {
     version: Option<Or<u32, String>>,
     name: String,
     description: Option<String>,
@@ -43,7 +52,7 @@ struct Workflow {
 
 #[derive(JsonSchema)]
 #[schemars(deny_unknown_fields, extend("patternProperties" = {"^x-": true, "^<<$": true}))]
-struct Node {
+pub(super) struct Node {
     id: Option<String>,
     /// Such as `llm://openai/gpt-4o-mini`, `a2a://…`, `local://module.function`, `human://approve` or `workflow://file.yaml`.
     agent: Option<String>,
@@ -91,7 +100,7 @@ struct Node {
     item_key: Option<String>,
     on_item_failure: Option<OnItemFailure>,
     /// Expands the node into several.
-    #[schemars(extend("enum" = super::patterns::names()))]
+    #[schemars(extend("enum" = PATTERN_NAMES))]
     pattern: Option<String>,
     /// For a pattern: a model in place of `agent`.
     model: Option<String>,
@@ -108,17 +117,19 @@ enum Or<A, B> {
     Second(B),
 }
 
-/// Text stands for a variable.
+// A number or a flag may also be text, so that it can come from a variable.
 type Count = Or<u32, String>;
 type Amount = Or<f64, String>;
 type Flag = Or<bool, String>;
+/// A list, or a single value that stands for a list of one.
 type Several<T> = Or<Vec<T>, T>;
 
+/// Defines mappings in which every key is optional.
 macro_rules! mappings {
     ($($name:ident { $($field:ident: $kind:ty),* })*) => {
         $(#[derive(JsonSchema)]
         #[schemars(deny_unknown_fields)]
-        struct $name { $($field: Option<$kind>),* })*
+        pub(super) struct $name { $($field: Option<$kind>),* })*
     };
 }
 
@@ -141,6 +152,7 @@ mappings! {
     }
 }
 
+/// Defines sets of words, which a file spells in snake case.
 macro_rules! choices {
     ($($name:ident { $($choice:ident),* })*) => {
         $(#[derive(JsonSchema)]

@@ -1,48 +1,50 @@
 //! From a workflow's text to a validated `Workflow`.
+//!
+//! The files here define what a loaded workflow is made of, with `Workflow` and `Node` in `spec.rs`, and what can be
+//! done with those parts during a run: rendering a `Template`, evaluating a `Condition`, fingerprinting a node. `load/`
+//! builds all of them from a file's text and reports every problem that it finds. Nothing else here depends on `load/`.
 
 mod agent;
-mod api_keys;
 mod checks;
-mod child;
 mod condition;
+mod condition_syntax;
 mod cron;
-mod decisions;
 mod definition;
 mod discover;
 mod evaluate;
 mod flow;
 mod format;
-mod graph;
 mod load;
-mod node;
-mod outline;
-mod overrides;
 mod patterns;
 mod policy;
 mod python;
-mod references;
+mod reference;
 mod remote;
+mod schedule;
+mod settings;
 mod spec;
 mod template;
 #[cfg(test)]
 mod tests;
 mod tools;
-mod triggers;
 mod workspace;
+mod written_secrets;
 
 pub(crate) use agent::{Agent, BUILT_IN_SCHEMES, LlmSettings};
-pub(crate) use api_keys::literal_api_keys;
 pub(crate) use checks::{Assertion, Check, OutputSchema};
 pub(crate) use condition::Condition;
 pub(crate) use discover::discover;
 pub(crate) use flow::{BackEdge, FanOut, OnItemFailure, OnLimit};
 pub(crate) use format::json_schema;
-pub(crate) use load::{Bindings, Loaded, Origin, Purpose, SETTINGS, load, unused_var_warning};
-pub(crate) use policy::{Budget, Concurrency, MAX_CONCURRENCY, RetryPolicy};
+pub(crate) use load::{Bindings, Loaded, Origin, Purpose, load, unused_var_warning};
+pub(crate) use policy::{Budget, Concurrency, RetryPolicy};
 pub(crate) use python::{FRAMEWORK_SCHEMES, PythonEntry, PythonSettings};
+pub(crate) use reference::Reference;
 pub(crate) use remote::{RemoteSettings, target_url};
+pub(crate) use schedule::Schedule;
+pub(crate) use settings::{MAX_CONCURRENCY, SETTINGS, WEBHOOK_SECRET, WEBHOOK_URL};
 pub(crate) use spec::{Dependency, DependencyKind, Node, Pattern, SpecRole, Workflow};
-pub(crate) use template::{InputValue, Reference, Template};
+pub(crate) use template::{InputValue, Template};
 pub(crate) use tools::{BuiltIn, McpServer, ToolKind, ToolUse};
-pub(crate) use triggers::{Schedule, WEBHOOK_SECRET, WEBHOOK_URL};
 pub(crate) use workspace::{Access, WorkspaceSource};
+pub(crate) use written_secrets::literal_api_keys;

@@ -6,18 +6,24 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{
-    Access, Agent, Assertion, BackEdge, Budget, Check, Concurrency, Condition, FanOut, InputValue, McpServer,
-    OutputSchema, PythonEntry, Reference, RetryPolicy, Schedule, Template, ToolKind, ToolUse, WorkspaceSource,
-};
+use super::agent::Agent;
+use super::checks::{Assertion, Check, OutputSchema};
+use super::condition::Condition;
+use super::flow::{BackEdge, FanOut};
+use super::policy::{Budget, Concurrency, RetryPolicy};
+use super::reference::Reference;
+use super::schedule::Schedule;
+use super::template::{InputValue, Template};
+use super::tools::{McpServer, ToolUse};
+use super::workspace::{Access, WorkspaceSource};
 use crate::model::{BySpec, Json, Model, SpecIndex};
 
-/// Its `${env.*}` and `${user.*}` are filled in, so it holds secrets and is never stored.
+/// A loaded workflow has its `${env.*}` and `${user.*}` filled in, so it holds secrets and is never stored.
 pub(crate) struct Workflow {
     pub(crate) name: String,
     pub(crate) description: String,
     pub(crate) nodes: BySpec<Node>,
-    /// The most that a run may have, with its workers.
+    /// The most nodes that a run may have, counting the workers of each `foreach`.
     pub(crate) max_nodes: usize,
     pub(crate) budget: Option<Budget>,
     pub(crate) concurrency: Concurrency,
@@ -25,8 +31,9 @@ pub(crate) struct Workflow {
     pub(crate) webhook: Option<String>,
     pub(crate) mcp_servers: Arc<BTreeMap<String, McpServer>>,
     pub(crate) workspace: Option<WorkspaceSource>,
-    /// The files that its `workflow://` nodes lead to, at any depth.
+    /// The files that the `workflow://` nodes lead to, at any depth.
     pub(crate) children: BTreeSet<PathBuf>,
+    /// The files of the `file://` prompts.
     pub(crate) prompt_files: BTreeSet<PathBuf>,
 }
 
@@ -43,15 +50,16 @@ impl Workflow {
 #[derive(Default)]
 pub(crate) struct Node {
     pub(crate) id: String,
+    /// The node's `agent` as text.
     pub(crate) uri: String,
     pub(crate) agent: Agent,
     pub(crate) system_prompt: Option<Template>,
     pub(crate) inputs: Vec<(String, InputValue)>,
-    /// Its direct dependencies, sorted by kind in the order of `DependencyKind`.
+    /// The direct dependencies, sorted by kind in the order of `DependencyKind`.
     pub(crate) dependencies: Vec<Dependency>,
-    /// Earlier ancestors that it refers to.
+    /// The nodes whose output this one reads, and which it depends on only by way of other nodes.
     pub(crate) also_reads: Vec<SpecIndex>,
-    /// Whether some node has it among its `sources`.
+    /// Whether some node has this one among its `sources`.
     pub(crate) has_readers: bool,
     pub(crate) when: Option<Condition>,
     pub(crate) retry: RetryPolicy,
@@ -64,26 +72,26 @@ pub(crate) struct Node {
     pub(crate) workspace: Option<Access>,
     pub(crate) schema: Option<Arc<OutputSchema>>,
     pub(crate) assertions: Arc<[Assertion]>,
-    /// The first whose condition holds is taken.
+    /// The first edge whose condition holds is taken.
     pub(crate) back_edges: Vec<BackEdge>,
     pub(crate) role: SpecRole,
-    /// The pattern that it is a step of.
+    /// The pattern that this node is a step of.
     pub(crate) pattern: Option<Pattern>,
-    /// Whether a loop that comes back to it runs it whatever its `when` says.
+    /// Whether a loop that comes back to this node runs it whatever its `when` says.
     pub(crate) runs_when_called: bool,
-    /// Its `config`, `tools` and the like as written, with variables filled in.
+    /// The node's `config`, `tools` and the like as written, with variables filled in.
     pub(crate) settings: Vec<(&'static str, Json)>,
 }
 
 /// A node's part in a `foreach`.
 #[derive(Default)]
 pub(crate) enum SpecRole {
-    /// It has no part in one.
+    /// The node has no part in a `foreach`.
     #[default]
     Single,
-    /// It only splits its list. All else in its `Node` describes its workers.
+    /// The node only splits a list into items. Everything else in its `Node` describes the workers.
     Splitter(Box<FanOut>),
-    /// It joins the results of this splitter's workers.
+    /// The node joins the results of this splitter's workers.
     Gatherer { splitter: SpecIndex },
 }
 
@@ -96,11 +104,11 @@ pub(crate) struct Dependency {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DependencyKind {
-    /// It is named in `depends_on` or `foreach`, or a pattern or a `foreach` puts it before the node.
+    /// The dependency is named in `depends_on` or `foreach`, or comes from expanding a pattern or a `foreach`.
     Declared,
-    /// A reference names it, and nothing else puts it before the node.
+    /// A reference names the dependency, and nothing else puts it before the node.
     Referenced,
-    /// The node only waits for it and receives nothing, as a loop's side branch waits for the last pass.
+    /// The node only waits and receives nothing, as a branch off a loop waits for the loop's last pass.
     LoopEnd,
 }
 
@@ -122,25 +130,27 @@ impl Node {
         if let SpecRole::Gatherer { splitter } = self.role { Some(splitter) } else { None }
     }
 
-    /// All the nodes that it directly depends on.
+    /// All the nodes that this one directly depends on.
     pub(crate) fn after(&self) -> impl Iterator<Item = SpecIndex> + Clone {
         self.dependencies.iter().map(|dependency| dependency.node)
     }
 
+    /// The dependencies of the kind `Declared`.
     pub(crate) fn declared(&self) -> impl Iterator<Item = SpecIndex> + Clone {
         self.dependencies_of_kind(DependencyKind::Declared)
     }
 
-    /// The nodes whose artifacts it receives, in order.
+    /// The nodes whose artifacts this one receives, in order.
     pub(crate) fn sources(&self) -> impl Iterator<Item = SpecIndex> + Clone {
         let received = self.dependencies.iter().filter(|dependency| dependency.kind != DependencyKind::LoopEnd);
         received.map(|dependency| dependency.node).chain(self.also_reads.iter().copied())
     }
 
-    /// The nodes whose skipping, all together, skips it.
+    /// If every one of these nodes is skipped, this node is skipped too.
     pub(crate) fn gates(&self) -> impl Iterator<Item = SpecIndex> + Clone {
         let has_declared = self.declared().next().is_some();
-        self.dependencies_of_kind(if has_declared { DependencyKind::Declared } else { DependencyKind::Referenced })
+        let kind = if has_declared { DependencyKind::Declared } else { DependencyKind::Referenced };
+        self.dependencies_of_kind(kind)
     }
 
     pub(super) fn dependencies_of_kind(&self, kind: DependencyKind) -> impl Iterator<Item = SpecIndex> + Clone {
@@ -155,10 +165,10 @@ impl Node {
         self.settings.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
     }
 
-    /// Its `config`, without the key.
+    /// The node's `config`, without its `api_key`.
     pub(crate) fn public_config(&self) -> serde_json::Map<String, serde_json::Value> {
-        let mut config: serde_json::Map<_, _> =
-            self.setting("config").and_then(|json| serde_json::from_str(json.raw()).ok()).unwrap_or_default();
+        let Some(json) = self.setting("config") else { return serde_json::Map::new() };
+        let mut config: serde_json::Map<_, _> = serde_json::from_str(json.raw()).unwrap_or_default();
         config.remove("api_key");
         config
     }
@@ -167,26 +177,18 @@ impl Node {
         if let Agent::Llm(llm) = &self.agent { &llm.tools } else { &[] }
     }
 
-    /// The dotted paths of the Python objects that it names.
+    /// The dotted paths of the Python objects that the node names, as its agent or as tools.
     pub(crate) fn python_paths(&self) -> impl Iterator<Item = &String> {
-        let own = match &self.agent {
-            Agent::Python(python) => {
-                Some(if let PythonEntry::Inline(class) = &python.entry { class } else { &python.target })
-            }
-            _ => None,
-        };
-        own.into_iter().chain(
-            self.tools()
-                .iter()
-                .filter_map(|tool| if let ToolKind::Python(path) = &tool.kind { Some(path) } else { None }),
-        )
+        let of_agent = if let Agent::Python(python) = &self.agent { Some(python.dotted_path()) } else { None };
+        let of_tools = self.tools().iter().filter_map(ToolUse::python_path);
+        of_agent.into_iter().chain(of_tools)
     }
 
     pub(crate) fn uses_python(&self) -> bool {
         self.python_paths().next().is_some()
     }
 
-    /// Every model that it may call: its own, its fallbacks unless those are off, and its judges.
+    /// Every model that the node may call: its own, its fallbacks unless those are off, and its judges.
     pub(crate) fn models(&self, with_fallbacks: bool) -> Vec<&Model> {
         let mut models = Vec::new();
         if let Agent::Llm(llm) = &self.agent {
@@ -210,17 +212,21 @@ impl Node {
             let mut references = Vec::new();
             value.collect_references(&mut references);
             if references.is_empty() {
-                fixed.insert(name.clone(), value.render(&mut |_| Json::null()).text().into_owned());
+                fixed.insert(name.clone(), value.render_without_references().text().into_owned());
             }
         }
         fixed
     }
 
-    /// The references in its prompt and inputs.
+    /// The references in the node's prompt and inputs.
     pub(crate) fn references(&self) -> Vec<&Reference> {
         let mut found = Vec::new();
-        found.extend(self.system_prompt.iter().flat_map(Template::references));
-        self.inputs.iter().for_each(|(_, value)| value.collect_references(&mut found));
+        if let Some(prompt) = &self.system_prompt {
+            found.extend(prompt.references());
+        }
+        for (_, value) in &self.inputs {
+            value.collect_references(&mut found);
+        }
         found
     }
 }

@@ -1,3 +1,5 @@
+//! Tests that load workflows from text, and look at the result or the diagnostics.
+
 use std::time::Duration;
 
 use insta::assert_snapshot;
@@ -8,11 +10,12 @@ use crate::model::{Json, SpecIndex, Subject};
 use crate::testing::{load_text, seeded, workflow};
 
 fn problems(text: &str, purpose: Purpose) -> String {
-    let line = |found: &binex_proto::Diagnostic| {
-        let hint = found.hint.as_ref().map_or(String::new(), |hint| format!(" [{hint}]"));
-        format!("{} {}:{} {}{hint}\n", binex_proto::name_of(found.severity()), found.line, found.column, found.message)
-    };
-    load_text(text, &[], &[], purpose).diagnostics.iter().map(line).collect()
+    load_text(text, &[], &[], purpose).diagnostics.iter().map(line_of).collect()
+}
+
+fn line_of(found: &binex_proto::Diagnostic) -> String {
+    let hint = found.hint.as_ref().map_or(String::new(), |hint| format!(" [{hint}]"));
+    format!("{} {}:{} {}{hint}\n", binex_proto::name_of(found.severity()), found.line, found.column, found.message)
 }
 
 #[test]
@@ -204,11 +207,10 @@ fn conditions_compare_text() {
         let found = evaluate(when, subject).holds.unwrap_err();
         assert!(found.contains(problem), "{found}");
     }
-    for (subject, is_near) in
-        [("Yes.", true), ("**yes**", true), ("Yes, it is", true), ("yesterday", false), ("no", false)]
-    {
+    for (subject, near_misses) in [("Yes.", 1), ("**yes**", 1), ("Yes, it is", 1), ("yesterday", 0), ("no", 0)] {
         let evaluation = evaluate("${a.x} == yes", Json::of(subject).raw());
-        assert_eq!((evaluation.holds, evaluation.near_misses.len()), (Ok(false), usize::from(is_near)), "{subject}");
+        assert_eq!(evaluation.holds, Ok(false), "{subject}");
+        assert_eq!(evaluation.near_misses.len(), near_misses, "{subject}");
     }
 }
 
@@ -317,7 +319,8 @@ const CONDITION_PIECES: &[&str] = &[
 ];
 
 fn load_second(mut node: serde_json::Value) -> Loaded {
-    (node["agent"], node["foreach"]) = ("local://echo".into(), "a".into());
+    node["agent"] = "local://echo".into();
+    node["foreach"] = "a".into();
     let text = format!("name: t\nnodes:\n a: {{agent: local://echo}}\n b: {node}");
     load_text(&text, &[("v", "${a.x}")], &[("v", "}")], Purpose::Run)
 }

@@ -1,77 +1,37 @@
-//! What starts a workflow, and whom it tells: `schedule` and `webhook`.
+//! A workflow's `schedule`: the times at which the scheduler starts it.
 
 use croner::Cron;
 use jiff::tz::TimeZone;
 
-use super::load::Loader;
-use crate::document::{Item, Read};
+use super::cron;
 use crate::model::Timestamp;
 
-pub(crate) const WEBHOOK_URL: &str = "BINEX_WEBHOOK_URL";
-pub(crate) const WEBHOOK_SECRET: &str = "BINEX_WEBHOOK_SECRET";
-const MAX_URL_BYTES: usize = 2000;
+const MICROS_PER_SECOND: i64 = 1_000_000;
 
 #[derive(Clone)]
 pub(crate) struct Schedule {
+    /// The cron expression.
     pub(crate) written: String,
     pub(crate) zone: TimeZone,
     cron: Cron,
 }
 
 impl Schedule {
-    fn parse(written: &str, zone: TimeZone) -> Result<Self, String> {
-        let schedule = Self { written: written.trim().to_owned(), zone, cron: super::cron::parse(written)? };
-        schedule.next_after(Timestamp(0)).map(|_| schedule).ok_or("that time never comes".into())
+    /// An error says why the text is no schedule.
+    pub(super) fn parse(written: &str, zone: TimeZone) -> Result<Self, String> {
+        let schedule = Self { written: written.trim().to_owned(), zone, cron: cron::parse(written)? };
+        if schedule.next_after(Timestamp(0)).is_none() {
+            return Err("that time never comes".into());
+        }
+        Ok(schedule)
     }
 
     pub(crate) fn next_after(&self, Timestamp(micros): Timestamp) -> Option<Timestamp> {
-        let from =
-            jiff::Timestamp::from_second(micros.div_euclid(1_000_000)).ok()?.to_zoned_datetime(self.zone.clone());
-        Some(Timestamp(self.cron.find_next_occurrence(&from, false).ok()?.timestamp().as_microsecond()))
+        let whole_second = jiff::Timestamp::from_second(micros.div_euclid(MICROS_PER_SECOND)).ok()?;
+        let from = whole_second.to_zoned_datetime(self.zone.clone());
+        let next = self.cron.find_next_occurrence(&from, false).ok()?;
+        Some(Timestamp(next.timestamp().as_microsecond()))
     }
-}
-
-impl Loader<'_> {
-    pub(super) fn schedule(&mut self, item: &Item) -> Option<Schedule> {
-        let (mut cron, mut zone) = (item, Some(TimeZone::UTC));
-        if item.as_map().is_some() {
-            let fields = self.fields(item, &["cron", "timezone"])?;
-            if let Some(item) = fields.get("timezone") {
-                zone = self.scalar(item, "a time zone, such as Europe/Paris", |name| TimeZone::get(name).ok());
-            }
-            cron = self.required(fields, "cron")?;
-        }
-        let report = |why| {
-            let finding = self.findings.error(&cron.span, format!("this is not a cron schedule: {why}"));
-            finding.hint("write minute, hour, day, month and weekday, as in \"0 9 * * MON-FRI\"");
-        };
-        Schedule::parse(cron.as_written().unwrap_or_default(), zone?).map_err(report).ok()
-    }
-
-    pub(super) fn webhook(&mut self, item: Option<&Item>) -> Option<String> {
-        let url = match item {
-            None => self.setting(WEBHOOK_URL, checked_url)?,
-            Some(item) => {
-                let fields = self.fields(item, &["url"])?;
-                let item = self.required(fields, "url")?;
-                checked_url(self, item)?
-            }
-        };
-        if url.len() > MAX_URL_BYTES {
-            self.findings.error(
-                &item.map_or(0..0, |item| item.span.clone()),
-                format!("a webhook's URL has at most {MAX_URL_BYTES} bytes"),
-            );
-        }
-        self.variable("env", WEBHOOK_SECRET);
-        Some(url)
-    }
-}
-
-/// A receiver may care about a trailing slash, so it is kept.
-pub(super) fn checked_url(reader: &mut impl Read, item: &Item) -> Option<String> {
-    let written = reader.text(item)?;
-    reader.url(item, &written).map(|_| written.trim().to_owned())
 }
 
 #[cfg(test)]
@@ -141,7 +101,8 @@ mod tests {
 
     #[test]
     fn a_time_that_comes_twice_or_not_at_all_fires_once() {
-        let (autumn, spring) = ("2026-10-24T20:00:30Z", "2026-03-28T20:00:30Z");
+        let autumn = "2026-10-24T20:00:30Z";
+        let spring = "2026-03-28T20:00:30Z";
         assert_eq!(fired_in_paris("30 2 * * *", autumn), ["00:30"]);
         assert_eq!(fired_in_paris("30 2 * * *", spring), ["01:00"]);
         for cron in ["30 2,14 * * *", "30 2-14/12 * * *", "30 2/12 * * *"] {

@@ -1,0 +1,103 @@
+//! Reads a node's `agent`: a URI whose scheme decides what kind of agent it is.
+
+use std::sync::Arc;
+
+use super::loader::Loader;
+use super::options::Origin;
+use super::python::adapter_class;
+use crate::document::{Fields, Item, Read, Span};
+use crate::model::Model;
+use crate::workflow::Agent;
+use crate::workflow::agent::HumanStep;
+
+const HUMAN_STEPS: &[(&str, HumanStep)] = &[
+    ("input", HumanStep::Input),
+    ("approve", HumanStep::Approve),
+    ("output", HumanStep::Output),
+    ("review", HumanStep::Approve),
+    ("approval", HumanStep::Approve),
+];
+/// The keys of a node that only one scheme uses, each with that scheme.
+const KEYS_OF_ONE_SCHEME: [(&str, &str); 3] = [("fallbacks", "llm"), ("tools", "llm"), ("routing", "a2a")];
+
+impl Loader<'_> {
+    /// `uri` is the text of `item`, with its variables filled in.
+    pub(super) fn agent(&mut self, item: &Item, uri: &str, node: Fields) -> Option<Agent> {
+        let Some((scheme, target)) = uri.split_once("://") else {
+            let example = if Model::parse(uri).is_some() { uri } else { "openai/gpt-4o-mini" };
+            self.findings
+                .error(&item.span, format!("`{uri}` has no scheme"))
+                .hint(format!("write it as a URI, such as `llm://{example}`"));
+            return None;
+        };
+        self.warn_of_other_schemes_keys(scheme, node);
+        let agent = self.agent_of_scheme(item, scheme, target, node)?;
+        let takes_config = matches!(agent, Agent::Llm(_) | Agent::A2a(_) | Agent::Python(_));
+        if !takes_config
+            && !self.entries(node.get("config")).is_empty()
+            && let Some(span) = node.key_span("config")
+        {
+            self.findings.warning(span, format!("`{uri}` ignores `config`"));
+        }
+        Some(agent)
+    }
+
+    fn agent_of_scheme(&mut self, item: &Item, scheme: &str, target: &str, node: Fields) -> Option<Agent> {
+        let is_built_in_workflow = matches!(self.origin, Origin::BuiltIn);
+        // A node that names its own plugin class may use the schemes `workflow`, `loop` and `cao` for that plugin.
+        let names_plugin = adapter_class(node).is_some();
+        match scheme {
+            "llm" => Some(Agent::Llm(Arc::new(self.llm(item, target, node)?))),
+            "a2a" => Some(Agent::A2a(Arc::new(self.remote(item, target, node)?))),
+            "human" => Some(Agent::Human(self.human_step(item, target)?)),
+            "local" if target == "echo" => Some(Agent::Echo),
+            "local" if !target.contains(['.', ':', '/']) => {
+                self.findings
+                    .error(&item.span, format!("`local://{target}` names no handler"))
+                    .hint("use `local://echo`, or `local://package.module.function` for a Python function");
+                None
+            }
+            "internal" if is_built_in_workflow && target == "greeter" => Some(Agent::Greeter),
+            "internal" if is_built_in_workflow => Some(Agent::Responder),
+            "workflow" if !names_plugin => Some(Agent::Child(self.child(item, target)?)),
+            "loop" if !names_plugin => {
+                self.report_loop_container(&item.span);
+                None
+            }
+            "cao" if !names_plugin => {
+                self.findings
+                    .error(&item.span, "`cao://` is a feature of Python Binex that this Binex does not have")
+                    .hint("call the program from a `local://` handler; see docs/python-binex.md");
+                None
+            }
+            _ => Some(Agent::Python(Arc::new(self.python(item, scheme, target, node)?))),
+        }
+    }
+
+    fn warn_of_other_schemes_keys(&mut self, scheme: &str, node: Fields) {
+        for (key, owner) in KEYS_OF_ONE_SCHEME {
+            if owner != scheme
+                && !self.list(node.get(key)).is_empty()
+                && let Some(span) = node.key_span(key)
+            {
+                self.findings.warning(span, format!("only `{owner}://` uses `{key}`"));
+            }
+        }
+    }
+
+    fn human_step(&mut self, item: &Item, target: &str) -> Option<HumanStep> {
+        if let Some(&(_, step)) = HUMAN_STEPS.iter().find(|(name, _)| *name == target) {
+            return Some(step);
+        }
+        self.findings
+            .error(&item.span, format!("unknown human step `{target}`"))
+            .hint("use `human://input`, `human://approve` or `human://output`")
+            .suggest(target, HUMAN_STEPS.iter().map(|&(name, _)| name));
+        None
+    }
+
+    /// For `loop://` and `type: loop`, by which a node would contain the nodes of a loop.
+    pub(super) fn report_loop_container(&mut self, span: &Span) {
+        self.findings.error(span, "there are no loop containers").hint("a loop is written with `back_edge`");
+    }
+}

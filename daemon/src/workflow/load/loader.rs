@@ -1,0 +1,126 @@
+//! The state of one load. The other files in this folder each add the methods that read one part of a workflow.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use super::node_ids::NodeIds;
+use super::options::{Bindings, Origin, Purpose};
+use super::placeholder::Namespace;
+use crate::config::Limits;
+use crate::document::{Findings, Item, Span, Value};
+use crate::model::{Override, Snapshot, SpecIndex};
+
+/// The position given to a problem that has none in the file.
+pub(super) const START_OF_FILE: Span = 0..0;
+
+pub(super) struct Loader<'a> {
+    // What is loaded, and how.
+    pub(super) source: &'a str,
+    /// The text of each `file://` prompt, by its path as written. Files are added as they are read.
+    pub(super) prompts: &'a mut BTreeMap<String, String>,
+    pub(super) overrides: &'a BTreeMap<String, Override>,
+    /// The `${user.*}` names whose values are JSON.
+    pub(super) structured_vars: &'a BTreeSet<String>,
+    pub(super) origin: Origin<'a>,
+    pub(super) bindings: Bindings<'a>,
+    pub(super) purpose: Purpose,
+    pub(super) limits: Limits,
+
+    // What the file declares. These are filled in before any node is read.
+    pub(super) ids: NodeIds,
+    pub(super) mcp_server_names: Vec<String>,
+    pub(super) has_workspace: bool,
+
+    pub(super) current_node: CurrentNode,
+    /// What `find_plugin` said of each scheme, so that it is asked only once.
+    pub(super) plugin_lookups: BTreeMap<String, Result<(), String>>,
+
+    // What the load has found so far.
+    pub(super) findings: Findings,
+    /// The files that the `workflow://` nodes lead to.
+    pub(super) children: BTreeSet<PathBuf>,
+    /// The files of the `file://` prompts.
+    pub(super) prompt_files: BTreeSet<PathBuf>,
+    /// The names in `${env.*}`, and the variables of the models' providers.
+    pub(super) used_env: BTreeSet<String>,
+    /// The names in `${user.*}`.
+    pub(super) used_vars: BTreeSet<String>,
+    /// The `${user.*}` names for which an error was reported because they are not given.
+    pub(super) unset_vars: BTreeSet<String>,
+    /// How many times a variable of either kind has turned out to be unset.
+    pub(super) unset_count: usize,
+}
+
+/// What placeholders need to know of the node whose prompt and inputs are being read. At other times it is the default.
+#[derive(Default)]
+pub(super) struct CurrentNode {
+    /// Whether the node is `local://echo`, which does nothing with its prompt and inputs.
+    pub(super) is_echo: bool,
+    /// The node's own index if it has a `foreach`, for `${item}` to refer to.
+    pub(super) splitter: Option<SpecIndex>,
+}
+
+impl<'a> Loader<'a> {
+    pub(super) fn new(
+        snapshot: &'a mut Snapshot,
+        origin: Origin<'a>,
+        bindings: Bindings<'a>,
+        purpose: Purpose,
+        limits: Limits,
+    ) -> Self {
+        Self {
+            source: &snapshot.text,
+            prompts: &mut snapshot.prompts,
+            overrides: &snapshot.overrides,
+            structured_vars: &snapshot.structured_vars,
+            origin,
+            bindings,
+            purpose,
+            limits,
+            ids: NodeIds::default(),
+            mcp_server_names: Vec::new(),
+            has_workspace: false,
+            current_node: CurrentNode::default(),
+            plugin_lookups: BTreeMap::new(),
+            findings: Findings::default(),
+            children: BTreeSet::new(),
+            prompt_files: BTreeSet::new(),
+            used_env: BTreeSet::new(),
+            used_vars: BTreeSet::new(),
+            unset_vars: BTreeSet::new(),
+            unset_count: 0,
+        }
+    }
+
+    /// Looks up a variable, and notes that the workflow uses it.
+    pub(super) fn use_variable(&mut self, namespace: Namespace, name: &str) -> Option<&'a str> {
+        let (values, used) = match namespace {
+            Namespace::Env => (&self.bindings.env.0, &mut self.used_env),
+            Namespace::User => (self.bindings.vars, &mut self.used_vars),
+        };
+        used.insert(name.to_owned());
+        values.get(name).map(String::as_str)
+    }
+
+    /// Reads an environment variable such as `BINEX_MAX_CONCURRENCY` as if it were a value in the file.
+    pub(super) fn setting<T>(&mut self, name: &str, read: impl Fn(&mut Findings, &Item) -> Option<T>) -> Option<T> {
+        let text = self.bindings.env.setting(name)?;
+        let item = Item { span: START_OF_FILE, value: Value::Text(text.to_owned()) };
+        // The reader's own message would not name the variable, so it is dropped.
+        let value = read(&mut Findings::default(), &item);
+        if value.is_none() {
+            self.findings.error(&START_OF_FILE, format!("{name} cannot be `{text}`")).hint("correct it, or unset it");
+        }
+        value
+    }
+
+    /// Reads without reporting anything. This is for values that are read twice, so that each problem is reported once.
+    pub(super) fn quietly<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let findings = std::mem::take(&mut self.findings);
+        let unset_vars = std::mem::take(&mut self.unset_vars);
+        let value = read(self);
+        self.findings = findings;
+        self.unset_vars = unset_vars;
+        value
+    }
+}
