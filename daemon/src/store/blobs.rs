@@ -1,72 +1,90 @@
-//! Large content, stored once under its SHA-256.
+//! Large content, stored once in a file that is named by its SHA-256.
+//!
+//! A blob is synced before its name is handed out, and checked against its name when it is read. Storing a blob that
+//! exists already updates its time of modification. A clean-up spares the blobs that were touched lately, so it cannot
+//! remove one that a commit is about to name.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::{File, Metadata};
+use std::fs::{DirEntry, File, Metadata};
 use std::io::Read;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use super::{Result, StoreError, sync_folder, write_durably};
+use super::error::{Result, StoreError};
+use crate::files::{sync_folder, write_durably};
 use crate::model::{Json, Payload, sha256_hex};
 use crate::secrets::{Sealed, SealedFile};
 
+/// The length of a blob's name.
+pub(super) const HASH_CHARS: usize = 64;
 /// Content up to this size stays in the run's log, which saves two syncs.
-const MAX_INLINE: usize = 8 << 10;
+const MAX_INLINE_BYTES: usize = 8 << 10;
+/// How many blobs are remembered as durable at most.
 const MAX_REMEMBERED: usize = 4096;
+/// The start of the blob of a binary artifact that holds a secret. Such a blob is named by the hash of the open bytes.
+const SEALED_FILE_HEADER: &[u8] = b"binex sealed file\n";
 
-/// How the blob of a binary artifact that holds a secret starts. Its name is the hash of the bytes that it stands for.
-const SEALED_FILE: &[u8] = b"binex sealed file\n";
+pub(crate) struct Blobs {
+    folder: PathBuf,
+    /// The blobs that are known to be whole and synced. Its lock also keeps a touch and a removal apart.
+    durable: Mutex<HashSet<String>>,
+}
 
 pub(crate) enum StoredFile {
     Plain(Vec<u8>),
     Sealed(SealedFile),
 }
 
-pub(crate) struct Blobs {
-    folder: PathBuf,
-    /// Blobs known to be whole and synced.
-    durable: Mutex<HashSet<String>>,
-}
-
+/// Writing.
 impl Blobs {
     pub(super) fn open(folder: PathBuf) -> Result<Self> {
         std::fs::create_dir_all(&folder)?;
         Ok(Self { folder, durable: Mutex::default() })
     }
 
-    /// Whether `keep` returns at once, without touching the disk.
-    pub(crate) fn is_small(raw: &str) -> bool {
-        raw.len() <= MAX_INLINE
+    pub(crate) fn path_of(&self, sha256: &str) -> PathBuf {
+        self.folder.join(sha256)
     }
 
-    /// Returns once the content is safe to name in a commit.
+    /// Whether `keep` returns at once, without touching the disk.
+    pub(crate) fn is_small(raw: &str) -> bool {
+        raw.len() <= MAX_INLINE_BYTES
+    }
+
+    /// Turns JSON into a payload, through a blob if it is large. Returns once the payload is safe to commit.
     pub(crate) fn keep(&self, json: Sealed) -> Result<Payload> {
         if Self::is_small(json.raw()) {
             return Ok(Payload::Inline(json));
         }
-        Ok(Payload::Blob { sha256: self.put(json.raw().as_bytes())?, size: json.raw().len() as u64 })
+        let bytes = json.raw().as_bytes();
+        Ok(Payload::Blob { sha256: self.put(bytes)?, size: bytes.len() as u64 })
     }
 
-    pub(crate) fn fetch(&self, payload: &Payload) -> Result<Sealed> {
-        match payload {
-            Payload::Inline(json) => Ok(json.clone()),
-            Payload::Blob { sha256, .. } => Ok(Sealed::from_stored(String::from_utf8(self.get(sha256)?)?)?),
+    /// Stores bytes durably, and returns their hash.
+    pub(crate) fn put(&self, bytes: &[u8]) -> Result<String> {
+        let sha256 = sha256_hex(bytes);
+        let path = self.path_of(&sha256);
+        let exists = self.touch(&sha256);
+        if exists && crate::lock(&self.durable).contains(&sha256) {
+            return Ok(sha256);
         }
-    }
-
-    /// Content as people see it.
-    pub(crate) fn shown(&self, payload: &Payload) -> Result<Json> {
-        Ok(self.fetch(payload)?.shown())
+        if std::fs::read(&path).is_ok_and(|stored| stored == bytes) {
+            // Whoever wrote the file may not have synced its name yet.
+            sync_folder(&self.folder)?;
+        } else {
+            write_durably(&path, bytes)?;
+        }
+        self.remember_as_durable(sha256.clone());
+        Ok(sha256)
     }
 
     /// Stores a binary artifact's bytes under their hash, sealed if `seal` finds a secret in them.
     pub(crate) fn put_file(&self, bytes: &[u8], seal: impl FnOnce(&[u8]) -> Option<SealedFile>) -> Result<String> {
-        let Some(sealed) = seal(bytes) else { return self.put(bytes) };
-        let sha256 = sha256_hex(bytes);
-        crate::lock(&self.durable).remove(&sha256);
-        write_durably(&self.path_of(&sha256), &[SEALED_FILE, &serde_json::to_vec(&sealed)?].concat())?;
-        Ok(sha256)
+        match seal(bytes) {
+            Some(sealed) => self.put_sealed(bytes, &sealed),
+            None => self.put(bytes),
+        }
     }
 
     /// Makes durable the bytes that a worker has put in the folder, or seals them in their place.
@@ -75,62 +93,124 @@ impl Blobs {
         if let StoredFile::Plain(bytes) = self.file(sha256)?
             && let Some(sealed) = seal(&bytes)
         {
-            return self.put_file(&bytes, |_| Some(sealed)).map(drop);
-        }
-        File::open(self.path_of(sha256))?.sync_all()?;
-        Ok(sync_folder(&self.folder)?)
-    }
-
-    pub(crate) fn path_of(&self, sha256: &str) -> PathBuf {
-        self.folder.join(sha256)
-    }
-
-    pub(crate) fn put(&self, bytes: &[u8]) -> Result<String> {
-        let sha256 = sha256_hex(bytes);
-        let path = self.path_of(&sha256);
-        if self.touch(&sha256) && crate::lock(&self.durable).contains(&sha256) {
-            return Ok(sha256);
-        }
-        if std::fs::read(&path).is_ok_and(|stored| stored == bytes) {
-            // Whoever wrote it may not have synced its name yet.
-            sync_folder(&self.folder)?;
+            self.put_sealed(&bytes, &sealed)?;
         } else {
-            write_durably(&path, bytes)?;
+            File::open(self.path_of(sha256))?.sync_all()?;
+            sync_folder(&self.folder)?;
         }
+        Ok(())
+    }
+
+    fn put_sealed(&self, open_bytes: &[u8], sealed: &SealedFile) -> Result<String> {
+        let sha256 = sha256_hex(open_bytes);
+        crate::lock(&self.durable).remove(&sha256);
+        let content = [SEALED_FILE_HEADER, &serde_json::to_vec(sealed)?].concat();
+        write_durably(&self.path_of(&sha256), &content)?;
+        Ok(sha256)
+    }
+
+    fn remember_as_durable(&self, sha256: String) {
         let mut durable = crate::lock(&self.durable);
         if durable.len() == MAX_REMEMBERED {
             durable.clear();
         }
-        durable.insert(sha256.clone());
-        Ok(sha256)
+        durable.insert(sha256);
     }
 
-    /// Marks a blob as about to be named, so that a clean-up spares it. Returns whether it is there.
+    /// Marks a blob as about to be named, so that a clean-up spares it. Returns whether the blob exists.
     fn touch(&self, sha256: &str) -> bool {
         let _no_removal = crate::lock(&self.durable);
-        File::open(self.path_of(sha256)).and_then(|file| file.set_modified(SystemTime::now())).is_ok()
+        let Ok(file) = File::open(self.path_of(sha256)) else { return false };
+        file.set_modified(SystemTime::now()).is_ok()
+    }
+}
+
+/// Reading.
+impl Blobs {
+    /// A payload's content, with its secrets still sealed.
+    pub(crate) fn fetch(&self, payload: &Payload) -> Result<Sealed> {
+        match payload {
+            Payload::Inline(json) => Ok(json.clone()),
+            Payload::Blob { sha256, .. } => {
+                let text = String::from_utf8(self.get(sha256)?).map_err(|cause| cause.utf8_error())?;
+                Ok(Sealed::from_stored(text)?)
+            }
+        }
     }
 
-    /// Also the drafts that a crash has left.
-    fn files(&self) -> Result<impl Iterator<Item = (String, Metadata)>> {
-        let entries = std::fs::read_dir(&self.folder)?.flatten();
-        Ok(entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, entry.metadata().ok()?))))
+    /// A payload's content as people see it, with a marker in place of each secret.
+    pub(crate) fn shown(&self, payload: &Payload) -> Result<Json> {
+        Ok(self.fetch(payload)?.shown())
     }
 
+    /// A blob's bytes. A sealed file comes with a marker in place of each secret.
+    pub(crate) fn get(&self, sha256: &str) -> Result<Vec<u8>> {
+        match self.file(sha256)? {
+            StoredFile::Plain(bytes) => Ok(bytes),
+            StoredFile::Sealed(sealed) => Ok(sealed.shown()),
+        }
+    }
+
+    pub(crate) fn is_sealed(&self, sha256: &str) -> bool {
+        let Ok(mut file) = File::open(self.path_of(sha256)) else { return false };
+        let mut start = [0; SEALED_FILE_HEADER.len()];
+        file.read_exact(&mut start).is_ok() && start == SEALED_FILE_HEADER
+    }
+
+    pub(crate) fn file(&self, sha256: &str) -> Result<StoredFile> {
+        let file = self.read_and_check(sha256);
+        if file.is_err() {
+            // The next `put` of this content must write the file again.
+            crate::lock(&self.durable).remove(sha256);
+        }
+        file
+    }
+
+    fn read_and_check(&self, sha256: &str) -> Result<StoredFile> {
+        let path = self.path_of(sha256);
+        let bytes = match std::fs::read(&path) {
+            Ok(bytes) => bytes,
+            Err(cause) => return Err(StoreError::UnreadableBlob { path, cause: Arc::new(cause) }),
+        };
+        if sha256_hex(&bytes) == sha256 {
+            return Ok(StoredFile::Plain(bytes));
+        }
+        if let Some(json) = bytes.strip_prefix(SEALED_FILE_HEADER)
+            && let Ok(sealed) = serde_json::from_slice(json)
+        {
+            return Ok(StoredFile::Sealed(sealed));
+        }
+        Err(StoreError::DamagedBlob { path })
+    }
+}
+
+/// Cleaning up.
+impl Blobs {
+    /// The names and sizes of the files that are older than a time, among them the drafts that a crash has left.
     pub(super) fn untouched_since(&self, time: SystemTime) -> Result<HashMap<String, u64>> {
-        Ok(self.files()?.filter(|(_, file)| is_older(file, time)).map(|(name, file)| (name, file.len())).collect())
+        let mut untouched = HashMap::new();
+        for (name, file) in self.files()? {
+            if is_older(&file, time) {
+                untouched.insert(name, file.len());
+            }
+        }
+        Ok(untouched)
     }
 
+    /// The blobs that were written or touched since a time. Drafts are left out.
     pub(super) fn touched_since(&self, time: SystemTime) -> Result<Vec<String>> {
-        Ok(self
-            .files()?
-            .filter(|(name, file)| name.len() == 64 && !is_older(file, time))
-            .map(|(name, _)| name)
-            .collect())
+        let mut touched = Vec::new();
+        for (name, file) in self.files()? {
+            if name.len() == HASH_CHARS && !is_older(&file, time) {
+                touched.push(name);
+            }
+        }
+        Ok(touched)
     }
 
     pub(crate) fn remove_if_untouched(&self, name: &str, since: SystemTime) -> Result<()> {
-        let (path, mut durable) = (self.path_of(name), crate::lock(&self.durable));
+        let path = self.path_of(name);
+        let mut durable = crate::lock(&self.durable);
         if is_older(&path.metadata()?, since) {
             durable.remove(name);
             std::fs::remove_file(path)?;
@@ -138,33 +218,14 @@ impl Blobs {
         Ok(())
     }
 
-    /// A blob's bytes, with a marker in place of each secret.
-    pub(crate) fn get(&self, sha256: &str) -> Result<Vec<u8>> {
-        Ok(match self.file(sha256)? {
-            StoredFile::Plain(bytes) => bytes,
-            StoredFile::Sealed(sealed) => sealed.shown(),
-        })
+    fn files(&self) -> Result<impl Iterator<Item = (String, Metadata)>> {
+        Ok(std::fs::read_dir(&self.folder)?.flatten().filter_map(name_and_metadata))
     }
+}
 
-    pub(crate) fn is_sealed(&self, sha256: &str) -> bool {
-        let mut start = [0; SEALED_FILE.len()];
-        File::open(self.path_of(sha256)).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-            && start == SEALED_FILE
-    }
-
-    pub(crate) fn file(&self, sha256: &str) -> Result<StoredFile> {
-        let path = self.path_of(sha256);
-        let problem = match std::fs::read(&path) {
-            Ok(bytes) if sha256_hex(&bytes) == sha256 => return Ok(StoredFile::Plain(bytes)),
-            Ok(bytes) if let Some(Ok(sealed)) = bytes.strip_prefix(SEALED_FILE).map(serde_json::from_slice) => {
-                return Ok(StoredFile::Sealed(sealed));
-            }
-            Ok(_) => "is damaged".to_owned(),
-            Err(cause) => format!("cannot be read ({cause})"),
-        };
-        crate::lock(&self.durable).remove(sha256);
-        Err(StoreError(format!("{} {problem}; restore it from a backup, or run its node again", path.display())))
-    }
+fn name_and_metadata(entry: DirEntry) -> Option<(String, Metadata)> {
+    let name = entry.file_name().into_string().ok()?;
+    Some((name, entry.metadata().ok()?))
 }
 
 fn is_older(file: &Metadata, time: SystemTime) -> bool {

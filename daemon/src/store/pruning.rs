@@ -1,31 +1,45 @@
-//! Dropping records and blobs, such that a crash at any point loses nothing that was to stay.
+//! Drops records and finds unused blobs, such that a crash at any point loses nothing that was to stay.
+//!
+//! Records are dropped by switching to a generation without them. Unused blobs are found by marking: every blob that is
+//! old enough starts as unused, and is marked as used when its hash turns up in a record that stays, or in a used blob.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Result, Shelf, Store, keys};
+use super::blobs::HASH_CHARS;
+use super::error::Result;
+use super::handle::Store;
+use super::keys::{self, Shelf};
 use crate::model::RunId;
+
+/// How much of a piece is scanned again with the next one: a whole hash, and the byte before it.
+const OVERLAP_BYTES: usize = HASH_CHARS + 1;
 
 impl Store {
     /// Rewrites the store without these runs, and without the cache entries that `is_stale` picks. This blocks.
     pub(crate) fn compact(&self, runs: &HashSet<RunId>, is_stale: impl Fn(&[u8]) -> bool) -> Result<()> {
-        let groups_of = |run: &RunId| Shelf::GROUPED_BY_RUN.map(|shelf| keys::on_shelf(shelf, &run.to_string()));
-        let dropped_groups: HashSet<_> = runs.iter().flat_map(groups_of).collect();
-        let keep = |key: &[u8], value: &[u8]| {
-            if key.starts_with(&keys::shelf(Shelf::Cache)) {
-                return !is_stale(value);
-            }
-            if Shelf::GROUPED_BY_RUN.iter().any(|&shelf| key.starts_with(&keys::shelf(shelf))) {
-                return !dropped_groups.contains(keys::group_of(key));
-            }
-            keys::owner(key, value).is_none_or(|run| !runs.contains(&run))
-        };
+        let dropped = DroppedRuns::new(runs);
+        self.rewrite(|key, value| {
+            if keys::is_on_shelf(key, Shelf::Cache) { !is_stale(value) } else { !dropped.includes(key, value) }
+        })
+    }
+
+    /// Switches to a new generation that has the entries whose key and value `should_keep` accepts.
+    fn rewrite(&self, should_keep: impl Fn(&[u8], &[u8]) -> bool) -> Result<()> {
         self.writer.paused(|| {
-            let next = self.generation().copy(keep)?.made_current();
-            // Which of the two is in use is now unknown, so neither may be written to.
-            let next = next.inspect_err(|error| self.writer.give_up(error))?;
-            std::mem::replace(&mut *crate::lock(&self.generation), Arc::new(next)).retire();
+            let copy = self.generation().copy(should_keep)?;
+            let next = match copy.make_current() {
+                Ok(next) => next,
+                Err(error) => {
+                    // Which of the two generations is in use is unknown, so neither may be written to.
+                    self.writer.fail_with(&error);
+                    return Err(error);
+                }
+            };
+            let mut current = crate::lock(&self.generation);
+            current.retire();
+            *current = Arc::new(next);
             Ok(())
         })
     }
@@ -34,29 +48,84 @@ impl Store {
         Ok(self.generation().db.size_on_disk()?)
     }
 
-    /// The blobs, with their sizes, that nothing has touched since `before`, and that nothing names but these runs.
-    pub(crate) fn unused_blobs(&self, but: &HashSet<RunId>, before: SystemTime) -> Result<Vec<(String, u64)>> {
-        let mut unused = self.blobs.untouched_since(before)?;
-        let mut newly_used = Vec::new();
-        // A hash anywhere in a record counts, so that no new kind of record can be overlooked.
-        let mut mark = |text: &[u8], found: &mut Vec<String>| {
-            let hashes = text.split(|byte| !byte.is_ascii_hexdigit()).filter(|word| word.len() == 64);
-            found.extend(hashes.filter_map(|hash| Some(unused.remove_entry(str::from_utf8(hash).ok()?)?.0)));
-        };
-        let (generation, mut text) = (self.generation(), Vec::new());
+    /// The names and sizes of the blobs that were last touched `before` a time, and that nothing names except the
+    /// `ignored_runs`.
+    pub(crate) fn unused_blobs(&self, ignored_runs: &HashSet<RunId>, before: SystemTime) -> Result<Vec<(String, u64)>> {
+        let mut marking = Marking { unused: self.blobs().untouched_since(before)?, to_scan: Vec::new() };
+        let generation = self.generation();
+        let mut text = Vec::new();
         for entry in generation.db.iter() {
             let (key, value) = entry?;
-            if keys::owner(&key, &value).is_none_or(|run| !but.contains(&run)) {
+            if belongs_to_any(&key, &value, ignored_runs) {
+                continue;
+            }
+            if keys::is_later_piece(&key) {
                 // A hash may span two pieces.
-                text.drain(..text.len().saturating_sub(if keys::is_later_piece(&key) { 65 } else { 0 }));
-                text.extend_from_slice(&value);
-                mark(&text, &mut newly_used);
+                text.drain(..text.len().saturating_sub(OVERLAP_BYTES));
+            } else {
+                text.clear();
+            }
+            text.extend_from_slice(&value);
+            marking.mark_named_in(&text);
+        }
+        marking.to_scan.extend(self.blobs().touched_since(before)?);
+        while let Some(sha256) = marking.to_scan.pop() {
+            marking.mark_named_in(&std::fs::read(self.blobs().path_of(&sha256))?);
+        }
+        Ok(marking.unused.into_iter().collect())
+    }
+}
+
+/// The runs that a compaction drops.
+struct DroppedRuns<'a> {
+    runs: &'a HashSet<RunId>,
+    /// The key prefixes of their groups on the shelves.
+    groups: HashSet<Vec<u8>>,
+}
+
+impl<'a> DroppedRuns<'a> {
+    fn new(runs: &'a HashSet<RunId>) -> Self {
+        let mut groups = HashSet::new();
+        for run in runs {
+            for shelf in Shelf::GROUPED_BY_RUN {
+                groups.insert(keys::on_shelf(shelf, &run.to_string()));
             }
         }
-        newly_used.extend(self.blobs.touched_since(before)?);
-        while let Some(sha256) = newly_used.pop() {
-            mark(&std::fs::read(self.blobs.path_of(&sha256))?, &mut newly_used);
+        Self { runs, groups }
+    }
+
+    /// Whether an entry is dropped with one of the runs.
+    fn includes(&self, key: &[u8], value: &[u8]) -> bool {
+        if Shelf::GROUPED_BY_RUN.iter().any(|&shelf| keys::is_on_shelf(key, shelf)) {
+            self.groups.contains(keys::group_of(key))
+        } else {
+            belongs_to_any(key, value, self.runs)
         }
-        Ok(unused.into_iter().collect())
+    }
+}
+
+fn belongs_to_any(key: &[u8], value: &[u8], runs: &HashSet<RunId>) -> bool {
+    keys::owner(key, value).is_some_and(|run| runs.contains(&run))
+}
+
+/// The state of a search for unused blobs.
+struct Marking {
+    /// The blobs that nothing has named so far, with their sizes.
+    unused: HashMap<String, u64>,
+    /// The used blobs that have yet to be scanned for the names of others.
+    to_scan: Vec<String>,
+}
+
+impl Marking {
+    /// A hash anywhere in the text counts, so that no new kind of record can be overlooked.
+    fn mark_named_in(&mut self, text: &[u8]) {
+        for word in text.split(|byte| !byte.is_ascii_hexdigit()) {
+            if word.len() == HASH_CHARS
+                && let Ok(hash) = str::from_utf8(word)
+                && let Some((name, _)) = self.unused.remove_entry(hash)
+            {
+                self.to_scan.push(name);
+            }
+        }
     }
 }

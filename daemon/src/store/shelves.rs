@@ -1,74 +1,68 @@
-//! Small values by name, in collections that can be listed.
+//! Small values by name. Those on a shelf can also be listed.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{MAX_VALUE, Result, Store, StoreError, keys};
-
-#[derive(Clone, Copy)]
-#[repr(u8)]
-pub(crate) enum Shelf {
-    /// The run of each baseline.
-    Baselines = b'b',
-    Cache = b'c',
-    Evals = b'e',
-    /// The cost of each call that judged a run afterwards, grouped by that run.
-    JudgeCalls = b'j',
-    /// The messages with which remote callers have answered a run, grouped by that run.
-    Messages = b'm',
-    Schedules = b's',
-    /// Webhook calls that are still to be made.
-    Outbox = b'w',
-}
+use super::batch::{Batch, MAX_VALUE_BYTES, Write};
+use super::error::{Result, StoreError};
+use super::handle::Store;
+use super::keys::{self, Shelf};
 
 /// A change to a shelf, not yet written.
-pub(crate) struct Shelved(pub(super) (Vec<u8>, Option<Vec<u8>>));
+pub(crate) struct Shelved(pub(super) Write);
 
 impl Shelf {
-    /// Their values go when their run does.
-    pub(super) const GROUPED_BY_RUN: [Self; 2] = [Self::JudgeCalls, Self::Messages];
-
     pub(crate) fn put(self, name: &str, value: &impl Serialize) -> Result<Shelved> {
-        match serde_json::to_vec(value)? {
-            value if value.len() > MAX_VALUE => Err(StoreError(format!("a record is over {MAX_VALUE} bytes"))),
-            value => Ok(Shelved((keys::on_shelf(self, name), Some(value)))),
-        }
+        put_at(keys::on_shelf(self, name), value)
     }
 
     /// Adds one more value to those that `Store::group` finds under a name.
     pub(crate) fn add(self, group: &str, value: &impl Serialize) -> Result<Shelved> {
-        let Shelved((mut key, value)) = self.put(group, value)?;
-        key.extend(uuid::Uuid::new_v4().as_bytes());
-        Ok(Shelved((key, value)))
+        put_at(keys::new_group_member(self, group), value)
     }
 
     pub(crate) fn remove(self, name: &str) -> Shelved {
-        Shelved((keys::on_shelf(self, name), None))
+        Shelved(Write::Delete { key: keys::on_shelf(self, name) })
     }
 }
 
+fn put_at(key: Vec<u8>, value: &impl Serialize) -> Result<Shelved> {
+    let value = serde_json::to_vec(value)?;
+    if value.len() > MAX_VALUE_BYTES {
+        return Err(StoreError::RecordTooLarge { max_bytes: MAX_VALUE_BYTES });
+    }
+    Ok(Shelved(Write::Put { key, value }))
+}
+
 impl Store {
-    /// The changes take their place in the order of writes at once, awaited or not.
+    /// Writes changes to shelves. They are queued at once, whether or not the outcome is awaited.
     pub(crate) fn shelve(&self, changes: Vec<Shelved>) -> impl Future<Output = Result<()>> + use<> {
-        self.writer.write(changes.into_iter().map(|change| change.0).collect())
+        let writes = changes.into_iter().map(|Shelved(write)| write).collect();
+        self.writer.write(Batch { writes })
     }
 
     pub(crate) fn find<T: DeserializeOwned>(&self, shelf: Shelf, name: &str) -> Result<Option<T>> {
-        let found = self.generation().db.get(keys::on_shelf(shelf, name))?;
-        Ok(found.map(|value| serde_json::from_slice(&value)).transpose()?)
+        self.generation().value(&keys::on_shelf(shelf, name))
     }
 
     pub(crate) fn all<T: DeserializeOwned>(&self, shelf: Shelf) -> Result<Vec<T>> {
-        self.values_under(&keys::shelf(shelf))
+        self.generation().values_under(&keys::shelf_prefix(shelf))
     }
 
-    /// In no order.
+    /// The values that `Shelf::add` has added under a name, in no order.
     pub(crate) fn group<T: DeserializeOwned>(&self, shelf: Shelf, group: &str) -> Result<Vec<T>> {
-        self.values_under(&keys::on_shelf(shelf, group))
+        self.generation().values_under(&keys::on_shelf(shelf, group))
     }
 
-    fn values_under<T: DeserializeOwned>(&self, prefix: &[u8]) -> Result<Vec<T>> {
-        let generation = self.generation();
-        generation.db.scan_prefix(prefix).values().map(|value| Ok(serde_json::from_slice(&value?)?)).collect()
+    /// Keeps a small value, such as an id, under a name that is on no shelf.
+    pub(crate) async fn remember(&self, name: &str, value: &(impl Serialize + Sync)) -> Result<()> {
+        let mut batch = Batch::default();
+        batch.put_json(keys::named(name), value)?;
+        self.writer.write(batch).await
+    }
+
+    /// Finds a value that `remember` has kept, or the run that was started with this request key.
+    pub(crate) fn lookup<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        self.generation().value(&keys::named(name))
     }
 }

@@ -1,8 +1,8 @@
 //! The secrets in format 1 records.
 //!
-//! Format 1 put `<redacted NAME>` in place of each secret, in data too. Here each such marker in data becomes a span
-//! that is known by name alone. It is shown as before, and a node that receives it gets the variable's value or fails.
-//! Format 1 did not know secrets by their shape, so those are sealed or hidden here.
+//! Format 1 put the marker `<redacted NAME>` in place of each secret, in data too. Here each such marker in data
+//! becomes a span that is known by name alone. The span is shown as the same marker, and a node that receives it gets
+//! the variable's value or fails. Format 1 did not know secrets by their shape, so those are sealed or hidden here.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -10,7 +10,11 @@ use super::record::{Object, parse};
 use crate::json::Replacement;
 use crate::model::{Json, Payload, Provider};
 use crate::secrets::{SealKey, Sealed, Secrets, SpanKind, has_secret_name, marker, markers_in, span_for_marker};
-use crate::store::{Blobs, Result};
+use crate::store::blobs::{Blobs, HASH_CHARS};
+use crate::store::error::Result;
+
+/// The text that comes just before a blob's name in a record.
+const BEFORE_BLOB_NAME: &str = r#"{"blob":{"sha256":""#;
 
 /// Who wrote a text, which says what its markers may stand for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -23,93 +27,50 @@ enum Source {
 }
 
 impl Source {
+    /// The kind of span that a marker becomes, or `None` if it stays plain text.
     fn span_for(self, label: &str) -> Option<SpanKind> {
         match self {
-            Self::Trusted => span_for_marker(label, |_| false),
+            Self::TurnAfterMarker if has_secret_name(label) => None,
+            Self::Trusted | Self::TurnAfterMarker => span_for_marker(label, |_| false),
             Self::Output => span_for_marker(label, Provider::is_key),
-            Self::TurnAfterMarker => span_for_marker(label, |_| false).filter(|_| !has_secret_name(label)),
         }
     }
 }
 
 pub(super) struct Converter<'a> {
     blobs: &'a Blobs,
-    key: &'a SealKey,
-    /// It knows no values, and so finds shapes alone.
+    seal_key: &'a SealKey,
+    /// A set of secrets with no values in it, which therefore finds secrets by their shape alone.
     shapes: Secrets,
     /// What each blob has become, so that one which many runs share is read once.
     converted_blobs: HashMap<(String, Source), Payload>,
 }
 
 impl<'a> Converter<'a> {
-    pub(super) fn new(blobs: &'a Blobs, key: &'a SealKey) -> Self {
-        Self { blobs, key, shapes: Secrets::default(), converted_blobs: HashMap::new() }
+    pub(super) fn new(blobs: &'a Blobs, seal_key: &'a SealKey) -> Self {
+        Self { blobs, seal_key, shapes: Secrets::default(), converted_blobs: HashMap::new() }
     }
 
-    /// `log` is that of a run which has yet to end.
-    pub(super) fn setup(&mut self, setup: &mut Object, log: &[u8]) -> Result<()> {
+    /// Seals the secrets in a setup, and adds the names of the variables that the markers in `unfinished_log` need.
+    pub(super) fn convert_setup(&mut self, setup: &mut Object, unfinished_log: &[u8]) -> Result<()> {
         for (key, value) in &mut *setup {
             match key.as_str() {
-                "snapshot" => *value = self.payload(value, Source::Trusted)?,
+                "snapshot" => *value = self.converted_payload(value, Source::Trusted)?,
                 "vars" | "webhook" => *value = Json::of(&self.sealed(value, Source::Trusted)),
-                "options" => *value = self.sealed_in(&self.sealed_in(value, "answers"), "gateway"),
+                "options" => {
+                    *value = self.with_field_sealed(value, "answers");
+                    *value = self.with_field_sealed(value, "gateway");
+                }
                 _ => {}
             }
         }
-        let mut variables = self.labels_in(log);
-        variables
-            .retain(|label| Source::Output.span_for(label) == Some(SpanKind::ByName) && !label.contains(['.', ' ']));
+        let mut variables = self.labels_in(unfinished_log);
+        variables.retain(|label| names_a_variable(label));
         setup.insert("known_by_name".into(), Json::of(&variables));
         Ok(())
     }
 
-    /// `None` for a line of the log that stays as it is.
-    pub(super) fn event(&mut self, line: &str, model_saw_marker: &mut bool) -> Result<Option<Json>> {
-        let may_change = line.contains(r#"{"blob":"#)
-            || line.contains(r#"{"child":"#)
-            || !markers_in(&self.shapes.hide(line)).is_empty();
-        if may_change && let Ok(event) = Json::parse(line.to_owned()) {
-            return self.convert(&event, model_saw_marker).map(Some);
-        }
-        Ok(None)
-    }
-
-    /// Goes down an event to the places that hold data. It never enters data, so a user's own keys are not mistaken.
-    fn convert(&mut self, json: &Json, model_saw_marker: &mut bool) -> Result<Json> {
-        if let Some(items) = parse::<Vec<Json>>(json) {
-            let items = items.iter().map(|item| self.convert(item, model_saw_marker));
-            return Ok(Json::of(&items.collect::<Result<Vec<_>>>()?));
-        }
-        let Some(mut fields) = parse::<Object>(json) else {
-            return Ok(json.rewritten(|scalar| {
-                Replacement::if_changed(self.shapes.replace(scalar.text, |label, _| marker(label)))
-            }));
-        };
-        for (key, value) in &mut fields {
-            match key.as_str() {
-                "content" => *value = self.payload(value, Source::Output)?,
-                "answer" | "metadata" | "remote_task" | "inline" | "trace" => {
-                    *value = Json::of(&self.sealed(value, Source::Output));
-                }
-                "tool" => {
-                    *model_saw_marker |= !self.labels_in(value.raw().as_bytes()).is_empty();
-                    *value = self.payload(value, Source::Trusted)?;
-                }
-                "turn" if *model_saw_marker => *value = self.payload(value, Source::TurnAfterMarker)?,
-                "turn" | "prompt" if value.raw().starts_with('{') => *value = self.payload(value, Source::Output)?,
-                // It was the run, and a count of the costs that had been passed on from it.
-                "child" => *value = parse::<(Json, Json)>(value).map_or(value.clone(), |(run, _)| run),
-                _ => *value = self.convert(value, model_saw_marker)?,
-            }
-        }
-        Ok(Json::of(&fields))
-    }
-
-    fn sealed(&self, json: &Json, source: Source) -> Sealed {
-        self.shapes.seal(json, self.key).with_markers_as_spans(|label| source.span_for(label))
-    }
-
-    pub(super) fn sealed_in(&self, object: &Json, key: &str) -> Json {
+    pub(super) fn with_field_sealed(&self, object: &Json, key: &str) -> Json {
         let Some(mut fields) = parse::<Object>(object) else { return object.clone() };
         if let Some(value) = fields.get_mut(key) {
             *value = Json::of(&self.sealed(value, Source::Trusted));
@@ -117,37 +78,130 @@ impl<'a> Converter<'a> {
         Json::of(&fields)
     }
 
-    fn payload(&mut self, json: &Json, source: Source) -> Result<Json> {
+    /// Whether a record, or any blob that it leads to, holds a marker or something with the shape of a secret.
+    pub(super) fn has_secrets(&self, record: &[u8]) -> bool {
+        !self.labels_in(record).is_empty()
+    }
+
+    /// The labels of the markers and of the secrets' shapes in a record, and in any blob that it leads to.
+    fn labels_in(&self, record: &[u8]) -> BTreeSet<String> {
+        let text = self.shapes.hide(&String::from_utf8_lossy(record));
+        let mut labels: BTreeSet<_> = markers_in(&text).into_iter().map(|(_, label)| label.to_owned()).collect();
+        let blob_names: BTreeSet<_> =
+            text.split(BEFORE_BLOB_NAME).skip(1).filter_map(|rest| rest.get(..HASH_CHARS)).collect();
+        for sha256 in blob_names {
+            if let Ok(blob) = self.blobs.get(sha256) {
+                labels.extend(self.labels_in(&blob));
+            }
+        }
+        labels
+    }
+
+    fn sealed(&self, json: &Json, source: Source) -> Sealed {
+        self.shapes.seal(json, self.seal_key).with_markers_as_spans(|label| source.span_for(label))
+    }
+
+    /// Puts a marker in place of everything that has the shape of a secret.
+    fn hidden(&self, json: &Json) -> Json {
+        json.rewritten(|scalar| Replacement::if_changed(self.shapes.replace(scalar.text, |label, _| marker(label))))
+    }
+
+    /// JSON that is not a payload stays as it is.
+    fn converted_payload(&mut self, json: &Json, source: Source) -> Result<Json> {
         let converted = match parse(json) {
             Some(Payload::Inline(content)) => Payload::Inline(self.sealed(&content.shown(), source)),
-            Some(Payload::Blob { sha256, size }) => match self.converted_blobs.get(&(sha256.clone(), source)) {
-                Some(converted) => converted.clone(),
-                None => {
-                    let mut blob = Payload::Blob { sha256: sha256.clone(), size };
-                    // A blob that is missing or damaged stays named, so that it can still be put back.
-                    if let Ok(content) = self.blobs.shown(&blob)
-                        && let sealed = self.sealed(&content, source)
-                        && sealed.if_plain().is_none()
-                    {
-                        blob = self.blobs.keep(sealed)?;
-                    }
-                    self.converted_blobs.entry((sha256, source)).or_insert(blob).clone()
-                }
-            },
+            Some(Payload::Blob { sha256, size }) => self.converted_blob(sha256, size, source)?,
             None => return Ok(json.clone()),
         };
         Ok(Json::of(&converted))
     }
 
-    /// Of the markers and the shapes in a record, and in any blob that it leads to.
-    pub(super) fn labels_in(&self, bytes: &[u8]) -> BTreeSet<String> {
-        const BLOB: &str = r#"{"blob":{"sha256":""#;
-        let text = self.shapes.hide(&String::from_utf8_lossy(bytes));
-        let mut labels: BTreeSet<_> = markers_in(&text).into_iter().map(|(_, label)| label.to_owned()).collect();
-        let named: BTreeSet<_> = text.split(BLOB).skip(1).filter_map(|rest| rest.get(..64)).collect();
-        for blob in named.into_iter().flat_map(|sha256| self.blobs.get(sha256)) {
-            labels.extend(self.labels_in(&blob));
+    fn converted_blob(&mut self, sha256: String, size: u64, source: Source) -> Result<Payload> {
+        let memo_key = (sha256.clone(), source);
+        if let Some(converted) = self.converted_blobs.get(&memo_key) {
+            return Ok(converted.clone());
         }
-        labels
+        let mut payload = Payload::Blob { sha256, size };
+        // A blob that is missing or damaged stays named, so that it can still be put back.
+        if let Ok(content) = self.blobs.shown(&payload) {
+            let sealed = self.sealed(&content, source);
+            if sealed.if_plain().is_none() {
+                payload = self.blobs.keep(sealed)?;
+            }
+        }
+        self.converted_blobs.insert(memo_key, payload.clone());
+        Ok(payload)
+    }
+}
+
+/// Whether a marker in an output stands for the environment variable of that name.
+fn names_a_variable(label: &str) -> bool {
+    Source::Output.span_for(label) == Some(SpanKind::ByName) && !label.contains(['.', ' '])
+}
+
+/// Converts the lines of one run's log, in order.
+pub(super) struct LogConverter<'log, 'a> {
+    converter: &'log mut Converter<'a>,
+    /// Whether a tool's result has shown a marker to a model so far.
+    model_saw_marker: bool,
+}
+
+impl<'log, 'a> LogConverter<'log, 'a> {
+    pub(super) fn new(converter: &'log mut Converter<'a>) -> Self {
+        Self { converter, model_saw_marker: false }
+    }
+
+    /// Returns `None` for a line that stays as it is.
+    pub(super) fn convert_line(&mut self, line: &str) -> Result<Option<Json>> {
+        let may_change = line.contains(r#"{"blob":"#)
+            || line.contains(r#"{"child":"#)
+            || !markers_in(&self.converter.shapes.hide(line)).is_empty();
+        if may_change && let Ok(event) = Json::parse(line.to_owned()) {
+            return Ok(Some(self.convert(&event)?));
+        }
+        Ok(None)
+    }
+
+    /// Goes down an event to the fields that hold data. It never enters the data, where a user's own keys could be
+    /// mistaken for an event's.
+    fn convert(&mut self, json: &Json) -> Result<Json> {
+        if let Some(mut items) = parse::<Vec<Json>>(json) {
+            for item in &mut items {
+                *item = self.convert(item)?;
+            }
+            return Ok(Json::of(&items));
+        }
+        if let Some(mut fields) = parse::<Object>(json) {
+            for (key, value) in &mut fields {
+                *value = self.convert_field(key, value)?;
+            }
+            return Ok(Json::of(&fields));
+        }
+        Ok(self.converter.hidden(json))
+    }
+
+    fn convert_field(&mut self, key: &str, value: &Json) -> Result<Json> {
+        match key {
+            "content" => self.converter.converted_payload(value, Source::Output),
+            "answer" | "metadata" | "remote_task" | "inline" | "trace" => {
+                Ok(Json::of(&self.converter.sealed(value, Source::Output)))
+            }
+            "tool" => {
+                if self.converter.has_secrets(value.raw().as_bytes()) {
+                    self.model_saw_marker = true;
+                }
+                self.converter.converted_payload(value, Source::Trusted)
+            }
+            "turn" if self.model_saw_marker => self.converter.converted_payload(value, Source::TurnAfterMarker),
+            "turn" | "prompt" if value.raw().starts_with('{') => {
+                self.converter.converted_payload(value, Source::Output)
+            }
+            // Format 1 pairs a nested run with a count of the costs passed on from it, which format 2 drops.
+            "child" => match parse::<(Json, Json)>(value) {
+                Some((run, _cost_count)) => Ok(run),
+                None => Ok(value.clone()),
+            },
+            _ => self.convert(value),
+        }
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::record::{Object, parse, read};
 use crate::model::Json;
 
-/// `None` for a line of the log that stays as it is.
+/// Returns `None` for a line of the log that stays as it is.
 pub(super) fn reshaped_event(line: &str) -> Option<Json> {
     // Most lines have none of these keys, and need no parsing.
     if ![r#""worker_agent":"#, r#""item":"#, r#""continuation":"#].iter().any(|key| line.contains(key)) {
@@ -54,7 +54,7 @@ fn with_tagged_continuation(asked: &Json) -> Option<Json> {
     Some(Json::of(&asked))
 }
 
-/// In format 1 only the form of a continuation tells who asked.
+/// Format 1 does not tag a continuation, so only its form tells what kind of question it belongs to.
 fn tagged_continuation(continuation: &Json) -> Json {
     if let Some((round, position)) = parse(continuation) {
         tagged("tool_approval", &object([("round", round), ("position", position)]))
@@ -69,29 +69,35 @@ fn tagged_continuation(continuation: &Json) -> Json {
     }
 }
 
-/// `None` for options that cannot be read.
+/// Returns `None` for options that cannot be read.
 pub(super) fn reshaped_options(options: &Json) -> Option<Json> {
     let mut old: Object = parse(options)?;
     let mut new = take_all(&mut old, &["stream", "no_fallback", "gateway"]);
     new.insert("mode".into(), take_mode(&mut old));
+    new.insert("starter".into(), take_starter(&mut old));
+    new.insert("nesting".into(), Json::of(&take_all(&mut old, &["callers"])));
+    new.insert("workspace".into(), take_workspace(&mut old)?);
+    Some(Json::of(&new))
+}
 
-    let mut starter = take_all(&mut old, &["is_attended", "answers", "a2a_context", "request"]);
-    if let Some(who) = take(&mut old, "started_by") {
+fn take_starter(options: &mut Object) -> Json {
+    let mut starter = take_all(options, &["is_attended", "answers", "a2a_context", "request"]);
+    if let Some(who) = take(options, "started_by") {
         starter.insert("who".into(), who);
     }
-    new.insert("starter".into(), Json::of(&starter));
-    new.insert("nesting".into(), Json::of(&take_all(&mut old, &["callers"])));
+    Json::of(&starter)
+}
 
+fn take_workspace(options: &mut Object) -> Option<Json> {
     let mut workspace = Object::new();
-    if let Some(folder) = take(&mut old, "workspace_source") {
+    if let Some(folder) = take(options, "workspace_source") {
         workspace.insert("folder".into(), folder);
     }
-    if let Some(earlier) = take(&mut old, "workspace_from") {
+    if let Some(earlier) = take(options, "workspace_from") {
         let (run, commits) = parse(&earlier)?;
         workspace.insert("earlier".into(), Json::of(&object([("run", run), ("commits", commits)])));
     }
-    new.insert("workspace".into(), Json::of(&workspace));
-    Some(Json::of(&new))
+    Some(Json::of(&workspace))
 }
 
 fn take_mode(options: &mut Object) -> Json {
@@ -112,7 +118,13 @@ fn take(fields: &mut Object, key: &str) -> Option<Json> {
 }
 
 fn take_all(fields: &mut Object, keys: &[&str]) -> Object {
-    keys.iter().filter_map(|&key| Some((key.to_owned(), take(fields, key)?))).collect()
+    let mut taken = Object::new();
+    for &key in keys {
+        if let Some(value) = take(fields, key) {
+            taken.insert(key.to_owned(), value);
+        }
+    }
+    taken
 }
 
 fn object<const N: usize>(fields: [(&str, Json); N]) -> Object {
