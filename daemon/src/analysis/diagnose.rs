@@ -1,112 +1,200 @@
 //! Why a run went wrong, what that held up, and what to do next.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
+
 use binex_proto::{self as api, name_of};
 
 use super::graph;
 use crate::model::{Ending, FailureKind, NodeIndex, RunInfo, RunState, RunStatus, Skip};
 
-const SLOW: f64 = 3.0;
-/// Each cause costs a walk of the graph, and more would not be read.
+/// A node is slow if it took more than this many times the median.
+const SLOW_RATIO: f64 = 3.0;
+/// How many causes, and how many slow nodes, are explained. Each cause costs a walk of the graph, and more would not be
+/// read.
 const MAX_EXPLAINED: usize = 50;
+/// The kinds of failure that the API also names as a `pattern`.
+const KINDS_WITH_PATTERN: [FailureKind; 5] =
+    [FailureKind::Timeout, FailureKind::RateLimit, FailureKind::Auth, FailureKind::Budget, FailureKind::Connection];
 
-pub(crate) fn root_cause(state: &RunState, node: NodeIndex) -> Option<api::RootCause> {
-    let Some(Ending::Failed { failure, .. }) = state.nodes[node].ending() else { return None };
-    let pattern = match failure.kind {
-        kind @ (FailureKind::Timeout
-        | FailureKind::RateLimit
-        | FailureKind::Auth
-        | FailureKind::Budget
-        | FailureKind::Connection) => name_of(kind),
-        _ => "unknown".to_owned(),
-    };
-    let (node_id, error_message) = (state.nodes[node].plan.id.clone(), failure.message.clone());
-    Some(api::RootCause {
-        node_id,
-        error_message: error_message.into(),
-        pattern,
-        kind: name_of(failure.kind),
-        blocked: Vec::new(),
-    })
+/// A failure that no other failure explains.
+struct Cause {
+    node: NodeIndex,
+    kind: FailureKind,
+    report: api::RootCause,
 }
 
 pub(crate) fn diagnose(info: &RunInfo, state: &RunState) -> api::Diagnosis {
-    let (run, order) = (info.name(), state.dependency_order());
-    // A nested run goes on with the run above it.
-    let resume = format!("binex resume {}", info.parent.map_or(run.clone(), |parent| parent.to_string()));
-    let name = |node: NodeIndex| state.nodes[node].plan.id.clone();
-    let is_held_up = |&node: &NodeIndex| {
-        matches!(state.nodes[node].ending(), Some(Ending::Blocked(_) | Ending::Skipped(Skip::OverBudget)))
-    };
-    // A failure blocks what follows it, so in our own runs each one stands alone.
-    let mut failed: Vec<_> = order
-        .iter()
-        .filter_map(|&node| Some((node, root_cause(state, node)?, state.nodes[node].failure()?.kind)))
-        .collect();
-    failed.sort_by_key(|&(node, ..)| state.nodes[node].ended_at());
-    // A `foreach` fails because its workers did, and workers that fail alike are one cause.
-    failed
-        .retain(|&(node, _, kind)| kind != FailureKind::Items || state.nodes[node].plan.agent.starts_with("workflow"));
-    let mut told = std::collections::HashSet::new();
-    failed.retain(|(node, cause, _)| {
-        state.nodes[*node].plan.splitter_of_worker().is_none_or(|list| told.insert((list, cause.error_message.clone())))
-    });
-    let (mut recommendations, mut advised) = (Vec::new(), std::collections::HashSet::new());
-    for (node, cause, kind) in failed.iter_mut().take(MAX_EXPLAINED) {
-        cause.blocked = graph::descendants(state, &order, *node).into_iter().filter(is_held_up).map(name).collect();
-        let (id, quoted) = (&cause.node_id, shlex::try_quote(&cause.node_id).unwrap_or_default());
-        let list = state.nodes[*node].plan.splitter_of_worker();
-        // One command runs all the failed workers of a `foreach` again.
-        if list.is_some_and(|list| !advised.insert(list)) {
-            continue;
-        }
-        let command = if info.is_trace() {
-            format!("binex trace node {run} {quoted}")
-        } else if state.is_tolerated(&state.nodes[*node]) {
-            format!("binex replay {run} --from {quoted}")
-        } else {
-            resume.clone()
-        };
-        recommendations.push(format!(
-            "`{id}` {}: {command}",
-            if info.is_trace() { "failed. See its span" } else { advice(*kind) }
-        ));
+    let order = state.dependency_order();
+    let mut causes = causes_of(state, &order);
+    for cause in causes.iter_mut().take(MAX_EXPLAINED) {
+        cause.report.blocked = held_up_among(state, &graph::descendants(state, &order, cause.node));
     }
-    recommendations.extend(match state.progress.status {
-        RunStatus::OverBudget => Some(format!("The run's budget is spent. Raise `budget.max_cost`, then: {resume}")),
-        RunStatus::Cancelled => Some(format!("The run was cancelled. To finish it: {resume}")),
-        RunStatus::Interrupted => Some(format!("The run is interrupted. To carry on: {resume}")),
-        RunStatus::Waiting => Some(format!("The run waits for a person. To answer: binex attach {run}")),
-        _ => None,
-    });
-    if state.progress.status == RunStatus::Failed && failed.is_empty() {
-        recommendations.extend(state.progress.reason.iter().map(|reason| format!("{reason}. To go on: {resume}")));
-    }
-    recommendations.extend(state.warnings.iter().map(ToString::to_string));
-    let is_clean = failed.is_empty()
-        && state.warnings.is_empty()
-        && !matches!(
-            state.progress.status,
-            RunStatus::Failed | RunStatus::OverBudget | RunStatus::Cancelled | RunStatus::Interrupted
-        );
+    let latency_anomalies = slow_nodes(state);
 
-    let latency_anomalies = outliers(state);
-    recommendations.extend(latency_anomalies.iter().take(MAX_EXPLAINED).map(|slow| {
-        let (id, quoted) = (&slow.node_id, shlex::try_quote(&slow.node_id).unwrap_or_default());
-        format!("`{id}` took {} times the median. See its attempts: binex trace node {run} {quoted}", slow.ratio)
-    }));
-    let root_causes: Vec<_> = failed.into_iter().map(|(_, cause, _)| cause).collect();
+    let adviser = Adviser::new(info, state);
+    let mut recommendations = adviser.on_causes(&causes);
+    recommendations.extend(adviser.on_status(&causes));
+    recommendations.extend(state.warnings.iter().map(ToString::to_string));
+    recommendations.extend(latency_anomalies.iter().take(MAX_EXPLAINED).map(|slow| adviser.on_slow_node(slow)));
+
+    let is_clean = causes.is_empty() && state.warnings.is_empty() && !has_stopped_early(state.progress.status);
+    let root_causes: Vec<_> = causes.into_iter().map(|cause| cause.report).collect();
     api::Diagnosis {
-        run_id: run,
+        run_id: info.name(),
         status: if is_clean { "clean" } else { "issues_found" }.into(),
         root_cause: root_causes.first().cloned(),
-        affected_nodes: order.iter().copied().filter(is_held_up).map(name).collect(),
+        affected_nodes: held_up_among(state, &order),
         latency_anomalies,
         recommendations,
         root_causes,
     }
 }
 
-fn advice(kind: FailureKind) -> &'static str {
+/// Describes the failure of a node, without the nodes that it blocked. Returns `None` if the node did not fail.
+pub(crate) fn root_cause(state: &RunState, node: NodeIndex) -> Option<api::RootCause> {
+    cause_at(state, node).map(|cause| cause.report)
+}
+
+fn cause_at(state: &RunState, node: NodeIndex) -> Option<Cause> {
+    let Some(Ending::Failed { failure, .. }) = state.nodes[node].ending() else { return None };
+    let kind = failure.kind;
+    let report = api::RootCause {
+        node_id: state.nodes[node].plan.id.clone(),
+        error_message: failure.message.clone().into(),
+        pattern: if KINDS_WITH_PATTERN.contains(&kind) { name_of(kind) } else { "unknown".to_owned() },
+        kind: name_of(kind),
+        blocked: Vec::new(),
+    };
+    Some(Cause { node, kind, report })
+}
+
+/// The causes of a run's failure, earliest first. A failure blocks the nodes after it, so in a run of our own no failed
+/// node is the result of another, except within a `foreach`.
+fn causes_of(state: &RunState, order: &[NodeIndex]) -> Vec<Cause> {
+    let mut failures: Vec<_> = order.iter().filter_map(|&node| cause_at(state, node)).collect();
+    failures.sort_by_key(|failure| state.nodes[failure.node].ended_at());
+
+    let mut causes = Vec::new();
+    let mut worker_errors = HashSet::new();
+    for failure in failures {
+        let plan = &state.nodes[failure.node].plan;
+        // A `foreach` fails because its workers did, so they are the causes. A `workflow://` node stays a cause, since
+        // its workers are in another run.
+        if failure.kind == FailureKind::Items && !plan.agent.starts_with("workflow") {
+            continue;
+        }
+        // The workers of one `foreach` that fail with the same message are one cause.
+        if let Some(splitter) = plan.splitter_of_worker() {
+            let is_new = worker_errors.insert((splitter, failure.report.error_message.clone()));
+            if !is_new {
+                continue;
+            }
+        }
+        causes.push(failure);
+    }
+    causes
+}
+
+/// The ids of those nodes that never ran, because of a failure or a spent budget.
+fn held_up_among(state: &RunState, nodes: &[NodeIndex]) -> Vec<String> {
+    let mut ids = Vec::new();
+    for &index in nodes {
+        let node = &state.nodes[index];
+        if matches!(node.ending(), Some(Ending::Blocked(_) | Ending::Skipped(Skip::OverBudget))) {
+            ids.push(node.plan.id.clone());
+        }
+    }
+    ids
+}
+
+fn has_stopped_early(status: RunStatus) -> bool {
+    matches!(status, RunStatus::Failed | RunStatus::OverBudget | RunStatus::Cancelled | RunStatus::Interrupted)
+}
+
+/// Writes the recommendations for one run. Each ends with a command to run.
+struct Adviser<'a> {
+    info: &'a RunInfo,
+    state: &'a RunState,
+    run_name: String,
+    resume_command: String,
+}
+
+impl<'a> Adviser<'a> {
+    fn new(info: &'a RunInfo, state: &'a RunState) -> Self {
+        let run_name = info.name();
+        let resume_command = match info.parent {
+            // A nested run is resumed with its parent.
+            Some(parent) => format!("binex resume {parent}"),
+            None => format!("binex resume {run_name}"),
+        };
+        Self { info, state, run_name, resume_command }
+    }
+
+    fn on_causes(&self, causes: &[Cause]) -> Vec<String> {
+        let mut recommendations = Vec::new();
+        let mut advised_splitters = HashSet::new();
+        for cause in causes.iter().take(MAX_EXPLAINED) {
+            // One command runs all the failed workers of a `foreach` again.
+            if let Some(splitter) = self.state.nodes[cause.node].plan.splitter_of_worker() {
+                let is_new = advised_splitters.insert(splitter);
+                if !is_new {
+                    continue;
+                }
+            }
+            recommendations.push(self.on_cause(cause));
+        }
+        recommendations
+    }
+
+    fn on_cause(&self, cause: &Cause) -> String {
+        let id = &cause.report.node_id;
+        if self.info.is_trace() {
+            return format!("`{id}` failed. See its span: {}", self.trace_command(id));
+        }
+        let advice = advice_for(cause.kind);
+        if self.state.is_tolerated(&self.state.nodes[cause.node]) {
+            format!("`{id}` {advice}: binex replay {} --from {}", self.run_name, shell_quoted(id))
+        } else {
+            format!("`{id}` {advice}: {}", self.resume_command)
+        }
+    }
+
+    fn on_status(&self, causes: &[Cause]) -> Option<String> {
+        let resume = &self.resume_command;
+        match self.state.progress.status {
+            RunStatus::OverBudget => {
+                Some(format!("The run's budget is spent. Raise `budget.max_cost`, then: {resume}"))
+            }
+            RunStatus::Cancelled => Some(format!("The run was cancelled. To finish it: {resume}")),
+            RunStatus::Interrupted => Some(format!("The run is interrupted. To carry on: {resume}")),
+            RunStatus::Waiting => {
+                Some(format!("The run waits for a person. To answer: binex attach {}", self.run_name))
+            }
+            RunStatus::Failed if causes.is_empty() => {
+                let reason = self.state.progress.reason.as_ref()?;
+                Some(format!("{reason}. To go on: {resume}"))
+            }
+            RunStatus::Failed | RunStatus::Running | RunStatus::Completed | RunStatus::Partial => None,
+        }
+    }
+
+    fn on_slow_node(&self, slow: &api::LatencyAnomaly) -> String {
+        let id = &slow.node_id;
+        format!("`{id}` took {} times the median. See its attempts: {}", slow.ratio, self.trace_command(id))
+    }
+
+    fn trace_command(&self, node_id: &str) -> String {
+        format!("binex trace node {} {}", self.run_name, shell_quoted(node_id))
+    }
+}
+
+fn shell_quoted(word: &str) -> Cow<'_, str> {
+    shlex::try_quote(word).unwrap_or_default()
+}
+
+/// The words between a failed node's id and the command to run.
+fn advice_for(kind: FailureKind) -> &'static str {
     match kind {
         FailureKind::Timeout => "ran out of time. Raise its `deadline_ms` or give it less to do, then",
         FailureKind::RateLimit => "was rate limited. Lower `concurrency` or add `fallbacks`, then",
@@ -129,25 +217,34 @@ fn advice(kind: FailureKind) -> &'static str {
     }
 }
 
-/// The time that a person takes is no latency.
-fn outliers(state: &RunState) -> Vec<api::LatencyAnomaly> {
-    let worked = state.nodes.iter().filter(|node| node.last_question.is_none());
-    let timed: Vec<_> =
-        worked.map(|node| (&node.plan.id, node.latency().as_millis() as u64)).filter(|&(_, ms)| ms > 0).collect();
-    let mut sorted: Vec<_> = timed.iter().map(|&(_, ms)| ms).collect();
-    sorted.sort_unstable();
-    if sorted.len() < 2 {
+fn slow_nodes(state: &RunState) -> Vec<api::LatencyAnomaly> {
+    let mut timed = Vec::new();
+    for node in &state.nodes {
+        let latency_ms = node.latency().as_millis() as u64;
+        // A node that asked a question is left out, because the time that a person takes is no latency.
+        if node.last_question.is_none() && latency_ms > 0 {
+            timed.push((&node.plan.id, latency_ms));
+        }
+    }
+    if timed.len() < 2 {
         return Vec::new();
     }
-    let median_ms = (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) as f64 / 2.0;
-    let anomaly = |(id, latency_ms): (&String, u64)| {
+    let median_ms = median(timed.iter().map(|&(_, latency_ms)| latency_ms).collect());
+    let mut slow = Vec::new();
+    for (id, latency_ms) in timed {
         let ratio = latency_ms as f64 / median_ms;
-        (ratio > SLOW).then(|| api::LatencyAnomaly {
-            node_id: id.clone(),
-            latency_ms,
-            median_ms,
-            ratio: (ratio * 10.0).round() / 10.0,
-        })
-    };
-    timed.into_iter().filter_map(anomaly).collect()
+        if ratio > SLOW_RATIO {
+            let to_one_decimal = (ratio * 10.0).round() / 10.0;
+            slow.push(api::LatencyAnomaly { node_id: id.clone(), latency_ms, median_ms, ratio: to_one_decimal });
+        }
+    }
+    slow
+}
+
+/// There must be at least one value.
+fn median(mut values: Vec<u64>) -> f64 {
+    values.sort_unstable();
+    let lower = values[(values.len() - 1) / 2];
+    let upper = values[values.len() / 2];
+    (lower + upper) as f64 / 2.0
 }

@@ -1,14 +1,17 @@
-//! What a run came to, with its content at hand. Runs are compared in this form, and a baseline file is one.
+//! The outcome of a run, with its content read from the store. Runs are compared in this form, and a baseline file is
+//! a digest as JSON.
 
 use std::collections::BTreeSet;
 
 use binex_proto::{NodeStatus, name_of};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::verdict::Judging;
 use crate::model::{
-    Artifact, AttemptEnd, Json, NodeState, Note, Output, Phase, Recording, Request, RunInfo, RunState, RunStatus,
+    Artifact, AttemptEnd, BinaryEnvelope, Json, NodeState, Note, Output, Phase, Recording, Request, RunInfo, RunState,
+    RunStatus,
 };
 use crate::store::{Blobs, Result};
 
@@ -22,42 +25,47 @@ pub(crate) struct Digest {
     pub(crate) workflow: String,
     pub(crate) status: RunStatus,
     pub(crate) total_cost: f64,
-    pub(crate) nodes: IndexMap<String, NodeDigest>,
+    pub(crate) nodes: NodeDigests,
 }
+
+/// The nodes of a run by id, in the run's order.
+pub(super) type NodeDigests = IndexMap<String, NodeDigest>;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct NodeDigest {
     pub(crate) agent: String,
     pub(crate) status: String,
     pub(crate) latency_ms: u64,
-    /// Of the calls whose price is known.
+    /// The cost of the calls whose price is known.
     pub(crate) cost: f64,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) unpriced_calls: u32,
-    /// Taken from an earlier run, so that its latency and cost say nothing.
+    /// Whether the node was taken from an earlier run, so that its latency and cost say nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) reused: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) error: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) request: Option<Request>,
-    /// The approval at which it stopped. `outputs` is then what it had to show.
+    /// The approval at which the node stopped. `outputs` is then what the node had to show.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) question: Option<String>,
     pub(crate) outputs: Vec<Output<Json>>,
-    /// The fingerprints of what its `judge` assertions passed, and of what they were not asked about.
+    /// The fingerprints of the `judge` assertions that passed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) judged: Vec<String>,
+    /// The fingerprints of the `judge` assertions for which no judge was asked.
     #[serde(skip)]
     pub(crate) unjudged: Vec<String>,
-    /// The pass of its loop that `outputs` are from, and the replies of the passes before.
+    /// The pass of the node's loop that `outputs` are from.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub(crate) pass: u32,
+    /// The replies of the passes before that one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) earlier: Vec<Recording>,
     /// For a `workflow://` node, the nodes of its run.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
-    pub(crate) inner: IndexMap<String, NodeDigest>,
+    pub(crate) inner: NodeDigests,
 }
 
 fn is_zero(count: &u32) -> bool {
@@ -68,41 +76,14 @@ impl Digest {
     pub(crate) fn of(info: &RunInfo, state: &RunState, blobs: &Blobs) -> Result<Self> {
         let mut nodes = IndexMap::new();
         for node in &state.nodes {
-            let (mut judged, mut unjudged) = (Vec::new(), Vec::new());
-            for note in node.attempts.iter().flat_map(|attempt| &attempt.notes) {
-                let Note::Trace(event) = note else { continue };
-                match serde_json::from_str(event.raw()) {
-                    Ok(Judging::JudgePassed { fingerprint }) => judged.push(fingerprint),
-                    Ok(Judging::JudgeNotAsked { fingerprint }) => unjudged.push(fingerprint),
-                    Err(_) => {}
-                }
-            }
-            let digest = NodeDigest {
-                agent: node.plan.agent.to_string(),
-                status: name_of(node_status(state, node)),
-                latency_ms: node.latency().as_millis() as u64,
-                cost: node.spend.known,
-                reused: node.reused_from.is_some(),
-                error: node.failure().map(|failure| failure.message.to_string()),
-                unpriced_calls: node.spend.unpriced_calls,
-                request: None,
-                question: None,
-                judged,
-                unjudged,
-                outputs: outputs_of(node.outputs(), blobs)?,
-                pass: node.pass,
-                earlier: Vec::new(),
-                inner: IndexMap::new(),
-            };
-            nodes.insert(node.plan.id.clone(), digest);
+            nodes.insert(node.plan.id.clone(), NodeDigest::of(state, node, blobs)?);
         }
-        let progress = &state.progress;
         Ok(Self {
             format: FORMAT,
             run_id: info.name(),
             workflow: info.workflow_name.to_string(),
-            status: progress.status,
-            total_cost: progress.spend.known,
+            status: state.progress.status,
+            total_cost: state.progress.spend.known,
             nodes,
         })
     }
@@ -116,25 +97,25 @@ impl Digest {
     pub(crate) fn with_requests(mut self, state: &RunState, blobs: &Blobs) -> Result<Self> {
         let artifacts = state.artifacts();
         for (digest, node) in self.nodes.values_mut().zip(&state.nodes) {
+            // A worker has the definition of its splitter.
             let described_by = node.plan.splitter_of_worker().map_or(node, |splitter| &state.nodes[splitter]);
             let Some(definition) = &described_by.plan.definition else { continue };
             for attempt in &node.attempts {
+                let has_completed = matches!(attempt.end, Some((_, AttemptEnd::Completed)));
                 let is_asking = attempt.end.is_none() && digest.question.is_some();
-                if !is_asking && !matches!(attempt.end, Some((_, AttemptEnd::Completed))) {
+                if !has_completed && !is_asking {
                     continue;
                 }
-                let regular = attempt.inputs[..attempt.inputs.len() - attempt.feedback_count].iter();
-                let received = outputs_of(regular.filter_map(|id| Some(artifacts.get(id)?.1)), blobs)?;
+                let without_feedback = &attempt.inputs[..attempt.inputs.len() - attempt.feedback_count];
+                let inputs = without_feedback.iter().filter_map(|id| artifacts.get(id)).map(|&(_, artifact)| artifact);
+                let inputs = shown_outputs(inputs, blobs)?;
                 let request =
-                    Request::new(definition, received.iter().map(|output| (output.kind.as_str(), &output.content)));
-                match attempt.pass {
-                    pass if pass == node.pass => digest.request = Some(request),
-                    pass => digest.earlier.push(Recording {
-                        pass,
-                        request,
-                        outputs: outputs_of(&attempt.superseded, blobs)?,
-                        question: None,
-                    }),
+                    Request::new(definition, inputs.iter().map(|input| (input.kind.as_str(), &input.content)));
+                if attempt.pass == node.pass {
+                    digest.request = Some(request);
+                } else {
+                    let outputs = shown_outputs(&attempt.superseded, blobs)?;
+                    digest.earlier.push(Recording { pass: attempt.pass, request, outputs, question: None });
                 }
             }
         }
@@ -142,25 +123,53 @@ impl Digest {
     }
 }
 
-fn outputs_of<'a>(artifacts: impl IntoIterator<Item = &'a Artifact>, blobs: &Blobs) -> Result<Vec<Output<Json>>> {
-    let read = |artifact: &Artifact| {
-        let Output { kind, content, partial, metadata } = artifact.output.clone();
-        Ok(Output { kind, content: blobs.shown(&content)?, partial, metadata: metadata.map(|sealed| sealed.shown()) })
-    };
-    artifacts.into_iter().map(read).collect()
-}
-
 impl NodeDigest {
+    fn of(state: &RunState, node: &NodeState, blobs: &Blobs) -> Result<Self> {
+        let mut judged = Vec::new();
+        let mut unjudged = Vec::new();
+        for note in node.attempts.iter().flat_map(|attempt| &attempt.notes) {
+            let Note::Trace(event) = note else { continue };
+            match serde_json::from_str(event.raw()) {
+                Ok(Judging::JudgePassed { fingerprint }) => judged.push(fingerprint),
+                Ok(Judging::JudgeNotAsked { fingerprint }) => unjudged.push(fingerprint),
+                // The event is about something else.
+                Err(_) => {}
+            }
+        }
+        Ok(Self {
+            agent: node.plan.agent.to_string(),
+            status: name_of(node_status(state, node)),
+            latency_ms: node.latency().as_millis() as u64,
+            cost: node.spend.known,
+            unpriced_calls: node.spend.unpriced_calls,
+            reused: node.reused_from.is_some(),
+            error: node.failure().map(|failure| failure.message.to_string()),
+            request: None,
+            question: None,
+            outputs: shown_outputs(node.outputs(), blobs)?,
+            judged,
+            unjudged,
+            pass: node.pass,
+            earlier: Vec::new(),
+            inner: IndexMap::new(),
+        })
+    }
+
+    /// The node's requests and replies in every pass, for playing back.
     pub(crate) fn recordings(&self) -> Vec<Recording> {
         let mut recordings = self.earlier.clone();
-        if let Some(request) = self.request.clone() {
-            let (outputs, question) = (self.outputs.clone(), self.question.clone());
-            recordings.push(Recording { pass: self.pass, request, outputs, question });
+        if let Some(request) = &self.request {
+            recordings.push(Recording {
+                pass: self.pass,
+                request: request.clone(),
+                outputs: self.outputs.clone(),
+                question: self.question.clone(),
+            });
         }
         recordings
     }
 
-    /// For a reused node: what is known only from the run that did its work.
+    /// Gives a reused node the measures that only the run which did its work knows.
     pub(crate) fn take_measures_of(&mut self, original: &Self) {
         self.cost = original.cost;
         self.unpriced_calls = original.unpriced_calls;
@@ -169,24 +178,22 @@ impl NodeDigest {
         self.reused = original.reused;
     }
 
+    /// The cost, if every call has a price.
     pub(super) fn whole_cost(&self) -> Option<f64> {
         if self.unpriced_calls == 0 { Some(self.cost) } else { None }
     }
 
+    /// The outputs of every pass.
     pub(crate) fn all_outputs(&mut self) -> impl Iterator<Item = &mut Output<Json>> {
         self.outputs.iter_mut().chain(self.earlier.iter_mut().flat_map(|recording| &mut recording.outputs))
     }
 
-    /// One artifact's content, or an array of several. A binary artifact counts by its bytes' hash.
+    /// What is compared of the node: one output's content, or an array of several.
     pub(super) fn content(&self) -> Option<Json> {
-        let comparable = |output: &Output<Json>| match crate::model::BinaryEnvelope::of(&output.content) {
-            Some(it) => Json::of(&serde_json::json!({"mime": it.mime, "size": it.size, "sha256": it.sha256})),
-            None => output.content.clone(),
-        };
         match &self.outputs[..] {
             [] => None,
-            [only] => Some(comparable(only)),
-            several => Some(Json::of(&several.iter().map(comparable).collect::<Vec<_>>())),
+            [only] => Some(comparable_content(only)),
+            several => Some(Json::of(&several.iter().map(comparable_content).collect::<Vec<_>>())),
         }
     }
 
@@ -204,5 +211,32 @@ pub(crate) fn node_status(state: &RunState, node: &NodeState) -> NodeStatus {
         Phase::Running { .. } | Phase::Backoff { .. } | Phase::Held { .. } => NodeStatus::Interrupted,
         Phase::Asking { .. } => NodeStatus::Waiting,
         Phase::Ended { ending, .. } => ending.status().into(),
+    }
+}
+
+/// The ids of the first run's nodes, and then of those that only the second has.
+pub(super) fn ids_in_either<'a>(first: &'a NodeDigests, second: &'a NodeDigests) -> impl Iterator<Item = &'a String> {
+    first.keys().chain(second.keys().filter(|id| !first.contains_key(*id)))
+}
+
+/// The outputs of artifacts as people see them, with a marker in place of each secret.
+fn shown_outputs<'a>(artifacts: impl IntoIterator<Item = &'a Artifact>, blobs: &Blobs) -> Result<Vec<Output<Json>>> {
+    let mut outputs = Vec::new();
+    for Artifact { output, .. } in artifacts {
+        outputs.push(Output {
+            kind: output.kind.clone(),
+            content: blobs.shown(&output.content)?,
+            partial: output.partial,
+            metadata: output.metadata.as_ref().map(|sealed| sealed.shown()),
+        });
+    }
+    Ok(outputs)
+}
+
+/// A binary artifact is compared by the hash of its bytes, and not by its name or path.
+fn comparable_content(output: &Output<Json>) -> Json {
+    match BinaryEnvelope::of(&output.content) {
+        Some(binary) => Json::of(&json!({"mime": binary.mime, "size": binary.size, "sha256": binary.sha256})),
+        None => output.content.clone(),
     }
 }

@@ -1,58 +1,65 @@
 //! How alike a run is to its baseline. This is the likeness of its least alike node, so that no number of unchanged
 //! nodes can make up for one whose output has gone wrong.
 
-use indexmap::IndexMap;
-
-use super::similarity::compare_contents;
-use super::{Digest, NodeDigest};
+use super::digest::{Digest, NodeDigest, NodeDigests, ids_in_either};
+use super::json_similarity::compare_contents;
+use super::ratio::{below_one, four_decimals};
 use crate::model::Json;
 
-const SPLITTER: &str = "internal://foreach";
-const GATHERER: &str = "internal://foreach-aggregator";
+const SPLITTER_AGENT: &str = "internal://foreach";
+const GATHERER_AGENT: &str = "internal://foreach-aggregator";
 
 pub(crate) struct Likeness {
     pub(crate) ratio: f64,
-    /// The least alike node, unless all are unchanged.
+    /// The least alike node, unless all are unchanged. A node of a nested run is named `outer/inner`.
     pub(crate) node: Option<String>,
 }
 
-type Nodes = IndexMap<String, NodeDigest>;
-
 pub(crate) fn likeness(baseline: &Digest, run: &Digest) -> Likeness {
-    of_nodes(&baseline.nodes, &run.nodes)
+    least_alike(&baseline.nodes, &run.nodes)
 }
 
-fn of_nodes(baseline: &Nodes, run: &Nodes) -> Likeness {
+fn least_alike(baseline: &NodeDigests, run: &NodeDigests) -> Likeness {
     let mut least = Likeness { ratio: 1.0, node: None };
-    for id in run.keys().chain(baseline.keys().filter(|id| !run.contains_key(*id))) {
-        let ratio = match (baseline.get(id), run.get(id)) {
-            (Some(old), Some(new)) => {
-                // A nested run that is played back has no nodes, and neither has one in the first baselines.
-                if !old.inner.is_empty() && !new.inner.is_empty() {
-                    let inside = of_nodes(&old.inner, &new.inner);
-                    if inside.ratio < least.ratio {
-                        least = Likeness { node: inside.node.map(|inner| format!("{id}/{inner}")), ..inside };
-                    }
-                }
-                of_node(old, new)
+    for id in ids_in_either(run, baseline) {
+        let ratio = if let Some(old) = baseline.get(id)
+            && let Some(new) = run.get(id)
+        {
+            if let Some(nested) = least_alike_nested(id, old, new)
+                && nested.ratio < least.ratio
+            {
+                least = nested;
             }
+            compare_nodes(old, new)
+        } else if is_worker(id, baseline) || is_worker(id, run) {
             // A worker is named after its item, so a reworded item renames it. The gathered results hold its output.
-            _ if is_worker(id, baseline) || is_worker(id, run) => continue,
-            _ => 0.0,
+            continue;
+        } else {
+            0.0
         };
         if ratio < least.ratio {
-            least = Likeness { ratio: ((ratio * 1e4).round() / 1e4).min(0.9999), node: Some(id.clone()) };
+            least = Likeness { ratio: below_one(four_decimals(ratio)), node: Some(id.clone()) };
         }
     }
     least
 }
 
-fn is_worker(id: &str, run: &Nodes) -> bool {
-    let parent = id.rsplit_once("::").and_then(|(parent, _)| run.get(parent));
-    parent.is_some_and(|parent| parent.agent == SPLITTER)
+/// Compares the nested runs of a `workflow://` node, if both sides have their nodes. A nested run that is played back
+/// has none, and neither has one in a baseline of format 0.
+fn least_alike_nested(id: &str, old: &NodeDigest, new: &NodeDigest) -> Option<Likeness> {
+    if old.inner.is_empty() || new.inner.is_empty() {
+        return None;
+    }
+    let Likeness { ratio, node } = least_alike(&old.inner, &new.inner);
+    Some(Likeness { ratio, node: node.map(|inner| format!("{id}/{inner}")) })
 }
 
-fn of_node(old: &NodeDigest, new: &NodeDigest) -> f64 {
+fn is_worker(id: &str, run: &NodeDigests) -> bool {
+    let Some((splitter, _item)) = id.rsplit_once("::") else { return false };
+    run.get(splitter).is_some_and(|node| node.agent == SPLITTER_AGENT)
+}
+
+fn compare_nodes(old: &NodeDigest, new: &NodeDigest) -> f64 {
     // A model's question names the tool that it wants to call.
     let wants_another_tool = new.agent.starts_with("llm://") && old.question != new.question;
     if old.status != new.status || wants_another_tool {
@@ -65,10 +72,10 @@ fn of_node(old: &NodeDigest, new: &NodeDigest) -> f64 {
     }
 }
 
-/// The counts and keys beside a fan-out's results would only water a change down.
+/// Of a gatherer only the results are compared, since the counts and keys beside them would make a change look smaller.
 fn compared_content(node: &NodeDigest) -> Option<Json> {
     let content = node.content()?;
-    if node.agent == GATHERER
+    if node.agent == GATHERER_AGENT
         && let Ok(gathered) = serde_json::from_str::<serde_json::Value>(content.raw())
     {
         return Some(Json::of(&gathered["results"]));

@@ -1,5 +1,9 @@
-//! Reading a judge's reply. A verdict comes from a JSON object or from a word that stands alone, and a reply that
-//! could be taken either way is no pass.
+//! Reads a judge's reply.
+//!
+//! The verdict comes from a JSON object with a `pass` field, if the reply has one, and otherwise from a word that
+//! stands alone. A reply that could be taken either way is unclear, and never a pass.
+
+use std::ops::Range;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
@@ -7,10 +11,13 @@ use serde::{Deserialize, Serialize};
 const PASSING: [&str; 3] = ["pass", "passed", "passes"];
 const FAILING: [&str; 3] = ["fail", "failed", "fails"];
 const DENIALS: [&str; 4] = ["no", "not", "false", "never"];
-/// After one of these, `PASS` is what the sentence is about, and not its verdict.
+/// When one of these follows `PASS`, the sentence is about passing, and is not a verdict.
 const HEDGES: [&str; 12] =
     ["or", "if", "only", "unless", "is", "was", "would", "could", "might", "cannot", "denied", "requires"];
+/// The words that announce a verdict, as in `Verdict: pass`.
 const LABELS: [&str; 3] = ["verdict", "result", "answer"];
+const CLAUSE_ENDS: [char; 10] = ['.', ',', ':', ';', '!', '(', ')', '\n', '–', '—'];
+const SENTENCE_ENDS: [char; 3] = ['.', '!', '\n'];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verdict {
@@ -28,41 +35,46 @@ pub(crate) enum Judging {
 }
 
 #[derive(Deserialize)]
-struct Structured {
+struct JsonVerdict {
     pass: bool,
     reason: Option<String>,
 }
 
-/// The verdict, and the judge's reason for it.
+/// The verdict, and the judge's reason for it. The reason is the whole reply, unless that has a clear verdict in JSON.
 pub(crate) fn read_verdict(reply: &str) -> (Verdict, String) {
     let objects = objects_in(reply);
-    if !objects.iter().any(|object| reply[object.clone()].contains("\"pass\"")) {
+    let has_json_verdict = objects.iter().any(|object| reply[object.clone()].contains("\"pass\""));
+    if !has_json_verdict {
         return (verdict_in_words(reply), reply.trim().to_owned());
     }
-    let Some(Structured { pass, reason }) = read_object(reply) else {
+    let Some(JsonVerdict { pass, reason }) = read_object(reply) else {
         return (Verdict::Unclear, reply.trim().to_owned());
     };
-    let around = format!("{}\n{}", &reply[..objects[0].start], &reply[objects[0].end..]);
-    match (pass, says_fail(&around)) {
-        (true, true) => (Verdict::Unclear, reply.trim().to_owned()),
-        (true, false) => (Verdict::Pass, reason.unwrap_or_default()),
-        (false, _) => (Verdict::Fail, reason.unwrap_or_default()),
+    if !pass {
+        return (Verdict::Fail, reason.unwrap_or_default());
     }
+    let text_around = format!("{}\n{}", &reply[..objects[0].start], &reply[objects[0].end..]);
+    if says_fail(&text_around) {
+        return (Verdict::Unclear, reply.trim().to_owned());
+    }
+    (Verdict::Pass, reason.unwrap_or_default())
 }
 
-/// The reply's only JSON object. One in the middle of a sentence may be quoted from what was judged, so it is not taken.
+/// The reply's only JSON object. One in the middle of a sentence may be a quote from the judged text, and is ignored.
 pub(crate) fn read_object<T: DeserializeOwned>(reply: &str) -> Option<T> {
     let [object] = &objects_in(reply)[..] else { return None };
     let rest_of_line = reply[object.end..].lines().next().unwrap_or("");
-    if object.start > 0 && rest_of_line.contains(char::is_alphanumeric) {
+    let is_inside_sentence = object.start > 0 && rest_of_line.contains(char::is_alphanumeric);
+    if is_inside_sentence {
         return None;
     }
     serde_json::from_str(&reply[object.clone()]).ok()
 }
 
-/// Where the outermost JSON objects of a text stand.
-fn objects_in(text: &str) -> Vec<std::ops::Range<usize>> {
-    let (mut objects, mut searched) = (Vec::new(), 0);
+/// The byte ranges of the outermost JSON objects in a text.
+fn objects_in(text: &str) -> Vec<Range<usize>> {
+    let mut objects = Vec::new();
+    let mut searched = 0;
     while let Some(offset) = text[searched..].find('{') {
         let start = searched + offset;
         let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<IgnoredAny>();
@@ -71,9 +83,9 @@ fn objects_in(text: &str) -> Vec<std::ops::Range<usize>> {
                 searched = start + values.byte_offset();
                 objects.push(start..searched);
             }
-            // What lies inside an object that was cut off must not stand for the whole.
+            // The object was cut off, and an object inside it must not be taken for the whole.
             Some(Err(cause)) if cause.is_eof() => break,
-            _ => searched = start + 1,
+            Some(Err(_)) | None => searched = start + 1,
         }
     }
     objects
@@ -87,18 +99,58 @@ fn verdict_in_words(reply: &str) -> Verdict {
     }
 }
 
-/// The words between punctuation marks, without Markdown's emphasis. A hyphen, a slash or a question mark stays part
-/// of its word, so that `pass-through`, `pass/fail` and `Pass?` are other words than `pass`.
-fn clauses(text: &str) -> Vec<Vec<&str>> {
-    let is_decoration = |c: char| !c.is_alphanumeric() && c != '?';
+/// A pass opens the reply, follows a label such as `Verdict:`, or is the reply's last sentence.
+fn says_pass(text: &str) -> bool {
+    let clauses = clauses_of(text);
+    let opens_with_pass = clauses.first().is_some_and(|first| is_passing(first));
+    let has_labelled_pass = clauses.windows(2).any(|pair| is_label(&pair[0]) && is_passing(&pair[1]));
+    opens_with_pass || has_labelled_pass || ends_with_lone_pass(text)
+}
+
+fn is_passing(clause: &[&str]) -> bool {
+    match clause {
+        [word] => is_among(word, &PASSING),
+        ["PASS", next, ..] => !is_among(next, &HEDGES) && !is_among(next, &DENIALS),
+        _ => false,
+    }
+}
+
+fn is_label(clause: &[&str]) -> bool {
+    clause.last().is_some_and(|word| is_among(word, &LABELS))
+}
+
+/// Whether the last sentence is one word, such as `Pass`.
+fn ends_with_lone_pass(text: &str) -> bool {
+    let last_sentence = text.rsplit(SENTENCE_ENDS).find(|sentence| sentence.contains(char::is_alphanumeric));
+    let [clause] = &clauses_of(last_sentence.unwrap_or(""))[..] else { return false };
+    clause.len() == 1 && is_passing(clause)
+}
+
+/// A reason may speak of "the failed payment" or say that the text "does not fail", and neither is a verdict.
+fn says_fail(text: &str) -> bool {
+    clauses_of(text).iter().any(|clause| is_failing(clause) || clause.iter().any(|word| is_fail_in_capitals(word)))
+}
+
+fn is_failing(clause: &[&str]) -> bool {
+    let is_denied = clause.iter().any(|word| is_among(word, &DENIALS) || word.ends_with("n't"));
+    match clause {
+        [only] => is_among(only, &FAILING) || is_among(only, &DENIALS),
+        [.., last] if is_among(last, &PASSING) => is_denied,
+        [.., last] => is_among(last, &FAILING) && !is_denied,
+        [] => false,
+    }
+}
+
+fn is_fail_in_capitals(word: &str) -> bool {
+    is_among(word, &FAILING) && !word.contains(char::is_lowercase)
+}
+
+/// The words between punctuation marks. A hyphen, a slash or a question mark stays part of its word, so that
+/// `pass-through`, `pass/fail` and `Pass?` are other words than `pass`.
+fn clauses_of(text: &str) -> Vec<Vec<&str>> {
     let mut clauses = Vec::new();
-    for clause in text.split(['.', ',', ':', ';', '!', '(', ')', '\n', '–', '—']).flat_map(|part| part.split(" - "))
-    {
-        let words: Vec<_> = clause
-            .split_whitespace()
-            .map(|word| word.trim_matches(is_decoration))
-            .filter(|it| !it.is_empty())
-            .collect();
+    for clause in text.split(CLAUSE_ENDS).flat_map(|part| part.split(" - ")) {
+        let words: Vec<_> = clause.split_whitespace().map(undecorated).filter(|word| !word.is_empty()).collect();
         if !words.is_empty() {
             clauses.push(words);
         }
@@ -106,41 +158,13 @@ fn clauses(text: &str) -> Vec<Vec<&str>> {
     clauses
 }
 
+/// A word without the quotes or Markdown emphasis around it.
+fn undecorated(word: &str) -> &str {
+    word.trim_matches(|character: char| !character.is_alphanumeric() && character != '?')
+}
+
 fn is_among(word: &str, words: &[&str]) -> bool {
     words.iter().any(|known| known.eq_ignore_ascii_case(word))
-}
-
-/// A pass opens the reply, follows a label such as `Verdict:`, or is the reply's last sentence.
-fn says_pass(text: &str) -> bool {
-    let is_pass = |clause: &[&str]| match clause {
-        [word] => is_among(word, &PASSING),
-        ["PASS", next, ..] => !is_among(next, &HEDGES) && !is_among(next, &DENIALS),
-        _ => false,
-    };
-    let is_label = |clause: &[&str]| clause.last().is_some_and(|word| is_among(word, &LABELS));
-    let last_sentence = text.rsplit(['.', '!', '\n']).find(|sentence| sentence.contains(char::is_alphanumeric));
-    let all = clauses(text);
-    all.first().is_some_and(|first| is_pass(first))
-        || all.windows(2).any(|pair| is_label(&pair[0]) && is_pass(&pair[1]))
-        || matches!(&clauses(last_sentence.unwrap_or(""))[..], [only] if only.len() == 1 && is_pass(only))
-}
-
-/// A reason may speak of "the failed payment" or say that the text "does not fail", and neither is a verdict.
-fn says_fail(text: &str) -> bool {
-    for clause in clauses(text) {
-        let is_denied = clause.iter().any(|word| is_among(word, &DENIALS) || word.ends_with("n't"));
-        let is_shouted = |word: &&str| is_among(word, &FAILING) && !word.contains(char::is_lowercase);
-        let is_failing = match clause[..] {
-            [only] => is_among(only, &FAILING) || is_among(only, &DENIALS),
-            [.., last] if is_among(last, &PASSING) => is_denied,
-            [.., last] => is_among(last, &FAILING) && !is_denied,
-            [] => false,
-        };
-        if is_failing || clause.iter().any(is_shouted) {
-            return true;
-        }
-    }
-    false
 }
 
 #[cfg(test)]
