@@ -1,4 +1,4 @@
-//! Shared by the unit and property tests.
+//! Settings, generators and fixtures that the unit and property tests share.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -10,16 +10,23 @@ use crate::project::Environment;
 use crate::secrets::{Hidden, SealKey, Sealed, Secrets};
 use crate::workflow::{Bindings, Loaded, Origin, Purpose, Workflow, load};
 
-/// The same cases on every run, so that a failure can be repeated. `scripts/fuzz` asks for new ones, without end.
+/// Has a property test try the same cases on every run, so that a failure can be repeated. With `FUZZ` set, as by
+/// `scripts/fuzz`, the test tries new cases without end.
 pub(crate) fn seeded(cases: u32) -> ProptestConfig {
-    let (cases, rng_seed) =
-        if std::env::var_os("FUZZ").is_some() { (u32::MAX, RngSeed::Random) } else { (cases, RngSeed::Fixed(7)) };
-    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+    let config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
+    if std::env::var_os("FUZZ").is_some() {
+        ProptestConfig { cases: u32::MAX, rng_seed: RngSeed::Random, ..config }
+    } else {
+        ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), ..config }
+    }
 }
 
-/// Text made of a language's own pieces, with some noise.
+/// Random text made of the given pieces, such as a language's tokens, with a few arbitrary characters.
 pub(crate) fn soup(pieces: &'static [&'static str]) -> impl Strategy<Value = String> {
-    let piece = prop_oneof![9 => prop::sample::select(pieces).prop_map(String::from), 1 => any::<char>().prop_map(String::from)];
+    let piece = prop_oneof![
+        9 => prop::sample::select(pieces).prop_map(String::from),
+        1 => any::<char>().prop_map(String::from),
+    ];
     prop::collection::vec(piece, 0..24).prop_map(|pieces| pieces.concat())
 }
 
@@ -45,10 +52,12 @@ pub(crate) fn sealed(value: &(impl serde::Serialize + ?Sized)) -> Sealed {
     Secrets::default().seal(&Json::of(value), &SealKey::derived_from("test"))
 }
 
+/// Text as it is stored by a run without secrets.
 pub(crate) fn hidden(text: &str) -> Hidden {
     Secrets::default().hide(text)
 }
 
+/// Loads a workflow's text with these environment variables and `--var`s, and with no gateway and no plugins.
 pub(crate) fn load_text(text: &str, env: &[(&str, &str)], vars: &[(&str, &str)], purpose: Purpose) -> Loaded {
     let owned = |pairs: &[(&str, &str)]| pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
     let bindings = Bindings {

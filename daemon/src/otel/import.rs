@@ -1,26 +1,23 @@
-//! One trace as the events of a run: a node for each span, which depends on its parent span's.
+//! Turns one trace into the events of a run.
+//!
+//! Each span becomes a node with one attempt, which depends on the node of its parent span. The nodes are in the order
+//! in which their spans started, so a span's position in the sorted list is also its node's index.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
-
-use super::Span;
+use super::spans::Span;
+use crate::providers::cost_of_tokens;
 use crate::config::Config;
 use crate::model::{
     Artifact, Change, Cost, CostSource, Ending, Event, Failure, FailureKind, Json, NodeIndex, Note, Output, Payload,
     PlannedNode, RunId, RunStatus,
 };
-use crate::providers::cost_of_tokens;
 use crate::secrets::Hidden;
 use crate::store::Result;
 
-const INPUT: &[&str] = &["llm.input_messages", "gen_ai.prompt", "gen_ai.input.messages", "input.value"];
-const OUTPUT: &[&str] = &["llm.output_messages", "gen_ai.completion", "gen_ai.output.messages", "output.value"];
-const MODEL: &[&str] = &["llm.model_name", "gen_ai.request.model"];
-const PROMPT_TOKENS: &[&str] = &["llm.token_count.prompt", "gen_ai.usage.prompt_tokens", "gen_ai.usage.input_tokens"];
-const COMPLETION_TOKENS: &[&str] =
-    &["llm.token_count.completion", "gen_ai.usage.completion_tokens", "gen_ai.usage.output_tokens"];
-const COST: &[&str] = &["llm.token_count.total_cost", "gen_ai.usage.total_cost"];
+/// The length to which a span's name is cut to make a node's id.
+const MAX_ID_CHARS: usize = 64;
 
 pub(crate) struct Imported {
     pub(crate) name: Hidden,
@@ -28,174 +25,241 @@ pub(crate) struct Imported {
     pub(crate) warnings: Vec<String>,
 }
 
-/// `keep` stores content, and `mask` keeps secrets out of other text.
+/// `is_partial` says that the trace's root span never came. `keep` stores content, and `hide` keeps secrets out of
+/// other text.
 pub(crate) fn to_events(
     run: RunId,
     mut spans: Vec<Span>,
     is_partial: bool,
     config: &Config,
     keep: impl Fn(Json) -> Result<Payload>,
-    mask: impl Fn(&str) -> Hidden,
+    hide: impl Fn(&str) -> Hidden,
 ) -> Result<Imported> {
-    spans.sort_by_key(|span| (span.start, std::cmp::Reverse(span.end)));
-    let mut seen = HashSet::new();
-    spans.retain(|span| seen.insert(span.id.clone()));
-    let (parents, warnings) = parents_of(&spans);
-    let root = spans.iter().zip(&parents).find(|(span, parent)| parent.is_none() && !span.name.is_empty());
-    let name = root
-        .map(|(span, _)| span.name.as_str())
-        .or(spans.iter().find_map(|span| span.service.as_deref()))
-        .unwrap_or("trace");
-
-    let mut taken = HashMap::new();
-    let plan = |(span, parent): (&Span, &Option<usize>)| {
-        let (id, agent) = (node_id(&mask(&span.name), &mut taken), mask(&format!("otel://{}", span.scope)));
-        PlannedNode { id, agent, after: Vec::from_iter(parent.map(NodeIndex::from)), ..PlannedNode::default() }
+    sort_and_deduplicate(&mut spans);
+    let parents = parents_of(&spans);
+    let started_at = spans.first().map(|span| span.start).unwrap_or_default();
+    let ended_at = spans.iter().map(|span| span.end).max().unwrap_or(started_at);
+    let status = if is_partial {
+        RunStatus::Partial
+    } else if spans.iter().any(|span| span.error.is_some()) {
+        RunStatus::Failed
+    } else {
+        RunStatus::Completed
     };
-    let started = spans.first().map(|span| span.start).unwrap_or_default();
-    let mut events = vec![Event(started, Change::Planned(spans.iter().zip(&parents).map(plan).collect()))];
-    let mut serials = 0..;
+
+    let mut log = LogBuilder { run, config, keep: &keep, hide: &hide, artifact_count: 0, events: Vec::new() };
+    log.events.push(Event(started_at, Change::Planned(plans_of(&spans, &parents, &hide))));
     for (position, span) in spans.iter().enumerate() {
-        let node = NodeIndex::from(position);
-        let mut artifact = |kind: &str, names| {
-            let content = content_of(span, names).map(&keep).transpose()?;
-            Result::Ok(
-                content
-                    .zip(serials.next())
-                    .map(|(content, serial)| Artifact { id: run.artifact(serial), output: Output::new(kind, content) }),
-            )
-        };
-        let (input, output) = (artifact("prompt", INPUT)?, artifact("llm_output", OUTPUT)?);
-        events.push(Event(
-            span.start,
-            Change::AttemptStarted { node, inputs: input.iter().map(|input| input.id).collect(), feedback_count: 0 },
-        ));
-        let model = first(span, MODEL).and_then(Value::as_str).map(&mask);
-        let notes = [
-            input.as_ref().map(|input| Note::Prompt(input.output.content.clone())),
-            model.clone().map(|model| Note::Model { requested: model.clone(), actual: model }),
-            cost_of(span, model.map(String::from), config).map(Note::Cost),
-        ];
-        events.extend(notes.into_iter().flatten().map(|note| Event(span.end, Change::Noted { node, note })));
-        let artifacts = output.into_iter().chain(input).collect();
-        let ending = match &span.error {
-            Some(message) => Ending::Failed {
-                failure: Failure { kind: FailureKind::Exception, message: mask(message) },
-                discarded: artifacts,
-            },
-            None => Ending::Completed(artifacts),
-        };
-        events.push(Event(span.end.max(span.start), Change::NodeEnded { node, ending }));
+        log.add_attempt(NodeIndex::from(position), span)?;
     }
-    let status = match spans.iter().any(|span| span.error.is_some()) {
-        _ if is_partial => RunStatus::Partial,
-        true => RunStatus::Failed,
-        false => RunStatus::Completed,
-    };
-    events.push(Event(
-        spans.iter().map(|span| span.end).max().unwrap_or(started),
-        Change::StatusChanged { status, reason: None },
-    ));
-    Ok(Imported { name: mask(name), events, warnings })
-}
-
-/// A span whose parent is missing, or is its own descendant, becomes a root.
-fn parents_of(spans: &[Span]) -> (Vec<Option<usize>>, Vec<String>) {
-    let by_id: HashMap<_, _> = spans.iter().enumerate().map(|(index, span)| (&span.id, index)).collect();
-    let mut parents: Vec<_> = spans.iter().map(|span| by_id.get(span.parent.as_ref()?).copied()).collect();
-    let mut reached_from = vec![None; spans.len()];
-    for start in 0..spans.len() {
-        let mut next = Some(start);
-        while let Some(span) = next.filter(|&span| reached_from[span].is_none()) {
-            reached_from[span] = Some(start);
-            parents[span].take_if(|&mut parent| reached_from[parent] == Some(start));
-            next = parents[span];
-        }
-    }
-    let orphans = spans.iter().zip(&parents).filter(|(span, parent)| span.parent.is_some() && parent.is_none());
-    let warnings =
-        orphans.map(|(span, _)| format!("span {} has no parent in the trace, and became a root", span.id)).collect();
-    (parents, warnings)
-}
-
-fn node_id(name: &str, taken: &mut HashMap<String, usize>) -> String {
-    let lower = name.to_lowercase();
-    let words: Vec<_> = lower
-        .split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c))
-        .filter(|word| !word.is_empty())
-        .collect();
-    let base: String = words.join("_").trim_matches('_').chars().take(64).collect();
-    let base = if base.is_empty() { "span".to_owned() } else { base };
-    let mut id = base.clone();
-    while taken.contains_key(&id) {
-        let count = taken.entry(base.clone()).or_insert(1);
-        *count += 1;
-        id = format!("{base}-{count}");
-    }
-    taken.insert(id.clone(), 1);
-    id
-}
-
-fn first<'a>(span: &'a Span, names: &[&str]) -> Option<&'a Value> {
-    names.iter().find_map(|name| span.attributes.get(*name))
-}
-
-/// One attribute's value, or the list that indexed attributes such as `gen_ai.prompt.0.content` spell out.
-fn content_of(span: &Span, names: &[&str]) -> Option<Json> {
-    names.iter().find_map(|name| match span.attributes.get(*name) {
-        Some(Value::String(text)) if text.trim_start().starts_with(['{', '[']) => {
-            Some(Json::parse(text.clone()).unwrap_or_else(|_| Json::of(text)))
-        }
-        Some(value) => Some(Json::of(value)),
-        None => {
-            let mut items: BTreeMap<usize, BTreeMap<&str, &Value>> = BTreeMap::new();
-            for (key, value) in &span.attributes {
-                let place = key.strip_prefix(name).and_then(|rest| rest.strip_prefix('.')?.split_once('.'));
-                if let Some((Ok(index), field)) = place.map(|(index, field)| (index.parse(), field)) {
-                    items.entry(index).or_default().insert(field.trim_start_matches("message."), value);
-                }
-            }
-            (!items.is_empty()).then(|| Json::of(&items.values().collect::<Vec<_>>()))
-        }
+    log.events.push(Event(ended_at, Change::StatusChanged { status, reason: None }));
+    Ok(Imported {
+        name: hide(name_of_trace(&spans, &parents)),
+        events: log.events,
+        warnings: orphan_warnings(&spans, &parents),
     })
 }
 
+/// Of two spans that start together, the longer comes first. A span that was sent twice is kept once.
+fn sort_and_deduplicate(spans: &mut Vec<Span>) {
+    spans.sort_by_key(|span| (span.start, Reverse(span.end)));
+    let mut seen = HashSet::new();
+    spans.retain(|span| seen.insert(span.id.clone()));
+}
+
+/// The position of each span's parent. A span whose parent is missing, or is its own descendant, becomes a root.
+fn parents_of(spans: &[Span]) -> Vec<Option<usize>> {
+    let positions: HashMap<_, _> = spans.iter().enumerate().map(|(position, span)| (&span.id, position)).collect();
+    let mut parents: Vec<_> = spans.iter().map(|span| positions.get(span.parent.as_ref()?).copied()).collect();
+    break_cycles(&mut parents);
+    parents
+}
+
+/// Walks up from each span, until it reaches a root or a span that has been visited. A link to a span that the same
+/// walk has visited closes a cycle, and is removed.
+fn break_cycles(parents: &mut [Option<usize>]) {
+    let mut visited_by_walk = vec![None; parents.len()];
+    for walk in 0..parents.len() {
+        let mut span = walk;
+        while visited_by_walk[span].is_none() {
+            visited_by_walk[span] = Some(walk);
+            let Some(parent) = parents[span] else { break };
+            if visited_by_walk[parent] == Some(walk) {
+                parents[span] = None;
+                break;
+            }
+            span = parent;
+        }
+    }
+}
+
+fn orphan_warnings(spans: &[Span], parents: &[Option<usize>]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (span, parent) in spans.iter().zip(parents) {
+        if span.parent.is_some() && parent.is_none() {
+            warnings.push(format!("span {} has no parent in the trace, and became a root", span.id));
+        }
+    }
+    warnings
+}
+
+/// The name of the first root span that has one, or else that of a service.
+fn name_of_trace<'a>(spans: &'a [Span], parents: &[Option<usize>]) -> &'a str {
+    for (span, parent) in spans.iter().zip(parents) {
+        if parent.is_none() && !span.name.is_empty() {
+            return &span.name;
+        }
+    }
+    spans.iter().find_map(|span| span.service.as_deref()).unwrap_or("trace")
+}
+
+fn plans_of(spans: &[Span], parents: &[Option<usize>], hide: &dyn Fn(&str) -> Hidden) -> Vec<PlannedNode> {
+    let mut ids = NodeIds::default();
+    let mut plans = Vec::new();
+    for (span, parent) in spans.iter().zip(parents) {
+        plans.push(PlannedNode {
+            id: ids.new_id(&hide(&span.name)),
+            agent: hide(&format!("otel://{}", span.scope)),
+            after: Vec::from_iter(parent.map(NodeIndex::from)),
+            ..PlannedNode::default()
+        });
+    }
+    plans
+}
+
+/// Makes distinct node ids from the names of spans: `llm_call`, `llm_call-2` and so on.
+#[derive(Default)]
+struct NodeIds {
+    /// Each id that is taken, with the last number that was tried after it.
+    last_numbers: HashMap<String, usize>,
+}
+
+impl NodeIds {
+    fn new_id(&mut self, span_name: &str) -> String {
+        let base = id_from_name(span_name);
+        let mut id = base.clone();
+        while self.last_numbers.contains_key(&id) {
+            let number = self.last_numbers.entry(base.clone()).or_insert(1);
+            *number += 1;
+            id = format!("{base}-{number}");
+        }
+        self.last_numbers.insert(id.clone(), 1);
+        id
+    }
+}
+
+fn id_from_name(name: &str) -> String {
+    let is_separator = |character: char| !character.is_ascii_alphanumeric() && !"_-".contains(character);
+    let lowercase = name.to_lowercase();
+    let words: Vec<_> = lowercase.split(is_separator).filter(|word| !word.is_empty()).collect();
+    let id: String = words.join("_").trim_matches('_').chars().take(MAX_ID_CHARS).collect();
+    if id.is_empty() { "span".to_owned() } else { id }
+}
+
+struct LogBuilder<'a> {
+    run: RunId,
+    config: &'a Config,
+    keep: &'a dyn Fn(Json) -> Result<Payload>,
+    hide: &'a dyn Fn(&str) -> Hidden,
+    artifact_count: u32,
+    events: Vec<Event>,
+}
+
+impl LogBuilder<'_> {
+    fn add_attempt(&mut self, node: NodeIndex, span: &Span) -> Result<()> {
+        let input = self.store_artifact("prompt", span.input())?;
+        let output = self.store_artifact("llm_output", span.output())?;
+        let inputs = Vec::from_iter(input.as_ref().map(|input| input.id));
+        self.events.push(Event(span.start, Change::AttemptStarted { node, inputs, feedback_count: 0 }));
+        for note in self.notes_of(span, input.as_ref()) {
+            self.events.push(Event(span.end, Change::Noted { node, note }));
+        }
+        let artifacts = [output, input].into_iter().flatten().collect();
+        let ending = match &span.error {
+            Some(message) => {
+                let failure = Failure { kind: FailureKind::Exception, message: (self.hide)(message) };
+                Ending::Failed { failure, discarded: artifacts }
+            }
+            None => Ending::Completed(artifacts),
+        };
+        self.events.push(Event(span.end.max(span.start), Change::NodeEnded { node, ending }));
+        Ok(())
+    }
+
+    fn store_artifact(&mut self, kind: &str, content: Option<Json>) -> Result<Option<Artifact>> {
+        let Some(content) = content else { return Ok(None) };
+        let payload = (self.keep)(content)?;
+        let id = self.run.artifact(self.artifact_count);
+        self.artifact_count += 1;
+        Ok(Some(Artifact { id, output: Output::new(kind, payload) }))
+    }
+
+    fn notes_of(&self, span: &Span, input: Option<&Artifact>) -> Vec<Note> {
+        let mut notes = Vec::new();
+        if let Some(input) = input {
+            notes.push(Note::Prompt(input.output.content.clone()));
+        }
+        let model = span.model().map(self.hide);
+        if let Some(model) = &model {
+            notes.push(Note::Model { requested: model.clone(), actual: model.clone() });
+        }
+        if let Some(cost) = cost_of(span, model.map(String::from), self.config) {
+            notes.push(Note::Cost(cost));
+        }
+        notes
+    }
+}
+
+/// A cost that the span states takes the place of the one that its tokens have at our prices.
 fn cost_of(span: &Span, model: Option<String>, config: &Config) -> Option<Cost> {
-    let number = |names| {
-        first(span, names)
-            .and_then(|value| value.as_f64().or_else(|| value.as_str()?.parse().ok()))
-            .filter(|&it| it >= 0.0)
-    };
-    let (read, written, stated) = (number(PROMPT_TOKENS), number(COMPLETION_TOKENS), number(COST));
-    read.or(written).or(stated)?;
-    let priced = cost_of_tokens(model, read.unwrap_or(0.0) as u64, written.unwrap_or(0.0) as u64, config);
-    Some(if stated.is_some() { Cost { amount: stated, source: CostSource::AgentReport, ..priced } } else { priced })
+    let usage = span.usage()?;
+    let mut cost = cost_of_tokens(model, usage.prompt_tokens, usage.completion_tokens, config);
+    if usage.stated_cost.is_some() {
+        cost.amount = usage.stated_cost;
+        cost.source = CostSource::AgentReport;
+    }
+    Some(cost)
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
     use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
     use crate::otel::spans::read_spans;
+    use crate::testing::seeded;
+
+    /// Each span is given as the number of its parent, counted from 1, and its name.
+    fn spans_from(parents_and_names: &[(usize, String)]) -> Vec<Span> {
+        let mut spans = Vec::new();
+        for (position, (parent, name)) in parents_and_names.iter().enumerate() {
+            spans.push(json!({
+                "traceId": "ab".repeat(16),
+                "spanId": format!("{:016x}", position + 1),
+                "parentSpanId": format!("{parent:016x}"),
+                "name": name,
+            }));
+        }
+        let document = json!({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]});
+        read_spans(document.to_string().as_bytes(), true).unwrap()
+    }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded(200))]
+        #![proptest_config(seeded(200))]
 
         /// Parents may be missing or form cycles, and names may collide.
         #[test]
-        fn any_spans_become_a_forest_with_distinct_ids(links in prop::collection::vec((0..12_usize, "[aA é]{0,2}(-2)?"), 1..10)) {
-            let span = |(index, (parent, name)): (usize, &(usize, String))| json!({
-                "traceId": "ab".repeat(16), "spanId": format!("{:016x}", index + 1), "parentSpanId": format!("{parent:016x}"), "name": name,
-            });
-            let document = json!({"resourceSpans": [{"scopeSpans": [{"spans": Vec::from_iter(links.iter().enumerate().map(span))}]}]});
-            let spans = read_spans(document.to_string().as_bytes(), true).unwrap();
-            let ((parents, _), mut taken) = (parents_of(&spans), HashMap::new());
+        fn any_spans_become_a_forest_with_distinct_ids(links in vec((0..12_usize, "[aA é]{0,2}(-2)?"), 1..10)) {
+            let spans = spans_from(&links);
+            let parents = parents_of(&spans);
             for start in 0..spans.len() {
-                prop_assert!(std::iter::successors(Some(start), |&span| parents[span]).nth(spans.len()).is_none());
+                let mut ancestors = std::iter::successors(Some(start), |&span| parents[span]);
+                prop_assert!(ancestors.nth(spans.len()).is_none());
             }
-            let ids: HashSet<_> = spans.iter().map(|span| node_id(&span.name, &mut taken)).collect();
+            let mut node_ids = NodeIds::default();
+            let ids: HashSet<_> = spans.iter().map(|span| node_ids.new_id(&span.name)).collect();
             prop_assert_eq!(ids.len(), links.len());
         }
     }

@@ -1,4 +1,9 @@
 //! Python Binex stored a workflow with its variables filled in. This finds their values again, secrets among them.
+//!
+//! Each scalar of that snapshot is paired with the text that the workflow's file has in the same place. The file's text
+//! becomes a regex with a group for each `${user.…}` and `${env.…}`, and matching the scalar against it gives their
+//! values. The file may have changed since the run. In a scalar that it does not explain, every word that looks like a
+//! token is taken for a secret.
 
 use fancy_regex::Regex;
 use serde_json::Value;
@@ -7,8 +12,9 @@ use crate::document::{Piece, scan};
 use crate::project::Variables;
 use crate::secrets::{Secrets, has_secret_name, is_secret_var};
 
-/// Where the file no longer tells, a word this long that mixes letters and digits is taken for a secret.
-const SUSPECT_CHARS: usize = 16;
+/// A word of at least this length looks like a token, if it mixes letters and digits.
+const MIN_TOKEN_CHARS: usize = 16;
+/// The keys whose values are not searched for tokens.
 const NEVER_SECRET: [&str; 7] = ["agent", "fallbacks", "model", "judge_model", "id", "depends_on", "_pattern_group"];
 
 #[derive(Default)]
@@ -19,113 +25,226 @@ pub(crate) struct Recovered {
     pub(crate) secrets: Secrets,
 }
 
-/// A value of the snapshot, and what the file has in its place.
-struct Pair<'a> {
-    path: String,
-    filled: String,
-    written: &'a str,
-}
-
 impl Recovered {
-    /// `file` is the workflow's text as it is today.
+    /// `file` is the workflow's text as it is today, and `secrets` are those that are known already.
     pub(crate) fn from(snapshot: &str, file: &str, secrets: Secrets) -> Self {
-        let [workflow, file] = [snapshot, file].map(|text| serde_yaml::from_str::<Value>(text).unwrap_or_default());
-        let (mut pairs, mut recovered) = (Vec::new(), Self { secrets, ..Self::default() });
-        pair_up("", &workflow, &file, &mut pairs);
-        // A value that stands alone settles those that stand beside it elsewhere.
-        pairs.sort_by_key(|pair| pair.written.matches("${").count());
-        for Pair { path, filled, written } in pairs {
-            let (parent, key) = path.rsplit_once('.').unwrap_or_default();
-            let is_explained = recovered.read_variables(&filled, written, key == "system_prompt");
-            let is_variable = parent.ends_with(".env") || parent.ends_with(".headers");
-            if is_secret_var(key)
-                || parent == ".webhook"
-                || is_variable && (has_secret_name(key) || key.eq_ignore_ascii_case("authorization"))
-            {
-                recovered.secrets.add(&format!("api_key{path}"), &filled);
-            } else if !is_explained && !NEVER_SECRET.contains(&key) {
-                let is_mixed = |word: &&str| word.contains(char::is_alphabetic) && word.contains(char::is_numeric);
-                let words = filled.split(|it: char| !it.is_ascii_alphanumeric() && !"_-".contains(it));
-                words
-                    .filter(|word| word.len() >= SUSPECT_CHARS)
-                    .filter(is_mixed)
-                    .for_each(|word| recovered.secrets.add(&format!("api_key{path}"), word));
-            }
+        let workflow: Value = serde_yaml::from_str(snapshot).unwrap_or_default();
+        let file: Value = serde_yaml::from_str(file).unwrap_or_default();
+        let mut scalars = Vec::new();
+        collect_scalars("", &workflow, &file, &mut scalars);
+        // A variable that stands alone in one text is certain, and then helps to read a text in which it has
+        // neighbours.
+        scalars.sort_by_key(|scalar| scalar.written.matches("${").count());
+
+        let mut recovered = Self { workflow, vars: Variables::new(), secrets };
+        for scalar in &scalars {
+            recovered.read_scalar(scalar);
         }
-        Self { workflow, ..recovered }
+        recovered
     }
 
-    /// Returns whether the written text accounts for the filled one. A pattern adds to a prompt.
-    fn read_variables(&mut self, filled: &str, written: &str, may_go_on: bool) -> bool {
-        if !written.contains("${") {
-            return filled == written;
-        }
-        let (mut parts, mut names) = (vec![String::new()], Vec::new());
-        for Piece::Text(text) | Piece::Placeholder(text) in scan(written) {
-            let name = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')?.split_once('.'));
-            let known = name.filter(|(scope, _)| *scope == "user").and_then(|(_, name)| self.vars.get(name));
-            match name.filter(|(scope, _)| known.is_none() && matches!(*scope, "user" | "env")) {
-                Some(name) => {
-                    names.push(name);
-                    parts.push(String::new());
-                }
-                None => parts
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|part| part.push_str(&fancy_regex::escape(known.map_or(text, String::as_str)))),
+    fn read_scalar(&mut self, scalar: &Scalar) {
+        let is_explained = self.read_variables(scalar);
+        if scalar.is_in_secret_place() {
+            self.secrets.add(&scalar.secret_label(), &scalar.filled);
+        } else if !is_explained && !NEVER_SECRET.contains(&scalar.key()) {
+            for token in tokens_in(&scalar.filled) {
+                self.secrets.add(&scalar.secret_label(), token);
             }
         }
-        let read = |gap: &str| {
-            let regex =
-                Regex::new(&format!("(?s)^{}{}$", parts.join(gap), if may_go_on { r"(?:\n\n.*)?" } else { "" }))
-                    .ok()?;
-            Some(Vec::from_iter(regex.captures(filled).ok()??.iter().skip(1).flatten().map(|value| value.as_str())))
-        };
-        let Some((shortest, longest)) = read("(.*?)").zip(read("(.*)")) else { return false };
-        for ((scope, name), (value, other)) in names.into_iter().zip(shortest.into_iter().zip(longest)) {
-            let label = if scope == "env" { name.to_owned() } else { format!("user.{name}") };
-            if value == format!("${{{scope}.{name}}}") {
+    }
+
+    /// Takes the values of the variables in a scalar. Returns whether the written text explains the filled one.
+    fn read_variables(&mut self, scalar: &Scalar) -> bool {
+        if !scalar.written.contains("${") {
+            return scalar.filled == scalar.written;
+        }
+        let template = Template::new(scalar, &self.vars);
+        let Some(shortest) = template.values_in(&scalar.filled, "(.*?)") else { return false };
+        let Some(longest) = template.values_in(&scalar.filled, "(.*)") else { return false };
+        for (variable, (shortest, longest)) in template.unknowns.iter().zip(shortest.into_iter().zip(longest)) {
+            let was_never_filled_in = shortest == variable.placeholder;
+            if was_never_filled_in {
                 continue;
             }
-            if if scope == "env" { has_secret_name(name) } else { is_secret_var(name) } {
-                [value, other].iter().for_each(|secret| self.secrets.add(&label, secret));
+            if let Some(label) = variable.secret_label() {
+                self.secrets.add(&label, shortest);
+                self.secrets.add(&label, longest);
             }
-            // Where two readings differ, a replay asks for the value.
-            self.vars.extend((scope == "user" && value == other).then(|| (name.to_owned(), value.to_owned())));
+            // Where the two readings differ, the value stays unknown, and a replay asks for it.
+            if variable.scope == Scope::User && shortest == longest {
+                self.vars.insert(variable.name.to_owned(), shortest.to_owned());
+            }
         }
         true
     }
 }
 
-fn pair_up<'a>(path: &str, filled: &Value, written: &'a Value, pairs: &mut Vec<Pair<'a>>) {
-    // The steps `ID.STEP` were written as the node `ID`.
-    let beside =
-        |key: &str| written.get(key).unwrap_or_else(|| &written[key.rsplit_once('.').map_or(key, |(id, _)| id)]);
-    let mut add =
-        |filled| pairs.push(Pair { path: path.to_owned(), filled, written: written.as_str().unwrap_or_default() });
-    match filled {
-        Value::String(text) => add(text.clone()),
-        Value::Number(number) => add(number.to_string()),
-        Value::Object(map) => {
-            map.iter().for_each(|(key, value)| pair_up(&format!("{path}.{key}"), value, beside(key), pairs))
-        }
-        Value::Array(items) => {
-            items.iter().enumerate().for_each(|(index, item)| pair_up(path, item, &written[index], pairs))
-        }
-        _ => {}
+/// A text or a number in the snapshot.
+struct Scalar<'a> {
+    /// The keys that lead to it, each after a dot, as in `.nodes.draft.agent`.
+    path: String,
+    /// Its text in the snapshot.
+    filled: String,
+    /// The text that the file has in its place, or an empty one.
+    written: &'a str,
+}
+
+impl Scalar<'_> {
+    fn key(&self) -> &str {
+        self.path.rsplit_once('.').map_or("", |(_, key)| key)
+    }
+
+    fn parent_path(&self) -> &str {
+        self.path.rsplit_once('.').map_or("", |(parent, _)| parent)
+    }
+
+    /// Whether its place in the workflow makes the whole value a secret.
+    fn is_in_secret_place(&self) -> bool {
+        let key = self.key();
+        let parent = self.parent_path();
+        let is_variable_or_header = parent.ends_with(".env") || parent.ends_with(".headers");
+        let names_a_credential = has_secret_name(key) || key.eq_ignore_ascii_case("authorization");
+        is_secret_var(key) || parent == ".webhook" || (is_variable_or_header && names_a_credential)
+    }
+
+    fn secret_label(&self) -> String {
+        format!("api_key{}", self.path)
     }
 }
 
-#[test]
-fn values_come_back_only_where_they_are_certain() {
-    let file = "nodes: {p: {system_prompt: 'Use ${env.PAT_TOKEN}', inputs: {a: '${user.city} ${user.what}', b: '${user.city}', c: '${user.x} ${user.y}'}}}";
-    let snapshot = r#"nodes:
-      p.draft: {system_prompt: "Use t0ken\n\nWrite.", inputs: {a: New York hotels, b: New York, c: 1 2 3}}
-      gone: {system_prompt: with ghp_0123456789abcdef}"#;
-    let Recovered { vars, secrets, .. } = Recovered::from(snapshot, file, Secrets::default());
-    assert_eq!(format!("{vars:?}"), r#"{"city": "New York", "what": "hotels"}"#);
-    assert_eq!(
-        &*secrets.hide("t0ken ghp_0123456789abcdef"),
-        "<redacted PAT_TOKEN> <redacted api_key.nodes.gone.system_prompt>"
-    );
+fn collect_scalars<'a>(path: &str, filled: &Value, written: &'a Value, scalars: &mut Vec<Scalar<'a>>) {
+    let scalar = |filled| Scalar { path: path.to_owned(), filled, written: written.as_str().unwrap_or_default() };
+    match filled {
+        Value::String(text) => scalars.push(scalar(text.clone())),
+        Value::Number(number) => scalars.push(scalar(number.to_string())),
+        Value::Object(fields) => {
+            for (key, field) in fields {
+                collect_scalars(&format!("{path}.{key}"), field, written_field(written, key), scalars);
+            }
+        }
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                collect_scalars(path, item, &written[index], scalars);
+            }
+        }
+        Value::Null | Value::Bool(_) => {}
+    }
+}
+
+/// What the file has for a key of the snapshot. The steps `ID.STEP` of a pattern were written as the one node `ID`.
+fn written_field<'a>(written: &'a Value, key: &str) -> &'a Value {
+    if written.get(key).is_none()
+        && let Some((node_id, _step)) = key.rsplit_once('.')
+    {
+        return &written[node_id];
+    }
+    &written[key]
+}
+
+fn tokens_in(text: &str) -> impl Iterator<Item = &str> {
+    let is_separator = |character: char| !character.is_ascii_alphanumeric() && !"_-".contains(character);
+    text.split(is_separator).filter(|word| looks_like_token(word))
+}
+
+fn looks_like_token(word: &str) -> bool {
+    word.len() >= MIN_TOKEN_CHARS && word.contains(char::is_alphabetic) && word.contains(char::is_numeric)
+}
+
+/// A written text, cut at the variables whose values are unknown.
+struct Template<'a> {
+    /// The text before, between and after the unknowns, as regexes.
+    literals: Vec<String>,
+    unknowns: Vec<Variable<'a>>,
+    /// A regex for what may follow the text.
+    suffix: &'static str,
+}
+
+impl<'a> Template<'a> {
+    fn new(scalar: &Scalar<'a>, known: &Variables) -> Self {
+        let mut literals = Vec::new();
+        let mut unknowns = Vec::new();
+        let mut literal = String::new();
+        for Piece::Text(text) | Piece::Placeholder(text) in scan(scalar.written) {
+            let Some(variable) = Variable::parse(text) else {
+                literal.push_str(&fancy_regex::escape(text));
+                continue;
+            };
+            if variable.scope == Scope::User
+                && let Some(value) = known.get(variable.name)
+            {
+                literal.push_str(&fancy_regex::escape(value));
+            } else {
+                literals.push(std::mem::take(&mut literal));
+                unknowns.push(variable);
+            }
+        }
+        literals.push(literal);
+        // A workflow pattern adds paragraphs to the system prompt of each of its steps.
+        let suffix = if scalar.key() == "system_prompt" { r"(?:\n\n.*)?" } else { "" };
+        Self { literals, unknowns, suffix }
+    }
+
+    /// The value of each unknown, where `group` is the regex for one value. Returns `None` if the text does not match.
+    fn values_in<'t>(&self, filled: &'t str, group: &str) -> Option<Vec<&'t str>> {
+        let regex = Regex::new(&format!("(?s)^{}{}$", self.literals.join(group), self.suffix)).ok()?;
+        let Ok(Some(captures)) = regex.captures(filled) else { return None };
+        Some(captures.iter().skip(1).flatten().map(|value| value.as_str()).collect())
+    }
+}
+
+struct Variable<'a> {
+    /// The whole `${scope.name}`.
+    placeholder: &'a str,
+    scope: Scope,
+    name: &'a str,
+}
+
+#[derive(PartialEq, Eq)]
+enum Scope {
+    User,
+    Env,
+}
+
+impl<'a> Variable<'a> {
+    fn parse(placeholder: &'a str) -> Option<Self> {
+        let (scope, name) = placeholder.strip_prefix("${")?.strip_suffix('}')?.split_once('.')?;
+        let scope = match scope {
+            "user" => Scope::User,
+            "env" => Scope::Env,
+            _ => return None,
+        };
+        Some(Self { placeholder, scope, name })
+    }
+
+    /// The label under which the value is hidden, if the variable's name makes it a secret.
+    fn secret_label(&self) -> Option<String> {
+        match self.scope {
+            Scope::Env if has_secret_name(self.name) => Some(self.name.to_owned()),
+            Scope::User if is_secret_var(self.name) => Some(format!("user.{}", self.name)),
+            Scope::Env | Scope::User => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_come_back_only_where_they_are_certain() {
+        let file = "nodes:
+          p:
+            system_prompt: 'Use ${env.PAT_TOKEN}'
+            inputs: {a: '${user.city} ${user.what}', b: '${user.city}', c: '${user.x} ${user.y}'}";
+        let snapshot = r#"nodes:
+          p.draft: {system_prompt: "Use t0ken\n\nWrite.", inputs: {a: New York hotels, b: New York, c: 1 2 3}}
+          gone: {system_prompt: with ghp_0123456789abcdef}"#;
+        let Recovered { vars, secrets, .. } = Recovered::from(snapshot, file, Secrets::default());
+        assert_eq!(format!("{vars:?}"), r#"{"city": "New York", "what": "hotels"}"#);
+        assert_eq!(
+            &*secrets.hide("t0ken ghp_0123456789abcdef"),
+            "<redacted PAT_TOKEN> <redacted api_key.nodes.gone.system_prompt>"
+        );
+    }
 }
