@@ -61,8 +61,8 @@ fn step(id: &str, run_a: &Digest, run_b: &Digest) -> api::DiffStep {
     let b = run_b.nodes.get(id);
     let content_a = a.and_then(NodeDigest::content);
     let content_b = b.and_then(NodeDigest::content);
-    let status_a = a.map(|node| node.status.clone());
-    let status_b = b.map(|node| node.status.clone());
+    let status_a = a.map(|node| name_of(node.status));
+    let status_b = b.map(|node| name_of(node.status));
     let agent_a = a.map(|node| node.agent.clone());
     let agent_b = b.map(|node| node.agent.clone());
     let mut step = api::DiffStep {

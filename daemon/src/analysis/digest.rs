@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use binex_proto::{NodeStatus, name_of};
+use binex_proto::NodeStatus;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -34,7 +34,8 @@ pub(super) type NodeDigests = IndexMap<String, NodeDigest>;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct NodeDigest {
     pub(crate) agent: String,
-    pub(crate) status: String,
+    #[serde(with = "StoredNodeStatus")]
+    pub(crate) status: NodeStatus,
     pub(crate) latency_ms: u64,
     /// The cost of the calls whose price is known.
     pub(crate) cost: f64,
@@ -66,6 +67,22 @@ pub(crate) struct NodeDigest {
     /// For a `workflow://` node, the nodes of its run.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub(crate) inner: NodeDigests,
+}
+
+/// The names of the statuses in a baseline file. The API's own enum can be written as JSON, but not read from it.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "NodeStatus", rename_all = "snake_case")]
+enum StoredNodeStatus {
+    Requested,
+    Running,
+    Waiting,
+    Interrupted,
+    Completed,
+    Failed,
+    TimedOut,
+    Cancelled,
+    Skipped,
+    Blocked,
 }
 
 fn is_zero(count: &u32) -> bool {
@@ -138,7 +155,7 @@ impl NodeDigest {
         }
         Ok(Self {
             agent: node.plan.agent.to_string(),
-            status: name_of(node_status(state, node)),
+            status: node_status(state, node),
             latency_ms: node.latency().as_millis() as u64,
             cost: node.spend.known,
             unpriced_calls: node.spend.unpriced_calls,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use binex_proto::{NodeStatus, name_of};
 use serde_json_path::JsonPath;
 
 use super::outcome::Outcome;
@@ -51,10 +52,12 @@ impl Assert {
             return Ok(texts.join("\n"));
         };
         let node = nodes.get(id).ok_or(format!("there is no node `{id}`"))?;
-        match node.status.as_str() {
-            _ if !node.outputs.is_empty() => text_of(id),
-            "requested" | "waiting" => Err(format!("`{id}` has no output, since the run ended at an approval")),
-            status => Err(format!("`{id}` has no output: it ended {status}")),
+        if !node.outputs.is_empty() {
+            text_of(id)
+        } else if matches!(node.status, NodeStatus::Requested | NodeStatus::Waiting) {
+            Err(format!("`{id}` has no output, since the run ended at an approval"))
+        } else {
+            Err(format!("`{id}` has no output: it ended {}", name_of(node.status)))
         }
     }
 

@@ -41,7 +41,7 @@ fn result_of(outcome: Outcome, baseline: Option<Digest>, limits: Thresholds) -> 
     let Outcome { digest, problem, .. } = outcome;
     let mut divergences = Vec::new();
     if let Some(baseline) = &baseline {
-        let status = |run: &Digest, id: &str| run.nodes.get(id).map_or("missing".into(), |node| node.status.clone());
+        let status = |run: &Digest, id: &str| run.nodes.get(id).map_or("missing".into(), |node| name_of(node.status));
         for id in baseline.nodes.keys().chain(digest.nodes.keys().filter(|id| !baseline.nodes.contains_key(*id))) {
             let (old, new) = (status(baseline, id), status(&digest, id));
             if old != new {
