@@ -30,6 +30,11 @@ impl Error {
         Self::new(ErrorKind::Unavailable, message)
     }
 
+    /// For a request that the daemon's shutdown has cut short.
+    pub fn stopping() -> Self {
+        Self::unavailable("binexd is stopping").with_hint("unfinished runs carry on when it next starts; try again")
+    }
+
     pub fn internal(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Internal, message)
     }

@@ -7,12 +7,12 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use super::spans::Span;
-use crate::providers::cost_of_tokens;
 use crate::config::Config;
 use crate::model::{
     Artifact, Change, Cost, CostSource, Ending, Event, Failure, FailureKind, Json, NodeIndex, Note, Output, Payload,
     PlannedNode, RunId, RunStatus,
 };
+use crate::providers::cost_of_tokens;
 use crate::secrets::Hidden;
 use crate::store::Result;
 

@@ -12,7 +12,6 @@ use binex_proto::{Error, Result, name_of};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use super::caps::RunCaps;
-use super::shutdown::stopping;
 use crate::engine::{AttemptId, Input};
 use crate::model::{Answer, Answerer, Cost, Failure, NodeIndex, Progress, RunId, RunInfo, RunState, RunStatus, Spend};
 use crate::project::Variables;
@@ -167,7 +166,7 @@ impl LiveRun {
     pub(crate) async fn wait_until(&self, test: impl FnMut(&Committed) -> bool) -> Result<Committed> {
         match self.commits().wait_for(test).await {
             Ok(committed) => Ok(committed.clone()),
-            Err(_) => Err(stopping()),
+            Err(_) => Err(Error::stopping()),
         }
     }
 
@@ -293,7 +292,7 @@ impl LiveRun {
 
     fn why_gone(&self) -> Error {
         let status = self.status();
-        if status.is_final() { already_ended(self.info().id, status) } else { stopping() }
+        if status.is_final() { already_ended(self.info().id, status) } else { Error::stopping() }
     }
 }
 

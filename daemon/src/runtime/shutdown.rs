@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use binex_proto::Error;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -47,8 +46,4 @@ impl Shutdown {
     pub(crate) async fn drained(&self) {
         self.drained.cancelled().await;
     }
-}
-
-pub(crate) fn stopping() -> Error {
-    Error::unavailable("binexd is stopping").with_hint("unfinished runs carry on when it next starts; try again")
 }

@@ -34,7 +34,6 @@ pub(crate) use self::upkeep::{Collection, PendingTraces};
 use self::upkeep::{Collector, HistoryImports, Housekeeping, TraceImports};
 use self::workflows::{Plugins, Workflows};
 use crate::runtime::Runtime;
-pub(crate) use crate::runtime::stopping;
 
 pub(crate) struct Service {
     pub(crate) daemon: Daemon,

@@ -24,7 +24,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::server::Server;
 use super::error::no_such_route;
-use crate::service::{Service, stopping};
+use crate::service::Service;
 
 const BACKLOG: u32 = 4096;
 
@@ -37,7 +37,7 @@ pub(super) async fn serve(
     let until_stopped = async move {
         let _held = held;
         service.daemon.stopped().await;
-        Err(stopping())
+        Err(Error::stopping())
     };
     Ok(stream::iter([Ok(server)]).chain(stream::once(until_stopped)).boxed())
 }

@@ -18,7 +18,6 @@ use crate::runtime::live_run::{Committed, LiveRun};
 use crate::runtime::named_locks::NamedLocks;
 use crate::runtime::run_task::RunTask;
 use crate::runtime::shared::Shared;
-use crate::runtime::shutdown::stopping;
 use crate::runtime::spec::{Launch, Launched, Rerun, RerunKind, RunSpec, Source};
 use crate::runtime::upkeep::{NoCleanUp, Upkeep};
 
@@ -102,7 +101,7 @@ impl Launcher {
 
     fn start_task(self: &Arc<Self>, new: NewRun, locks: StartLocks) -> Result<LiveRun> {
         if self.shared.shutdown.has_begun() {
-            return Err(stopping());
+            return Err(Error::stopping());
         }
         let NewRun { id, info, setup, scope, ledger, parent_node, .. } = new;
         let (run, port) = LiveRun::new(info, Committed::default());

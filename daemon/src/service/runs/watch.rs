@@ -8,7 +8,7 @@ use tokio::sync::{broadcast, mpsc};
 use super::status::join;
 use crate::blocking::blocking;
 use crate::model::{Change, Event, NodeIndex, NodeState, Note, RunInfo, RunState};
-use crate::runtime::{LiveRun, RunReader, Token, stopping};
+use crate::runtime::{LiveRun, RunReader, Token};
 use crate::service::lookup::find_run;
 use crate::service::views::{self, Views, fan_out_of};
 use crate::store::LogPosition;
@@ -74,11 +74,11 @@ async fn follow(
             return Ok(());
         };
         tokio::select! {
-            changed = commits.changed() => changed.map_err(|_| stopping())?,
+            changed = commits.changed() => changed.map_err(|_| api::Error::stopping())?,
             token = incoming.recv() => match token {
                 Ok(token) => tokens.push(token),
                 Err(RecvError::Lagged(_)) => {}
-                Err(RecvError::Closed) => commits.changed().await.map_err(|_| stopping())?,
+                Err(RecvError::Closed) => commits.changed().await.map_err(|_| api::Error::stopping())?,
             },
         }
     }

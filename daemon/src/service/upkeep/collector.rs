@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::traces::TraceImports;
 use crate::otel::Span;
-use crate::runtime::{Shutdown, stopping};
+use crate::runtime::Shutdown;
 
 const TICK: Duration = Duration::from_millis(100);
 const MAX_PENDING_SPANS: usize = 200_000;
@@ -85,7 +85,7 @@ impl Collector {
                 let _ = events.send(stored.map(|run| api::Collected { url: String::new(), run: Some(run) })).await;
             }
         }
-        let _ = events.send(Err(stopping())).await;
+        let _ = events.send(Err(Error::stopping())).await;
     }
 }
 
