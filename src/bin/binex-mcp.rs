@@ -1,3 +1,3 @@
 fn main() {
-    binex_mcp_bridge::main()
+    binex_mcp_bridge::main();
 }

@@ -4,6 +4,8 @@
 //! then followed through re-exports to the file that defines what it names. Declaring a module or re-exporting a name
 //! does not count as using it.
 
+#![expect(clippy::wildcard_enum_match_arm, reason = "syn has many kinds of item, and few of them matter here")]
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 

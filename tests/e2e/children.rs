@@ -86,9 +86,9 @@ fn what_it_finished_is_not_paid_for_again_and_an_edit_to_it_counts() {
     world.edit("steps.py", "1 / 0", "1");
     assert_eq!((&world.json("resume latest")["output"]["sub"], model.seen().len()), (&json!(1), 1));
     world.write("suite.yaml", "name: s\nworkflow: w.yaml\ncases: [{id: one}]");
-    ["eval run suite.yaml", "eval bless suite.yaml", "eval run suite.yaml --offline"]
-        .iter()
-        .for_each(|command| _ = world.json(command));
+    for command in &["eval run suite.yaml", "eval bless suite.yaml", "eval run suite.yaml --offline"] {
+        world.json(command);
+    }
     world.edit("child.yaml", "gpt-4o-mini", "gpt-4o");
     world.binex("eval run suite.yaml --offline").exits(1).says("has changed");
 }

@@ -11,7 +11,9 @@ use crate::harness::{Mock, Outcome, Runnable, World, assert_has, eventually, sig
 fn twenty_clients_at_once_share_one_daemon() {
     let world = World::new();
     let clients: Vec<_> = (0..20).map(|_| world.command("hello").spawn().unwrap()).collect();
-    clients.into_iter().for_each(|client| _ = Outcome::of(client).exits(0));
+    for client in clients {
+        Outcome::of(client).exits(0);
+    }
     assert_eq!(world.json("runs --status completed -n 50").as_array().unwrap().len(), 20);
     let log = std::fs::read_to_string(world.home.join("binexd.log")).unwrap();
     assert_eq!((log.lines().count(), log.contains("is serving")), (1, true), "{log}");

@@ -16,7 +16,9 @@ fn every_example_is_valid() {
         found["examples"].as_array().unwrap().iter().map(|entry| entry["path"].as_str().unwrap()).collect();
     assert_eq!(paths.len(), 16, "each example needs a test, here or with its feature");
     let urls = [("PRIMARY_URL", "http://127.0.0.1:1"), ("SPARE_URL", "http://127.0.0.1:2")];
-    paths.into_iter().for_each(|path| _ = world.command("validate").arg(path).envs(urls).outcome().exits(0));
+    for path in paths {
+        world.command("validate").arg(path).envs(urls).outcome().exits(0);
+    }
 }
 
 #[test]

@@ -1,3 +1,5 @@
+#![expect(clippy::wildcard_enum_match_arm, reason = "the mocks match on JSON values")]
+
 //! `back_edge` and `foreach`.
 
 use serde_json::json;

@@ -7,12 +7,18 @@ use crate::harness::{Mock, REPOSITORY, Runnable, World};
 /// Every key that was shown when the store was made still has its value.
 #[track_caller]
 fn assert_covers(now: &Value, then: &Value) {
-    match then {
-        Value::Object(map) => map.iter().for_each(|(key, value)| assert_covers(&now[key], value)),
-        Value::Array(items) if now.as_array().map(Vec::len) == Some(items.len()) => {
-            items.iter().enumerate().for_each(|(index, item)| assert_covers(&now[index], item))
+    if let Value::Object(map) = then {
+        for (key, value) in map {
+            assert_covers(&now[key], value);
         }
-        other => assert_eq!(now, other),
+    } else if let Value::Array(items) = then
+        && now.as_array().map(Vec::len) == Some(items.len())
+    {
+        for (index, item) in items.iter().enumerate() {
+            assert_covers(&now[index], item);
+        }
+    } else {
+        assert_eq!(now, then);
     }
 }
 

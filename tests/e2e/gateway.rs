@@ -151,9 +151,9 @@ fn a_thousand_runs_survive_one_agent_dying_and_one_hanging() {
     let head = format!("{QUICK}\nhealth: {{interval_s: 0.2, timeout_ms: 1500}}");
     configure(&world, &head, &[(&doomed.url, ""), (&hanging.url, ""), (&well.url, "")]);
     let (socket, request) = (world.socket_client(), json!({"path": world.project.join("w.yaml")}));
-    (0..1000).for_each(|_| {
-        _ = socket.post("http://localhost/v1/runs").json(&request).send().unwrap().error_for_status().unwrap()
-    });
+    for _ in 0..1000 {
+        socket.post("http://localhost/v1/runs").json(&request).send().unwrap().error_for_status().unwrap();
+    }
     eventually("all are in flight", || doomed.skills().len() == 1000);
 
     drop(doomed);

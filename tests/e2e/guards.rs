@@ -12,9 +12,11 @@ fn results(calls: &[(&'static str, Value)], settings: &str) -> (World, Vec<Strin
     let model = Mock::caller(calls);
     let world = World::with_model(&model, &format!("nodes: {{a: {{agent: MODEL, tools: {TOOLS}}}}}"));
     world.write(".env", &format!("{}HIDDEN=in-dotenv\n{settings}", world.read(".env")));
-    [("docs/a.txt", "b\na\n"), ("../project-other/outside.txt", "out-of-bounds"), (".git/config", "in-git")]
-        .iter()
-        .for_each(|(path, text)| world.write(path, text));
+    for (path, text) in
+        &[("docs/a.txt", "b\na\n"), ("../project-other/outside.txt", "out-of-bounds"), (".git/config", "in-git")]
+    {
+        world.write(path, text);
+    }
     for (target, name) in [("../project-other", "door"), (".env", "alias"), ("../project-other/new", "dangling")] {
         symlink(target, world.project.join(name)).unwrap();
     }

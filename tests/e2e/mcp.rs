@@ -22,6 +22,7 @@ fn whole(chat: &mut Chat, notice: &Value) -> String {
     chat.call("get_artifact", json!({"artifact_id": artifact_named_in(notice)}))["content"].as_str().unwrap().into()
 }
 
+#[expect(clippy::too_many_lines, reason = "it is one conversation, in which each call builds on the last")]
 fn drive_every_tool(sdk: Sdk) {
     let model = Mock::new(|request| match request.body["model"].as_str().unwrap() {
         "broken" => Reply::error(401, "no"),
@@ -164,10 +165,9 @@ fn the_python_client_drives_every_tool() {
 
 #[test]
 fn the_typescript_client_drives_every_tool_in_every_revision() {
-    ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"]
-        .map(Sdk::TypeScript)
-        .into_iter()
-        .for_each(drive_every_tool);
+    for sdk in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"].map(Sdk::TypeScript) {
+        drive_every_tool(sdk);
+    }
 }
 
 #[test]

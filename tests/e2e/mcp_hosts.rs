@@ -64,9 +64,9 @@ fn stdout_holds_only_json_rpc() {
     let world = World::with("nodes: {a: {agent: local://h.noisy}, b: {agent: human://output, depends_on: [a]}}");
     world.write("h.py", "import os\ndef noisy(task, inputs):\n    print('x')\n    os.write(1, b'y\\n')\n    return 1");
     let mut bridge = bridge(&world);
-    ["not json", "", "[]", "{}", "\u{0}", r#"{"jsonrpc":"2.0","id":7,"method":"nope"}"#]
-        .iter()
-        .for_each(|line| bridge.send(line));
+    for line in &["not json", "", "[]", "{}", "\u{0}", r#"{"jsonrpc":"2.0","id":7,"method":"nope"}"#] {
+        bridge.send(line);
+    }
     bridge.send(call(8, "no_such_tool", json!({})));
     bridge.send(call(9, "run_workflow", json!({"path": "w.yaml"})));
     let replies = std::iter::repeat_with(|| bridge.receive()).inspect(|reply| assert_eq!(reply["jsonrpc"], "2.0"));

@@ -209,7 +209,9 @@ fn a_provider_cap_holds_across_runs() {
     eventually("queued nodes let others by", || world.node("other")["status"] == "completed");
     assert_eq!(world.node("n0")["status"], "requested");
     model.release();
-    runs.iter().for_each(|id| _ = world.json(&format!("wait {id}")));
+    for id in &runs {
+        world.json(&format!("wait {id}"));
+    }
     assert_eq!((model.seen().len(), model.most_open()), (12, 2));
 }
 

@@ -50,9 +50,9 @@ fn built_in_comes_before_inline_and_inline_before_installed() {
   inline: {agent: twice://a, config: {adapter_class: inline.Plugin}}
   installed: {agent: once://b}",
     );
-    [("first", "twice"), ("second", "twice"), ("third", "once")]
-        .iter()
-        .for_each(|(name, scheme)| register(&world, name, scheme));
+    for (name, scheme) in &[("first", "twice"), ("second", "twice"), ("third", "once")] {
+        register(&world, name, scheme);
+    }
     world.binex("run w.yaml").exits(0);
     world.binex("plugins list").exits(0).says("third 1.0").says("2 packages serve this scheme");
 

@@ -215,5 +215,7 @@ fn a_question_beside_a_slow_node_and_an_interruption_are_told() {
     is_told("run.waiting");
     world.kill_daemon();
     world.binex("cancel latest").exits(0);
-    ["run.interrupted", "run.cancelled"].into_iter().for_each(is_told);
+    for event in ["run.interrupted", "run.cancelled"] {
+        is_told(event);
+    }
 }

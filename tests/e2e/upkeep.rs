@@ -18,7 +18,9 @@ fn world_of_runs(count: usize) -> (World, Mock) {
         "nodes: {{a: {{agent: 'a2a://{}'}}, b: {{agent: local://echo, depends_on: a}}}}",
         agent.url
     ));
-    (0..count).for_each(|_| _ = world.json("run w.yaml"));
+    for _ in 0..count {
+        world.json("run w.yaml");
+    }
     (world, agent)
 }
 

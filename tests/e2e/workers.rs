@@ -47,7 +47,9 @@ fn unruly_code_affects_only_its_own_node() {
         ("segfaults", "in segfaults"),
         ("unstorable", "cannot be stored as JSON"),
     ];
-    expected.into_iter().for_each(|(node, text)| assert_has(&world.node(node)["error"], text));
+    for (node, text) in expected {
+        assert_has(&world.node(node)["error"], text);
+    }
 }
 
 #[test]
@@ -105,9 +107,9 @@ fn a_worker_is_reused_until_its_code_or_its_variables_change() {
             "import os, helper\nword = open('word.txt').read()\ndef run(t, a): return [os.getpid(), f'{tag}{{helper.n}}{{word}}{{os.getenv(\"X\", \"\")}}']"
         )
     };
-    [("main.py", &*main("a")), ("helper.py", "n = 1"), ("word.txt", "w")]
-        .iter()
-        .for_each(|(file, text)| world.write(file, text));
+    for (file, text) in &[("main.py", &*main("a")), ("helper.py", "n = 1"), ("word.txt", "w")] {
+        world.write(file, text);
+    }
     world.binex("daemon start").exits(0);
     let run = |x: &str| world.command("run w.yaml --json").env("X", x).outcome().exits(0).json()["output"]["a"].clone();
     let first = run("");

@@ -21,9 +21,9 @@ fn history(world: &World, run: &Value) -> String {
 fn each_writer_is_a_commit_and_a_failed_attempt_leaves_nothing() {
     let node = |more| format!("{{agent: local://steps.add, workspace: write, retry_policy: {{max_retries: 2}}{more}}}");
     let world = World::with(&format!("workspace: seed\nnodes: {{a: {}, b: {}}}", node(""), node(", depends_on: a")));
-    [("steps.py", STEPS), ("seed/log", "0"), ("seed/.env", "KEY=1")]
-        .iter()
-        .for_each(|(path, text)| world.write(path, text));
+    for (path, text) in &[("steps.py", STEPS), ("seed/log", "0"), ("seed/.env", "KEY=1")] {
+        world.write(path, text);
+    }
     let run = world.json("run w.yaml");
     assert_eq!(
         (&run["output"]["b"], history(&world, &run).as_str()),

@@ -160,7 +160,9 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
-        self.daemon_pid().into_iter().for_each(|pid| signal(pid, Signal::KILL));
+        if let Some(pid) = self.daemon_pid() {
+            signal(pid, Signal::KILL);
+        }
     }
 }
 
