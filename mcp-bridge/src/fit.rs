@@ -21,7 +21,8 @@ const NOTICE_BYTES: usize = 120;
 /// How many items each list has lost, by its JSON pointer.
 type LeftOut = BTreeMap<String, usize>;
 
-/// `id_of` takes the JSON pointer of a part of the report, and returns that part's id for `get_artifact`.
+/// The report is an object. `id_of` takes the JSON pointer of one of its parts, and returns that part's id for
+/// `get_artifact`.
 pub(crate) fn fit(mut report: Value, id_of: impl Fn(&str) -> String) -> Value {
     let mut left_out = LeftOut::new();
     truncate(&mut report, "", &id_of, &mut left_out);
@@ -29,7 +30,8 @@ pub(crate) fn fit(mut report: Value, id_of: impl Fn(&str) -> String) -> Value {
     let mut notices = Vec::new();
     for (pointer, count) in &left_out {
         let whole_list = format!("get_artifact('{}')", id_of(pointer));
-        notices.push(json!({"field": &pointer[1..], "items": count, "whole_list": whole_list}));
+        let field = pointer.strip_prefix('/').unwrap_or(pointer);
+        notices.push(json!({"field": field, "items": count, "whole_list": whole_list}));
     }
     if !notices.is_empty() {
         report["left_out"] = notices.into();
@@ -60,13 +62,14 @@ fn truncate(value: &mut Value, pointer: &str, id_of: &dyn Fn(&str) -> String, le
         Value::Object(fields) => {
             let artifact_id = artifact_id(fields);
             for (key, field) in fields {
+                let pointer = field_pointer(pointer, key);
                 if key == "content"
                     && let Some(id) = &artifact_id
                 {
                     // An artifact's content is fetched by the artifact's own id.
-                    truncate(field, "", &|_| id.clone(), left_out);
+                    truncate(field, &pointer, &|_| id.clone(), left_out);
                 } else {
-                    truncate(field, &field_pointer(pointer, key), id_of, left_out);
+                    truncate(field, &pointer, id_of, left_out);
                 }
             }
         }
@@ -174,5 +177,13 @@ mod tests {
             assert_eq!(kept + dropped.map_or(0, |notice| notice["items"].as_u64().unwrap()), outer);
             assert_eq!(report["steps"][0]["n"], 0);
         }
+    }
+
+    #[test]
+    fn a_list_in_an_artifact_is_named_by_its_place_in_the_report() {
+        let artifact = json!({"id": "art_1", "produced_by": "a", "content": vec![0; MAX_ITEMS + 1]});
+        let report = fit(json!({"output": artifact}), |at| format!("x#{at}"));
+        let notice = json!({"field": "output/content", "items": 1, "whole_list": "get_artifact('x#/output/content')"});
+        assert_eq!(report["left_out"], json!([notice]));
     }
 }
