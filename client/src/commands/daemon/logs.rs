@@ -53,14 +53,41 @@ struct LogReader {
 }
 
 impl LogReader {
+    /// Bytes that are not UTF-8 are read as the replacement character.
     fn read_new_text(&mut self) -> io::Result<String> {
         let mut file = File::open(&self.path)?;
         // A file that is shorter than what has been read is a new one, after the log was rotated.
         let start = if file.metadata()?.len() < self.position { 0 } else { self.position };
         file.seek(SeekFrom::Start(start))?;
-        let mut text = String::new();
-        file.read_to_string(&mut text)?;
-        self.position = start + text.len() as u64;
-        Ok(text)
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        let finished = without_unfinished_character(&bytes);
+        self.position = start + finished.len() as u64;
+        Ok(String::from_utf8_lossy(finished).into_owned())
+    }
+}
+
+/// The daemon may be halfway through writing a character, which is then left for the next read.
+fn without_unfinished_character(bytes: &[u8]) -> &[u8] {
+    let Some(last_chunk) = bytes.utf8_chunks().last() else { return bytes };
+    let ending = last_chunk.invalid();
+    let is_unfinished = str::from_utf8(ending).is_err_and(|error| error.error_len().is_none());
+    if is_unfinished { &bytes[..bytes.len() - ending.len()] } else { bytes }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn reading_goes_on_past_a_bad_byte_and_waits_for_the_rest_of_a_character() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        let mut log = LogReader { path: file.path().to_owned(), position: 0 };
+        file.write_all(b"a\xffb\n\xc3").unwrap();
+        assert_eq!(log.read_new_text().unwrap(), "a\u{fffd}b\n");
+        file.write_all(b"\xa9\n").unwrap();
+        assert_eq!(log.read_new_text().unwrap(), "é\n");
     }
 }

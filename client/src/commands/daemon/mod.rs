@@ -86,6 +86,7 @@ pub(super) async fn stop(session: &Session) -> Result<Option<u32>> {
 
 async fn install(session: &Session, manager: Option<ManagerChoice>) -> Result<()> {
     let file = ServiceFile::new(session, manager)?;
+    file.require_no_other_manager(&session.home)?;
     stop(session).await?;
     file.install(&session.home)?;
     note!("Installed {}.", safe(&file.unit.file.to_string_lossy()));

@@ -26,26 +26,37 @@ pub(super) struct ServiceFile {
 }
 
 impl ServiceFile {
-    /// A service that is installed already keeps its name.
     pub(super) fn new(session: &Session, manager: Option<ManagerChoice>) -> Result<Self> {
         let user = user_folder()?;
         let command = DaemonCommand::new(session)?;
         let base_name = base_name(&session.home, &user);
-        let installed_name = ServiceUnit::of(&session.home).map(|unit| unit.name);
+        let installed = ServiceUnit::of(&session.home);
         match manager.unwrap_or(THIS_SYSTEMS_MANAGER) {
             ManagerChoice::Launchd => {
-                let name = installed_name.unwrap_or(format!("dev.binex.{base_name}"));
+                let name = service_name(Manager::Launchd, &base_name, installed);
                 let file = user.join(format!("Library/LaunchAgents/{name}.plist"));
                 let text = command.launchd_text(&name);
                 Ok(Self { unit: ServiceUnit { manager: Manager::Launchd, name, file }, text })
             }
             ManagerChoice::Systemd => {
-                let name = installed_name.unwrap_or(format!("{base_name}.service"));
+                let name = service_name(Manager::Systemd, &base_name, installed);
                 let file = config_folder(session, &user).join("systemd/user").join(&name);
                 let text = command.systemd_text();
                 Ok(Self { unit: ServiceUnit { manager: Manager::Systemd, name, file }, text })
             }
         }
+    }
+
+    /// Fails if the home has a service under the other manager. A home records only one service, so installing this one
+    /// would leave that one enabled and forgotten.
+    pub(super) fn require_no_other_manager(&self, home: &Home) -> Result<()> {
+        if let Some(installed) = ServiceUnit::of(home)
+            && installed.manager != self.unit.manager
+        {
+            let message = format!("{} is installed already, under another manager", installed.file.display());
+            return Err(Error::conflict(message).with_hint("run `binex daemon uninstall` first"));
+        }
+        Ok(())
     }
 
     /// Writes the files and starts the service. Nothing is left behind if the manager refuses it.
@@ -81,6 +92,19 @@ pub(super) fn uninstall(home: &Home, unit: &ServiceUnit) -> Result<()> {
 fn remove_files(home: &Home, unit: &ServiceUnit) -> io::Result<()> {
     std::fs::remove_file(&unit.file)?;
     std::fs::remove_file(ServiceUnit::record(home))
+}
+
+/// A service that is installed already under this manager keeps its name.
+fn service_name(manager: Manager, base_name: &str, installed: Option<ServiceUnit>) -> String {
+    if let Some(installed) = installed
+        && installed.manager == manager
+    {
+        return installed.name;
+    }
+    match manager {
+        Manager::Launchd => format!("dev.binex.{base_name}"),
+        Manager::Systemd => format!("{base_name}.service"),
+    }
 }
 
 /// Each home has a service of its own, so any home but the default one puts a hash of its path in the name.
@@ -147,4 +171,16 @@ fn escape_xml(text: &str) -> String {
 
 fn quote_for_systemd(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_installed_name_is_kept_only_under_its_own_manager() {
+        let installed = ServiceUnit { manager: Manager::Systemd, name: "old.service".into(), file: PathBuf::new() };
+        assert_eq!(service_name(Manager::Systemd, "binexd", Some(installed.clone())), "old.service");
+        assert_eq!(service_name(Manager::Launchd, "binexd", Some(installed)), "dev.binex.binexd");
+    }
 }
