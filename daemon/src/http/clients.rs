@@ -25,10 +25,11 @@ const CA_FILE: [&str; 2] = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"];
 pub(crate) const NETWORK_VARIABLES: [[&str; 2]; 5] = [HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, NO_PROXY, CA_FILE];
 
 #[derive(Clone, Default)]
-pub(crate) struct Clients(Arc<Mutex<HashMap<Settings, Client>>>);
+pub(crate) struct Clients(Arc<Mutex<HashMap<ClientSettings, Client>>>);
 
+/// All that a client is built from. Equal settings reach a URL in the same way.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Settings {
+pub(crate) struct ClientSettings {
     proxy: Option<ProxySettings>,
     /// Loading the system's certificates takes time and memory, which plain HTTP is spared.
     needs_tls: bool,
@@ -46,15 +47,15 @@ struct ProxySettings {
 
 impl Clients {
     pub(crate) fn for_url(&self, url: &str, env: &Environment) -> Result<Client, Failure> {
-        self.get_or_build(Settings::for_url(url, env))
+        self.get_or_build(ClientSettings::for_url(url, env))
     }
 
     /// With `is_public_only`, the client connects to no name that leads to a private address.
     pub(crate) fn guarded(&self, url: &str, env: &Environment, is_public_only: bool) -> Result<Client, Failure> {
-        self.get_or_build(Settings { is_public_only, ..Settings::for_url(url, env) })
+        self.get_or_build(ClientSettings { is_public_only, ..ClientSettings::for_url(url, env) })
     }
 
-    fn get_or_build(&self, settings: Settings) -> Result<Client, Failure> {
+    fn get_or_build(&self, settings: ClientSettings) -> Result<Client, Failure> {
         let mut clients = crate::lock(&self.0);
         if let Some(client) = clients.get(&settings) {
             return Ok(client.clone());
@@ -71,8 +72,8 @@ impl Clients {
     }
 }
 
-impl Settings {
-    fn for_url(url: &str, env: &Environment) -> Self {
+impl ClientSettings {
+    pub(crate) fn for_url(url: &str, env: &Environment) -> Self {
         let is_https = !url.starts_with("http:");
         let proxy_for_scheme = if is_https { HTTPS_PROXY } else { HTTP_PROXY };
         let proxy_url = setting(env, proxy_for_scheme).or_else(|| setting(env, ALL_PROXY));

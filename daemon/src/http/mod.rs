@@ -8,6 +8,6 @@ mod clients;
 mod public;
 mod responses;
 
-pub(crate) use self::clients::{Clients, NETWORK_VARIABLES};
+pub(crate) use self::clients::{ClientSettings, Clients, NETWORK_VARIABLES};
 pub(crate) use self::public::require_public;
 pub(crate) use self::responses::{read_body, root_cause, too_large, transport_failure};
