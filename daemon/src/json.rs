@@ -2,12 +2,18 @@
 //!
 //! `Json::rewritten` walks the text token by token, without building a tree. It writes the compact form, and lets its
 //! caller replace any key, string or number on the way.
+//!
+//! JSON may hold half a surrogate pair, such as `\ud800`, which Python writes for a file name that is not UTF-8. No
+//! Rust string can hold one, so it stays as its escape, and the caller is given the texts around it one by one.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+
+/// The length of an escape such as `\u00e9`.
+const UNICODE_ESCAPE_LEN: usize = 6;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -67,7 +73,7 @@ impl Json {
                 '"' => {
                     let literal = take(&mut rest, string_literal_len);
                     let key = if compact.ends_with(':') { last_string.as_deref() } else { None };
-                    last_string = Some(push_string(&mut compact, literal, key, &mut rewrite));
+                    last_string = Some(push_string(&mut compact, literal, rest, key, &mut rewrite));
                 }
                 '-' | '0'..='9' => {
                     let number = take(&mut rest, number_len);
@@ -86,7 +92,7 @@ impl Json {
         if compact == self.raw() {
             return self.clone();
         }
-        Self::parse(compact).unwrap_or_else(|_| Self::null())
+        Self::parse(compact).expect("each scalar is replaced only by another that may stand in its place")
     }
 }
 
@@ -108,7 +114,7 @@ pub(crate) struct Scalar<'a> {
 pub(crate) enum Replacement {
     /// Written as a string.
     Text(String),
-    /// Written as it is, without quotes.
+    /// Written without quotes, if it is a number and takes the place of a whole value. Otherwise it is written as text.
     Number(String),
 }
 
@@ -129,35 +135,80 @@ impl Replacement {
 
     fn into_json(self) -> String {
         match self {
-            Self::Text(text) => Json::of(&text).raw().to_owned(),
-            Self::Number(number) => number,
+            Self::Number(number) if is_number(&number) => number,
+            Self::Text(text) | Self::Number(text) => Json::of(&text).raw().to_owned(),
         }
     }
 }
 
-/// Appends a string literal in its compact form, or else its replacement. Returns the literal's own text.
+/// Appends a string literal in its compact form, or else its replacement. Returns the literal's own text. `after` is
+/// the JSON that follows the literal.
 fn push_string<'a>(
     compact: &mut String,
     literal: &'a str,
+    after: &str,
     key: Option<&str>,
     rewrite: &mut impl FnMut(Scalar) -> Option<Replacement>,
 ) -> Cow<'a, str> {
     let Some(text) = unquote(literal) else {
-        // Half a surrogate pair has no text form, so the literal is rewritten as it stands, with its quotes and
-        // escapes.
-        match rewrite(Scalar { text: literal, key, is_number: false }) {
-            Some(replacement) => compact.push_str(&replacement.into_text()),
-            None => compact.push_str(literal),
-        }
+        push_string_in_parts(compact, literal, key, rewrite);
         return literal.into();
     };
+    let is_key = after.trim_ascii_start().starts_with(':');
     let has_escapes = matches!(text, Cow::Owned(_));
     match rewrite(Scalar { text: &text, key, is_number: false }) {
+        Some(replacement) if is_key => compact.push_str(Json::of(&replacement.into_text()).raw()),
         Some(replacement) => compact.push_str(&replacement.into_json()),
         None if has_escapes => compact.push_str(Json::of(&text).raw()),
         None => compact.push_str(literal),
     }
     text
+}
+
+/// Appends a string literal that holds half a surrogate pair. Each text between such halves is rewritten on its own.
+fn push_string_in_parts(
+    compact: &mut String,
+    literal: &str,
+    key: Option<&str>,
+    rewrite: &mut impl FnMut(Scalar) -> Option<Replacement>,
+) {
+    let mut rest = &literal[1..literal.len() - 1];
+    compact.push('"');
+    while !rest.is_empty() {
+        let part = take(&mut rest, len_before_half_pair);
+        let mut text: String = serde_json::from_str(&format!("\"{part}\"")).expect("a part has no half of a pair");
+        if let Some(replacement) = rewrite(Scalar { text: &text, key, is_number: false }) {
+            text = replacement.into_text();
+        }
+        let quoted = Json::of(&text);
+        compact.push_str(&quoted.raw()[1..quoted.raw().len() - 1]);
+        if !rest.is_empty() {
+            let half_pair = take(&mut rest, |_| UNICODE_ESCAPE_LEN);
+            compact.push_str(half_pair);
+        }
+    }
+    compact.push('"');
+}
+
+/// How much of the inside of a string literal comes before its first half of a surrogate pair, or else all of it.
+fn len_before_half_pair(inside: &str) -> usize {
+    let mut position = 0;
+    while let Some(offset) = inside[position..].find('\\') {
+        let escape = position + offset;
+        position = match (code_unit_at(inside, escape), code_unit_at(inside, escape + UNICODE_ESCAPE_LEN)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => escape + 2 * UNICODE_ESCAPE_LEN,
+            (Some(0xd800..=0xdfff), _) => return escape,
+            // The character after a backslash starts no escape, even if it is a backslash too.
+            _ => escape + 2,
+        };
+    }
+    inside.len()
+}
+
+/// The number in the `\u` escape at a position, if there is one.
+fn code_unit_at(text: &str, position: usize) -> Option<u16> {
+    let digits = text.get(position..position + UNICODE_ESCAPE_LEN)?.strip_prefix("\\u")?;
+    u16::from_str_radix(digits, 16).ok()
 }
 
 /// The text of a string literal, which is borrowed if the literal has no escapes.
@@ -188,6 +239,10 @@ fn string_literal_len(text: &str) -> usize {
     text.len()
 }
 
+fn is_number(text: &str) -> bool {
+    number_len(text) == text.len() && serde_json::from_str::<&RawValue>(text).is_ok()
+}
+
 /// The length of the number that `text` starts with.
 fn number_len(text: &str) -> usize {
     text.find(|it: char| !it.is_ascii_digit() && !"+-.eE".contains(it)).unwrap_or(text.len())
@@ -201,6 +256,23 @@ mod tests {
     use super::*;
     use crate::testing::{any_json, seeded};
 
+    /// What may stand inside a string literal, with each half of a surrogate pair among it.
+    const LITERAL_PIECES: &[&str] = &["a", "é", "ud800", r"\\", r#"\""#, r"\n", r"\u00e9", r"\ud83d", r"\uDE00"];
+
+    #[test]
+    fn text_beside_half_a_surrogate_pair_is_rewritten_as_any_other() {
+        let json = Json::parse(r#"["x\ud800\u0078\ud83d\ude00\\ud800\udc00", 1]"#.into()).unwrap();
+        let rewritten = json.rewritten(|scalar| Some(Replacement::Text(scalar.text.replace('x', "\"\n"))));
+        assert_eq!(rewritten.raw(), r#"["\"\n\ud800\"\n😀\\ud800\udc00","1"]"#);
+    }
+
+    #[test]
+    fn a_number_that_cannot_stand_bare_is_written_as_text() {
+        let json = Json::parse(r#"{"1" : "2", "a": "3-", "b": "4\ud800"}"#.into()).unwrap();
+        let rewritten = json.rewritten(|scalar| Some(Replacement::Number(scalar.text.to_owned())));
+        assert_eq!(rewritten.raw(), r#"{"1":2,"a":"3-","b":"4\ud800"}"#);
+    }
+
     #[test]
     fn normalizing_keeps_numbers_and_decodes_escapes() {
         let json = Json::parse(r#"{ "n" : 123456789012345678901234567890.10, "s": "\u00e9 \/ \\" }"#.into()).unwrap();
@@ -209,6 +281,15 @@ mod tests {
 
     proptest! {
         #![proptest_config(seeded(256))]
+
+        #[test]
+        fn replacing_each_text_by_itself_changes_nothing(
+            pieces in prop::collection::vec(prop::sample::select(LITERAL_PIECES), 0..8),
+        ) {
+            let json = Json::parse(format!("\"{}\"", pieces.concat())).unwrap();
+            let rewritten = json.rewritten(|scalar| Some(Replacement::Text(scalar.text.to_owned())));
+            prop_assert_eq!(rewritten, json.compact());
+        }
 
         #[test]
         fn normalizing_gives_the_compact_form(value in any_json()) {

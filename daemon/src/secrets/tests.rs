@@ -206,3 +206,12 @@ fn a_setting_gives_away_a_secret_by_its_name() {
     );
     assert_eq!(Vec::from_iter(secrets.list().into_iter().map(|(_, value)| value)), ["Qu3ryValue", "Arg5Value"]);
 }
+
+#[test]
+fn a_secret_beside_half_a_surrogate_pair_is_sealed_and_opened() {
+    // The digits of the last string begin inside an escape, and are no secret.
+    let json = Json::parse(r#"["\udce9 sk-\"é/1234","\ud918273645"]"#.into()).unwrap();
+    let sealed = secrets().seal(&json, &key());
+    assert_eq!(sealed.shown().raw(), r#"["\udce9 <redacted MY_KEY>","\ud918273645"]"#);
+    assert_eq!(secrets().open(&sealed, &key(), &|_| None).unwrap(), json);
+}
