@@ -12,25 +12,30 @@ pub const UMASK_VARIABLE: &str = "BINEX_UMASK";
 pub const DAEMON_VARIABLES: &[&str] = &["BINEX_HTTP_PORT", "BINEX_LOG", "BINEX_LOG_FORMAT"];
 
 impl Caller {
-    /// This process's directory and variables, with its umask as one more variable. Variables that are not UTF-8 are
-    /// left out.
+    /// This process's directory and variables, with its umask as one more variable.
     pub fn current() -> Result<Self> {
         let cwd = std::env::current_dir().map_err(|cause| {
             Error::invalid(format!("cannot read the current directory: {cause}")).with_hint("change to one that exists")
         })?;
-        let mut env = BTreeMap::new();
-        for (name, value) in std::env::vars_os() {
-            if let Ok(name) = name.into_string()
-                && let Ok(value) = value.into_string()
-            {
-                env.insert(name, value);
-            }
-        }
+        let mut env = current_variables();
         if let Some(umask) = current_umask() {
             env.insert(UMASK_VARIABLE.to_owned(), format!("{umask:03o}"));
         }
         Ok(Self { cwd: cwd.to_string_lossy().into_owned(), env })
     }
+}
+
+/// This process's variables, without those that are not UTF-8.
+pub fn current_variables() -> BTreeMap<String, String> {
+    let mut variables = BTreeMap::new();
+    for (name, value) in std::env::vars_os() {
+        if let Ok(name) = name.into_string()
+            && let Ok(value) = value.into_string()
+        {
+            variables.insert(name, value);
+        }
+    }
+    variables
 }
 
 /// This process's umask. The system call would change it for a moment, for every thread, so Linux is asked through

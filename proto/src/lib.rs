@@ -20,7 +20,7 @@ mod version;
 
 pub use connect::{Client, connect, connect_or_start, wait_until_stopped};
 pub use decision::Decision;
-pub use environment::{DAEMON_VARIABLES, UMASK_VARIABLE, current_umask, is_base_variable};
+pub use environment::{DAEMON_VARIABLES, UMASK_VARIABLE, current_umask, current_variables, is_base_variable};
 pub use error::{Result, is_from_daemon};
 pub use generated::*;
 pub use home::{Home, user_folder};

@@ -7,7 +7,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use binex_proto::{Diagnostic, Error, Result, Severity, is_base_variable};
+use binex_proto::{Diagnostic, Error, Result, Severity, current_variables, is_base_variable};
 
 use super::dotenv::{self, UnusableStatement};
 use super::environment::{Environment, Variables};
@@ -73,7 +73,7 @@ impl Environments {
             self.set_base(client)?;
         }
         let stored = crate::lock(&self.base).clone();
-        Ok(stored.unwrap_or_else(|| base_variables_of(std::env::vars())))
+        Ok(stored.unwrap_or_else(|| base_variables_of(current_variables())))
     }
 
     /// The project's nearest `.env` and then the home's, as far as they exist.
@@ -156,5 +156,29 @@ fn extend_path(path: &mut String, more_folders: &str) {
             path.push(':');
             path.push_str(folder);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+    use std::process::Command;
+
+    use super::*;
+
+    /// A process cannot safely set its own variables, so this test runs itself again with one that is not UTF-8.
+    #[test]
+    fn a_variable_of_the_daemon_that_is_not_utf8_is_left_out() {
+        let not_utf8 = OsStr::from_bytes(b"\xff");
+        if std::env::var_os("LANGUAGE").as_deref() != Some(not_utf8) {
+            let mut again = Command::new(std::env::current_exe().unwrap());
+            again.arg("a_variable_of_the_daemon_that_is_not_utf8").env("LANGUAGE", not_utf8);
+            assert!(again.output().unwrap().status.success());
+            return;
+        }
+        let home = tempfile::tempdir().unwrap();
+        let base = Environments::open(home.path()).base_for(&Variables::new()).unwrap();
+        assert!(!base.contains_key("LANGUAGE"));
     }
 }

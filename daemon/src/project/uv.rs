@@ -61,19 +61,26 @@ fn has_open_array(text: &str) -> bool {
     text.matches('[').count() > text.matches(']').count()
 }
 
-/// Whether a relative path fits a glob. A `**` takes all that is left of the path, which must be at least one name.
+/// Whether a relative path fits a glob. A `**` stands for any number of names, and at the end for at least one.
 fn fits_path(path: &str, pattern: &str) -> bool {
-    let mut names = path.split('/');
-    for part in pattern.split('/').filter(|part| !matches!(*part, "" | ".")) {
-        let Some(name) = names.next() else { return false };
-        if part == "**" {
-            return true;
+    let names: Vec<_> = path.split('/').collect();
+    let mut parts: Vec<_> = pattern.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    // A run of `**` means what one does, and would multiply the ways to try.
+    parts.dedup_by(|part, previous| *part == "**" && *previous == "**");
+    fits_parts(&names, &parts)
+}
+
+fn fits_parts(names: &[&str], parts: &[&str]) -> bool {
+    match (names, parts) {
+        ([], _) | (_, []) => names.is_empty() && parts.is_empty(),
+        (_, ["**"]) => true,
+        ([_, later_names @ ..], ["**", later_parts @ ..]) => {
+            fits_parts(names, later_parts) || fits_parts(later_names, parts)
         }
-        if !fits_pattern(name, part) {
-            return false;
+        ([name, later_names @ ..], [part, later_parts @ ..]) => {
+            fits_pattern(name, part) && fits_parts(later_names, later_parts)
         }
     }
-    names.next().is_none()
 }
 
 #[cfg(test)]
@@ -94,5 +101,16 @@ mod tests {
         assert!(
             fits_path("libs/a", "./libs/*") && fits_path("libs/a/b", "libs/**") && !fits_path("libs/a/b", "libs/*")
         );
+    }
+
+    #[test]
+    fn what_follows_a_double_star_must_fit_too() {
+        for path in ["libs/core", "libs/a/core", "libs/a/core/core"] {
+            assert!(fits_path(path, "libs/**/core"), "{path}");
+        }
+        for path in ["libs", "libs/a", "libs/core/a", "apps/core"] {
+            assert!(!fits_path(path, "libs/**/core"), "{path}");
+        }
+        assert!(!fits_path("libs", "libs/**"));
     }
 }
