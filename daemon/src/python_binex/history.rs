@@ -1,5 +1,7 @@
 //! The rows and the artifact files in a `.binex` folder.
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -20,6 +22,8 @@ const MAX_ORIGINS: usize = 1000;
 pub(crate) struct History {
     folder: PathBuf,
     database: Connection,
+    /// The runs that the cache names for each artifact id, oldest first. They are read when first needed.
+    cached_runs: OnceCell<HashMap<String, Vec<String>>>,
     /// The folder with the copy that `database` has open.
     _copy: TempDir,
 }
@@ -48,7 +52,7 @@ impl History {
         database.execute_batch("CREATE INDEX own_records ON execution_records (run_id)")?;
         // A history need not have this table.
         let _ = database.execute_batch("CREATE INDEX own_costs ON cost_records (run_id)");
-        Ok(Self { folder: folder.to_owned(), database, _copy: copy })
+        Ok(Self { folder: folder.to_owned(), database, cached_runs: OnceCell::new(), _copy: copy })
     }
 
     /// The rows of a table, oldest first. A `filter` is a column and the value that it must have. A table that is not
@@ -93,15 +97,20 @@ impl History {
     }
 
     fn cached_artifact(&self, id: &str) -> Option<Vec<u8>> {
-        for entry in self.rows("cache_entries", None).ok()? {
-            if entry.list::<String>("artifact_ids").iter().any(|cached| cached == id)
-                && let Some(run) = entry.text("run_id")
-                && let Some(bytes) = self.artifact_in(&run, id)
-            {
-                return Some(bytes);
+        let runs = self.cached_runs.get_or_init(|| self.read_cached_runs()).get(id)?;
+        runs.iter().find_map(|run| self.artifact_in(run, id))
+    }
+
+    /// A cache that cannot be read names no runs.
+    fn read_cached_runs(&self) -> HashMap<String, Vec<String>> {
+        let mut runs_by_artifact: HashMap<String, Vec<String>> = HashMap::new();
+        for entry in self.rows("cache_entries", None).unwrap_or_default() {
+            let Some(run) = entry.text("run_id") else { continue };
+            for id in entry.list("artifact_ids") {
+                runs_by_artifact.entry(id).or_default().push(run.clone());
             }
         }
-        None
+        runs_by_artifact
     }
 
     fn artifact_in(&self, run: &str, id: &str) -> Option<Vec<u8>> {
@@ -165,5 +174,29 @@ impl Row {
     /// The id of the node that an execution record or a cost record is about.
     pub(super) fn node_id(&self) -> String {
         self.text("task_id").unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cache_is_read_once_for_all_artifacts() {
+        let folder = tempfile::tempdir().unwrap();
+        let tables = r#"
+            CREATE TABLE execution_records (run_id);
+            CREATE TABLE cache_entries (run_id, artifact_ids);
+            INSERT INTO cache_entries VALUES ('removed', '["a"]'), ('old', '["a", "b"]');"#;
+        Connection::open(folder.path().join(DATABASE_FILE)).unwrap().execute_batch(tables).unwrap();
+        let artifacts = folder.path().join("artifacts/old");
+        std::fs::create_dir_all(&artifacts).unwrap();
+        std::fs::write(artifacts.join("a.json"), "1").unwrap();
+        std::fs::write(artifacts.join("b.json"), "2").unwrap();
+
+        let history = History::open(folder.path()).unwrap();
+        assert_eq!(history.artifact("new", "a").unwrap(), b"1");
+        history.database.execute_batch("DROP TABLE cache_entries").unwrap();
+        assert_eq!(history.artifact("new", "b").unwrap(), b"2");
     }
 }
