@@ -34,13 +34,16 @@ def make_binary_artifact(
         raise ValueError(f"{len(data)} bytes are over the limit of {max_bytes}")
     sha256 = hashlib.sha256(data).hexdigest()
     path = _folder() / sha256
+    # binexd seals bytes that hold a secret, even if they are never returned. It is told before the write, in case the
+    # process is killed, and again after it, in case this is a thread that has outlived its call.
+    announcement = channel.encode("blob", sha256)
+    channel.send(announcement)
     if not (path.exists() and path.read_bytes() == data):
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".tmp", delete=False) as draft:
             draft.write(data)
         os.replace(draft.name, path)
-        # binexd seals bytes that hold a secret, even if they are never returned.
-        channel.send(channel.encode("blob", sha256))
+        channel.send(announcement)
     return Artifact(
         id=artifact_id or f"art_{sha256[:12]}",
         run_id=run_id,

@@ -98,7 +98,7 @@ pub(super) enum Frame {
     },
     /// Files and folders that the worker's state now depends on.
     Sources(Vec<PathBuf>),
-    /// The hash of bytes that the code has written into the store's folder of blobs.
+    /// The hash of bytes that the code writes into the store's folder of blobs.
     Blob(String),
     Returned(Json),
     Raised(Raised),

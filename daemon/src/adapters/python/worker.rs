@@ -13,7 +13,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::time::Instant;
 
-use super::blobs::AdoptedBlobs;
+use super::blobs::{AdoptedBlobs, WrittenBlobs};
 use super::frames::{Frame, Outcome, Request, Target};
 use super::inbox::Inbox;
 use super::output::PrintedOutput;
@@ -59,8 +59,7 @@ pub(super) struct Worker {
     max_artifact_bytes: usize,
     request_sent_at: SystemTime,
     overspending: Option<Overspending>,
-    /// The hashes of the blobs that the code has written, and that wait to be adopted.
-    written_blobs: Vec<String>,
+    written_blobs: WrittenBlobs,
     adopted_blobs: AdoptedBlobs,
 }
 
@@ -93,7 +92,7 @@ impl Worker {
             max_artifact_bytes: 0,
             request_sent_at: SystemTime::now(),
             overspending: None,
-            written_blobs: Vec::new(),
+            written_blobs: WrittenBlobs::default(),
             adopted_blobs: AdoptedBlobs::default(),
         })
     }
@@ -117,12 +116,14 @@ impl Worker {
             Some(host) => host.resources.config.limits.artifact_bytes,
             None => Config::default().limits.artifact_bytes,
         };
+        self.written_blobs.content = host.as_ref().map(|host| host.content.clone());
         self.printed = PrintedOutput::new(host);
     }
 
     /// Lets go of the host and of spare memory, before the worker goes idle.
     pub(super) fn detach(&mut self) {
         self.printed = PrintedOutput::new(None);
+        self.written_blobs.content = None;
         self.inbox.shrink();
     }
 
@@ -151,7 +152,7 @@ impl Worker {
         // If this fails the process has gone, and reading tells why.
         let _ = self.channel.write_all(line.as_bytes()).await;
         let outcome = self.wait_for_outcome().await;
-        self.adopt_written_blobs().await;
+        self.adopted_blobs = self.written_blobs.adopt().await;
         outcome
     }
 
@@ -164,9 +165,9 @@ impl Worker {
     pub(super) async fn stop(mut self, grace: Duration) {
         self.process.ask_to_stop();
         let outcome = tokio::time::timeout(grace, self.wait_for_outcome()).await;
-        self.process.kill();
+        self.kill();
         self.drain_output();
-        self.adopt_written_blobs().await;
+        self.written_blobs.adopt().await;
         // The traceback shows where the code was when it was stopped.
         if let Ok(Ok(Outcome::Raised(raised))) = outcome {
             self.printed.push(raised.traceback.as_bytes());
@@ -174,12 +175,19 @@ impl Worker {
         self.printed.flush();
     }
 
-    async fn adopt_written_blobs(&mut self) {
-        let written = std::mem::take(&mut self.written_blobs);
-        self.adopted_blobs = match self.host() {
-            Some(host) => AdoptedBlobs::adopt_written(written, &*host.content).await,
-            None => AdoptedBlobs::default(),
-        };
+    /// Kills the process, and notes the blobs that it has announced in frames that were still unread.
+    fn kill(&mut self) {
+        self.process.kill();
+        let mut chunk = [0; OUTPUT_CHUNK_BYTES];
+        for _ in 0..MAX_CHUNKS_TO_DRAIN {
+            let Ok(count @ 1..) = rustix::io::read(&self.channel, &mut chunk) else { break };
+            self.inbox.buffer_to_fill().extend_from_slice(&chunk[..count]);
+        }
+        while let Ok(Some(frame)) = self.inbox.next_frame(self.max_artifact_bytes) {
+            if let Frame::Blob(sha256) = frame {
+                self.written_blobs.push(sha256);
+            }
+        }
     }
 
     /// This is safe to cancel, and to call again.
@@ -275,6 +283,13 @@ impl Worker {
     }
 }
 
+impl Drop for Worker {
+    /// Dropping `written_blobs` has them adopted, so the process is killed first and its last frames are read.
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
 fn cost_of_usage(model: Option<String>, tokens: &Json, config: &Config) -> Cost {
     match serde_json::from_str::<Tokens>(tokens.raw()) {
         Ok(tokens) => cost_of_reported(model, tokens, config),
@@ -286,5 +301,30 @@ async fn sleep_until_or_forever(deadline: Option<Instant>) {
     match deadline {
         Some(deadline) => tokio::time::sleep_until(deadline).await,
         None => std::future::pending().await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::adapters::python::blobs::tests::FakeStore;
+    use crate::project::{Environment, Project};
+
+    #[tokio::test]
+    async fn a_worker_that_is_dropped_has_its_blobs_adopted_though_their_frames_are_unread() {
+        let project = tempfile::tempdir().unwrap();
+        let script = project.path().join("worker.sh");
+        std::fs::write(&script, r#"echo '{"blob": "a"}' >&0; read request"#).unwrap();
+        let env = Environment([("BINEX_PYTHON".into(), "/bin/sh".into())].into());
+        let site = Site::of(&Project::around(project.path()), &env).unwrap();
+        let store = Arc::new(FakeStore::default());
+
+        let mut worker = Worker::start(&site, &script, project.path()).unwrap();
+        worker.written_blobs.content = Some(store.clone());
+        worker.channel.readable().await.unwrap();
+        drop(worker);
+        store.wait_for("a").await;
     }
 }
