@@ -354,6 +354,25 @@ mod tests {
         }
     }
 
+    #[test]
+    fn numbers_at_the_edges_of_machine_types_overflow_nothing() {
+        assert!(evaluate("round(1, -2147483648)").is_err());
+        assert!(evaluate("round(1.7976931348623157e308, -299)").is_err());
+        let edges =
+            ["1", "1.5", "-2**31", "2**31-1", "2**32-1", "2**32", "-2**63", "2**64", "1e308", "-1e308", "5e-324"];
+        for a in edges {
+            for function in ["round", "factorial", "isqrt", "frexp", "gamma", "lgamma", "ulp"] {
+                let _ = evaluate(&format!("{function}({a})"));
+            }
+            for b in edges {
+                let _ = evaluate(&format!("({a})**({b})"));
+                for function in ["round", "ldexp", "perm", "comb", "remainder", "nextafter"] {
+                    let _ = evaluate(&format!("{function}({a}, {b})"));
+                }
+            }
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::testing::seeded(2000))]
         #[test]

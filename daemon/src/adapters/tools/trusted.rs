@@ -6,10 +6,15 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use crate::adapters::{Host, TrustedFiles};
 use crate::document::{self, Findings, Format};
 use crate::python_site::Site;
+
+/// How long Python gets to say whether it has a module. At its start it runs installed packages' code, which may hang.
+const PYTHON_TIME_LIMIT: Duration = Duration::from_secs(10);
+const POLL_PERIOD: Duration = Duration::from_millis(5);
 
 /// A path from the project's root. It is in lower case, since some file systems ignore case.
 struct LowerCasePath(String);
@@ -130,7 +135,39 @@ fn is_provided_already(module: &str, site: &Site) -> bool {
         return true;
     }
     let mut python = Command::new(&site.interpreter);
-    python.args(["-I", "-c", FAIL_IF_FOUND, module]).env_clear().stdin(Stdio::null()).stderr(Stdio::null());
-    let is_name_free = python.status().is_ok_and(|status| status.success());
+    python.args(["-I", "-c", FAIL_IF_FOUND, module]).env_clear();
+    let is_name_free = succeeds_within(PYTHON_TIME_LIMIT, &mut python);
     !is_name_free
+}
+
+/// Runs a command with no input or output, and kills it at the time limit.
+fn succeeds_within(time_limit: Duration, command: &mut Command) -> bool {
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let Ok(mut child) = command.spawn() else { return false };
+    let deadline = Instant::now() + time_limit;
+    while Instant::now() < deadline {
+        if let Ok(Some(status)) = child.try_wait() {
+            return status.success();
+        }
+        std::thread::sleep(POLL_PERIOD);
+    }
+    let _ = child.kill();
+    let _ = child.wait();
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_query_that_takes_too_long_fails() {
+        assert!(!succeeds_within(Duration::from_millis(20), Command::new("sleep").arg("30")));
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_query_does_not_get_the_daemons_stdout() {
+        assert!(succeeds_within(PYTHON_TIME_LIMIT, Command::new("sh").args(["-c", "test /dev/stdout -ef /dev/null"])));
+    }
 }

@@ -70,11 +70,11 @@ fn pairwise(operator: Operator, lefts: &[Value], rights: &[Value]) -> Outcome<Ve
 
 /// Negative `digits` round to tens, hundreds and so on. A tie goes to the even neighbour.
 fn round(number: &Value, digits: &Value) -> Outcome<Value> {
-    let digits = digits.to_int()?.to_i32().filter(|digits| digits.abs() < 300).ok_or(TOO_LARGE)?;
+    let digits = digits.to_int()?.to_i32().filter(|digits| digits.unsigned_abs() < 300).ok_or(TOO_LARGE)?;
     if let Value::Float(number) = number {
-        return Ok(Value::Float(round_float(*number, digits)));
+        return Value::checked_float(round_float(*number, digits), &[*number]);
     }
-    Ok(Value::Int(round_int(number.to_int()?, digits)))
+    bounded(round_int(number.to_int()?, digits)).map(Value::Int)
 }
 
 fn round_float(number: f64, digits: i32) -> f64 {
