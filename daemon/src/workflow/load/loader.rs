@@ -37,8 +37,8 @@ pub(super) struct Loader<'a> {
 
     // What the load has found so far.
     pub(super) findings: Findings,
-    /// The files that the `workflow://` nodes lead to.
-    pub(super) children: BTreeSet<PathBuf>,
+    /// The files that the `workflow://` nodes lead to, each with the first problem in it or below it.
+    pub(super) children: BTreeMap<PathBuf, Result<(), String>>,
     /// The files of the `file://` prompts.
     pub(super) prompt_files: BTreeSet<PathBuf>,
     /// The names in `${env.*}`, and the variables of the models' providers.
@@ -83,7 +83,7 @@ impl<'a> Loader<'a> {
             current_node: CurrentNode::default(),
             plugin_lookups: BTreeMap::new(),
             findings: Findings::default(),
-            children: BTreeSet::new(),
+            children: BTreeMap::new(),
             prompt_files: BTreeSet::new(),
             used_env: BTreeSet::new(),
             used_vars: BTreeSet::new(),

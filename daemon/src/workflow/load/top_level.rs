@@ -53,7 +53,7 @@ impl Loader<'_> {
             webhook,
             mcp_servers: Arc::new(mcp_servers),
             workspace,
-            children: std::mem::take(&mut self.children),
+            children: std::mem::take(&mut self.children).into_keys().collect(),
             prompt_files: std::mem::take(&mut self.prompt_files),
         })
     }
