@@ -27,7 +27,7 @@ impl Store {
 
     /// Switches to a new generation that has the entries whose key and value `should_keep` accepts.
     fn rewrite(&self, should_keep: impl Fn(&[u8], &[u8]) -> bool) -> Result<()> {
-        self.writer.paused(|| {
+        let retired = self.writer.paused(|| {
             let copy = self.generation().copy(should_keep)?;
             let next = match copy.make_current() {
                 Ok(next) => next,
@@ -39,9 +39,11 @@ impl Store {
             };
             let mut current = crate::lock(&self.generation);
             current.retire();
-            *current = Arc::new(next);
-            Ok(())
-        })
+            Ok(std::mem::replace(&mut *current, Arc::new(next)))
+        })?;
+        // Closing a generation and removing its folder is slow, so it is done while no read or write waits for a lock.
+        drop(retired);
+        Ok(())
     }
 
     pub(crate) fn record_bytes(&self) -> Result<u64> {
@@ -127,5 +129,32 @@ impl Marking {
                 self.to_scan.push(name);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_do_not_wait_while_the_old_generation_is_removed() {
+        const FILES: usize = 2000;
+        let home = tempfile::tempdir().unwrap();
+        let store = Store::open(home.path()).unwrap();
+        // These files make the removal last long enough to be seen.
+        let ballast = store.generation().folder.join("ballast");
+        std::fs::create_dir(&ballast).unwrap();
+        for number in 0..FILES {
+            std::fs::write(ballast.join(number.to_string()), "").unwrap();
+        }
+        std::thread::scope(|scope| {
+            let compaction = scope.spawn(|| store.compact(&HashSet::new(), |_| false).unwrap());
+            let is_whole = || std::fs::read_dir(&ballast).is_ok_and(|files| files.count() == FILES);
+            while is_whole() && !compaction.is_finished() {
+                std::thread::yield_now();
+            }
+            assert!(store.generation.try_lock().is_ok());
+        });
+        assert!(!ballast.exists());
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -20,7 +20,8 @@ use crate::python_site::Site;
 
 pub(super) struct Pool {
     home: PathBuf,
-    sdk_folder: OnceLock<PathBuf>,
+    /// `None` until the worker's files have been unpacked.
+    sdk_folder: Mutex<Option<PathBuf>>,
     state: Mutex<State>,
     slot_freed: Notify,
 }
@@ -52,7 +53,7 @@ struct Slot {
 
 impl Pool {
     pub(super) fn new(home: PathBuf) -> Arc<Self> {
-        Arc::new(Self { home, sdk_folder: OnceLock::new(), state: Mutex::default(), slot_freed: Notify::new() })
+        Arc::new(Self { home, sdk_folder: Mutex::default(), state: Mutex::default(), slot_freed: Notify::new() })
     }
 
     /// Leases a worker for this site, once fewer than `limit` are lent. A worker that has loaded a wanted target is
@@ -118,21 +119,22 @@ impl Pool {
     }
 
     fn start_worker(&self, site: &Site) -> Result<Box<Worker>, Failure> {
-        let worker = Worker::start(site, self.sdk_folder()?, &self.home.join("blobs"))?;
+        let worker = Worker::start(site, &self.sdk_folder()?, &self.home.join("blobs"))?;
         Ok(Box::new(worker))
     }
 
     /// The first call unpacks the worker's files.
-    fn sdk_folder(&self) -> Result<&PathBuf, Failure> {
+    fn sdk_folder(&self) -> Result<PathBuf, Failure> {
         // Holding the lock keeps one worker from starting on files that another call is still writing.
-        let _state = crate::lock(&self.state);
-        if let Some(folder) = self.sdk_folder.get() {
-            return Ok(folder);
+        let mut unpacked = crate::lock(&self.sdk_folder);
+        if let Some(folder) = &*unpacked {
+            return Ok(folder.clone());
         }
         let folder = sdk::unpack(&self.home).map_err(|cause| {
             Failure::new(FailureKind::Internal, format!("cannot unpack the Python worker: {cause}"))
         })?;
-        Ok(self.sdk_folder.get_or_init(|| folder))
+        *unpacked = Some(folder.clone());
+        Ok(folder)
     }
 
     /// Kills each idle worker when it expires. This runs for as long as there are idle workers.
@@ -144,10 +146,16 @@ impl Pool {
 
     /// Returns when the next of the remaining workers expires.
     fn kill_expired(&self) -> Option<Instant> {
+        let now = Instant::now();
         let mut state = crate::lock(&self.state);
-        state.idle.retain(|idle| idle.expires_at > Instant::now());
+        let (expired, remaining) = state.idle.drain(..).partition(|idle| idle.expires_at <= now);
+        state.idle = remaining;
         state.is_reaping = !state.idle.is_empty();
-        state.idle.iter().map(|idle| idle.expires_at).min()
+        let next_expiry = state.idle.iter().map(|idle| idle.expires_at).min();
+        // Killing takes a while, so the lock is released first.
+        drop(state);
+        drop(expired);
+        next_expiry
     }
 }
 
@@ -194,5 +202,22 @@ impl Drop for Slot {
     fn drop(&mut self) {
         crate::lock(&self.pool.state).slots_taken -= 1;
         self.pool.slot_freed.notify_waiters();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unpacking_does_not_take_the_lock_on_the_workers() {
+        let home = tempfile::tempdir().unwrap();
+        let pool = Pool::new(home.path().to_owned());
+        let (sender, unpacked) = std::sync::mpsc::channel();
+        std::thread::scope(|scope| {
+            let _state = crate::lock(&pool.state);
+            scope.spawn(|| sender.send(pool.sdk_folder()));
+            assert!(unpacked.recv_timeout(Duration::from_secs(30)).unwrap().is_ok());
+        });
     }
 }
