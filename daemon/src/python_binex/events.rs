@@ -26,14 +26,15 @@ pub(crate) struct Converted {
     pub(crate) warnings: Vec<String>,
 }
 
-/// `run` is a row of the table `runs`, and `id` is the id that the run gets here. Its content is put in the store's
-/// blobs.
+/// `run` is a row of the table `runs`, and `id` is the id that the run gets here. `keep` stores its JSON content,
+/// and its binary files are put in the store's blobs.
 pub(crate) fn events_of(
     history: &History,
     run: &Row,
     id: RunId,
     recovered: &Recovered,
     store: &Store,
+    keep: &dyn Fn(Sealed) -> Result<Payload>,
 ) -> Result<Converted> {
     let run_name = run.text("run_id").unwrap_or_default();
     let started_at = run.time("started_at").unwrap_or_default();
@@ -48,6 +49,7 @@ pub(crate) fn events_of(
         run_name,
         secrets: &recovered.secrets,
         store,
+        keep,
         artifact_ids: HashMap::new(),
         run: Converted { state: RunState::new(id), events: Vec::new(), warnings: Vec::new() },
     };
@@ -70,6 +72,7 @@ struct Converter<'a> {
     run_name: String,
     secrets: &'a Secrets,
     store: &'a Store,
+    keep: &'a dyn Fn(Sealed) -> Result<Payload>,
     /// Our id for each artifact so far, by its id in Python Binex.
     artifact_ids: HashMap<String, ArtifactId>,
     run: Converted,
@@ -96,7 +99,7 @@ impl Converter<'_> {
     }
 
     fn keep(&self, json: &Json) -> Result<Payload> {
-        Ok(self.store.blobs().keep(self.seal(json))?)
+        (self.keep)(self.seal(json))
     }
 
     fn add_attempt(&mut self, node: NodeIndex, record: &Row) -> Result<()> {

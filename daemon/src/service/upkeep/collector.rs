@@ -13,11 +13,12 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::traces::TraceImports;
+use super::traces::{Completeness, TraceImports};
 use crate::otel::Span;
 use crate::runtime::Shutdown;
 
 const TICK: Duration = Duration::from_millis(100);
+const BACKLOG: usize = 64;
 const MAX_PENDING_SPANS: usize = 200_000;
 
 #[derive(Clone)]
@@ -28,9 +29,9 @@ pub(crate) struct Collector {
 
 /// One `binex collect`. It lasts until `events` is dropped, or the daemon stops.
 pub(crate) struct Collection {
-    /// Where its spans are to be put.
+    /// Where received spans are to be put.
     pub(crate) pending: Arc<PendingTraces>,
-    /// First its address, and then each run that it stores.
+    /// First the collection's address, and then each run that it stores.
     pub(crate) events: mpsc::Receiver<Result<api::Collected>>,
 }
 
@@ -57,7 +58,7 @@ impl Collector {
     /// `url` is where the spans are received.
     pub(crate) fn start(&self, url: String, request: api::CollectRequest) -> Collection {
         let pending = Arc::new(PendingTraces::default());
-        let (sender, events) = mpsc::channel(64);
+        let (sender, events) = mpsc::channel(BACKLOG);
         tokio::spawn(self.clone().store_traces(url, request, pending.clone(), sender));
         Collection { pending, events }
     }
@@ -80,7 +81,8 @@ impl Collector {
                 () = self.shutdown.begun() => pending.ended.cancel(),
             }
             for trace in pending.take_due(quiet_period, timeout) {
-                let stored = self.traces.store_trace(trace.spans, !trace.has_root, &caller).await;
+                let completeness = if trace.has_root { Completeness::Whole } else { Completeness::Partial };
+                let stored = self.traces.store_trace(trace.spans, completeness, &caller).await;
                 pending.finalized.fetch_add(1, Ordering::Relaxed);
                 let _ = events.send(stored.map(|run| api::Collected { url: String::new(), run: Some(run) })).await;
             }
@@ -98,7 +100,8 @@ impl PendingTraces {
         if self.ended.is_cancelled() {
             return Err(Error::unavailable("the collector has stopped"));
         }
-        if by_id.values().map(|trace| trace.spans.len()).sum::<usize>() > MAX_PENDING_SPANS {
+        let pending_spans: usize = by_id.values().map(|trace| trace.spans.len()).sum();
+        if pending_spans > MAX_PENDING_SPANS {
             return Err(Error::unavailable(format!(
                 "over {MAX_PENDING_SPANS} spans are waiting for their traces to end"
             )));
@@ -110,7 +113,9 @@ impl PendingTraces {
                 first_seen: now,
                 last_seen: now,
             });
-            trace.has_root |= span.parent.is_none();
+            if span.parent.is_none() {
+                trace.has_root = true;
+            }
             trace.last_seen = now;
             trace.spans.push(span);
         }
@@ -131,6 +136,7 @@ impl PendingTraces {
         self.ended.cancelled().await;
     }
 
+    /// Removes the traces that are to be stored now.
     fn take_due(&self, quiet_period: Duration, timeout: Duration) -> Vec<PendingTrace> {
         let has_ended = self.ended.is_cancelled();
         let mut by_id = crate::lock(&self.by_id);

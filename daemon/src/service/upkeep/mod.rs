@@ -1,4 +1,4 @@
-//! What adds to the store or takes from it outside any run: clean-ups, backups, imports, and the collector of traces.
+//! The work on the store that belongs to no run: clean-ups, backups, imports, and the collector of traces.
 //!
 //! The writes themselves go through the runtime's `Upkeep`, which keeps them apart from clean-ups.
 

@@ -7,16 +7,26 @@ use binex_proto::{self as api, Error, Result};
 use tokio::runtime::Handle;
 
 use crate::blocking::blocking;
-use crate::model::{Json, Payload, RunId, RunInfo, RunSetup, RunSource, RunState, Snapshot, short_hash};
+use crate::document::read_text;
+use crate::model::{Event, Json, Payload, RunId, RunInfo, RunSetup, RunSource, RunState, Snapshot, short_hash};
 use crate::otel::{self, Span};
 use crate::runtime::{Import, RunReader, Upkeep, WorkflowLoader, project_around};
 use crate::secrets::Secrets;
+
+const RUN_ID_DIGITS: usize = 12;
 
 #[derive(Clone)]
 pub(crate) struct TraceImports {
     reader: RunReader,
     loader: WorkflowLoader,
     upkeep: Upkeep,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Completeness {
+    Whole,
+    /// The collector gave up waiting for the trace's root span.
+    Partial,
 }
 
 impl TraceImports {
@@ -28,63 +38,57 @@ impl TraceImports {
         let caller = request.caller.unwrap_or_default();
         let path = Path::new(&caller.cwd).join(&request.path);
         let loader = self.loader.clone();
-        let read = move || {
-            let text = crate::document::read_text(&path, loader.config().current()?.limits.artifact_bytes as u64)?;
-            let problem = match otel::read_spans(text.as_bytes(), true) {
-                Ok(spans) if !spans.is_empty() => return Ok(spans),
-                Ok(_) => "it has no `resourceSpans` with spans".to_owned(),
-                Err(cause) => cause,
-            };
-            Err(Error::conflict(format!("{} is not an OTLP/JSON trace: {problem}", path.display()))
-                .with_hint("`binex collect` takes traces straight from an SDK"))
-        };
+        let spans = blocking(move || read_trace_file(&loader, &path)).await?;
         let mut traces: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for span in blocking(read).await? {
+        for span in spans {
             traces.entry(span.trace.clone()).or_default().push(span);
         }
         let mut runs = Vec::new();
         for spans in traces.into_values() {
-            runs.push(self.store_trace(spans, false, &caller).await?);
+            runs.push(self.store_trace(spans, Completeness::Whole, &caller).await?);
         }
         Ok(api::ImportedRuns { first: runs.first().cloned(), runs })
     }
 
-    /// The same spans always give the same run. More spans of a stored trace give another.
+    /// The same spans always give the same run. A stored trace that comes again with more spans gives another run.
     pub(super) async fn store_trace(
         &self,
         spans: Vec<Span>,
-        is_partial: bool,
+        completeness: Completeness,
         caller: &api::Caller,
     ) -> Result<api::ImportedRun> {
         let import = self.upkeep.begin_import().await;
         let traces = self.clone();
         let caller = caller.clone();
-        blocking(move || traces.store_once(&import, spans, is_partial, &caller)).await
+        blocking(move || traces.store_once(&import, spans, completeness, &caller)).await
     }
 
-    /// This blocks.
+    /// Adds the trace as a run, unless these spans were imported before. This blocks.
     fn store_once(
         &self,
         import: &Import,
         spans: Vec<Span>,
-        is_partial: bool,
+        completeness: Completeness,
         caller: &api::Caller,
     ) -> Result<api::ImportedRun> {
-        let trace = spans.first().map(|span| span.trace.clone()).unwrap_or_default();
-        let ids: BTreeSet<_> = spans.iter().map(|span| &span.id).collect();
-        let key = format!("otel\0{}", short_hash(&format!("{trace}{ids:?}")));
-        let (store, mut warnings) = (self.reader.store(), vec!["this trace was imported before".to_owned()]);
-        let id = match store.lookup(&key)? {
-            Some(id) => id,
-            None => {
-                let own = trace.get(..12).and_then(RunId::range_of).map(|(id, _)| id);
-                let reserved = import.reserve_id(own.unwrap_or_else(RunId::random))?;
-                warnings = self.add_run(import, reserved.id(), spans, is_partial, caller)?;
-                Handle::current().block_on(store.remember(&key, &reserved.id()))?;
-                reserved.id()
-            }
-        };
-        let info = store.info(id)?;
+        let trace_id = spans.first().map(|span| span.trace.clone()).unwrap_or_default();
+        let span_ids: BTreeSet<_> = spans.iter().map(|span| &span.id).collect();
+        let key = format!("otel\0{}", short_hash(&format!("{trace_id}{span_ids:?}")));
+        let store = self.reader.store();
+        if let Some(id) = store.lookup(&key)? {
+            return self.summary(id, vec!["this trace was imported before".to_owned()]);
+        }
+        let reserved = import.reserve_id(run_id_like(&trace_id).unwrap_or_else(RunId::random))?;
+        let id = reserved.id();
+        let warnings = self.add_run(import, id, spans, completeness, caller)?;
+        Handle::current().block_on(store.remember(&key, &id))?;
+        drop(reserved);
+        self.summary(id, warnings)
+    }
+
+    /// This blocks.
+    fn summary(&self, id: RunId, warnings: Vec<String>) -> Result<api::ImportedRun> {
+        let info = self.reader.store().info(id)?;
         let state = self.reader.state(id)?;
         Ok(api::ImportedRun {
             run_id: info.name(),
@@ -103,25 +107,49 @@ impl TraceImports {
         import: &Import,
         id: RunId,
         spans: Vec<Span>,
-        is_partial: bool,
+        completeness: Completeness,
         caller: &api::Caller,
     ) -> Result<Vec<String>> {
         let store = self.reader.store();
         let project = project_around(&caller.cwd);
-        let secrets = Secrets::of(&self.loader.environments().assemble(&project, &caller.env)?.0, |_| false);
+        let env = self.loader.environments().assemble(&project, &caller.env)?;
+        let secrets = Secrets::of(&env.0, |_| false);
         let config = self.loader.config().current()?;
         let keep = |json: Json| import.keep(secrets.seal(&json, store.key()));
+        let is_partial = completeness == Completeness::Partial;
         let imported = otel::import::to_events(id, spans, is_partial, &config, keep, |text| secrets.hide(text))?;
         let mut state = RunState::new(id);
-        imported.events.iter().for_each(|event| state.apply(event.clone()));
-        let source = Some(if is_partial { RunSource::OtelCollectorPartial } else { RunSource::OtelImport });
-        let started_at = imported.events.first().map(|event| event.0).unwrap_or_default();
-        let info = RunInfo { source, ..RunInfo::new(id, imported.name, project.root, started_at) };
-        let setup = RunSetup::new(
-            Payload::Inline(Secrets::default().seal(&Json::of(&Snapshot::default()), store.key())),
-            project.folder,
-        );
+        for event in &imported.events {
+            state.apply(event.clone());
+        }
+        let source = match completeness {
+            Completeness::Whole => RunSource::OtelImport,
+            Completeness::Partial => RunSource::OtelCollectorPartial,
+        };
+        let started_at = imported.events.first().map(|Event(at, _)| *at).unwrap_or_default();
+        let info = RunInfo { source: Some(source), ..RunInfo::new(id, imported.name, project.root, started_at) };
+        let empty_snapshot = Secrets::default().seal(&Json::of(&Snapshot::default()), store.key());
+        let setup = RunSetup::new(Payload::Inline(empty_snapshot), project.folder);
         import.add_run(&info, &setup, &imported.events, &state.progress)?;
         Ok(imported.warnings)
     }
+}
+
+/// Reads a file of OTLP/JSON, which must have at least one span. This blocks.
+fn read_trace_file(loader: &WorkflowLoader, path: &Path) -> Result<Vec<Span>> {
+    let max_bytes = loader.config().current()?.limits.artifact_bytes as u64;
+    let text = read_text(path, max_bytes)?;
+    let problem = match otel::read_spans(text.as_bytes(), true) {
+        Ok(spans) if !spans.is_empty() => return Ok(spans),
+        Ok(_) => "it has no `resourceSpans` with spans".to_owned(),
+        Err(cause) => cause,
+    };
+    Err(Error::conflict(format!("{} is not an OTLP/JSON trace: {problem}", path.display()))
+        .with_hint("`binex collect` takes traces straight from an SDK"))
+}
+
+/// The run id that has the first digits of a trace's id.
+fn run_id_like(trace_id: &str) -> Option<RunId> {
+    let (id, _) = RunId::range_of(trace_id.get(..RUN_ID_DIGITS)?)?;
+    Some(id)
 }
