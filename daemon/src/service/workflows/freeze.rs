@@ -1,4 +1,4 @@
-//! `binex freeze`: writes a lockfile, or holds a workflow against one. This blocks.
+//! `binex freeze`: writes a lockfile, or checks a workflow against one. This blocks.
 
 use binex_proto::{self as api, Error, Result};
 

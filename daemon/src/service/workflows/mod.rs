@@ -14,6 +14,7 @@ pub(super) use self::plugins::Plugins;
 use self::validation::{probe_agents, validate, validate_to_probe};
 use crate::adapters::Adapters;
 use crate::blocking::blocking;
+use crate::project::is_outside_projects;
 use crate::runtime::{LoadFor, LoadRequest, RunReader, WorkflowLoader};
 use crate::workflow;
 
@@ -29,14 +30,18 @@ impl Workflows {
         Self { reader, loader, adapters }
     }
 
+    /// Lists the workflows in the caller's directory. From outside any project, also lists those of each project that
+    /// has runs.
     pub(crate) async fn list_workflows(&self, caller: api::Caller) -> Result<api::WorkflowList> {
         let Self { reader, loader, .. } = self.clone();
         blocking(move || {
-            let mut folders = vec![PathBuf::from(caller.cwd)];
-            if crate::project::is_outside_projects(&folders[0]) {
+            let cwd = PathBuf::from(caller.cwd);
+            let mut folders = Vec::new();
+            if is_outside_projects(&cwd) {
                 folders.extend(reader.store().projects()?);
-                folders[1..].sort();
+                folders.sort();
             }
+            folders.insert(0, cwd);
             Ok(workflow::discover(&folders, loader.config().last_good().limits))
         })
         .await

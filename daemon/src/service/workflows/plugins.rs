@@ -17,6 +17,14 @@ pub(crate) struct Plugins {
     python: Arc<PythonAdapter>,
 }
 
+/// Nodes that agree in all of this get the same result from a check, so only the first of them is checked.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct CheckKey<'a> {
+    uri: &'a str,
+    adapter: String,
+    python_paths: Vec<&'a String>,
+}
+
 impl Plugins {
     pub(in crate::service) fn new(loader: WorkflowLoader, python: Arc<PythonAdapter>) -> Self {
         Self { loader, python }
@@ -31,22 +39,20 @@ impl Plugins {
             Ok::<_, Error>((site, loader.config().current()?))
         })
         .await?;
-        let plugins = self.python.plugins(&site, &config).await.map_err(cannot_list)?;
-        let conflict = |prefix: &String| match plugins.iter().filter(|plugin| plugin.prefix == *prefix).count() {
-            _ if BUILT_IN_SCHEMES.contains(&prefix.as_str()) => Some("unused: the scheme is built in".to_owned()),
-            1 => None,
-            count => Some(format!("unusable: {count} packages serve this scheme")),
-        };
-        let built_in =
-            |&prefix: &&str| api::BuiltInAdapter { prefix: prefix.into(), adapter: format!("{prefix} (binexd)") };
-        Ok(api::PluginList {
-            builtins: BUILT_IN_SCHEMES.iter().map(built_in).collect(),
-            plugins: Vec::from_iter(plugins.iter().map(|plugin| api::Plugin {
+        let installed = self.python.plugins(&site, &config).await.map_err(cannot_list)?;
+        let mut plugins = Vec::new();
+        for plugin in &installed {
+            let package_count = installed.iter().filter(|other| other.prefix == plugin.prefix).count();
+            plugins.push(api::Plugin {
                 prefix: plugin.prefix.clone(),
                 package: plugin.package.clone(),
                 version: plugin.version.clone(),
-                problem: conflict(&plugin.prefix),
-            })),
+                problem: conflict_over(&plugin.prefix, package_count),
+            });
+        }
+        Ok(api::PluginList {
+            builtins: BUILT_IN_SCHEMES.iter().copied().map(built_in_adapter).collect(),
+            plugins,
             interpreter: site.interpreter.to_string_lossy().into_owned(),
         })
     }
@@ -62,19 +68,19 @@ impl Plugins {
         })
         .await?;
         let ValidWorkflow { workflow, resources, .. } = &valid;
-        let mut known = HashMap::new();
+        let mut problems = HashMap::new();
         let mut nodes = Vec::new();
         for node in &workflow.nodes {
-            let key = (&node.uri, served_by(node), Vec::from_iter(node.python_paths()));
-            if !known.contains_key(&key) {
-                known.insert(key.clone(), self.problem_of(resources, node).await);
+            let key =
+                CheckKey { uri: &node.uri, adapter: served_by(node), python_paths: node.python_paths().collect() };
+            if !problems.contains_key(&key) {
+                problems.insert(key.clone(), self.problem_of(resources, node).await);
             }
-            let problem = known[&key].clone();
             nodes.push(api::NodeCheck {
                 node: node.id.clone(),
                 agent: resources.quote(&node.uri),
-                adapter: key.1,
-                problem,
+                problem: problems[&key].clone(),
+                adapter: key.adapter,
             });
         }
         Ok(api::PluginCheck { ok: nodes.iter().all(|node| node.problem.is_none()), interpreter, nodes })
@@ -83,6 +89,21 @@ impl Plugins {
     async fn problem_of(&self, resources: &Resources, node: &Node) -> Option<String> {
         let failure = self.python.check(&node.agent, resources).await.err()?;
         Some(resources.secrets.hide(&failure.message).into())
+    }
+}
+
+fn built_in_adapter(scheme: &str) -> api::BuiltInAdapter {
+    api::BuiltInAdapter { prefix: scheme.into(), adapter: format!("{scheme} (binexd)") }
+}
+
+/// Why a plugin cannot serve its scheme, which `package_count` packages offer to serve.
+fn conflict_over(scheme: &str, package_count: usize) -> Option<String> {
+    if BUILT_IN_SCHEMES.contains(&scheme) {
+        Some("unused: the scheme is built in".to_owned())
+    } else if package_count > 1 {
+        Some(format!("unusable: {package_count} packages serve this scheme"))
+    } else {
+        None
     }
 }
 
@@ -100,12 +121,10 @@ fn interpreter_of(valid: &ValidWorkflow) -> Option<String> {
 }
 
 fn served_by(node: &Node) -> String {
-    match &node.agent {
-        Agent::Python(python) => match &python.entry {
-            PythonEntry::Handler => "Python handler".to_owned(),
-            PythonEntry::Inline(class) => class.clone(),
-            PythonEntry::Installed => "plugin".to_owned(),
-        },
-        _ => "built in".to_owned(),
+    let Agent::Python(python) = &node.agent else { return "built in".to_owned() };
+    match &python.entry {
+        PythonEntry::Handler => "Python handler".to_owned(),
+        PythonEntry::Inline(class) => class.clone(),
+        PythonEntry::Installed => "plugin".to_owned(),
     }
 }

@@ -3,26 +3,46 @@
 use binex_proto as api;
 
 use super::validation::validate;
-use crate::model::BySpec;
+use crate::model::SpecIndex;
 use crate::runtime::LoadedFile;
-use crate::workflow::{Dependency, Loaded};
+use crate::secrets::Secrets;
+use crate::workflow::{Dependency, Loaded, Workflow};
 
 pub(super) fn show(file: LoadedFile) -> api::WorkflowFile {
     let Loaded { workflow, snapshot, secrets, user_vars, .. } = &file.loaded;
-    let (mask, mut graph) = (|text| String::from(secrets.hide(text)), api::Graph::default());
-    let no_nodes = BySpec::new();
-    let nodes = workflow.as_ref().map_or(&no_nodes, |workflow| &workflow.nodes);
-    for (index, node) in nodes.iter_enumerated() {
-        let splitter = Some(&nodes[node.splitter().unwrap_or(index)]).filter(|node| node.fan_out().is_some());
-        let group = splitter.map(|node| &node.id).or(node.pattern.as_ref().map(|pattern| &pattern.id)).cloned();
-        graph.nodes.push(api::GraphNode { id: node.id.clone(), agent: mask(&node.uri), group, ..Default::default() });
-        graph.edges.extend(node.dependencies.iter().map(|&Dependency { node: from, .. }| api::GraphEdge {
-            from: nodes[from].id.clone(),
-            to: node.id.clone(),
-        }));
+    let mut description = String::new();
+    let mut graph = api::Graph::default();
+    if let Some(workflow) = workflow {
+        description = secrets.hide(&workflow.description).into();
+        graph = graph_of(workflow, secrets);
     }
-    let (source, description) =
-        (mask(&snapshot.text), mask(workflow.as_ref().map_or("", |workflow| &workflow.description)));
+    let source = secrets.hide(&snapshot.text).into();
     let vars = user_vars.iter().cloned().collect();
     api::WorkflowFile { source, description, vars, graph: Some(graph), validation: Some(validate(file)) }
+}
+
+fn graph_of(workflow: &Workflow, secrets: &Secrets) -> api::Graph {
+    let mut graph = api::Graph::default();
+    for (index, node) in workflow.nodes.iter_enumerated() {
+        graph.nodes.push(api::GraphNode {
+            id: node.id.clone(),
+            agent: secrets.hide(&node.uri).into(),
+            group: group_of(workflow, index),
+            ..api::GraphNode::default()
+        });
+        for &Dependency { node: dependency, .. } in &node.dependencies {
+            graph.edges.push(api::GraphEdge { from: workflow.nodes[dependency].id.clone(), to: node.id.clone() });
+        }
+    }
+    graph
+}
+
+/// The id of the `foreach` or the pattern that a node is part of.
+fn group_of(workflow: &Workflow, index: SpecIndex) -> Option<String> {
+    let node = &workflow.nodes[index];
+    let splitter_or_self = &workflow.nodes[node.splitter().unwrap_or(index)];
+    if splitter_or_self.fan_out().is_some() {
+        return Some(splitter_or_self.id.clone());
+    }
+    node.pattern.as_ref().map(|pattern| pattern.id.clone())
 }

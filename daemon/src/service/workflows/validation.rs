@@ -20,7 +20,8 @@ pub(super) fn validate(file: LoadedFile) -> api::Validation {
     validation
 }
 
-/// Also gives a valid workflow with the project's gateway attached, so that its agents can be probed. This blocks.
+/// Like [`validate`]. If the workflow is valid, also returns it with the project's gateway attached, so that its agents
+/// can be probed. This blocks.
 pub(super) fn validate_to_probe(loader: &WorkflowLoader, file: LoadedFile) -> Result<(api::Validation, Option<Scope>)> {
     let mut validation = problems_of(&file);
     let Ok(mut valid) = file.into_valid() else { return Ok((validation, None)) };
@@ -31,15 +32,20 @@ pub(super) fn validate_to_probe(loader: &WorkflowLoader, file: LoadedFile) -> Re
 
 fn problems_of(file: &LoadedFile) -> api::Validation {
     let diagnostics = file.diagnostics();
-    let lines = |severity| {
-        let found = diagnostics.iter().filter(move |found| found.severity() == severity);
-        found.map(|found| format!("{}:{}: {}", found.file, found.line, found.message)).collect()
-    };
-    let (errors, warnings) = (lines(Severity::Error), lines(Severity::Warning));
-    api::Validation { errors, warnings, diagnostics, ..Default::default() }
+    let errors = lines_of(&diagnostics, Severity::Error);
+    let warnings = lines_of(&diagnostics, Severity::Warning);
+    api::Validation { errors, warnings, diagnostics, ..api::Validation::default() }
 }
 
-/// Adds a valid workflow's name, agents, size and source files. Finding the last of these reads its Python modules.
+fn lines_of(diagnostics: &[api::Diagnostic], severity: Severity) -> Vec<String> {
+    diagnostics
+        .iter()
+        .filter(|diagnostic| diagnostic.severity() == severity)
+        .map(|diagnostic| format!("{}:{}: {}", diagnostic.file, diagnostic.line, diagnostic.message))
+        .collect()
+}
+
+/// Adds a valid workflow's name, agents, size and source files. Finding the source files reads its Python modules.
 fn add_outline(validation: &mut api::Validation, valid: ValidWorkflow) -> Scope {
     let ValidWorkflow { workflow, resources, snapshot, .. } = &valid;
     let agents: BTreeSet<_> =
@@ -57,7 +63,7 @@ fn add_outline(validation: &mut api::Validation, valid: ValidWorkflow) -> Scope 
     scope
 }
 
-/// Asks each distinct agent how it is.
+/// Asks each distinct agent for its health.
 pub(super) async fn probe_agents(adapters: &Adapters, scope: &Scope) -> Vec<api::AgentProbe> {
     let mut seen = BTreeSet::new();
     let mut probes = Vec::new();
