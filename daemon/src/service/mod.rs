@@ -1,7 +1,7 @@
 //! Each use case, once. gRPC, HTTP and the browser's pages all call these.
 //!
 //! [`Service`] is only a bundle. Each use case belongs to a small owner, which keeps the handles of the runtime that it
-//! needs and no others, and is cheap to clone. The folders are by concept. What several of them share lies beside them:
+//! needs and no others, and is cheap to clone. There is a folder for each concept, and three modules that they share:
 //! `lookup` finds the run that is meant, `views` turns stored runs into API types, and `judge` asks a model to judge.
 
 mod daemon;

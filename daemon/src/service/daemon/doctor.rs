@@ -8,19 +8,23 @@ use binex_proto::{self as api, Check, ErrorKind, Home, Result};
 
 use crate::adapters::{Adapters, Health};
 use crate::blocking::blocking;
-use crate::model::{Provider, RunStatus};
+use crate::model::{Failure, Provider, RunStatus};
 use crate::project::{Environment, Variables};
 use crate::python_site::Site;
 use crate::runtime::{LoadFor, LoadRequest, RunReader, Runtime, ValidWorkflow, WorkflowLoader, project_around};
 use crate::secrets::has_secret_name;
 use crate::service::gateway::ProjectGateways;
-use crate::service::lookup::find_run;
+use crate::service::lookup::find_by_id;
 use crate::service::schedules::Schedules;
 use crate::service::workflows::Workflows;
 use crate::workflow::Agent;
 
-const LOW_DISK_BYTES: u64 = 200 << 20;
+const MEGABYTE: u64 = 1 << 20;
+const LOW_DISK_BYTES: u64 = 200 * MEGABYTE;
 const MAX_WORKFLOWS: usize = 50;
+const MAX_INTERRUPTED_RUNS: usize = 10;
+/// How many of the newest runs are read to see that the store is sound.
+const RUNS_TO_READ: usize = 20;
 
 pub(crate) struct Doctor {
     reader: RunReader,
@@ -52,52 +56,51 @@ impl Doctor {
     }
 
     pub(crate) async fn check_up(&self, caller: api::Caller) -> Result<api::Checkup> {
-        let reader = self.reader.clone();
-        let home = self.home.clone();
-        let store = blocking(move || check_store(&reader, &home)).await;
-        let mut checks = vec![
-            store.unwrap_or_else(|error| Check::warning("store", error.message, "`binex restore` a backup")).required(),
-        ];
+        let mut checks = vec![self.check_store().await];
         match self.read_settings(caller.clone()).await {
             Ok((env, warnings)) => {
-                if warnings.is_empty() {
-                    checks.push(Check::ok("settings", "config.yaml and .env can be read").required());
-                }
-                for api::Diagnostic { file, line, message, hint, .. } in warnings {
-                    checks.push(Check::warning(
-                        "settings",
-                        format!("{file}:{line}: {message}"),
-                        hint.unwrap_or_default(),
-                    ));
-                }
-                checks.extend([
-                    self.check_python(&caller, &env).await,
-                    self.check_keys(&caller, &env).await?,
-                    self.check_gateway(&caller).await,
-                ]);
+                checks.extend(checks_of_settings(warnings));
+                checks.push(self.check_python(&caller, &env).await);
+                checks.push(self.check_keys(&caller, &env).await?);
+                checks.push(self.check_gateway(&caller).await);
             }
-            Err(error) => checks.push(
-                Check::warning("settings", error.message, error.hint.unwrap_or("correct that line".into())).required(),
-            ),
+            Err(error) => {
+                let remedy = error.hint.unwrap_or("correct that line".into());
+                checks.push(Check::warning("settings", error.message, remedy).required());
+            }
         }
-        for run in self
-            .reader
-            .live_runs()
-            .iter()
-            .filter(|run| run.committed().progress.status == RunStatus::Interrupted)
-            .take(10)
-        {
-            let (id, why) = (run.info().id, run.committed().progress.reason.unwrap_or_default());
-            checks.push(Check::warning(
-                "runs",
-                format!("{id} is interrupted: {why}"),
-                format!("`binex resume {id}`, or `binex cancel {id}`"),
-            ));
-        }
-        for schedule in self.schedules.list_schedules(Default::default()).await?.schedules {
+        checks.extend(self.check_interrupted_runs());
+        for schedule in self.schedules.list_schedules(api::ScheduleRequest::default()).await?.schedules {
             checks.push(self.check_schedule(schedule)?);
         }
         Ok(api::Checkup { checks })
+    }
+
+    async fn check_store(&self) -> Check {
+        let reader = self.reader.clone();
+        let home = self.home.clone();
+        let check = match blocking(move || inspect_store(&reader, &home)).await {
+            Ok(check) => check,
+            Err(error) => Check::warning("store", error.message, "`binex restore` a backup"),
+        };
+        check.required()
+    }
+
+    fn check_interrupted_runs(&self) -> Vec<Check> {
+        let mut checks = Vec::new();
+        for run in self.reader.live_runs() {
+            let progress = run.committed().progress;
+            if progress.status != RunStatus::Interrupted {
+                continue;
+            }
+            let id = run.info().id;
+            let detail = format!("{id} is interrupted: {}", progress.reason.unwrap_or_default());
+            checks.push(Check::warning("runs", detail, format!("`binex resume {id}`, or `binex cancel {id}`")));
+            if checks.len() == MAX_INTERRUPTED_RUNS {
+                break;
+            }
+        }
+        checks
     }
 
     /// The caller's environment and the warnings about it. Fails if `config.yaml` or a `.env` cannot be read.
@@ -114,7 +117,7 @@ impl Doctor {
     fn check_schedule(&self, schedule: api::ScheduledWorkflow) -> Result<Check> {
         let api::ScheduledWorkflow { path, problem, skipped_ticks, blocked_by, .. } = schedule;
         if let Some(run) = blocked_by {
-            let id = find_run(&self.reader, &api::RunRef { run: run.clone(), caller: None })?;
+            let id = find_by_id(&self.reader, &run)?;
             let status = self.reader.committed(id)?.progress.status;
             let detail = format!("{path} has skipped {skipped_ticks} ticks, and skips all while {run} is");
             if status == RunStatus::Interrupted {
@@ -126,34 +129,21 @@ impl Doctor {
                 return Ok(Check::warning("schedule", format!("{detail} waiting"), remedy));
             }
         }
-        Ok(match (problem, skipped_ticks) {
-            (Some(problem), _) => Check::warning(
-                "schedule",
-                format!("{path}: {problem}"),
-                "mend that before its next tick, or `binex scheduler remove` it",
-            )
-            .required(),
-            (None, 0) => Check::ok("schedule", path),
-            (None, count) => Check::warning(
-                "schedule",
-                format!("{path} has skipped {count} ticks, since its last run had not ended"),
-                "schedule it less often, if its runs take longer than the time between ticks",
-            ),
-        })
+        if let Some(problem) = problem {
+            let remedy = "mend that before its next tick, or `binex scheduler remove` it";
+            return Ok(Check::warning("schedule", format!("{path}: {problem}"), remedy).required());
+        }
+        if skipped_ticks > 0 {
+            let detail = format!("{path} has skipped {skipped_ticks} ticks, since its last run had not ended");
+            let remedy = "schedule it less often, if its runs take longer than the time between ticks";
+            return Ok(Check::warning("schedule", detail, remedy));
+        }
+        Ok(Check::ok("schedule", path))
     }
 
     async fn check_python(&self, caller: &api::Caller, env: &Environment) -> Check {
-        let loader = self.loader.clone();
-        let cwd = caller.cwd.clone();
-        let env = env.clone();
-        let (site, config) =
-            blocking(move || (Site::of(&project_around(&cwd), &env), loader.config().last_good())).await;
-        let started = async {
-            let site = site?;
-            self.adapters.python.plugins(&site, &config).await.map(|_| site.interpreter)
-        };
-        match started.await {
-            Ok(interpreter) => Check::ok("python", interpreter.to_string_lossy()),
+        match self.start_python(caller, env).await {
+            Ok(site) => Check::ok("python", site.interpreter.to_string_lossy()),
             Err(failure) => Check::warning(
                 "python",
                 failure.message,
@@ -162,30 +152,56 @@ impl Doctor {
         }
     }
 
-    /// No model is called.
+    /// Finds the project's interpreter, and shows that it works by having it list its plugins.
+    async fn start_python(&self, caller: &api::Caller, env: &Environment) -> Result<Site, Failure> {
+        let loader = self.loader.clone();
+        let cwd = caller.cwd.clone();
+        let env = env.clone();
+        let (site, config) = blocking(move || {
+            let site = Site::of(&project_around(&cwd), &env);
+            (site, loader.config().last_good())
+        })
+        .await;
+        let site = site?;
+        self.adapters.python.plugins(&site, &config).await?;
+        Ok(site)
+    }
+
     async fn check_keys(&self, caller: &api::Caller, env: &Environment) -> Result<Check> {
+        let missing = self.missing_keys(caller).await?;
+        if !missing.is_empty() {
+            return Ok(Check::warning(
+                "keys",
+                Vec::from_iter(missing).join("\n"),
+                "put the keys in the project's .env",
+            ));
+        }
+        let present: BTreeSet<_> =
+            Provider::all_variables().filter(|name| has_secret_name(name) && env.setting(name).is_some()).collect();
+        if present.is_empty() {
+            return Ok(Check::ok("keys", "none is set, and no workflow here needs one"));
+        }
+        Ok(Check::ok("keys", Vec::from_iter(present).join(", ")))
+    }
+
+    /// A line for each model of the project's workflows that cannot be called, with the reason. No model is called.
+    async fn missing_keys(&self, caller: &api::Caller) -> Result<BTreeSet<String>> {
+        let listed = self.workflows.list_workflows(caller.clone()).await?;
         let mut missing = BTreeSet::new();
-        for entry in self.workflows.list_workflows(caller.clone()).await?.local.into_iter().take(MAX_WORKFLOWS) {
+        for entry in listed.local.into_iter().take(MAX_WORKFLOWS) {
             let Ok(ValidWorkflow { workflow, resources, .. }) = self.load(entry.path, caller.clone()).await else {
                 continue;
             };
-            for node in workflow.nodes.iter().filter(|node| matches!(node.agent, Agent::Llm(_))) {
-                if let Some(adapter) = self.adapters.of(&node.agent)
-                    && let Health::Down(why) = adapter.health(&node.agent, &resources).await
+            for node in &workflow.nodes {
+                if matches!(node.agent, Agent::Llm(_))
+                    && let Some(adapter) = self.adapters.of(&node.agent)
+                    && let Health::Down(reason) = adapter.health(&node.agent, &resources).await
                 {
-                    missing.insert(resources.quote(&format!("{}: {why}", node.uri)));
+                    missing.insert(resources.quote(&format!("{}: {reason}", node.uri)));
                 }
             }
         }
-        let set: BTreeSet<_> =
-            Provider::all_variables().filter(|name| has_secret_name(name) && env.setting(name).is_some()).collect();
-        Ok(match (missing.is_empty(), set.is_empty()) {
-            (false, _) => {
-                Check::warning("keys", Vec::from_iter(missing).join("\n"), "put the keys in the project's .env")
-            }
-            (true, true) => Check::ok("keys", "none is set, and no workflow here needs one"),
-            (true, false) => Check::ok("keys", Vec::from_iter(set).join(", ")),
-        })
+        Ok(missing)
     }
 
     /// Loads a workflow without looking for its plugins, which would start Python.
@@ -198,11 +214,8 @@ impl Doctor {
     }
 
     async fn check_gateway(&self, caller: &api::Caller) -> Check {
-        match self
-            .gateways
-            .get_gateway(api::GatewayRequest { caller: Some(caller.clone()), ..Default::default() })
-            .await
-        {
+        let request = api::GatewayRequest { caller: Some(caller.clone()), ..api::GatewayRequest::default() };
+        match self.gateways.get_gateway(request).await {
             Ok(found) if found.agents_alive == found.agents_total => {
                 Check::ok("gateway", format!("all {} agents are alive", found.agents_total))
             }
@@ -217,14 +230,28 @@ impl Doctor {
     }
 }
 
-fn check_store(reader: &RunReader, home: &Path) -> Result<Check> {
-    reader.store().runs(None).take(20).try_for_each(|id| reader.state(id?).map(drop))?;
-    let free = rustix::fs::statvfs(home).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+fn checks_of_settings(warnings: Vec<api::Diagnostic>) -> Vec<Check> {
+    if warnings.is_empty() {
+        return vec![Check::ok("settings", "config.yaml and .env can be read").required()];
+    }
+    let mut checks = Vec::new();
+    for api::Diagnostic { file, line, message, hint, .. } in warnings {
+        checks.push(Check::warning("settings", format!("{file}:{line}: {message}"), hint.unwrap_or_default()));
+    }
+    checks
+}
+
+/// Reads the newest runs, and measures the store and the free space on its disk. This blocks.
+fn inspect_store(reader: &RunReader, home: &Path) -> Result<Check> {
+    for id in reader.store().runs(None).take(RUNS_TO_READ) {
+        reader.state(id?)?;
+    }
+    let free_bytes = rustix::fs::statvfs(home).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+    let record_bytes = reader.store().record_bytes()?;
     let detail =
-        format!("{} MB of records, and {} MB free on its disk", reader.store().record_bytes()? >> 20, free >> 20);
-    Ok(if free < LOW_DISK_BYTES {
-        Check::warning("store", detail, "free some space; `binex clean runs` can help")
-    } else {
-        Check::ok("store", detail)
-    })
+        format!("{} MB of records, and {} MB free on its disk", record_bytes / MEGABYTE, free_bytes / MEGABYTE);
+    if free_bytes < LOW_DISK_BYTES {
+        return Ok(Check::warning("store", detail, "free some space; `binex clean runs` can help"));
+    }
+    Ok(Check::ok("store", detail))
 }

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use binex_proto::{self as api, Error, Result};
 
-use crate::model::{ArtifactId, Artifacts, BinaryEnvelope, Json, RunId, RunState};
+use crate::model::{ArtifactId, Artifacts, BinaryEnvelope, Json, RunState};
 use crate::runtime::RunReader;
 use crate::service::views::Views;
 
+const CHUNK_BYTES: usize = 1 << 20;
 /// Protobuf nests no deeper than 100.
 const MAX_LINEAGE_DEPTH: usize = 90;
 
@@ -24,7 +25,7 @@ pub(super) fn read_in_chunks(reader: &RunReader, name: &str) -> Result<Vec<api::
         Some(envelope) => reader.store().blobs().get(&envelope.sha256)?,
         None => content.text().into_owned().into_bytes(),
     };
-    Ok(bytes.chunks(1 << 20).map(|data| api::Chunk { data: data.to_vec() }).collect())
+    Ok(bytes.chunks(CHUNK_BYTES).map(|data| api::Chunk { data: data.to_vec() }).collect())
 }
 
 pub(super) fn find_lineage(reader: &RunReader, name: &str) -> Result<api::LineageTree> {
@@ -37,23 +38,44 @@ pub(super) fn lineage_in(state: &RunState, id: ArtifactId) -> api::LineageTree {
     lineage(id, &state.artifacts(), &mut HashSet::new(), 0)
 }
 
-/// The run that made an artifact, which its id leads to.
+/// Parses an artifact's id, and loads the run that made the artifact.
 fn origin_of(reader: &RunReader, name: &str) -> Result<(ArtifactId, RunState)> {
     let not_found = || {
         Error::not_found(format!("Artifact '{name}' not found")).with_hint("`binex artifacts list RUN` lists a run's")
     };
     let id = ArtifactId::parse(name.trim()).ok_or_else(not_found)?;
-    let run: RunId = reader.store().first_run_in(id.run_range())?.ok_or_else(not_found)?;
+    let run = reader.store().first_run_in(id.run_range())?.ok_or_else(not_found)?;
     let state = reader.state(run)?;
     if state.artifacts().contains_key(&id) { Ok((id, state)) } else { Err(not_found()) }
 }
 
-/// An artifact that is met again is not expanded again, or a ladder of diamonds would double at each rung.
-fn lineage(id: ArtifactId, artifacts: &Artifacts, seen: &mut HashSet<ArtifactId>, depth: usize) -> api::LineageTree {
+/// Each artifact's parents are listed only once. Otherwise the tree would double in size wherever the graph forks and
+/// joins again.
+fn lineage(
+    id: ArtifactId,
+    artifacts: &Artifacts,
+    expanded: &mut HashSet<ArtifactId>,
+    depth: usize,
+) -> api::LineageTree {
     let (node, artifact) = artifacts[&id];
     let inputs: Vec<_> = node.inputs_of(id).iter().filter(|id| artifacts.contains_key(id)).collect();
-    let truncated = !inputs.is_empty() && (depth == MAX_LINEAGE_DEPTH || !seen.insert(id));
-    let parents = inputs.into_iter().filter(|_| !truncated).map(|&parent| lineage(parent, artifacts, seen, depth + 1));
-    let (artifact_id, r#type) = (id.to_string(), artifact.output.kind.clone());
-    api::LineageTree { artifact_id, r#type, produced_by: node.plan.id.clone(), parents: parents.collect(), truncated }
+    let mut tree = api::LineageTree {
+        artifact_id: id.to_string(),
+        r#type: artifact.output.kind.clone(),
+        produced_by: node.plan.id.clone(),
+        parents: Vec::new(),
+        truncated: false,
+    };
+    if inputs.is_empty() {
+        return tree;
+    }
+    if depth == MAX_LINEAGE_DEPTH || expanded.contains(&id) {
+        tree.truncated = true;
+        return tree;
+    }
+    expanded.insert(id);
+    for &input in inputs {
+        tree.parents.push(lineage(input, artifacts, expanded, depth + 1));
+    }
+    tree
 }

@@ -9,22 +9,26 @@ use crate::service::views::{self, Views};
 pub(super) fn export(reader: &RunReader, request: api::ExportRequest) -> Result<api::Export> {
     let wanted = request.run.unwrap_or_default();
     let ids = match request.last {
-        Some(last) => reader
-            .store()
-            .runs(lookup::list_scope(lookup::cwd_of(&wanted)).as_deref())
-            .take(last as usize)
-            .collect::<Result<_, _>>()?,
+        Some(count) => {
+            let project = lookup::list_scope(lookup::cwd_of(&wanted));
+            reader.store().runs(project.as_deref()).take(count as usize).collect::<Result<_, _>>()?
+        }
         None => vec![lookup::find_run(reader, &wanted)?],
     };
     let mut export = api::Export::default();
     for id in ids {
-        let (info, state) = (reader.store().info(id)?, reader.state(id)?);
+        let info = reader.store().info(id)?;
+        let state = reader.state(id)?;
         let views = Views::of(reader, &info, &state);
         export.runs.push(views::run(&info, &state.progress));
         for node in state.dependency_order() {
             let mut record = views.record(node)?;
+            // An export lists costs and artifacts beside the records, and not inside them.
             export.costs.append(&mut record.costs);
-            export.artifacts.extend(record.outputs.drain(..).filter(|_| request.with_artifacts));
+            let outputs = std::mem::take(&mut record.outputs);
+            if request.with_artifacts {
+                export.artifacts.extend(outputs);
+            }
             export.records.push(record);
         }
     }

@@ -2,29 +2,29 @@
 
 use binex_proto as api;
 
+use crate::analysis::node_status;
 use crate::model::{NodeIndex, NodeRole, RunState};
 
 pub(super) fn of(state: &RunState) -> api::Graph {
     let mut graph = api::Graph::default();
     for index in state.dependency_order() {
         let node = &state.nodes[index];
-        let (id, status) = (&node.plan.id, crate::analysis::node_status(state, node).into());
         graph.nodes.push(api::GraphNode {
-            id: id.clone(),
+            id: node.plan.id.clone(),
             agent: node.plan.agent.to_string(),
-            status,
+            status: node_status(state, node).into(),
             group: group_of(state, index),
         });
-        graph.edges.extend(
-            node.plan
-                .after
-                .iter()
-                .map(|&from| api::GraphEdge { from: state.nodes[from].plan.id.clone(), to: id.clone() }),
-        );
+        for &dependency in &node.plan.after {
+            graph
+                .edges
+                .push(api::GraphEdge { from: state.nodes[dependency].plan.id.clone(), to: node.plan.id.clone() });
+        }
     }
     graph
 }
 
+/// The id of the pattern or the `foreach` that a node is part of.
 fn group_of(state: &RunState, index: NodeIndex) -> Option<String> {
     let plan = &state.nodes[index].plan;
     match plan.role {

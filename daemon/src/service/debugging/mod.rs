@@ -9,6 +9,9 @@ mod export;
 mod graph;
 mod overview;
 mod report;
+mod semantic;
+mod simulation;
+mod spending;
 mod timeline;
 mod workflow_diff;
 
@@ -49,7 +52,7 @@ impl Debugging {
         query(&self.reader, Some(wanted), |_, _, state| Ok(graph::of(state))).await
     }
 
-    /// All that a run's page shows. Without a `node`, the one that is most worth a look is chosen.
+    /// All that a run's page shows. Without a `node`, the most relevant one is shown in detail.
     pub(crate) async fn get_overview(&self, wanted: api::RunRef, node: Option<String>) -> Result<RunOverview> {
         query(&self.reader, Some(wanted), move |reader, info, state| overview::of(reader, info, state, node)).await
     }

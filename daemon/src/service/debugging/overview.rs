@@ -22,9 +22,9 @@ pub(crate) struct RunOverview {
 }
 
 pub(crate) struct NodeDetails {
-    /// With the node's inputs.
+    /// The record includes the node's inputs.
     pub(crate) record: api::Record,
-    /// That of its first output, if the node had inputs.
+    /// The lineage of the node's first output, if the node had inputs.
     pub(crate) lineage: Option<api::LineageTree>,
 }
 
@@ -34,13 +34,13 @@ pub(super) fn of(reader: &RunReader, info: &RunInfo, state: &RunState, node: Opt
     let went_wrong =
         matches!(state.progress.status, RunStatus::Failed | RunStatus::OverBudget | RunStatus::Interrupted);
     let diagnosis = if went_wrong { Some(diagnose(info, state)) } else { None };
-    let chosen = node.or_else(|| node_worth_a_look(&graph, diagnosis.as_ref())).unwrap_or_default();
+    let chosen = node.or_else(|| most_relevant_node(&graph, diagnosis.as_ref())).unwrap_or_default();
     let details = details_of(reader, info, state, &chosen);
     Ok(RunOverview { run, graph, timeline: timeline::of(info, state), diagnosis, chosen, details })
 }
 
 /// The cause of the trouble; else the last node that runs, has completed or waits, in that order; else the first node.
-fn node_worth_a_look(graph: &api::Graph, diagnosis: Option<&api::Diagnosis>) -> Option<String> {
+fn most_relevant_node(graph: &api::Graph, diagnosis: Option<&api::Diagnosis>) -> Option<String> {
     if let Some(diagnosis) = diagnosis
         && let Some(cause) = &diagnosis.root_cause
     {

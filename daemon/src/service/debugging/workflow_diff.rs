@@ -1,32 +1,50 @@
 //! How the workflow files of two runs differ. This blocks.
 
-use binex_proto::{self as api, Error, Result};
+use binex_proto::{self as api, Result};
+use indexmap::IndexMap;
 
 use crate::analysis::unified_diff;
-use crate::model::{Json, Snapshot};
+use crate::model::{Json, RunId};
 use crate::runtime::RunReader;
 use crate::service::lookup;
 
 pub(super) fn of(reader: &RunReader, request: api::DiffRequest) -> Result<api::WorkflowDiff> {
-    let [a, b] = [request.a, request.b].map(|wanted| {
-        let id = lookup::find_run(reader, &wanted.unwrap_or_default())?;
-        Ok::<_, Error>((id, reader.shown_snapshot(&reader.store().setup(id)?)?))
-    });
-    let ((id_a, a), (id_b, b)) = (a?, b?);
-    let files = |snapshot: Snapshot| {
-        let overrides =
-            Some(Json::of(&snapshot.overrides).raw().to_owned() + "\n").filter(|_| !snapshot.overrides.is_empty());
-        let own = [("workflow".to_owned(), snapshot.text)]
-            .into_iter()
-            .chain(overrides.map(|text| ("overrides".into(), text)));
-        own.chain(snapshot.prompts).collect::<indexmap::IndexMap<_, _>>()
-    };
-    let (a, b) = (files(a), files(b));
-    let compare = |name: &String| {
-        let [old, new] = [&a, &b].map(|files| files.get(name).map_or("", String::as_str));
-        unified_diff(old, new, &format!("{id_a}/{name}"), &format!("{id_b}/{name}"))
-    };
-    Ok(api::WorkflowDiff {
-        diff: a.keys().chain(b.keys().filter(|name| !a.contains_key(*name))).map(compare).collect(),
-    })
+    let old = WorkflowFiles::read(reader, &request.a.unwrap_or_default())?;
+    let new = WorkflowFiles::read(reader, &request.b.unwrap_or_default())?;
+    let added = new.texts.keys().filter(|name| !old.texts.contains_key(*name));
+    let mut diff = String::new();
+    for name in old.texts.keys().chain(added) {
+        diff += &unified_diff(old.text(name), new.text(name), &old.label(name), &new.label(name));
+    }
+    Ok(api::WorkflowDiff { diff })
+}
+
+/// A run's own copy of its workflow, of the changes that replays made to it, and of its prompt files.
+struct WorkflowFiles {
+    run: RunId,
+    /// By the name that the diff shows.
+    texts: IndexMap<String, String>,
+}
+
+impl WorkflowFiles {
+    fn read(reader: &RunReader, wanted: &api::RunRef) -> Result<Self> {
+        let run = lookup::find_run(reader, wanted)?;
+        let snapshot = reader.shown_snapshot(&reader.store().setup(run)?)?;
+        let mut texts = IndexMap::new();
+        texts.insert("workflow".to_owned(), snapshot.text);
+        if !snapshot.overrides.is_empty() {
+            texts.insert("overrides".to_owned(), format!("{}\n", Json::of(&snapshot.overrides).raw()));
+        }
+        texts.extend(snapshot.prompts);
+        Ok(Self { run, texts })
+    }
+
+    /// A file that the run does not have counts as empty.
+    fn text(&self, name: &str) -> &str {
+        self.texts.get(name).map_or("", String::as_str)
+    }
+
+    fn label(&self, name: &str) -> String {
+        format!("{}/{name}", self.run)
+    }
 }

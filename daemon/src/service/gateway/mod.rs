@@ -4,7 +4,7 @@ mod published;
 mod relay;
 mod task;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use binex_proto::{self as api, Error, Result};
@@ -29,14 +29,10 @@ impl ProjectGateways {
         Self { loader, gateways }
     }
 
+    /// The status of the gateway at the request's `url`, or else of the project's own.
     pub(crate) async fn get_gateway(&self, request: api::GatewayRequest) -> Result<api::GatewayStatus> {
         let caller = request.caller.unwrap_or_default();
-        let Some(url) = request.url else {
-            let relay = self.open(caller, None).await?;
-            relay.gateway.settle().await;
-            let path = relay.gateway.config.path.to_string_lossy().into_owned();
-            return Ok(api::GatewayStatus { gateway: path, ..relay.status() });
-        };
+        let Some(url) = request.url else { return self.status_of_own_gateway(caller).await };
         let loader = self.loader.clone();
         let env = blocking(move || loader.environments().assemble(&project_around(&caller.cwd), &caller.env)).await?;
         let url = gateway_url(&url)?;
@@ -48,24 +44,37 @@ impl ProjectGateways {
         Ok(api::GatewayStatus { gateway: url, ..status })
     }
 
-    /// `config` names a file in place of the project's own.
+    /// The status of the gateway that the project's `gateway.yaml` describes.
+    async fn status_of_own_gateway(&self, caller: api::Caller) -> Result<api::GatewayStatus> {
+        let relay = self.open(caller, None).await?;
+        relay.gateway.settle().await;
+        let path = relay.gateway.config.path.to_string_lossy().into_owned();
+        Ok(api::GatewayStatus { gateway: path, ..relay.status() })
+    }
+
+    /// Opens the project's gateway, or the one that the file `config` describes.
     pub(crate) async fn open(&self, caller: api::Caller, config: Option<String>) -> Result<Relay> {
         let Self { loader, gateways } = self.clone();
         blocking(move || {
-            let path = match config {
-                Some(config) => Path::new(&caller.cwd).join(config),
-                None => GatewayFile::locate(&project_around(&caller.cwd)).ok_or_else(|| {
-                    Error::not_found("this project has no gateway.yaml")
-                        .with_hint("write one, with `agents: [{name, endpoint, capabilities}]`")
-                })?,
-            };
+            let path = gateway_file_path(&caller.cwd, config)?;
             let path = path.canonicalize().unwrap_or(path);
             let project = project_around(&path.with_file_name("").to_string_lossy());
-            let (env, limits) =
-                (loader.environments().assemble(&project, &caller.env)?, loader.config().current()?.limits);
+            let env = loader.environments().assemble(&project, &caller.env)?;
+            let limits = loader.config().current()?.limits;
             let file = GatewayFile::read(&path, &env, limits)?;
             Relay::open(gateways, file, env, limits)
         })
         .await
     }
+}
+
+/// This blocks.
+fn gateway_file_path(cwd: &str, config: Option<String>) -> Result<PathBuf> {
+    if let Some(config) = config {
+        return Ok(Path::new(cwd).join(config));
+    }
+    GatewayFile::locate(&project_around(cwd)).ok_or_else(|| {
+        Error::not_found("this project has no gateway.yaml")
+            .with_hint("write one, with `agents: [{name, endpoint, capabilities}]`")
+    })
 }

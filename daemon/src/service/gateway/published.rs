@@ -18,11 +18,14 @@ use crate::runtime::{Launcher, LoadFor, LoadRequest, NamedLocks, Origin, RunRead
 use crate::service::{lookup, runs};
 use crate::store::Shelf;
 
+const QUOTED_TASK_CHARS: usize = 60;
+const MAX_CONTEXT_CHARS: usize = 200;
+
 pub(crate) struct PublishedWorkflows {
     reader: RunReader,
     loader: WorkflowLoader,
     launcher: Arc<Launcher>,
-    /// By a message's key, so that one which is sent twice at once answers only one question.
+    /// A lock for each message's key, so that a message which is sent twice at once answers only one question.
     answering: NamedLocks,
 }
 
@@ -34,9 +37,9 @@ pub(crate) struct Outline {
 
 /// What a caller sends to start a task, or to answer the question of one.
 pub(crate) struct CallerMessage {
-    /// The whole message as text, by which one that is sent again is recognised.
+    /// The whole message as text, by which a message that is sent again is recognised.
     pub(crate) identity: String,
-    /// The task whose question it answers. Without one, it starts a task.
+    /// The task whose question the message answers. Without a task, the message starts one.
     pub(crate) task: Option<String>,
     /// The caller's own name for the conversation.
     pub(crate) context: Option<String>,
@@ -53,7 +56,7 @@ pub(crate) enum MessagePart {
     File,
 }
 
-/// The question that a message was meant for, so that one which is sent again does not answer the next.
+/// The question that a message was meant for, so that sending the message again does not answer the next question.
 #[derive(Serialize, Deserialize)]
 struct AnsweringMessage {
     key: String,
@@ -71,6 +74,7 @@ impl PublishedWorkflows {
         Ok(())
     }
 
+    /// Fails without quoting the workflow, since the error goes to a caller.
     pub(crate) async fn outline(&self, published: &Published) -> Result<Outline> {
         self.load_outline(published).await.map_err(without_source)
     }
@@ -82,7 +86,7 @@ impl PublishedWorkflows {
         caller: &str,
         message: CallerMessage,
     ) -> Result<PublishedTask> {
-        // The same id with other content is another message.
+        // The key covers the whole message, so the same message id with other content counts as another message.
         let key = self.reader.store().fingerprint(&format!("{:?}{caller:?}{}", published.path, message.identity));
         let id = match &message.task {
             Some(task) => {
@@ -93,7 +97,7 @@ impl PublishedWorkflows {
             None => self.start_task(published, caller, key, &message).await.map_err(without_source)?,
         };
         if message.waits {
-            self.await_caller(id).await?;
+            self.wait_until_settled(id).await?;
         }
         self.task(id).await
     }
@@ -124,15 +128,20 @@ impl PublishedWorkflows {
 
     /// A caller sees the runs that it started through this agent, and no others.
     fn own_task(&self, published: &Published, caller: &str, task: &str) -> Result<RunId> {
-        let id = lookup::find_run(&self.reader, &api::RunRef { run: task.into(), caller: None })
-            .ok()
-            .filter(|id| id.to_string() == task);
-        let is_own = |&id: &RunId| {
-            let started_by = self.reader.store().setup(id).map(|setup| setup.options.starter.who).unwrap_or_default();
-            let path = self.reader.store().info(id).ok().and_then(|info| info.workflow_path);
-            started_by == Answerer::a2a_caller(caller) && path == published.path.canonicalize().ok()
-        };
-        id.filter(is_own).ok_or_else(|| Error::not_found(format!("there is no task `{}`", excerpt(task, 60))))
+        if let Ok(id) = lookup::find_by_id(&self.reader, task)
+            && id.to_string() == task
+            && self.was_started_by(id, published, caller)
+        {
+            return Ok(id);
+        }
+        Err(Error::not_found(format!("there is no task `{}`", excerpt(task, QUOTED_TASK_CHARS))))
+    }
+
+    fn was_started_by(&self, id: RunId, published: &Published, caller: &str) -> bool {
+        let store = self.reader.store();
+        let starter = store.setup(id).map(|setup| setup.options.starter.who).unwrap_or_default();
+        let workflow_path = store.info(id).ok().and_then(|info| info.workflow_path);
+        starter == Answerer::a2a_caller(caller) && workflow_path == published.path.canonicalize().ok()
     }
 
     async fn start_task(
@@ -142,13 +151,14 @@ impl PublishedWorkflows {
         key: String,
         message: &CallerMessage,
     ) -> Result<RunId> {
+        let outline = self.load_outline(published).await?;
         let request = api::StartRunRequest {
             path: published.path.to_string_lossy().into_owned(),
-            vars: vars_from(message, &self.load_outline(published).await?.vars)?,
+            vars: vars_from(message, &outline.vars)?,
             idempotency_key: Some(key),
             ..api::StartRunRequest::default()
         };
-        let context = message.context.as_deref().map(|context| excerpt(context, 200));
+        let context = message.context.as_deref().map(|context| excerpt(context, MAX_CONTEXT_CHARS));
         let origin = Origin::A2aCaller { name: caller.to_owned(), context };
         let launched = self.launcher.launch(RunSpec { origin, ..runs::spec_of(request, None) }).await?;
         Ok(launched.id)
@@ -156,29 +166,33 @@ impl PublishedWorkflows {
 
     /// A caller may be a model, so it answers questions and never approvals.
     async fn answer_task(&self, id: RunId, caller: &str, key: String, text: String) -> Result<()> {
-        let (store, task) = (self.reader.store(), id.to_string());
-        let _turn = self.answering.lock(&key).await;
-        let earlier: Vec<AnsweringMessage> = store.group(Shelf::Messages, &task)?;
-        let question = match earlier.iter().find(|message| message.key == key) {
-            Some(message) => message.question,
-            None => {
-                let open = self.reader.inspect(id, question_for_caller).await?;
-                let question = open.ok_or_else(|| Error::invalid("this task is not waiting for input"))?;
-                store.shelve(vec![Shelf::Messages.add(&task, &AnsweringMessage { key, question })?]).await?;
-                question
-            }
-        };
-        let still_open = move |state: &RunState| state.is_open(question).then(|| state.question_id(question));
-        let Some(target) = self.reader.inspect(id, still_open).await? else { return Ok(()) };
-        let who = api::Caller { env: Variables::from([("USER".into(), caller.into())]), ..api::Caller::default() };
-        let run = Some(api::RunRef { run: task, caller: Some(who) });
+        let _one_at_a_time = self.answering.lock(&key).await;
+        let question = self.question_of_message(id, key).await?;
+        let open_id = self.reader.inspect(id, move |state| id_if_open(state, question)).await?;
+        let Some(target) = open_id else { return Ok(()) };
+        let env = Variables::from([("USER".into(), caller.into())]);
+        let run = api::RunRef { run: id.to_string(), caller: Some(api::Caller { env, ..api::Caller::default() }) };
         let client = Answerer::a2a_caller(caller).client;
-        runs::answer(&self.reader, api::AnswerRequest { run, target, text, client }).await?;
+        runs::answer(&self.reader, api::AnswerRequest { run: Some(run), target, text, client }).await?;
         Ok(())
     }
 
+    /// The number of the question that a message answers. It is chosen and stored when the message first arrives.
+    async fn question_of_message(&self, id: RunId, key: String) -> Result<usize> {
+        let store = self.reader.store();
+        let task = id.to_string();
+        let earlier: Vec<AnsweringMessage> = store.group(Shelf::Messages, &task)?;
+        if let Some(message) = earlier.iter().find(|message| message.key == key) {
+            return Ok(message.question);
+        }
+        let open = self.reader.inspect(id, question_for_caller).await?;
+        let question = open.ok_or_else(|| Error::invalid("this task is not waiting for input"))?;
+        store.shelve(vec![Shelf::Messages.add(&task, &AnsweringMessage { key, question })?]).await?;
+        Ok(question)
+    }
+
     /// Returns when the run has ended, or waits with a question that the caller can answer.
-    async fn await_caller(&self, id: RunId) -> Result<()> {
+    async fn wait_until_settled(&self, id: RunId) -> Result<()> {
         let Some(run) = self.reader.live_run(id) else { return Ok(()) };
         let mut seen = 0;
         loop {
@@ -196,7 +210,11 @@ impl PublishedWorkflows {
     }
 }
 
-/// A workflow's own text is not for its callers.
+fn id_if_open(state: &RunState, question: usize) -> Option<String> {
+    if state.is_open(question) { Some(state.question_id(question)) } else { None }
+}
+
+/// Replaces an error that would show callers a workflow's text or path.
 fn without_source(error: Error) -> Error {
     if error.diagnostics.is_empty() && error.kind() != ErrorKind::FileNotFound {
         return error;
@@ -219,26 +237,32 @@ fn text_of(message: &CallerMessage) -> String {
 
 /// Named values fill the variables of their names. If one variable is left, the rest of the message fills it.
 fn vars_from(message: &CallerMessage, wanted: &BTreeSet<String>) -> Result<Variables> {
-    let (mut data, mut rest) = (Vec::new(), Vec::new());
+    let mut objects = vec![&message.named_values];
+    let mut other_parts = Vec::new();
     for part in &message.parts {
         match part {
-            MessagePart::Data(named) if wanted.iter().any(|name| named.get(name).is_some()) => data.push(named),
-            MessagePart::Data(other) => rest.push(other.to_string()),
-            MessagePart::Text(text) => rest.push(text.clone()),
+            MessagePart::Data(data) if wanted.iter().any(|name| data.get(name).is_some()) => objects.push(data),
+            MessagePart::Data(data) => other_parts.push(data.to_string()),
+            MessagePart::Text(text) => other_parts.push(text.clone()),
             MessagePart::File => return Err(Error::invalid("this agent takes no files: send text or data parts")),
         }
     }
-    let rest = rest.join("\n");
     let mut vars = Variables::new();
-    for named in [&message.named_values].into_iter().chain(data) {
-        let values =
-            wanted.iter().filter_map(|name| Some((name.clone(), Json::of(named.get(name)?).text().into_owned())));
-        vars.extend(values);
+    for object in objects {
+        for name in wanted {
+            if let Some(value) = object.get(name) {
+                vars.insert(name.clone(), Json::of(value).text().into_owned());
+            }
+        }
     }
-    match wanted.iter().filter(|name| !vars.contains_key(*name)).map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => {}
-        [only] if !rest.is_empty() => _ = vars.insert(only.to_owned(), rest),
-        ref missing => return Err(Error::invalid(format!("send a data part with the keys: {}", missing.join(", ")))),
+    let rest = other_parts.join("\n");
+    let missing: Vec<_> = wanted.iter().filter(|name| !vars.contains_key(*name)).map(String::as_str).collect();
+    if let [only] = missing[..]
+        && !rest.is_empty()
+    {
+        vars.insert(only.to_owned(), rest);
+    } else if !missing.is_empty() {
+        return Err(Error::invalid(format!("send a data part with the keys: {}", missing.join(", "))));
     }
     Ok(vars)
 }

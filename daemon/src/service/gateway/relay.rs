@@ -23,7 +23,7 @@ pub(crate) struct Relay {
     secrets: Secrets,
 }
 
-/// What came of a piece of work.
+/// The result of relaying one piece of work.
 pub(crate) struct Relayed {
     /// Each agent that was called or passed over.
     pub(crate) tries: Vec<Try>,
@@ -67,8 +67,8 @@ impl Relay {
 
     /// `key` is the caller's idempotency key, if it has sent one.
     pub(crate) async fn route(&self, work: &Work, directions: Directions, key: Option<&str>) -> Relayed {
-        let written = directions.agent_uri.trim().trim_start_matches("a2a://");
-        let url = target_url(written);
+        let agent = directions.agent_uri.trim().trim_start_matches("a2a://");
+        let url = target_url(agent);
         let mut tries = Vec::new();
         if let Some(url) = &url
             && !self.gateway.config.allow_unregistered
@@ -78,16 +78,20 @@ impl Relay {
         }
         let address = url.as_deref().map(Address::open);
         let address = address.as_ref().map(|address| (address, &*self.gateways, &self.env));
+        let idempotency_key = match key {
+            Some(key) => key.to_owned(),
+            None => header_safe(&work.task_id),
+        };
         let task = Task {
             work,
             placed: &[],
-            idempotency_key: &key.map_or_else(|| header_safe(&work.task_id), String::from),
+            idempotency_key: &idempotency_key,
             resume: directions.resume,
             timeout: self.limits.call,
             max_bytes: self.limits.artifact_bytes,
             secrets: &self.secrets,
         };
-        let target = Target { name: url.as_deref().unwrap_or(written), address };
+        let target = Target { name: url.as_deref().unwrap_or(agent), address };
         let routing = directions.routing.unwrap_or_default();
         let outcome = match self.gateway.route(target, &routing, &task, &mut |tried| tries.push(tried)).await {
             Ok(routed) if routed.returned.asking.is_some() && !directions.can_ask => Err(RelayRefusal::NeedsInput),
@@ -101,8 +105,11 @@ impl Relay {
     /// Stops a task that waits for input, which has no call in flight to hang up.
     pub(crate) async fn withdraw(&self, asking: &Asking) {
         let mut links = self.gateway.links_for(&asking.endpoint);
-        if links.is_empty() && self.gateway.config.allow_unregistered {
-            links.extend(self.gateways.link(&Address::open(&asking.endpoint), &self.env));
+        if links.is_empty()
+            && self.gateway.config.allow_unregistered
+            && let Ok(link) = self.gateways.link(&Address::open(&asking.endpoint), &self.env)
+        {
+            links.push(link);
         }
         if let Some((peer, client)) = links.first() {
             peer.recall(client, &asking.task, Some(&asking.task)).await;
@@ -111,16 +118,17 @@ impl Relay {
 
     pub(crate) fn status(&self) -> api::GatewayStatus {
         let agents = self.gateway.agents();
-        let count =
-            |health: api::Health| agents.iter().filter(|agent| agent.health == api::name_of(health)).count() as u32;
-        let (agents_total, agents_alive, agents_down) =
-            (agents.len() as u32, count(api::Health::Alive), count(api::Health::Down));
-        let status = match agents_total {
-            all if all == agents_alive => "healthy",
-            all if all == agents_down => "unhealthy",
-            _ => "degraded",
+        let agents_total = agents.len() as u32;
+        let agents_alive = count_with_health(&agents, api::Health::Alive);
+        let agents_degraded = count_with_health(&agents, api::Health::Degraded);
+        let agents_down = count_with_health(&agents, api::Health::Down);
+        let status = if agents_alive == agents_total {
+            "healthy"
+        } else if agents_down == agents_total {
+            "unhealthy"
+        } else {
+            "degraded"
         };
-        let agents_degraded = count(api::Health::Degraded);
         api::GatewayStatus {
             gateway: String::new(),
             status: status.into(),
@@ -131,4 +139,9 @@ impl Relay {
             agents,
         }
     }
+}
+
+fn count_with_health(agents: &[api::GatewayAgent], health: api::Health) -> u32 {
+    let name = api::name_of(health);
+    agents.iter().filter(|agent| agent.health == name).count() as u32
 }

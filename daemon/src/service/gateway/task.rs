@@ -17,12 +17,12 @@ pub(crate) struct PublishedTask {
 
 pub(crate) enum TaskState {
     Working,
-    /// It waits for something that the caller may not give, such as an approval.
+    /// The run waits for something that the caller may not give, such as an approval.
     WaitingForPerson,
-    /// With its question.
+    /// The run waits for the caller to answer this question.
     InputRequired(String),
     Completed(Vec<TaskArtifact>),
-    /// With the reason, if one is known.
+    /// Holds the reason, if one is known.
     Failed(Option<String>),
     Cancelled,
 }
@@ -31,7 +31,7 @@ pub(crate) enum TaskState {
 pub(crate) struct TaskArtifact {
     pub(crate) id: ArtifactId,
     pub(crate) node: String,
-    /// That of a binary artifact holds its bytes.
+    /// The content of a binary artifact includes its bytes.
     pub(crate) content: Json,
 }
 

@@ -3,15 +3,25 @@
 use binex_proto::{self as api, Error, Result};
 
 use super::resume::supply;
-use crate::model::{GivenAnswer, RunState};
+use crate::model::{GivenAnswer, Progress, QuestionKind, RunState};
 use crate::runtime::{RecoveryInputs, RunReader, answerer, parse_answer};
-use crate::service::lookup::{find_node, find_sole_run, query};
-use crate::service::views;
+use crate::service::lookup::{find_node, query, resolve_sole_run};
+use crate::service::views::{self, Views};
+
+/// In a question's id, the question's number follows `q_` and seven digits that stand for the run.
+const QUESTION_NUMBER_OFFSET: usize = "q_".len() + 7;
+
+struct OpenQuestion {
+    /// The position of the question among those of its run.
+    number: usize,
+    kind: QuestionKind,
+}
 
 pub(super) async fn find_question(reader: &RunReader, request: api::AnswerRequest) -> Result<api::OpenQuestion> {
-    let id = find_sole_run(reader, &request.run.unwrap_or_default(), |progress| progress.open_questions > 0)?;
+    let id = resolve_sole_run(reader, &request.run.unwrap_or_default(), has_open_question).await?;
     query(reader, Some(api::RunRef { run: id.to_string(), caller: None }), move |reader, info, state| {
-        let question = views::Views::of(reader, info, state).question(open_question(state, &request.target)?)?;
+        let open = open_question(state, &request.target)?;
+        let question = Views::of(reader, info, state).question(open.number)?;
         Ok(api::OpenQuestion { run_id: info.name(), question: Some(question) })
     })
     .await
@@ -19,13 +29,10 @@ pub(super) async fn find_question(reader: &RunReader, request: api::AnswerReques
 
 pub(in crate::service) async fn answer(reader: &RunReader, request: api::AnswerRequest) -> Result<api::Answered> {
     let wanted = request.run.unwrap_or_default();
-    let id = find_sole_run(reader, &wanted, |progress| progress.open_questions > 0)?;
+    let id = resolve_sole_run(reader, &wanted, has_open_question).await?;
     let target = request.target;
-    let find = move |state: &RunState| {
-        open_question(state, &target).map(|number| (number, state.questions[number].question.kind))
-    };
-    let (question, kind) = reader.inspect(id, find).await??;
-    let answer = parse_answer(kind, &request.text)?;
+    let question = reader.inspect(id, move |state| open_question(state, &target)).await??;
+    let answer = parse_answer(question.kind, &request.text)?;
 
     let run = reader.require_live(id)?;
     if let Some(parent) = run.info().parent {
@@ -36,35 +43,53 @@ pub(in crate::service) async fn answer(reader: &RunReader, request: api::AnswerR
     let env = wanted.caller.unwrap_or_default().env;
     let by = answerer(&env, &request.client);
     supply(&run, RecoveryInputs::of_env(env)).await?;
-    run.answer(question, answer, by).await?;
-    let answered = reader.inspect(id, move |state| views::answered(state, question)).await?;
+    run.answer(question.number, answer, by).await?;
+    let answered = reader.inspect(id, move |state| views::answered(state, question.number)).await?;
     answered.ok_or_else(|| Error::internal("the answer was not recorded"))
 }
 
-fn open_question(state: &RunState, target: &str) -> Result<usize> {
-    if target.is_empty() {
-        let mut open = state.open_questions();
-        return match (open.next(), open.next()) {
-            (Some(only), None) => Ok(only),
-            (None, _) => Err(Error::conflict(format!("Run '{}' has no open question", state.id))),
-            _ => Err(Error::invalid("several questions are open").with_hint("name the node that is to be answered")),
-        };
+fn has_open_question(progress: &Progress) -> bool {
+    progress.open_questions > 0
+}
+
+/// `target` is a question's id or a node's id. It may be empty if only one question is open.
+fn open_question(state: &RunState, target: &str) -> Result<OpenQuestion> {
+    let number = if target.is_empty() { only_open_question(state)? } else { named_open_question(state, target)? };
+    Ok(OpenQuestion { number, kind: state.questions[number].question.kind })
+}
+
+fn only_open_question(state: &RunState) -> Result<usize> {
+    let mut open = state.open_questions();
+    let first = open.next().ok_or_else(|| Error::conflict(format!("Run '{}' has no open question", state.id)))?;
+    if open.next().is_some() {
+        return Err(Error::invalid("several questions are open").with_hint("name the node that is to be answered"));
     }
-    let by_id = target.get("q_".len() + 7..).and_then(|serial| usize::from_str_radix(serial, 16).ok());
-    let by_id = by_id.filter(|&question| question < state.questions.len() && state.question_id(question) == target);
-    let question = match by_id {
-        Some(question) => Some(question),
-        None => state.nodes[find_node(state, target)?].last_question,
+    Ok(first)
+}
+
+fn named_open_question(state: &RunState, target: &str) -> Result<usize> {
+    let number = match question_with_id(state, target) {
+        Some(number) => number,
+        None => last_question_of_node(state, target)?,
     };
-    let question = question.ok_or_else(|| {
-        Error::conflict(format!("`{target}` has asked nothing"))
-            .with_hint(format!("`binex status {}` shows the open questions", state.id))
-    })?;
-    match &state.questions[question].answer {
-        None if state.is_open(question) => Ok(question),
-        None => Err(Error::conflict(format!("the question of `{target}` is no longer open"))),
-        Some(GivenAnswer { by, .. }) => {
-            Err(Error::conflict(format!("`{target}` is already answered, by {} ({})", by.user, by.client)))
-        }
+    if let Some(GivenAnswer { by, .. }) = &state.questions[number].answer {
+        return Err(Error::conflict(format!("`{target}` is already answered, by {} ({})", by.user, by.client)));
     }
+    if !state.is_open(number) {
+        return Err(Error::conflict(format!("the question of `{target}` is no longer open")));
+    }
+    Ok(number)
+}
+
+fn question_with_id(state: &RunState, id: &str) -> Option<usize> {
+    let number = usize::from_str_radix(id.get(QUESTION_NUMBER_OFFSET..)?, 16).ok()?;
+    if number < state.questions.len() && state.question_id(number) == id { Some(number) } else { None }
+}
+
+fn last_question_of_node(state: &RunState, node_id: &str) -> Result<usize> {
+    let node = find_node(state, node_id)?;
+    state.nodes[node].last_question.ok_or_else(|| {
+        Error::conflict(format!("`{node_id}` has asked nothing"))
+            .with_hint(format!("`binex status {}` shows the open questions", state.id))
+    })
 }

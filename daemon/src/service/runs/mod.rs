@@ -19,7 +19,7 @@ use tokio::sync::mpsc;
 pub(super) use self::answers::answer;
 pub(super) use self::request::spec_of;
 pub(super) use self::status::wait_until_not_running;
-use super::lookup::{find_node, find_run, find_sole_run, query};
+use super::lookup::{find_node, query, resolve_run, resolve_sole_run};
 use super::views::{self, Views};
 use crate::blocking::blocking;
 use crate::model::RunStatus;
@@ -46,7 +46,7 @@ impl Runs {
         let kind = request::kind_of_replay(&request)?;
         let wanted = request.run.take().unwrap_or_default();
         let start = request::with_caller(request.start.take().unwrap_or_default(), wanted.caller.clone());
-        let of = find_run(&self.reader, &wanted)?;
+        let of = resolve_run(&self.reader, &wanted).await?;
         self.start(start, Some(Rerun { of, kind, file: None, overrides: request::overrides_of(request) })).await
     }
 
@@ -54,9 +54,9 @@ impl Runs {
     pub(crate) async fn resume_run(&self, request: api::ResumeRequest) -> Result<api::StartedRun> {
         let api::ResumeRequest { run: wanted, start, force, from } = request;
         let wanted = wanted.unwrap_or_default();
-        let id = find_run(&self.reader, &wanted)?;
+        let id = resolve_run(&self.reader, &wanted).await?;
         let start = request::with_caller(start.unwrap_or_default(), wanted.caller);
-        // By itself it would be under none of the budgets above it, and the run above would repeat its work.
+        // A nested run that is resumed alone would escape its parents' budgets, and its parent would repeat its work.
         if let Some(parent) = self.reader.store().info(id)?.parent {
             return Err(Error::conflict(format!("Run '{id}' is a node of {parent}"))
                 .with_hint(format!("`binex resume {parent}`")));
@@ -78,12 +78,13 @@ impl Runs {
         let run = match &launched.run {
             Some(run) => {
                 let committed = run.wait_until(|it| !wait || it.progress.status != RunStatus::Running).await?;
-                match committed.progress.open_questions {
-                    0 => views::run(run.info(), &committed.progress),
-                    _ => status::describe(&self.reader, launched.id).await?,
+                if committed.progress.open_questions == 0 {
+                    views::run(run.info(), &committed.progress)
+                } else {
+                    status::describe(&self.reader, launched.id).await?
                 }
             }
-            // An earlier request with the same idempotency key has started it.
+            // An earlier request with the same idempotency key has started the run.
             None => {
                 if wait {
                     wait_until_not_running(&self.reader, launched.id, Variables::new()).await?;
@@ -97,15 +98,15 @@ impl Runs {
     /// A node's system prompt as the run had it, with its `${…}` not filled in. `None` where no one text is the
     /// prompt, as for a pattern's step.
     pub(crate) async fn written_prompt(&self, run: api::RunRef, node: String) -> Result<Option<String>> {
-        let id = find_run(&self.reader, &run)?;
+        let id = resolve_run(&self.reader, &run).await?;
         let Self { reader, loader, .. } = self.clone();
         Ok(blocking(move || replay_form::prompt_in_run(&reader, &loader, id, &node)).await)
     }
 
-    /// Replays with the model and the prompt that a person has seen.
+    /// Replays with exactly the model and the prompt that the form showed, even if the file has been edited since.
     pub(crate) async fn replay_as_shown(&self, request: api::ReplayRequest) -> Result<api::StartedRun> {
         let Self { reader, loader, .. } = self.clone();
-        let request = blocking(move || replay_form::without_what_the_file_says(&reader, &loader, request)).await?;
+        let request = blocking(move || replay_form::without_redundant_overrides(&reader, &loader, request)).await?;
         self.replay(request).await
     }
 
@@ -115,8 +116,8 @@ impl Runs {
     }
 
     pub(crate) async fn list_projects(&self, _: api::Empty) -> Result<api::ProjectList> {
-        let mut projects =
-            Vec::from_iter(self.reader.store().projects()?.iter().map(|root| root.to_string_lossy().into_owned()));
+        let roots = self.reader.store().projects()?;
+        let mut projects: Vec<_> = roots.iter().map(|root| root.to_string_lossy().into_owned()).collect();
         projects.sort();
         Ok(api::ProjectList { projects })
     }
@@ -127,11 +128,12 @@ impl Runs {
     }
 
     pub(crate) async fn get_run(&self, wanted: api::RunRef) -> Result<api::Run> {
-        status::describe(&self.reader, find_run(&self.reader, &wanted)?).await
+        let id = resolve_run(&self.reader, &wanted).await?;
+        status::describe(&self.reader, id).await
     }
 
     pub(crate) async fn wait_run(&self, wanted: api::RunRef) -> Result<api::Run> {
-        let id = find_run(&self.reader, &wanted)?;
+        let id = resolve_run(&self.reader, &wanted).await?;
         wait_until_not_running(&self.reader, id, wanted.caller.unwrap_or_default().env).await?;
         status::describe(&self.reader, id).await
     }
@@ -150,7 +152,8 @@ impl Runs {
     pub(crate) async fn get_record(&self, request: api::NodeRef) -> Result<api::Record> {
         let api::NodeRef { run, node, with_inputs } = request;
         query(&self.reader, run, move |reader, info, state| {
-            let (views, node) = (Views::of(reader, info, state), find_node(state, &node)?);
+            let views = Views::of(reader, info, state);
+            let node = find_node(state, &node)?;
             let inputs = if with_inputs { views.inputs(node)? } else { Vec::new() };
             Ok(api::Record { inputs, ..views.record(node)? })
         })
@@ -158,7 +161,7 @@ impl Runs {
     }
 
     pub(crate) async fn cancel_run(&self, wanted: api::RunRef) -> Result<api::Run> {
-        let id = find_sole_run(&self.reader, &wanted, |progress| !progress.status.is_final())?;
+        let id = resolve_sole_run(&self.reader, &wanted, |progress| !progress.status.is_final()).await?;
         self.reader.require_live(id)?.cancel().await?;
         status::describe(&self.reader, id).await
     }

@@ -1,8 +1,8 @@
 //! What a form for replaying a node shows, and the request that makes the replay use exactly that.
 //!
 //! A replay reads the workflow's file again, and the file may have been edited since the run. So whatever the form
-//! shows is sent as a change, unless the file says the same: a change would hide later edits from later replays.
-//! All of this blocks.
+//! shows is sent as an override. An override that says the same as the file is dropped, because it would hide later
+//! edits of the file from later replays. All of this blocks.
 
 use std::path::Path;
 
@@ -15,7 +15,7 @@ use crate::runtime::{LoadFor, LoadRequest, RunReader, WorkflowLoader};
 use crate::service::lookup::find_run;
 
 /// Takes the model and the prompt out of a request, where the workflow's file says the same.
-pub(super) fn without_what_the_file_says(
+pub(super) fn without_redundant_overrides(
     reader: &RunReader,
     loader: &WorkflowLoader,
     mut request: api::ReplayRequest,
@@ -36,18 +36,20 @@ pub(super) fn without_what_the_file_says(
 }
 
 /// The node's model as people see it, with the run's variables filled in.
-fn model_in_file(loader: &WorkflowLoader, path: &Path, setup: &RunSetup, node: &str) -> Option<String> {
+fn model_in_file(loader: &WorkflowLoader, path: &Path, setup: &RunSetup, node_id: &str) -> Option<String> {
     let vars: Variables = setup.vars.iter().map(|(name, value)| (name.clone(), value.shown().into())).collect();
     let caller = api::Caller::default();
-    let loaded =
-        loader.load(LoadRequest::of_path(&path.to_string_lossy(), LoadFor::Validation, &caller, &vars)).ok()?.loaded;
-    let found = loaded.workflow.as_ref()?.nodes.iter().find(|found| found.id == node)?;
-    Some(loaded.secrets.hide(&found.uri).strip_prefix("llm://")?.to_owned())
+    let path = path.to_string_lossy();
+    let loaded = loader.load(LoadRequest::of_path(&path, LoadFor::Validation, &caller, &vars)).ok()?.loaded;
+    let node = loaded.workflow.as_ref()?.nodes.iter().find(|node| node.id == node_id)?;
+    Some(loaded.secrets.hide(&node.uri).strip_prefix("llm://")?.to_owned())
 }
 
+/// The node's system prompt in the run's own copy of the workflow, or the override that a replay gave it.
 pub(super) fn prompt_in_run(reader: &RunReader, loader: &WorkflowLoader, id: RunId, node: &str) -> Option<String> {
     let path = reader.store().info(id).ok()?.workflow_path?;
-    let mut snapshot = reader.shown_snapshot(&reader.store().setup(id).ok()?).ok()?;
+    let setup = reader.store().setup(id).ok()?;
+    let mut snapshot = reader.shown_snapshot(&setup).ok()?;
     let written = match snapshot.overrides.remove(node).and_then(|changes| changes.system_prompt) {
         Some(changed) => changed,
         None => system_prompt_of(loader, &snapshot.text, &path, node)?,
@@ -58,6 +60,7 @@ pub(super) fn prompt_in_run(reader: &RunReader, loader: &WorkflowLoader, id: Run
     }
 }
 
+/// The node's system prompt in the workflow's file as it is on disk.
 fn prompt_in_file(loader: &WorkflowLoader, path: &Path, node: &str) -> Option<String> {
     let read = |path: &Path| document::read_text(path, loader.config().last_good().limits.file_bytes).ok();
     let written = system_prompt_of(loader, &read(path)?, path, node)?;
@@ -67,7 +70,7 @@ fn prompt_in_file(loader: &WorkflowLoader, path: &Path, node: &str) -> Option<St
     }
 }
 
-/// Empty for a node that has none.
+/// The `system_prompt` of a node as it is written in the text of a workflow. It is empty if the node has none.
 fn system_prompt_of(loader: &WorkflowLoader, workflow: &str, path: &Path, node: &str) -> Option<String> {
     let max_bytes = loader.config().last_good().limits.file_bytes;
     let root = document::parse(workflow, Format::of(path)?, max_bytes, &mut Findings::default())?;

@@ -57,18 +57,18 @@ fn idempotency_of(request: &api::StartRunRequest, rerun: Option<&Rerun>) -> Opti
     let key = request.idempotency_key.clone()?;
     let mut text = Json::of(&api::StartRunRequest { wait: false, ..request.clone() }).raw().to_owned();
     if let Some(Rerun { of, kind, overrides, .. }) = rerun {
-        let what = match kind {
+        let kind = match kind {
             RerunKind::Replay { from, only, allow_drift } => json!(["replay", from, only, allow_drift]),
             RerunKind::Changed => json!(["changed"]),
             RerunKind::Resume { from } => json!(["resume", from]),
             RerunKind::Nested { .. } => json!(["nested"]),
         };
-        text += &json!([of.to_string(), what, overrides]).to_string();
+        text += &json!([of.to_string(), kind, overrides]).to_string();
     }
     Some(Idempotency { key, request: text })
 }
 
-/// In a replay or a resume, the caller that comes with the run's name wins over the start's own.
+/// In a replay or a resume, the directory and environment in the `RunRef` win over those in the start request.
 pub(super) fn with_caller(start: api::StartRunRequest, caller: Option<api::Caller>) -> api::StartRunRequest {
     match caller {
         Some(api::Caller { cwd, env }) => api::StartRunRequest { cwd, env, ..start },
@@ -97,9 +97,9 @@ pub(super) fn overrides_of(request: api::ReplayRequest) -> BTreeMap<String, Over
     if let Some(node) = from
         && (model.is_some() || prompt.is_some())
     {
-        let own = overrides.entry(node).or_default();
-        own.model = model;
-        own.system_prompt = prompt;
+        let of_node = overrides.entry(node).or_default();
+        of_node.model = model;
+        of_node.system_prompt = prompt;
     }
     overrides
 }

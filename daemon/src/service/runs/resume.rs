@@ -1,4 +1,4 @@
-//! Letting a run that is interrupted go on as itself.
+//! Resumes an interrupted run under its own id.
 
 use binex_proto::{self as api, Error, Result};
 
@@ -15,7 +15,7 @@ pub(super) async fn carry_on(run: &LiveRun, inputs: RecoveryInputs) -> Result<()
     Ok(())
 }
 
-/// Fails, and says that the run is interrupted, if it needs other variables than these.
+/// Gives a recovered run its variables. Fails, and says that the run is interrupted, if it needs other ones.
 pub(super) async fn supply(run: &LiveRun, inputs: RecoveryInputs) -> Result<()> {
     let Err(error) = run.supply(inputs).await else { return Ok(()) };
     if error.hint.is_some() && error.kind() == api::ErrorKind::Conflict {

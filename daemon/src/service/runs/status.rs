@@ -1,4 +1,4 @@
-//! How one run stands, and waiting for that to change.
+//! Reads one run's status, and waits for it to change.
 
 use binex_proto::{self as api, Result};
 
@@ -12,14 +12,13 @@ use crate::service::views::{self, Views};
 pub(super) async fn describe(reader: &RunReader, id: RunId) -> Result<api::Run> {
     let (info, progress) = reader.summary(id)?;
     if progress.open_questions == 0 {
-        let resumed_by = reader.store().successor(id)?.map(|run| run.to_string());
-        return Ok(api::Run { resumed_by, ..views::run(&info, &progress) });
+        return views::run_with_successor(reader.store(), &info, &progress);
     }
     let reader = reader.clone();
     blocking(move || Views::of(&reader, &info, &reader.state(id)?).run()).await
 }
 
-/// Returns when the run has ended, or needs a person. `env` is that of whoever waits.
+/// Returns when the run has ended, or needs a person. `env` is the environment of whoever waits.
 pub(in crate::service) async fn wait_until_not_running(reader: &RunReader, id: RunId, env: Variables) -> Result<()> {
     if let Some(run) = join(reader, id, env).await {
         run.wait_until(|committed| committed.progress.status != RunStatus::Running).await?;
@@ -27,10 +26,10 @@ pub(in crate::service) async fn wait_until_not_running(reader: &RunReader, id: R
     Ok(())
 }
 
-/// A live run, which has first been offered the caller's variables in case it was recovered without them.
+/// Returns the run if it is live, after offering it the caller's variables in case it was recovered without them.
 pub(super) async fn join(reader: &RunReader, id: RunId, env: Variables) -> Option<LiveRun> {
     let run = reader.live_run(id)?;
-    // If they do not fit, the run stays interrupted and says why.
+    // If the variables do not fit, the run stays interrupted and says why.
     let _ = run.supply(RecoveryInputs::of_env(env)).await;
     Some(run)
 }

@@ -1,14 +1,16 @@
-//! The views that hold content, and so read the store. They block.
+//! The views that hold content, and so read the store. The methods of [`Views`] block.
 
 use binex_proto::{self as api, Result, name_of};
 
-use super::summaries::{answered, attempt, cost, input_ids, node_summary, run};
+use super::summaries::{answered, attempt, cost, input_ids, last_inputs, last_notes, node_summary, output_ids, run};
 use crate::model::{
-    Artifact, Ending, Message, NodeIndex, NodeState, Note, Payload, QuestionKind, RunInfo, RunState, Skip, Try,
+    Artifact, Ending, Message, NodeIndex, NodeState, Note, Payload, Progress, QuestionKind, RunInfo, RunState, Skip,
+    Try,
 };
 use crate::runtime::RunReader;
 use crate::store::Store;
 
+/// Makes the views of one run.
 pub(in crate::service) struct Views<'a> {
     store: &'a Store,
     info: &'a RunInfo,
@@ -26,8 +28,7 @@ impl<'a> Views<'a> {
 
     pub(in crate::service) fn run(&self) -> Result<api::Run> {
         let questions = self.state.open_questions().map(|question| self.question(question)).collect::<Result<_>>()?;
-        let resumed_by = self.store.successor(self.info.id)?.map(|run| run.to_string());
-        Ok(api::Run { questions, resumed_by, ..run(self.info, &self.state.progress) })
+        Ok(api::Run { questions, ..run_with_successor(self.store, self.info, &self.state.progress)? })
     }
 
     pub(in crate::service) fn display(&self, title: &str, content: &Payload) -> Result<api::Display> {
@@ -51,7 +52,6 @@ impl<'a> Views<'a> {
     }
 
     pub(in crate::service) fn report(&self, request: &api::ReportRequest) -> Result<api::RunReport> {
-        let api::ReportRequest { with_output, with_artifacts, with_final_artifacts, .. } = *request;
         let mut report = api::RunReport {
             run: Some(self.run()?),
             nodes: self.state.nodes.keys().map(|node| node_summary(self.state, node)).collect(),
@@ -61,67 +61,92 @@ impl<'a> Views<'a> {
         if self.info.forked_from.is_some() || self.info.resumed_from.is_some() {
             let reused = report.nodes.iter().filter(|node| node.reused).count() as u32;
             let ran = report.nodes.iter().filter(|node| !node.reused && node.attempts > 0).count() as u32;
-            (report.cached_nodes, report.resumed_nodes) = (Some(reused), Some(ran));
+            report.cached_nodes = Some(reused);
+            report.resumed_nodes = Some(ran);
         }
-        // A replay of one node leaves out the last ones, and it is that node's output that is wanted.
-        let is_replayed = |node: &&NodeState| {
-            self.info
-                .forked_from
-                .as_ref()
-                .is_some_and(|(_, from)| *from == node.plan.id || Some(from) == node.plan.group.as_ref())
-        };
-        let is_cut_short =
-            self.state.nodes.iter().any(|node| node.ending() == Some(&Ending::Skipped(Skip::NotSelected)));
-        let replayed = self.state.nodes.iter().filter(|node| is_cut_short && is_replayed(node));
-        let replayed = replayed.map(|node| match node.plan.gatherer_of_splitter() {
-            Some(gatherer) if !node.workers.is_empty() => &self.state.nodes[gatherer],
-            Some(_) | None => node,
-        });
-        for node in self.state.terminal_nodes().chain(replayed).filter(|_| with_output) {
-            if let Some(artifact) = node.outputs().first() {
-                report.output.insert(node.plan.id.clone(), self.content(&artifact.output.content)?);
+        if request.with_output {
+            for node in self.state.terminal_nodes().chain(self.nodes_replayed_alone()) {
+                if let Some(artifact) = node.outputs().first() {
+                    report.output.insert(node.plan.id.clone(), self.content(&artifact.output.content)?);
+                }
             }
         }
-        for node in self.state.terminal_nodes().filter(|_| with_final_artifacts) {
-            for artifact in node.outputs() {
-                report.final_artifacts.push(self.artifact(node, artifact)?);
-            }
+        if request.with_final_artifacts {
+            report.final_artifacts = self.final_artifacts()?;
         }
-        for node in self.state.nodes.iter().filter(|_| with_artifacts) {
-            for output in node.outputs().iter().map(|artifact| &artifact.output) {
-                let content = Some(self.content(&output.content)?);
-                report.artifacts.push(api::NodeArtifact {
-                    node: node.plan.id.clone(),
-                    r#type: output.kind.clone(),
-                    content,
-                });
-            }
+        if request.with_artifacts {
+            report.artifacts = self.outputs_of_all_nodes()?;
         }
         Ok(report)
     }
 
+    /// A replay of one node leaves out the workflow's last nodes, so the output that is wanted is that node's. For a
+    /// pattern these are its steps, and for a `foreach` it is the gatherer.
+    fn nodes_replayed_alone(&self) -> Vec<&NodeState> {
+        let nodes = &self.state.nodes;
+        let Some((_, replayed_id)) = &self.info.forked_from else { return Vec::new() };
+        let leaves_nodes_out = nodes.iter().any(|node| node.ending() == Some(&Ending::Skipped(Skip::NotSelected)));
+        if !leaves_nodes_out {
+            return Vec::new();
+        }
+        let mut replayed = Vec::new();
+        for node in nodes {
+            let is_replayed = node.plan.id == *replayed_id || node.plan.group.as_ref() == Some(replayed_id);
+            if !is_replayed {
+                continue;
+            }
+            if let Some(gatherer) = node.plan.gatherer_of_splitter()
+                && !node.workers.is_empty()
+            {
+                replayed.push(&nodes[gatherer]);
+            } else {
+                replayed.push(node);
+            }
+        }
+        replayed
+    }
+
+    fn final_artifacts(&self) -> Result<Vec<api::Artifact>> {
+        let mut artifacts = Vec::new();
+        for node in self.state.terminal_nodes() {
+            for artifact in node.outputs() {
+                artifacts.push(self.artifact(node, artifact)?);
+            }
+        }
+        Ok(artifacts)
+    }
+
+    fn outputs_of_all_nodes(&self) -> Result<Vec<api::NodeArtifact>> {
+        let mut outputs = Vec::new();
+        for node in &self.state.nodes {
+            for Artifact { output, .. } in node.outputs() {
+                outputs.push(api::NodeArtifact {
+                    node: node.plan.id.clone(),
+                    r#type: output.kind.clone(),
+                    content: Some(self.content(&output.content)?),
+                });
+            }
+        }
+        Ok(outputs)
+    }
+
     pub(in crate::service) fn record(&self, index: NodeIndex) -> Result<api::Record> {
-        let (state, node) = (self.state, &self.state.nodes[index]);
+        let state = self.state;
+        let node = &state.nodes[index];
         let summary = node_summary(state, index);
         let costs: Vec<_> = node.costs.iter().map(|&serial| cost(self.info, state, serial)).collect();
-        let questions = (0..node.last_question.map_or(0, |last| last + 1))
-            .filter(|&question| state.questions[question].node == index);
+        let has_priced_call = costs.iter().any(|call| call.cost.is_some());
         let mut record = api::Record {
             id: state.id.part("rec", index.into()),
             run_id: self.info.name(),
-            parent_task_id: node
-                .plan
-                .after
-                .first()
-                .filter(|_| self.info.is_trace())
-                .map(|&parent| state.nodes[parent].plan.id.clone()),
+            parent_task_id: self.parent_span_of(node),
             reused_from: node.reused_from.map(|run| run.to_string()),
             iteration: summary.iteration,
             task_id: summary.node_id,
             agent_id: summary.agent_id,
             status: summary.status,
             input_artifact_refs: input_ids(node),
-            output_artifact_refs: node.outputs().iter().map(|artifact| artifact.id.to_string()).collect(),
+            output_artifact_refs: output_ids(node),
             latency_ms: summary.latency_ms,
             timestamp: node.ended_at().map(Into::into),
             trace_id: state.id.trace_id(),
@@ -130,20 +155,51 @@ impl<'a> Views<'a> {
             reason: summary.reason,
             attempts: node.attempts.iter().enumerate().map(|(index, made)| attempt(index, made)).collect(),
             outputs: node.artifacts().iter().map(|artifact| self.artifact(node, artifact)).collect::<Result<_>>()?,
-            cost: costs.iter().any(|cost| cost.cost.is_some()).then_some(node.spend.known),
+            cost: if has_priced_call { Some(node.spend.known) } else { None },
             costs,
-            answers: questions.filter_map(|question| answered(state, question)).collect(),
+            answers: self.answers_to(index),
             ..api::Record::default()
         };
+        self.add_notes_of_all_attempts(&mut record, node)?;
+        self.add_notes_of_last_attempt(&mut record, node)?;
+        record.model = record.actual_model.clone();
+        record.prompt = record.messages.as_ref().map(prompt_text);
+        Ok(record)
+    }
+
+    /// In an imported trace, a node's first dependency is its parent span. Other runs have no such parents.
+    fn parent_span_of(&self, node: &NodeState) -> Option<String> {
+        if !self.info.is_trace() {
+            return None;
+        }
+        let parent = *node.plan.after.first()?;
+        Some(self.state.nodes[parent].plan.id.clone())
+    }
+
+    /// The answers that a node's questions got, oldest first.
+    fn answers_to(&self, node: NodeIndex) -> Vec<api::Answered> {
+        let Some(last) = self.state.nodes[node].last_question else { return Vec::new() };
+        let questions = (0..=last).filter(|&question| self.state.questions[question].node == node);
+        questions.filter_map(|question| answered(self.state, question)).collect()
+    }
+
+    /// Adds the work that counts whichever attempt did it: tool calls, the nested run and the workspace's commit.
+    fn add_notes_of_all_attempts(&self, record: &mut api::Record, node: &NodeState) -> Result<()> {
         for note in node.attempts.iter().flat_map(|attempt| &attempt.notes) {
-            match note {
-                Note::Tool(call) => record.tool_calls.push(self.content(call)?),
-                Note::Child(run) => record.child_run_id = Some(run.to_string()),
-                Note::Committed(commit) => record.workspace_commit = Some(commit.clone()),
-                _ => {}
+            if let Note::Tool(call) = note {
+                record.tool_calls.push(self.content(call)?);
+            } else if let Note::Child(run) = note {
+                record.child_run_id = Some(run.to_string());
+            } else if let Note::Committed(commit) = note {
+                record.workspace_commit = Some(commit.clone());
             }
         }
-        for note in node.attempts.last().into_iter().flat_map(|attempt| &attempt.notes) {
+        Ok(())
+    }
+
+    /// Adds how the node's result came about, which only its last attempt can say.
+    fn add_notes_of_last_attempt(&self, record: &mut api::Record, node: &NodeState) -> Result<()> {
+        for note in last_notes(node) {
             match note {
                 Note::CachedFrom(run) => record.cached_from = Some(run.to_string()),
                 Note::Prompt(messages) => record.messages = Some(self.content(messages)?),
@@ -153,33 +209,53 @@ impl<'a> Views<'a> {
                 }
                 Note::Tried(Try { agent, error: None, .. }) => record.routed_to = Some(agent.to_string()),
                 Note::Trace(event) => record.trace_events.push((&event.shown()).into()),
-                _ => {}
+                Note::Tried(Try { error: Some(_), .. })
+                | Note::Cost(_)
+                | Note::Notice(_)
+                | Note::Log(_)
+                | Note::Turn(_)
+                | Note::Tool(_)
+                | Note::Child(_)
+                | Note::RefusedChild(_)
+                | Note::RejectedInside { .. }
+                | Note::Committed(_)
+                | Note::Display { .. } => {}
             }
         }
-        record.model = record.actual_model.clone();
-        record.prompt = record
-            .messages
-            .as_ref()
-            .map(|messages| prompt_text(messages).unwrap_or_else(|| messages.readable().into_owned()));
-        Ok(record)
+        Ok(())
     }
 
     pub(in crate::service) fn artifacts(&self) -> Result<Vec<api::Artifact>> {
-        let nodes = self.state.nodes.iter();
-        nodes.flat_map(|node| node.all_artifacts().map(move |artifact| self.artifact(node, artifact))).collect()
+        let mut artifacts = Vec::new();
+        for node in &self.state.nodes {
+            for artifact in node.all_artifacts() {
+                artifacts.push(self.artifact(node, artifact)?);
+            }
+        }
+        Ok(artifacts)
     }
 
+    /// The artifacts that a node's last attempt received.
     pub(in crate::service) fn inputs(&self, node: NodeIndex) -> Result<Vec<api::Artifact>> {
-        let all = self.state.artifacts();
-        let received = self.state.nodes[node].attempts.last().into_iter().flat_map(|attempt| &attempt.inputs);
-        received.filter_map(|id| all.get(id)).map(|&(producer, artifact)| self.artifact(producer, artifact)).collect()
+        let by_id = self.state.artifacts();
+        let mut inputs = Vec::new();
+        for id in last_inputs(&self.state.nodes[node]) {
+            if let Some(&(producer, artifact)) = by_id.get(id) {
+                inputs.push(self.artifact(producer, artifact)?);
+            }
+        }
+        Ok(inputs)
     }
 
     pub(in crate::service) fn artifact(&self, node: &NodeState, artifact: &Artifact) -> Result<api::Artifact> {
         let output = &artifact.output;
+        let run_id = match node.reused_from {
+            Some(earlier_run) => earlier_run.to_string(),
+            None => self.info.name(),
+        };
         Ok(api::Artifact {
             id: artifact.id.to_string(),
-            run_id: node.reused_from.map_or_else(|| self.info.name(), |run| run.to_string()),
+            run_id,
             r#type: output.kind.clone(),
             content: Some(self.content(&output.content)?),
             status: if output.partial { "partial" } else { "complete" }.into(),
@@ -193,13 +269,17 @@ impl<'a> Views<'a> {
     }
 }
 
-fn prompt_text(messages: &api::Json) -> Option<String> {
-    let messages: Vec<Message> = serde_json::from_str(&messages.text).ok()?;
-    Some(
-        messages
-            .iter()
-            .map(|Message { role, content }| format!("[{role}]\n{content}"))
-            .collect::<Vec<_>>()
-            .join("\n\n"),
-    )
+/// A run's summary, with the run that has resumed it. This is one small read, so async code may call it.
+pub(in crate::service) fn run_with_successor(store: &Store, info: &RunInfo, progress: &Progress) -> Result<api::Run> {
+    let resumed_by = store.successor(info.id)?.map(|run| run.to_string());
+    Ok(api::Run { resumed_by, ..run(info, progress) })
+}
+
+/// Each message under its role. A prompt that is not a list of messages is shown as it is.
+fn prompt_text(prompt: &api::Json) -> String {
+    let Ok(messages) = serde_json::from_str::<Vec<Message>>(&prompt.text) else {
+        return prompt.readable().into_owned();
+    };
+    let sections: Vec<_> = messages.iter().map(|Message { role, content }| format!("[{role}]\n{content}")).collect();
+    sections.join("\n\n")
 }

@@ -3,5 +3,5 @@
 mod content;
 mod summaries;
 
-pub(super) use content::Views;
-pub(super) use summaries::{answered, cost, fan_out_of, input_ids, node_summary, run, span};
+pub(super) use content::{Views, run_with_successor};
+pub(super) use summaries::{answered, cost, fan_out_of, input_ids, node_summary, output_ids, run, span};

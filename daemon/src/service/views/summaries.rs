@@ -2,9 +2,10 @@
 
 use binex_proto::{self as api, NodeStatus, name_of};
 
+use crate::analysis::node_status;
 use crate::model::{
-    AskedQuestion, Attempt, AttemptEnd, BilledCall, CostSource, EndStatus, Ending, GivenAnswer, IndexRange, NodeIndex,
-    NodeState, Note, Progress, RunInfo, RunState, Skip, Try, rounded,
+    ArtifactId, AskedQuestion, Attempt, AttemptEnd, BilledCall, CostSource, EndStatus, Ending, GivenAnswer, IndexRange,
+    NodeIndex, NodeState, Note, Progress, RunInfo, RunState, Skip, Try, rounded,
 };
 
 pub(in crate::service) fn run(info: &RunInfo, progress: &Progress) -> api::Run {
@@ -43,32 +44,40 @@ pub(in crate::service) fn run(info: &RunInfo, progress: &Progress) -> api::Run {
 
 pub(in crate::service) fn node_summary(state: &RunState, index: NodeIndex) -> api::NodeSummary {
     let node = &state.nodes[index];
-    let reason = match node.ending() {
-        Some(Ending::Blocked(by)) => Some(format!("`{}` failed", state.nodes[*by].plan.id)),
-        Some(Ending::Skipped(Skip::ConditionFalse)) => Some("its `when` is false".into()),
-        Some(Ending::Skipped(Skip::DependenciesSkipped)) => Some("all that it depends on was skipped".into()),
-        Some(Ending::Skipped(Skip::AfterRejection)) => Some("it follows an approval that was rejected".into()),
-        Some(Ending::Skipped(Skip::Inside)) => Some("the last nodes of its workflow were skipped".into()),
-        Some(Ending::Skipped(Skip::OverBudget)) => Some("the run's budget is spent".into()),
-        Some(Ending::Skipped(Skip::NotSelected)) => Some("the replay left it out; `binex resume` runs it".into()),
-        _ => None,
-    };
+    let is_cached = last_notes(node).iter().any(|note| matches!(note, Note::CachedFrom(_)));
     api::NodeSummary {
         node_id: node.plan.id.clone(),
         agent_id: node.plan.agent.to_string(),
-        status: crate::analysis::node_status(state, node).into(),
+        status: node_status(state, node).into(),
         reused: node.reused_from.is_some(),
         iteration: node.pass + 1,
-        cached: node
-            .attempts
-            .last()
-            .is_some_and(|last| last.notes.iter().any(|note| matches!(note, Note::CachedFrom(_)))),
+        cached: is_cached,
         attempts: node.attempts.len() as u32,
         latency_ms: node.latency().as_millis() as u64,
-        cost: Some(node.spend.known).filter(|&known| known > 0.0),
+        cost: if node.spend.known > 0.0 { Some(node.spend.known) } else { None },
         unpriced_calls: node.spend.unpriced_calls,
         error: node.failure().map(|failure| failure.message.to_string()),
-        reason,
+        reason: why_not_run(state, node),
+    }
+}
+
+/// The reason that people are given for a node that is blocked or skipped.
+fn why_not_run(state: &RunState, node: &NodeState) -> Option<String> {
+    match node.ending()? {
+        Ending::Blocked(failed) => Some(format!("`{}` failed", state.nodes[*failed].plan.id)),
+        Ending::Skipped(skip) => Some(why_skipped(*skip).to_owned()),
+        Ending::Completed(_) | Ending::Failed { .. } | Ending::Cancelled => None,
+    }
+}
+
+fn why_skipped(skip: Skip) -> &'static str {
+    match skip {
+        Skip::ConditionFalse => "its `when` is false",
+        Skip::DependenciesSkipped => "all that it depends on was skipped",
+        Skip::AfterRejection => "it follows an approval that was rejected",
+        Skip::Inside => "the last nodes of its workflow were skipped",
+        Skip::OverBudget => "the run's budget is spent",
+        Skip::NotSelected => "the replay left it out; `binex resume` runs it",
     }
 }
 
@@ -105,10 +114,19 @@ pub(in crate::service) fn span(attempt: &Attempt) -> api::Span {
 
 pub(super) fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
     let api::Span { status, started_at, ended_at } = span(attempt);
-    let log = attempt.notes.iter().filter_map(|note| match note {
-        Note::Log(line) | Note::Notice(line) => Some(line.to_string()),
-        _ => None,
-    });
+    let mut log = Vec::new();
+    let mut tries = Vec::new();
+    for note in &attempt.notes {
+        if let Note::Log(line) | Note::Notice(line) = note {
+            log.push(line.to_string());
+        } else if let Note::Tried(Try { agent, endpoint, error, .. }) = note {
+            tries.push(api::Try {
+                agent: agent.to_string(),
+                endpoint: endpoint.to_string(),
+                error: error.as_deref().map(String::from),
+            });
+        }
+    }
     api::Attempt {
         number: index as u32 + 1,
         iteration: attempt.pass + 1,
@@ -117,22 +135,12 @@ pub(super) fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
         ended_at,
         latency_ms: attempt.latency().as_millis() as u64,
         error: attempt.failure().map(|failure| failure.message.to_string()),
-        log: log.collect(),
-        tries: attempt
-            .notes
-            .iter()
-            .filter_map(|note| match note {
-                Note::Tried(Try { agent, endpoint, error, .. }) => Some(api::Try {
-                    agent: agent.to_string(),
-                    endpoint: endpoint.to_string(),
-                    error: error.as_deref().map(String::from),
-                }),
-                _ => None,
-            })
-            .collect(),
+        log,
+        tries,
     }
 }
 
+/// `serial` is the position of the call among the run's costs.
 pub(in crate::service) fn cost(info: &RunInfo, state: &RunState, serial: usize) -> api::Cost {
     let BilledCall { node, at, cost } = &state.costs[serial];
     let is_priced_by_us = matches!(cost.source, CostSource::LlmTokens | CostSource::LlmTokensUnavailable);
@@ -157,11 +165,25 @@ pub(in crate::service) fn cost(info: &RunInfo, state: &RunState, serial: usize) 
 }
 
 pub(in crate::service) fn input_ids(node: &NodeState) -> Vec<String> {
-    node.attempts.last().into_iter().flat_map(|attempt| &attempt.inputs).map(ToString::to_string).collect()
+    last_inputs(node).iter().map(ToString::to_string).collect()
+}
+
+pub(in crate::service) fn output_ids(node: &NodeState) -> Vec<String> {
+    node.outputs().iter().map(|artifact| artifact.id.to_string()).collect()
+}
+
+/// The artifacts that a node's last attempt received.
+pub(super) fn last_inputs(node: &NodeState) -> &[ArtifactId] {
+    node.attempts.last().map_or(&[], |attempt| &attempt.inputs)
+}
+
+/// The notes of a node's last attempt.
+pub(super) fn last_notes(node: &NodeState) -> &[Note] {
+    node.attempts.last().map_or(&[], |attempt| &attempt.notes)
 }
 
 /// The `foreach` of which a node is a worker.
 pub(in crate::service) fn fan_out_of(state: &RunState, index: NodeIndex) -> Option<api::FanOut> {
-    let parent = &state.nodes[state.nodes[index].plan.splitter_of_worker()?];
-    Some(api::FanOut { node: parent.plan.id.clone(), items: parent.workers.indexes().len() as u32 })
+    let splitter = &state.nodes[state.nodes[index].plan.splitter_of_worker()?];
+    Some(api::FanOut { node: splitter.plan.id.clone(), items: splitter.workers.indexes().len() as u32 })
 }
