@@ -1,9 +1,15 @@
-//! The life of the daemon: take the home, open the store, recover, serve, drain.
+//! The life of the daemon's process.
+//!
+//! The daemon locks its home, opens the store, takes up the unfinished runs, and serves the socket and a loopback port.
+//! A signal, a client's request, a failed store or the loss of one of its files makes it stop. It then drains: the
+//! attempts in flight get some time to finish, unless the store has failed or the home is gone, since their results
+//! could not be kept. Whatever is still running at the end stops as in a crash, and the next daemon recovers it.
 
 use std::fs::{File, Permissions};
-
+use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,7 +19,9 @@ use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::net::UnixListener;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::adapters::Adapters;
@@ -22,13 +30,13 @@ use crate::config::ConfigFile;
 use crate::home_watch::{OwnFile, until_one_is_gone};
 use crate::runtime::Runtime;
 use crate::service::Service;
-use crate::store::{Restored, Store};
+use crate::store::{Restored, Store, StoreError};
 
 const DEFAULT_HTTP_PORT: u16 = 8421;
 /// A daemon that was killed a moment ago, or a client that is checking for one, may still hold the lock.
-const LOCK_PATIENCE: Duration = Duration::from_millis(500);
-/// For the last replies to reach their clients.
-const FAREWELL: Duration = Duration::from_millis(500);
+const LOCK_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long the last replies get to reach their clients.
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
 /// The systemd unit does not restart the daemon after this exit code, since that would make a new home.
 const EXIT_HOME_GONE: u8 = 3;
 
@@ -47,36 +55,11 @@ struct Arguments {
     detached: bool,
     /// Put a backup in place of the store, and exit. `binex restore` does this.
     #[arg(long, hide = true)]
-    restore: Option<std::path::PathBuf>,
+    restore: Option<PathBuf>,
 }
 
 pub fn main() -> ExitCode {
-    let Arguments { detached, restore } = Arguments::parse();
-    if detached {
-        let _ = rustix::process::setsid();
-    }
-    let outcome = Home::locate().and_then(|home| {
-        // The lock must outlast the store, which stays open until the process ends.
-        std::mem::forget(take_home(&home)?);
-        if let Some(backup) = restore {
-            let Restored { replaced, interrupted } = crate::runtime::restore_backup(home.path(), &backup)?;
-            let interrupted = Vec::from_iter(interrupted.iter().map(ToString::to_string));
-            println!("{}", serde_json::json!({"replaced": replaced.map(|path| path.display().to_string()), "interrupted": interrupted}));
-            return Ok(Ending::Done);
-        }
-        crate::logging::start(&home, detached);
-        let tokio = tokio::runtime::Runtime::new().map_err(|cause| Error::internal(cause.to_string()))?;
-        let outcome = tokio.block_on(serve(home));
-        // Attempts that outlasted the drain must end as after a crash, without cancelling their agents.
-        std::mem::forget(tokio);
-        // A detached daemon's stderr is its log already.
-        outcome.inspect_err(|error| {
-            if !detached {
-                tracing::error!("{error}")
-            }
-        })
-    });
-    match outcome {
+    match run(Arguments::parse()) {
         Ok(Ending::Done) => ExitCode::SUCCESS,
         Ok(Ending::HomeGone) => ExitCode::from(EXIT_HOME_GONE),
         Err(error) => {
@@ -86,78 +69,186 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn serve(home: Home) -> Result<Ending> {
-    let unusable = |cause| home.unusable(&cause);
-    let lock = OwnFile::open(home.lock_file()).map_err(unusable)?;
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate()).map_err(unusable)?, signal(SignalKind::interrupt()).map_err(unusable)?);
-    raise_file_limit();
-    let config = ConfigFile::open(home.path().join("config.yaml"))?;
-    let tcp = bind_tcp()?;
-    let port = tcp.local_addr().map_err(unusable)?.port();
-    let token = crate::files::read_or_create_secret(&home.path().join("token")).map_err(unusable)?;
-    let opened_store = Arc::new(Store::open(home.path())?);
-    let store = OwnFile::open(home.path().join("store")).map_err(unusable)?;
-    let (stop_requested, closing) = (CancellationToken::new(), CancellationToken::new());
-    let runtime = Runtime::start(home.path(), opened_store.clone(), config, Adapters::new(home.path()))?;
-    let service = Arc::new(Service::new(&runtime, &home, format!("http://127.0.0.1:{port}"), stop_requested.clone()));
-    tokio::spawn(service.scheduler.clone().keep_schedules());
-    let on_socket = axum::serve(bind_socket(&home).map_err(unusable)?, api::socket_router(service.clone()));
-    let socket = OwnFile::bound(home.socket()).map_err(unusable)?;
-    let on_socket = on_socket.with_graceful_shutdown(closing.clone().cancelled_owned());
-    let on_tcp = axum::serve(tcp, api::tcp_router(service, token, port));
-    let on_tcp = on_tcp.with_graceful_shutdown(closing.clone().cancelled_owned());
-    let servers = tokio::spawn(async { tokio::join!(on_socket.into_future(), on_tcp.into_future()) });
-    tracing::info!("binexd {} is serving {} and port {port}", binex_proto::VERSION, home.socket().display());
-
-    let _ = sd_notify::notify(&[NotifyState::Ready]);
-    let mut store_failure = opened_store.failure();
-    let (home_files, all_files) = ([&lock, &store], [&lock, &store, &socket]);
-    let is_home_gone = || home_files.iter().any(|file| file.is_gone());
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-        () = stop_requested.cancelled() => {}
-        _ = store_failure.changed() => {}
-        () = until_one_is_gone(&all_files) => {}
+fn run(Arguments { detached, restore }: Arguments) -> Result<Ending> {
+    if detached {
+        let _ = rustix::process::setsid();
     }
-    if store_failure.borrow().is_none() && !is_home_gone() {
-        tracing::info!("draining");
-        let _ = sd_notify::notify(&[NotifyState::Stopping]);
-        tokio::select! {
-            () = runtime.shutdown.drain(runtime.loader.config().last_good().drain) => {}
-            _ = interrupt.recv() => {}
-            () = until_one_is_gone(&home_files) => {}
-        }
+    let home = Home::locate()?;
+    // The lock must outlast the store, which stays open until the process ends.
+    std::mem::forget(lock_home(&home)?);
+    if let Some(backup) = restore {
+        restore_backup(&home, &backup)?;
+        return Ok(Ending::Done);
+    }
+
+    crate::logging::start(&home, detached);
+    let tokio = tokio::runtime::Runtime::new().map_err(|cause| Error::internal(cause.to_string()))?;
+    let outcome = tokio.block_on(serve(home));
+    // Attempts that outlasted the drain must end as after a crash, without cancelling their agents.
+    std::mem::forget(tokio);
+    // `main` prints the error to stderr, which for a detached daemon is the log already.
+    if let Err(error) = &outcome
+        && !detached
+    {
+        tracing::error!("{error}");
+    }
+    outcome
+}
+
+/// Puts a backup in place of the store, and prints the outcome as JSON for `binex restore` to read.
+fn restore_backup(home: &Home, backup: &Path) -> Result<()> {
+    let Restored { replaced, interrupted } = crate::runtime::restore_backup(home.path(), backup)?;
+    let replaced = replaced.map(|path| path.display().to_string());
+    let interrupted: Vec<String> = interrupted.iter().map(ToString::to_string).collect();
+    println!("{}", serde_json::json!({"replaced": replaced, "interrupted": interrupted}));
+    Ok(())
+}
+
+async fn serve(home: Home) -> Result<Ending> {
+    let mut daemon = Daemon::start(home)?;
+    let _ = sd_notify::notify(&[NotifyState::Ready]);
+
+    daemon.wait_for_reason_to_stop().await;
+    if daemon.store_failure().is_none() && !daemon.is_home_gone() {
+        daemon.drain().await;
     }
     // Calls in flight get no time to finish, since their output would go to a home that is not this daemon's.
-    if is_home_gone() {
-        tracing::error!("stopping at once: the home {} has been deleted, moved or replaced", home.path().display());
+    if daemon.is_home_gone() {
+        let home = daemon.home.path().display();
+        tracing::error!("stopping at once: the home {home} has been deleted, moved or replaced");
         return Ok(Ending::HomeGone);
     }
-    let is_socket_gone = socket.is_gone();
-    if !is_socket_gone {
-        let _ = std::fs::remove_file(home.socket());
-    }
-    closing.cancel();
-    let _ = tokio::time::timeout(FAREWELL, servers).await;
-    if let Some(failure) = store_failure.borrow().clone() {
-        return Err(Error::from(failure)
-            .with_hint("free some disk space: runs carry on from their last step at the next start"));
-    }
-    if is_socket_gone {
-        return Err(Error::unavailable(format!("{} has been removed", home.socket().display()))
-            .with_hint("any `binex` command starts the daemon again, and its runs carry on"));
-    }
+    daemon.close().await?;
     Ok(Ending::Done)
 }
 
-fn take_home(home: &Home) -> Result<File> {
+/// All that a serving daemon holds until it has stopped.
+struct Daemon {
+    home: Home,
+    runtime: Runtime,
+    store_failure: watch::Receiver<Option<StoreError>>,
+    /// The task that serves the socket and the port.
+    servers: JoinHandle<()>,
+    /// Cancelling this makes the servers finish their replies and end.
+    closing: CancellationToken,
+    /// The service cancels this when a client asks the daemon to stop.
+    stop_requested: CancellationToken,
+    terminate: Signal,
+    interrupt: Signal,
+    lock_file: OwnFile,
+    store_folder: OwnFile,
+    socket_file: OwnFile,
+}
+
+impl Daemon {
+    /// Opens the store, recovers the runs and starts serving. The caller must hold the home's lock.
+    fn start(home: Home) -> Result<Self> {
+        let unusable = |cause| home.unusable(&cause);
+        let lock_file = OwnFile::open(home.lock_file()).map_err(unusable)?;
+        let terminate = signal(SignalKind::terminate()).map_err(unusable)?;
+        let interrupt = signal(SignalKind::interrupt()).map_err(unusable)?;
+        raise_file_limit();
+
+        let config = ConfigFile::open(home.path().join("config.yaml"))?;
+        let tcp_listener = bind_tcp()?;
+        let port = tcp_listener.local_addr().map_err(unusable)?.port();
+        let token = crate::files::read_or_create_secret(&home.path().join("token")).map_err(unusable)?;
+        let store = Arc::new(Store::open(home.path())?);
+        let store_folder = OwnFile::open(home.path().join("store")).map_err(unusable)?;
+
+        let runtime = Runtime::start(home.path(), store.clone(), config, Adapters::new(home.path()))?;
+        let stop_requested = CancellationToken::new();
+        let http_url = format!("http://127.0.0.1:{port}");
+        let service = Arc::new(Service::new(&runtime, &home, http_url, stop_requested.clone()));
+        tokio::spawn(service.scheduler.clone().keep_schedules());
+
+        let closing = CancellationToken::new();
+        let socket_listener = bind_socket(&home).map_err(unusable)?;
+        let socket_server = axum::serve(socket_listener, api::socket_router(service.clone()))
+            .with_graceful_shutdown(closing.clone().cancelled_owned());
+        let socket_file = OwnFile::bound(home.socket()).map_err(unusable)?;
+        let tcp_server = axum::serve(tcp_listener, api::tcp_router(service, token, port))
+            .with_graceful_shutdown(closing.clone().cancelled_owned());
+        let servers = tokio::spawn(async {
+            let _ = tokio::join!(socket_server.into_future(), tcp_server.into_future());
+        });
+        tracing::info!("binexd {} is serving {} and port {port}", binex_proto::VERSION, home.socket().display());
+
+        Ok(Self {
+            home,
+            runtime,
+            store_failure: store.failure(),
+            servers,
+            closing,
+            stop_requested,
+            terminate,
+            interrupt,
+            lock_file,
+            store_folder,
+            socket_file,
+        })
+    }
+
+    async fn wait_for_reason_to_stop(&mut self) {
+        let own_files = [&self.lock_file, &self.store_folder, &self.socket_file];
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+            () = self.stop_requested.cancelled() => {}
+            _ = self.store_failure.changed() => {}
+            () = until_one_is_gone(&own_files) => {}
+        }
+    }
+
+    /// Gives the attempts in flight time to finish. Ctrl-C, or the loss of the home, cuts that time short.
+    async fn drain(&mut self) {
+        tracing::info!("draining");
+        let _ = sd_notify::notify(&[NotifyState::Stopping]);
+        let time_limit = self.runtime.loader.config().last_good().drain;
+        let home_files = [&self.lock_file, &self.store_folder];
+        tokio::select! {
+            () = self.runtime.shutdown.drain(time_limit) => {}
+            _ = self.interrupt.recv() => {}
+            () = until_one_is_gone(&home_files) => {}
+        }
+    }
+
+    /// Stops serving. Returns an error if the store has failed, or if someone else has removed the socket.
+    async fn close(mut self) -> Result<()> {
+        let is_socket_gone = self.socket_file.is_gone();
+        if !is_socket_gone {
+            let _ = std::fs::remove_file(self.home.socket());
+        }
+        self.closing.cancel();
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, &mut self.servers).await;
+        if let Some(failure) = self.store_failure() {
+            return Err(Error::from(failure)
+                .with_hint("free some disk space: runs carry on from their last step at the next start"));
+        }
+        if is_socket_gone {
+            return Err(Error::unavailable(format!("{} has been removed", self.home.socket().display()))
+                .with_hint("any `binex` command starts the daemon again, and its runs carry on"));
+        }
+        Ok(())
+    }
+
+    fn store_failure(&self) -> Option<StoreError> {
+        self.store_failure.borrow().clone()
+    }
+
+    fn is_home_gone(&self) -> bool {
+        self.lock_file.is_gone() || self.store_folder.is_gone()
+    }
+}
+
+/// Creates the home if need be, makes it private, and locks it. The lock is held while the returned file is open.
+fn lock_home(home: &Home) -> Result<File> {
     home.create()?;
     std::fs::set_permissions(home.path(), Permissions::from_mode(0o700)).map_err(|cause| home.unusable(&cause))?;
-    let (lock, started) = (home.daemon_lock()?, Instant::now());
+    let lock = home.daemon_lock()?;
+    let started = Instant::now();
     while lock.try_lock().is_err() {
-        if started.elapsed() > LOCK_PATIENCE {
+        if started.elapsed() > LOCK_TIMEOUT {
             return Err(Error::conflict(format!("another binexd is using {}", home.path().display()))
                 .with_hint("`binex daemon stop` stops it"));
         }
@@ -169,27 +260,42 @@ fn take_home(home: &Home) -> Result<File> {
 /// Every call in flight is a socket, and the usual soft limit is 1,024 or less.
 fn raise_file_limit() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    // macOS reports no maximum, yet refuses more than 10,240.
-    let wanted = maximum.map_or(10_240, |maximum| maximum.min(65_536));
+    let wanted = match maximum {
+        Some(maximum) => maximum.min(65_536),
+        // macOS reports no maximum, yet refuses more than 10,240.
+        None => 10_240,
+    };
     let _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|current| current.max(wanted)), maximum });
 }
 
 fn bind_tcp() -> Result<tokio::net::TcpListener> {
-    let port = match std::env::var("BINEX_HTTP_PORT").as_deref().map(str::trim) {
-        Err(_) | Ok("") => DEFAULT_HTTP_PORT,
-        Ok(text) => text.parse().map_err(|_| {
-            Error::invalid(format!("BINEX_HTTP_PORT cannot be `{text}`"))
-                .with_hint("give a port, or 0 for any free one")
-        })?,
-    };
-    TcpListener::bind((Ipv4Addr::LOCALHOST, port))
-        .or_else(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
-        .and_then(|listener| listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener)))
+    listen_on_loopback(preferred_port()?)
         .map_err(|cause| Error::unavailable(format!("cannot listen on 127.0.0.1: {cause}")))
 }
 
-fn bind_socket(home: &Home) -> std::io::Result<UnixListener> {
-    // We hold the lock, so a socket that is there is a dead daemon's.
+fn preferred_port() -> Result<u16> {
+    let setting = std::env::var("BINEX_HTTP_PORT").unwrap_or_default();
+    let text = setting.trim();
+    if text.is_empty() {
+        return Ok(DEFAULT_HTTP_PORT);
+    }
+    text.parse().map_err(|_| {
+        Error::invalid(format!("BINEX_HTTP_PORT cannot be `{text}`")).with_hint("give a port, or 0 for any free one")
+    })
+}
+
+/// Takes any free port if the preferred one cannot be had.
+fn listen_on_loopback(preferred_port: u16) -> io::Result<tokio::net::TcpListener> {
+    let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, preferred_port)) {
+        Ok(listener) => listener,
+        Err(_) => TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
+    };
+    listener.set_nonblocking(true)?;
+    tokio::net::TcpListener::from_std(listener)
+}
+
+fn bind_socket(home: &Home) -> io::Result<UnixListener> {
+    // This daemon holds the lock, so a socket that is there is a dead daemon's.
     let _ = std::fs::remove_file(home.socket());
     let listener = home.with_socket_address(|address| UnixListener::bind(address))?;
     std::fs::set_permissions(home.socket(), Permissions::from_mode(0o600))?;
