@@ -11,32 +11,44 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use binex_proto::{self as api, Error, ErrorKind, Result};
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::net::TcpListener;
+use tokio_stream::wrappers::ReceiverStream;
 
 use super::error::{HttpError, no_such_route};
+use super::headers::header_text;
 use super::operation::MAX_REQUEST_BYTES;
 use crate::blocking::blocking;
 use crate::otel::{Span, read_spans};
 use crate::service::{Collection, PendingTraces, Service};
 
-/// Tells of its address, and then of each run that it stores, until nobody listens.
+const MAX_UNPACKED_BYTES: u64 = 4 * MAX_REQUEST_BYTES as u64;
+
+/// Starts a receiver. The stream gives its address and then each run that it stores. Dropping the stream stops it.
 pub(super) async fn start(
     service: Arc<Service>,
     request: api::CollectRequest,
-) -> Result<mpsc::Receiver<Result<api::Collected>>> {
-    let cannot_listen = |cause| {
+) -> Result<ReceiverStream<Result<api::Collected>>> {
+    let (listener, url) = listen(&request).await.map_err(|cause| {
         Error::unavailable(format!("cannot listen on {}:{}: {cause}", request.host, request.port))
             .with_hint("pass another --port")
-    };
-    let listener =
-        tokio::net::TcpListener::bind((request.host.as_str(), request.port as u16)).await.map_err(cannot_listen)?;
-    let url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
+    })?;
     let Collection { pending, events } = service.collector.start(url, request);
-    let router = Router::new().route("/v1/traces", post(receive)).route("/health", get(health)).fallback(no_such_route);
-    let router = router.layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES)).with_state(pending.clone());
+    let router = Router::new()
+        .route("/v1/traces", post(receive))
+        .route("/health", get(health))
+        .fallback(no_such_route)
+        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
+        .with_state(pending.clone());
     let ended = async move { pending.ended().await };
     tokio::spawn(axum::serve(listener, router).with_graceful_shutdown(ended).into_future());
-    Ok(events)
+    Ok(ReceiverStream::new(events))
+}
+
+/// Returns the listener and its URL.
+async fn listen(request: &api::CollectRequest) -> std::io::Result<(TcpListener, String)> {
+    let listener = TcpListener::bind((request.host.as_str(), request.port as u16)).await?;
+    let url = format!("http://{}", listener.local_addr()?);
+    Ok((listener, url))
 }
 
 async fn health(State(pending): State<Arc<PendingTraces>>) -> Json<serde_json::Value> {
@@ -48,7 +60,7 @@ async fn receive(
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, HttpError> {
-    let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or("");
+    let header = |name| header_text(&headers, name).unwrap_or("");
     if !header("origin").is_empty() {
         return Err(Error::new(ErrorKind::Forbidden, "web pages may not send traces here").into());
     }
@@ -60,27 +72,27 @@ async fn receive(
     let spans = spans.map_err(|cause| Error::invalid(format!("the body is not OTLP: {cause}")))?;
     let accepted = spans.len();
     pending.add(spans)?;
+    if encoding.is_json {
+        return Ok(Json(json!({"accepted": accepted})).into_response());
+    }
     // An empty protobuf message is OTLP's plain success.
-    Ok(if encoding.is_json {
-        Json(json!({"accepted": accepted})).into_response()
-    } else {
-        [("content-type", "application/x-protobuf")].into_response()
-    })
+    Ok([("content-type", "application/x-protobuf")].into_response())
 }
 
 #[derive(Clone, Copy)]
 struct Encoding {
     is_gzipped: bool,
-    /// The alternative is protobuf.
+    /// A body that is not JSON is protobuf.
     is_json: bool,
 }
 
-/// This blocks.
+/// Unpacks and parses a body. A large one takes long, so call this off the async threads.
 fn spans_in(body: &[u8], encoding: Encoding) -> Result<Vec<Span>, String> {
     let mut unpacked = Vec::new();
     if encoding.is_gzipped {
-        let mut gzip = flate2::read::GzDecoder::new(body).take(4 * MAX_REQUEST_BYTES as u64);
+        let mut gzip = flate2::read::GzDecoder::new(body).take(MAX_UNPACKED_BYTES);
         gzip.read_to_end(&mut unpacked).map_err(|cause| cause.to_string())?;
     }
-    read_spans(if unpacked.is_empty() { body } else { &unpacked }, encoding.is_json)
+    let bytes = if unpacked.is_empty() { body } else { &unpacked };
+    read_spans(bytes, encoding.is_json)
 }

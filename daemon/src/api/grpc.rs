@@ -10,59 +10,72 @@ use futures_util::{StreamExt, TryStreamExt};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
+use tonic_health::server::HealthReporter;
 
 use super::operation::MAX_REQUEST_BYTES;
 use crate::service::Service;
 
 pub(super) fn router(service: Arc<Service>) -> Router {
-    let (health, health_server) = tonic_health::server::health_reporter();
-    let watched = service.clone();
-    tokio::spawn(async move {
-        health.set_serving::<BinexServer<Grpc>>().await;
-        watched.daemon.stopping().await;
-        health.set_not_serving::<BinexServer<Grpc>>().await;
-        health.set_service_status("", tonic_health::ServingStatus::NotServing).await;
-    });
-    let reflection = || {
-        let builder =
-            tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(api::DESCRIPTORS);
-        builder.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    let server = BinexServer::new(Grpc(service)).max_decoding_message_size(MAX_REQUEST_BYTES);
-    let routes = Routes::new(server).add_service(health_server);
-    let routes = routes.add_service(reflection().build_v1().expect("the descriptors are generated"));
-    routes
+    let (health_reporter, health_server) = tonic_health::server::health_reporter();
+    tokio::spawn(report_health(health_reporter, service.clone()));
+    let binex_server = BinexServer::new(Grpc(service)).max_decoding_message_size(MAX_REQUEST_BYTES);
+    Routes::new(binex_server)
+        .add_service(health_server)
+        .add_service(reflection().build_v1().expect("the descriptors are generated"))
         .add_service(reflection().build_v1alpha().expect("the descriptors are generated"))
         .into_axum_router()
         .reset_fallback()
 }
 
-struct Grpc(Arc<Service>);
-
-/// Refuses a client of another version, which would misread our replies.
-fn from_same_version<T>(request: Request<T>) -> Result<T, Error> {
-    match request.metadata().get(VERSION_HEADER).and_then(|version| version.to_str().ok()) {
-        Some(version) if version != VERSION => {
-            Err(Error::conflict(format!("this client is Binex {version}, and the running binexd is {VERSION}"))
-                .with_hint("run `binex daemon stop`: the next command starts the new daemon, and runs carry on"))
-        }
-        _ => Ok(request.into_inner()),
-    }
+/// Reports the daemon as serving until it begins to stop.
+async fn report_health(reporter: HealthReporter, service: Arc<Service>) {
+    reporter.set_serving::<BinexServer<Grpc>>().await;
+    service.daemon.stopping().await;
+    reporter.set_not_serving::<BinexServer<Grpc>>().await;
+    // The empty name stands for the server as a whole.
+    reporter.set_service_status("", tonic_health::ServingStatus::NotServing).await;
 }
 
-/// Each listed call goes to its owner's function of the same name. Those in brackets reply with a stream.
+fn reflection() -> tonic_reflection::server::Builder<'static> {
+    tonic_reflection::server::Builder::configure()
+        .register_encoded_file_descriptor_set(api::DESCRIPTORS)
+        .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+}
+
+struct Grpc(Arc<Service>);
+
+/// Takes the message out of a request. Refuses a client of another version, which would misread the replies.
+fn from_same_version<T>(request: Request<T>) -> Result<T, Error> {
+    let client_version = request.metadata().get(VERSION_HEADER).and_then(|version| version.to_str().ok());
+    if let Some(version) = client_version
+        && version != VERSION
+    {
+        return Err(Error::conflict(format!("this client is Binex {version}, and the running binexd is {VERSION}"))
+            .with_hint("run `binex daemon stop`: the next command starts the new daemon, and runs carry on"));
+    }
+    Ok(request.into_inner())
+}
+
+/// Implements the gRPC service from a table.
+///
+/// A line `owner.method(Request) -> Reply;` sends a call to the function of the same name in that owner of the service.
+/// The calls in square brackets reply with a stream, and each ends with the expression that gives its items.
 macro_rules! serve {
     (
         $($owner:ident.$method:ident($request:ident) -> $reply:ident;)*
-        [$($streaming:ident($service:ident, $request_name:ident: $asking:ident) -> $stream:ident<$item:ident> = $items:expr;)*]
+        [$(
+            $stream_method:ident($service:ident, $message:ident: $stream_request:ident)
+                -> $stream:ident<$item:ident> = $items:expr;
+        )*]
     ) => {
         #[tonic::async_trait]
         impl Binex for Grpc {
             $(async fn $method(&self, request: Request<api::$request>) -> Result<Response<api::$reply>, Status> {
-                Ok(Response::new(self.0.$owner.$method(from_same_version(request)?).await?))
+                let message = from_same_version(request)?;
+                Ok(Response::new(self.0.$owner.$method(message).await?))
             })*
 
-            // These two work across versions, since they are the way out of a mismatch.
+            // `get_daemon` and `stop_daemon` work across versions, since they are the way out of a mismatch.
             async fn get_daemon(&self, request: Request<api::Empty>) -> Result<Response<api::Daemon>, Status> {
                 Ok(Response::new(self.0.daemon.get_daemon(request.into_inner()).await?))
             }
@@ -73,8 +86,12 @@ macro_rules! serve {
 
             $(type $stream = BoxStream<'static, Result<api::$item, Status>>;
 
-            async fn $streaming(&self, request: Request<api::$asking>) -> Result<Response<Self::$stream>, Status> {
-                let ($service, $request_name) = (&self.0, from_same_version(request)?);
+            async fn $stream_method(
+                &self,
+                request: Request<api::$stream_request>,
+            ) -> Result<Response<Self::$stream>, Status> {
+                let $service = &self.0;
+                let $message = from_same_version(request)?;
                 Ok(Response::new($items.map_err(|error: Error| Status::from(error)).boxed()))
             })*
         }
@@ -140,7 +157,7 @@ serve! {
         read_artifact(service, request: ArtifactRef) -> ReadArtifactStream<Chunk> =
             futures_util::stream::iter(service.debugging.read_artifact(request).await?).map(Ok);
         collect(service, request: CollectRequest) -> CollectStream<Collected> =
-            ReceiverStream::new(super::collector::start(service.clone(), request).await?);
+            super::collector::start(service.clone(), request).await?;
         serve_gateway(service, request: ServeGatewayRequest) -> ServeGatewayStream<GatewayServer> =
             super::gateway::serve(service.clone(), request).await?;
     ]

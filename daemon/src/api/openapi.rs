@@ -1,45 +1,40 @@
 //! The OpenAPI document, made from the routes and the API types.
 
+use axum::http::Method;
 use binex_proto as api;
+use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use super::operation::{HEADERS, Operation, Reply};
+use super::operation::{FIELD_HEADERS, Operation, Reply, Route};
 
 pub(super) fn document(operations: &[Operation]) -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
-    let (mut requests, mut replies) = (settings.clone().into_generator(), settings.for_serialize().into_generator());
-    let content = |kind: &str, schema: Value| json!({kind: {"schema": schema}});
-    let error = json!({"description": "An error", "content": content("application/json", replies.subschema_for::<api::Error>().into())});
+    let mut settings = SchemaSettings::draft2020_12();
+    settings.definitions_path = "/components/schemas".into();
+    let mut request_schemas = settings.clone().into_generator();
+    let mut reply_schemas = settings.for_serialize().into_generator();
+
+    let error_content = json_content(reply_schemas.subschema_for::<api::Error>().into());
+    let error = json!({"description": "An error", "content": error_content});
     let mut paths = json!({});
     for operation in operations {
-        let mut request = (operation.request)(&mut requests).to_value();
-        let (description, reply) = match operation.reply {
-            Reply::Json(schema) => ("The reply", content("application/json", schema(&mut replies).into())),
-            Reply::Events(schema) => {
-                let data = json!({"type": "string", "contentMediaType": "application/json", "contentSchema": schema(&mut replies)});
-                let event = json!({"type": "object", "properties": {"data": data}});
-                (
-                    "Server-sent events. One of type `error` ends them early",
-                    json!({"text/event-stream": {"x-itemSchema": event}}),
-                )
-            }
-            Reply::Bytes => ("The content", json!({"application/octet-stream": {}})),
-        };
-        let has_body = operation.method == "POST" || operation.method == "PUT";
+        let route = &operation.route;
+        let mut request = (operation.request)(&mut request_schemas).to_value();
+        let success = success_response(&operation.reply, &mut reply_schemas);
         let mut described = json!({
-            "operationId": operation.name,
-            "summary": operation.summary,
-            "parameters": parameters(operation.path, &mut request, has_body),
-            "responses": {"200": {"description": description, "content": reply}, "4XX": error, "5XX": error},
+            "operationId": route.name,
+            "summary": route.summary,
+            "parameters": parameters(route, &mut request),
+            "responses": {"200": success, "4XX": error, "5XX": error},
         });
-        if has_body {
-            described["requestBody"] = json!({"content": content("application/json", request)});
+        if has_body(route) {
+            described["requestBody"] = json!({"content": json_content(request)});
         }
-        paths[operation.path][operation.method.as_str().to_lowercase()] = described;
+        paths[route.path][route.method.as_str().to_lowercase()] = described;
     }
-    let mut schemas = requests.take_definitions(true);
-    schemas.extend(replies.take_definitions(true));
+
+    let mut schemas = request_schemas.take_definitions(true);
+    schemas.extend(reply_schemas.take_definitions(true));
     json!({
         "openapi": "3.1.0",
         "info": {"title": "Binex", "version": api::VERSION},
@@ -49,31 +44,70 @@ pub(super) fn document(operations: &[Operation]) -> Value {
     })
 }
 
-/// Takes the fields that the path gives out of the request.
-fn parameters(path: &str, request: &mut Value, has_body: bool) -> Vec<Value> {
-    let Some(fields) = request.get_mut("properties").and_then(Value::as_object_mut) else { return Vec::new() };
-    let mut found = Vec::new();
-    for name in path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')) {
-        fields.shift_remove(name);
-        found.push(json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
+fn success_response(reply: &Reply, schemas: &mut SchemaGenerator) -> Value {
+    match reply {
+        Reply::Json(schema_of) => {
+            json!({"description": "The reply", "content": json_content(schema_of(schemas).into())})
+        }
+        Reply::Events(schema_of) => {
+            let item = schema_of(schemas);
+            let data = json!({"type": "string", "contentMediaType": "application/json", "contentSchema": item});
+            let event = json!({"type": "object", "properties": {"data": data}});
+            json!({
+                "description": "Server-sent events. One of type `error` ends them early",
+                "content": {"text/event-stream": {"x-itemSchema": event}},
+            })
+        }
+        Reply::Bytes => json!({"description": "The content", "content": {"application/octet-stream": {}}}),
     }
-    for (name, schema) in fields.iter() {
-        let kind = schema["type"].as_str().or(schema["type"][0].as_str()).filter(|kind| *kind != "object");
-        let mut schema = schema.clone();
-        schema["type"] = kind.into();
-        schema.as_object_mut().map(|schema| schema.shift_remove("default"));
-        found.extend(
-            HEADERS
-                .iter()
-                .filter(|(_, field)| field == name)
-                .map(|(header, _)| json!({"name": header, "in": "header", "schema": schema})),
-        );
-        match kind {
-            _ if has_body => {}
-            None if name == "caller" => found.push(json!({"name": "cwd", "in": "query", "schema": {"type": "string"}})),
-            None => {}
-            Some(_) => found.push(json!({"name": name, "in": "query", "schema": schema})),
+}
+
+fn json_content(schema: Value) -> Value {
+    json!({"application/json": {"schema": schema}})
+}
+
+fn has_body(route: &Route) -> bool {
+    route.method == Method::POST || route.method == Method::PUT
+}
+
+/// Describes the parameters in the path, the headers and the query. The fields that the path gives are taken out of
+/// the request's schema, so that the body does not list them too.
+fn parameters(route: &Route, request: &mut Value) -> Vec<Value> {
+    let Some(fields) = request.get_mut("properties").and_then(Value::as_object_mut) else { return Vec::new() };
+    let mut parameters = Vec::new();
+    for name in route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')) {
+        fields.shift_remove(name);
+        parameters.push(json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
+    }
+    for (name, field_schema) in fields.iter() {
+        let schema = parameter_schema(field_schema);
+        if let Some(found) = FIELD_HEADERS.iter().find(|header| header.field == name) {
+            parameters.push(json!({"name": found.header, "in": "header", "schema": schema}));
+        }
+        if has_body(route) {
+            continue;
+        }
+        if parameter_type(field_schema).is_some() {
+            parameters.push(json!({"name": name, "in": "query", "schema": schema}));
+        } else if name == "caller" {
+            parameters.push(json!({"name": "cwd", "in": "query", "schema": {"type": "string"}}));
         }
     }
-    found
+    parameters
+}
+
+/// A field's schema as that of a parameter, which has a single type and no default.
+fn parameter_schema(field_schema: &Value) -> Value {
+    let mut schema = field_schema.clone();
+    schema["type"] = parameter_type(field_schema).into();
+    if let Some(keywords) = schema.as_object_mut() {
+        keywords.shift_remove("default");
+    }
+    schema
+}
+
+/// A field's type, or the first of its types. An object has none, since it cannot be a parameter.
+fn parameter_type(field_schema: &Value) -> Option<&str> {
+    let types = &field_schema["type"];
+    types.as_str().or(types[0].as_str()).filter(|name| *name != "object")
 }

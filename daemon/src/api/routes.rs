@@ -1,13 +1,18 @@
 //! Where each operation of the API is, over HTTP. A name in braces is a field of the operation's request.
 
+use std::sync::Arc;
+
 use axum::http::Method;
-use binex_proto as api;
+use binex_proto::{self as api, Result};
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::operation::Operation;
+use super::operation::{Operation, Route};
+use crate::service::Service;
 
-/// `replies` gives up after a while, `waits` lasts as long as a run or a large job, and `streams` sends events.
-/// An operation is either `owner.function`, or a name with the function that serves it.
+/// Makes a list of operations from lines of the form `METHOD "path" kind target, "summary";`.
+///
+/// The kind is the name of a constructor of `Operation`. The target is either `owner.function` of the service, or
+/// `name = function` for an operation that another function serves.
 macro_rules! operations {
     ($($method:ident $path:literal $kind:ident $first:ident $(.$function:ident)? $(= $call:expr)?, $summary:literal;)*) => {
         vec![$(operations!(@one $method $path $kind $summary $first $(.$function)? $(= $call)?)),*]
@@ -18,11 +23,17 @@ macro_rules! operations {
         })
     };
     (@one $method:ident $path:literal $kind:ident $summary:literal $name:ident = $call:expr) => {
-        Operation::$kind(Method::$method, $path, stringify!($name), $summary, $call)
+        Operation::$kind(Route { method: Method::$method, path: $path, name: stringify!($name), summary: $summary }, $call)
     };
 }
 
+/// Every operation, in the order of the OpenAPI document.
 pub(super) fn operations() -> Vec<Operation> {
+    let groups = [daemon_operations(), project_operations(), run_operations(), eval_operations(), import_operations()];
+    groups.into_iter().flatten().collect()
+}
+
+fn daemon_operations() -> Vec<Operation> {
     operations! {
         GET "/v1/daemon" replies daemon.get_daemon, "Describe the daemon";
         POST "/v1/daemon/stop" replies daemon.stop_daemon, "Drain and stop the daemon";
@@ -30,7 +41,11 @@ pub(super) fn operations() -> Vec<Operation> {
         GET "/v1/doctor" waits doctor.check_up, "Check the installation";
         POST "/v1/clean" waits housekeeping.clean, "Delete runs, blobs, cache entries or workspaces";
         POST "/v1/backups" waits housekeeping.back_up, "Write a backup";
+    }
+}
 
+fn project_operations() -> Vec<Operation> {
+    operations! {
         GET "/v1/workflows" replies workflows.list_workflows, "List the workflow files under a folder";
         POST "/v1/workflows/validate" waits workflows.validate, "Check a workflow";
         GET "/v1/workflows/schema" replies workflows.get_schema, "Give the JSON Schema of a workflow file";
@@ -46,14 +61,16 @@ pub(super) fn operations() -> Vec<Operation> {
         GET "/v1/schedules" replies schedules.list_schedules, "List the schedules";
         POST "/v1/schedules" replies schedules.add_schedule, "Schedule a workflow, or a folder of them";
         DELETE "/v1/schedules" replies schedules.remove_schedule, "Remove a schedule";
+    }
+}
 
+fn run_operations() -> Vec<Operation> {
+    operations! {
         POST "/v1/runs" waits runs.start_run, "Start a run";
         GET "/v1/runs" replies runs.list_runs, "List runs, newest first";
         GET "/v1/runs/{run}" replies runs.get_run, "Show a run and its open questions";
         GET "/v1/runs/{run}/wait" waits runs.wait_run, "Wait until a run ends or needs a person";
-        GET "/v1/runs/{run}/events" streams watch_run =
-            |service, request| async move { service.runs.watch_run(request).await.map(ReceiverStream::new) },
-            "Follow a run to its end";
+        GET "/v1/runs/{run}/events" streams watch_run = watch_run, "Follow a run to its end";
         GET "/v1/runs/{run}/report" replies runs.get_report, "Show a run with its nodes and output";
         GET "/v1/runs/{run}/nodes/{node}" replies runs.get_record, "Show all that is known of a node";
         GET "/v1/runs/{run}/question" replies runs.find_question, "Show the question that an answer would go to";
@@ -70,12 +87,16 @@ pub(super) fn operations() -> Vec<Operation> {
         GET "/v1/runs/{run}/costs/simulation" replies costs.simulate_cost, "Price a run with another model";
         GET "/v1/export" replies debugging.export, "Export runs with their records and costs";
         GET "/v1/artifacts/{id}" replies debugging.get_artifact, "Show an artifact";
-        GET "/v1/artifacts/{id}/content" sends debugging.read_artifact, "Download an artifact's text or bytes";
+        GET "/v1/artifacts/{id}/content" downloads debugging.read_artifact, "Download an artifact's text or bytes";
         GET "/v1/artifacts/{id}/lineage" replies debugging.get_lineage, "Show what an artifact was made from";
         POST "/v1/diff" waits comparisons.diff_runs, "Compare two runs";
         POST "/v1/bisect" waits comparisons.bisect, "Find the first node at which two runs part";
         POST "/v1/workflows/compare" replies comparisons.compare_workflows, "Compare the workflow files of two runs";
+    }
+}
 
+fn eval_operations() -> Vec<Operation> {
+    operations! {
         POST "/v1/evals" streams evals.run_eval, "Evaluate a suite";
         GET "/v1/evals" replies evals.list_evals, "List a project's evaluations";
         GET "/v1/evals/{id}" replies evals.get_eval, "Show an evaluation's result";
@@ -83,19 +104,34 @@ pub(super) fn operations() -> Vec<Operation> {
         POST "/v1/evals/cases" replies evals.add_case, "Add a run to a suite, as a case";
         GET "/v1/baselines" replies evals.list_baselines, "List a suite's baselines";
         POST "/v1/baselines" replies evals.bless, "Make runs the baselines of their cases";
+    }
+}
 
+fn import_operations() -> Vec<Operation> {
+    operations! {
         POST "/v1/imports/otel" waits traces.import_traces, "Store the traces of an OTLP/JSON file as runs";
         POST "/v1/imports/binex" waits history.import_history, "Import the history of Python Binex";
-        POST "/v1/collector" streams collect =
-            |service, request: api::CollectRequest| async { super::collector::start(service, request).await.map(ReceiverStream::new) },
-            "Receive OTLP traces while this stays open";
+        POST "/v1/collector" streams collect = super::collector::start, "Receive OTLP traces while this stays open";
     }
+}
+
+async fn watch_run(service: Arc<Service>, request: api::WatchRequest) -> Result<ReceiverStream<Result<api::RunEvent>>> {
+    Ok(ReceiverStream::new(service.runs.watch_run(request).await?))
 }
 
 #[test]
 fn every_grpc_call_has_a_route() {
+    use std::collections::BTreeSet;
+
     let proto = include_str!("../../../proto/binex.proto").to_lowercase();
-    let calls = proto.lines().filter_map(|line| Some(line.trim().strip_prefix("rpc ")?.split_once('(')?.0.to_owned()));
-    let routed = operations().into_iter().map(|operation| operation.name.replace('_', ""));
-    assert_eq!(std::collections::BTreeSet::from_iter(calls), routed.collect());
+    let mut calls = BTreeSet::new();
+    for line in proto.lines() {
+        if let Some(signature) = line.trim().strip_prefix("rpc ")
+            && let Some((name, _)) = signature.split_once('(')
+        {
+            calls.insert(name.to_owned());
+        }
+    }
+    let routed: BTreeSet<_> = operations().iter().map(|operation| operation.route.name.replace('_', "")).collect();
+    assert_eq!(calls, routed);
 }

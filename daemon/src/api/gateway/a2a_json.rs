@@ -1,5 +1,7 @@
 //! A published workflow's card, messages and tasks, in the JSON of standard A2A.
 
+use std::collections::BTreeSet;
+
 use binex_proto::{self as api, Error, Result};
 use serde_json::{Value, json};
 
@@ -7,32 +9,44 @@ use crate::gateway::wire::a2a::{Part, Version, parts_of, with_whole_numbers};
 use crate::model::Json;
 use crate::service::{CallerMessage, MessagePart, Outline, PublishedTask, TaskState};
 
-/// One card that clients of both versions can read.
+/// One card that clients of both A2A 1.0 and A2A 0.3 can read.
 pub(super) fn card(name: &str, outline: Outline, url: &str) -> Value {
     let Outline { description, vars } = outline;
     let description = if description.is_empty() { format!("The workflow {name}") } else { description };
-    let takes = match Vec::from_iter(vars.iter().map(String::as_str))[..] {
-        [] => String::new(),
-        [only] => format!("\nIt takes `{only}`, as the message's text."),
-        ref several => format!("\nIt takes a data part with the keys: {}.", several.join(", ")),
-    };
+    let skill_description = format!("{description}{}", input_advice(&vars));
     let interface = |version| json!({"url": url, "protocolBinding": "JSONRPC", "protocolVersion": version});
     let modes = json!(["text/plain", "application/json"]);
     json!({
-        "name": name, "description": description, "version": api::VERSION,
+        "name": name,
+        "description": description,
+        "version": api::VERSION,
         "supportedInterfaces": [interface("1.0"), interface("0.3")],
-        "url": url, "preferredTransport": "JSONRPC", "protocolVersion": "0.3.0",
+        "url": url,
+        "preferredTransport": "JSONRPC",
+        "protocolVersion": "0.3.0",
         "capabilities": {"streaming": false, "pushNotifications": false},
-        "defaultInputModes": modes, "defaultOutputModes": modes,
-        "skills": [{"id": name, "name": name, "description": description + &takes, "tags": ["workflow"]}],
+        "defaultInputModes": modes,
+        "defaultOutputModes": modes,
+        "skills": [{"id": name, "name": name, "description": skill_description, "tags": ["workflow"]}],
     })
 }
 
-/// Says on a card that each call needs a key.
+/// A line that tells a caller how to pass the workflow's variables. Empty if it has none.
+fn input_advice(vars: &BTreeSet<String>) -> String {
+    let names: Vec<&str> = vars.iter().map(String::as_str).collect();
+    match names.as_slice() {
+        [] => String::new(),
+        [only] => format!("\nIt takes `{only}`, as the message's text."),
+        several => format!("\nIt takes a data part with the keys: {}.", several.join(", ")),
+    }
+}
+
+/// Says on a card that each call needs a key, in the forms of both A2A 1.0 and A2A 0.3.
 pub(super) fn add_key_requirement(card: &mut Value) {
-    let (current, name) = (json!({"location": "header", "name": "X-API-Key"}), "X-API-Key");
+    let name = "X-API-Key";
+    let version_1_scheme = json!({"location": "header", "name": name});
     card["securitySchemes"] =
-        json!({"key": {"apiKeySecurityScheme": current, "type": "apiKey", "in": "header", "name": name}});
+        json!({"key": {"apiKeySecurityScheme": version_1_scheme, "type": "apiKey", "in": "header", "name": name}});
     card["securityRequirements"] = json!([{"schemes": {"key": {"list": []}}}]);
     card["security"] = json!([{"key": []}]);
 }
@@ -82,8 +96,9 @@ pub(super) fn task(task: PublishedTask, version: Version) -> Value {
     };
     let mut status = json!({"state": version.state(state_name)});
     if let Some(text) = remark {
-        status["message"] = version.message(&format!("{id}-{revision}"), "agent", vec![version.part(&Json::of(&text))]);
+        let parts = vec![version.part(&Json::of(&text))];
+        status["message"] = version.message(&format!("{id}-{revision}"), "agent", parts);
     }
-    version
-        .marked("task", json!({"id": id.to_string(), "contextId": context, "status": status, "artifacts": artifacts}))
+    let fields = json!({"id": id.to_string(), "contextId": context, "status": status, "artifacts": artifacts});
+    version.marked("task", fields)
 }

@@ -1,5 +1,6 @@
 //! Who may use a standalone gateway: the holder of one of its keys or, if it has none, a program on this machine.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -8,42 +9,66 @@ use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::middleware::Next;
 use axum::response::Response;
 use binex_proto::{Error, ErrorKind, Result};
-use subtle::ConstantTimeEq;
 
 use super::server::Server;
+use crate::api::access::is_same_secret;
 use crate::api::error::HttpError;
+use crate::api::headers::header_text;
 
 /// The name of the key that a request presented.
 #[derive(Clone)]
 pub(super) struct KeyOwner(pub(super) String);
 
+/// Checks a request and notes its `KeyOwner`. A request that is still running when the gateway stops is cut short.
 pub(super) async fn admit(
     State(server): State<Arc<Server>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, HttpError> {
-    let owner = owner_of(request.headers(), &server.relay.gateway.config.keys)?;
+    let keys = &server.relay.gateway.config.keys;
+    let owner =
+        if keys.is_empty() { require_local_program(request.headers())? } else { require_key(request.headers(), keys)? };
     request.extensions_mut().insert(owner);
     let response = server.closed.run_until_cancelled(next.run(request)).await;
     Ok(response.ok_or_else(|| Error::unavailable("the gateway has stopped"))?)
 }
 
-fn owner_of(headers: &HeaderMap, keys: &[(String, String)]) -> Result<KeyOwner> {
-    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    let owner = if keys.is_empty() {
-        // Without keys, only a web page's Origin and a rebound Host tell it from a program on this machine.
-        let host = header(HOST.as_str()).and_then(|host| reqwest::Url::parse(&format!("http://{host}")).ok());
-        let host = host.as_ref().and_then(|url| url.host_str()).unwrap_or("localhost").trim_matches(['[', ']']);
-        let is_local = host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
-        let refusal =
-            || Error::new(ErrorKind::Forbidden, "a gateway without keys serves only programs on this machine");
-        (is_local && header(ORIGIN.as_str()).is_none()).then_some("local").ok_or_else(refusal)?
-    } else {
-        let offered =
-            header("x-api-key").or_else(|| header(AUTHORIZATION.as_str())?.strip_prefix("Bearer ")).unwrap_or("");
-        let matching = keys.iter().filter(|(_, key)| key.as_bytes().ct_eq(offered.as_bytes()).into());
-        let refusal = || Error::new(ErrorKind::Unauthorized, "the X-API-Key header is missing or wrong");
-        matching.fold(None, |first, (name, _)| first.or(Some(name))).ok_or_else(refusal)?
-    };
-    Ok(KeyOwner(owner.to_owned()))
+/// Without keys, a web page differs from a program on this machine only by its Origin or, after DNS rebinding, its Host.
+fn require_local_program(headers: &HeaderMap) -> Result<KeyOwner> {
+    if has_foreign_host(headers) || header_text(headers, ORIGIN).is_some() {
+        return Err(Error::new(ErrorKind::Forbidden, "a gateway without keys serves only programs on this machine"));
+    }
+    Ok(KeyOwner("local".to_owned()))
+}
+
+/// A Host that is absent or cannot be read does not count as foreign.
+fn has_foreign_host(headers: &HeaderMap) -> bool {
+    let Some(authority) = header_text(headers, HOST) else { return false };
+    let Ok(url) = reqwest::Url::parse(&format!("http://{authority}")) else { return false };
+    let Some(host) = url.host_str() else { return false };
+    let host = host.trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
+    !is_local
+}
+
+fn require_key(headers: &HeaderMap, keys: &[(String, String)]) -> Result<KeyOwner> {
+    let offered = offered_key(headers).unwrap_or("");
+    let mut owner = None;
+    // Every key is compared, so that the time taken does not reveal which one matched.
+    for (name, key) in keys {
+        if is_same_secret(offered, key) && owner.is_none() {
+            owner = Some(name);
+        }
+    }
+    match owner {
+        Some(name) => Ok(KeyOwner(name.clone())),
+        None => Err(Error::new(ErrorKind::Unauthorized, "the X-API-Key header is missing or wrong")),
+    }
+}
+
+fn offered_key(headers: &HeaderMap) -> Option<&str> {
+    if let Some(key) = header_text(headers, "x-api-key") {
+        return Some(key);
+    }
+    header_text(headers, AUTHORIZATION)?.strip_prefix("Bearer ")
 }

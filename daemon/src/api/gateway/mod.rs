@@ -9,6 +9,8 @@ mod relay;
 mod rpc;
 mod server;
 
+use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
@@ -19,7 +21,7 @@ use axum::serve::ListenerExt;
 use binex_proto::{self as api, Error, Result};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
-use tokio::net::TcpSocket;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::server::Server;
@@ -28,14 +30,15 @@ use crate::service::Service;
 
 const BACKLOG: u32 = 4096;
 
-/// A stream of one item. The gateway is served until that is dropped, or the daemon stops.
+/// Starts a gateway, and returns a stream whose first item describes it. The gateway is served until the stream is
+/// dropped or the daemon stops.
 pub(super) async fn serve(
     service: Arc<Service>,
     request: api::ServeGatewayRequest,
 ) -> Result<BoxStream<'static, Result<api::GatewayServer>>> {
-    let (server, held) = start(service.clone(), request).await?;
+    let (server, stop_on_drop) = start(service.clone(), request).await?;
     let until_stopped = async move {
-        let _held = held;
+        let _stop_on_drop = stop_on_drop;
         service.daemon.stopped().await;
         Err(Error::stopping())
     };
@@ -46,14 +49,9 @@ pub(super) async fn serve(
 async fn start(service: Arc<Service>, request: api::ServeGatewayRequest) -> Result<(api::GatewayServer, DropGuard)> {
     let relay = service.gateways.open(request.caller.unwrap_or_default(), request.config).await?;
     let config = relay.gateway.config.clone();
-    let (host, port) =
-        (request.host.as_ref().unwrap_or(&config.host), request.port.map_or(config.port, |port| port as u16));
-    let cannot_listen = |cause| {
-        Error::unavailable(format!("cannot listen on {host}:{port}: {cause}"))
-            .with_hint("pass another --host or --port")
-    };
-    let address = tokio::net::lookup_host((host.as_str(), port)).await.map_err(cannot_listen)?.min();
-    let address = address.ok_or_else(|| Error::invalid(format!("`{host}` is not an address")))?;
+    let host = request.host.as_ref().unwrap_or(&config.host);
+    let port = request.port.map_or(config.port, |port| port as u16);
+    let address = resolve(host, port).await?;
     if !address.ip().is_loopback() && config.keys.is_empty() {
         return Err(Error::invalid(format!("a gateway on {host} would be open to other machines, and it has no keys"))
             .with_hint("add `auth: {type: api_key, keys: [{name, key}]}`, or pass --host 127.0.0.1"));
@@ -61,11 +59,10 @@ async fn start(service: Arc<Service>, request: api::ServeGatewayRequest) -> Resu
     for published in &config.workflows {
         service.published.check(published).await?;
     }
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() };
-    let listener =
-        socket.and_then(|socket| socket.set_reuseaddr(true).and(socket.bind(address)).and(socket.listen(BACKLOG)));
-    let listener = listener.map_err(cannot_listen)?;
-    let url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
+
+    let listener = listen(address).map_err(|cause| cannot_listen(host, port, &cause))?;
+    let bound_address = listener.local_addr().map_err(|cause| cannot_listen(host, port, &cause))?;
+    let url = format!("http://{bound_address}");
     let workflows = config.workflows.iter().map(|published| format!("{url}/workflows/{}", published.name)).collect();
     let started = api::GatewayServer {
         agents: relay.gateway.agents().len() as u32,
@@ -76,9 +73,29 @@ async fn start(service: Arc<Service>, request: api::ServeGatewayRequest) -> Resu
 
     let closed = CancellationToken::new();
     let router = router(Arc::new(Server { service, relay, closed: closed.clone() }));
-    let serving = axum::serve(listener.tap_io(|socket| _ = socket.set_nodelay(true)), router);
-    tokio::spawn(serving.with_graceful_shutdown(closed.clone().cancelled_owned()).into_future());
+    let listener = listener.tap_io(|connection| {
+        let _ = connection.set_nodelay(true);
+    });
+    let serving = axum::serve(listener, router).with_graceful_shutdown(closed.clone().cancelled_owned());
+    tokio::spawn(serving.into_future());
     Ok((started, closed.drop_guard()))
+}
+
+/// The lowest of a host's addresses, which is an IPv4 one if it has any.
+async fn resolve(host: &str, port: u16) -> Result<SocketAddr> {
+    let addresses = tokio::net::lookup_host((host, port)).await.map_err(|cause| cannot_listen(host, port, &cause))?;
+    addresses.min().ok_or_else(|| Error::invalid(format!("`{host}` is not an address")))
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+fn cannot_listen(host: &str, port: u16, cause: &io::Error) -> Error {
+    Error::unavailable(format!("cannot listen on {host}:{port}: {cause}")).with_hint("pass another --host or --port")
 }
 
 fn router(server: Arc<Server>) -> Router {
@@ -94,6 +111,7 @@ fn router(server: Arc<Server>) -> Router {
         .fallback(no_such_route)
         .layer(DefaultBodyLimit::max(server.relay.limits.artifact_bytes))
         .layer(middleware::from_fn_with_state(server.clone(), admission::admit))
+        // A layer covers only the routes above it, so the health check needs no key.
         .route("/health", get(relay::health))
         .with_state(server)
 }

@@ -1,4 +1,4 @@
-//! The routes by which a gateway passes work on to its agents, and tells of their health.
+//! The routes by which a gateway passes work on to its agents, and reports their health.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::server::Server;
 use crate::api::error::HttpError;
+use crate::api::headers::header_text;
 use crate::gateway::Routed;
 use crate::gateway::wire::execute::RouteReply;
 use crate::service::{RelayRefusal, Relayed};
@@ -22,12 +23,13 @@ pub(super) async fn route(
     body: Bytes,
 ) -> Result<Response, HttpError> {
     let malformed = |cause| Error::invalid(format!("the body is not a routing request: {cause}"));
-    let (work, directions) =
-        (serde_json::from_slice(&body).map_err(malformed)?, serde_json::from_slice(&body).map_err(malformed)?);
-    let key = headers.get("idempotency-key").and_then(|key| key.to_str().ok());
+    // One JSON object holds both the work and the directions for routing it.
+    let work = serde_json::from_slice(&body).map_err(malformed)?;
+    let directions = serde_json::from_slice(&body).map_err(malformed)?;
+    let key = header_text(&headers, "idempotency-key");
     let Relayed { tries, outcome } = server.relay.route(&work, directions, key).await;
-    let mut reply =
-        RouteReply { attempts: tries.iter().filter(|tried| tried.was_called).count(), tries, ..RouteReply::default() };
+    let attempts = tries.iter().filter(|tried| tried.was_called).count();
+    let mut reply = RouteReply { attempts, tries, ..RouteReply::default() };
     let status = match outcome {
         Ok(Routed { returned, agent, endpoint }) => {
             reply.artifacts = returned.artifacts;
@@ -64,6 +66,7 @@ pub(super) async fn cancel(State(server): State<Arc<Server>>, body: Bytes) -> Re
     Ok(Json(json!({})))
 }
 
+/// Leaves out the agents, since this route needs no key.
 pub(super) async fn health(State(server): State<Arc<Server>>) -> Json<api::GatewayStatus> {
     Json(api::GatewayStatus { agents: Vec::new(), ..server.relay.status() })
 }
@@ -83,6 +86,6 @@ pub(super) async fn agent(
 pub(super) async fn refresh(State(server): State<Arc<Server>>) -> Json<Value> {
     server.relay.gateway.refresh().await;
     let results: serde_json::Map<_, _> =
-        server.relay.gateway.agents().into_iter().map(|it| (it.name, it.health.into())).collect();
+        server.relay.gateway.agents().into_iter().map(|agent| (agent.name, agent.health.into())).collect();
     Json(json!({"refreshed": results.len(), "results": results}))
 }

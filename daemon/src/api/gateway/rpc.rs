@@ -14,6 +14,7 @@ use super::a2a_json;
 use super::admission::KeyOwner;
 use super::server::Server;
 use crate::api::error::HttpError;
+use crate::api::headers::header_text;
 use crate::gateway::Published;
 use crate::gateway::wire::a2a::{Call, Version};
 
@@ -23,7 +24,7 @@ const INVALID_REQUEST: i32 = -32600;
 const METHOD_NOT_FOUND: i32 = -32601;
 const INVALID_PARAMS: i32 = -32602;
 const INTERNAL_ERROR: i32 = -32603;
-// Those that A2A adds.
+// The codes that A2A adds.
 const TASK_NOT_FOUND: i32 = -32001;
 const TASK_NOT_CANCELABLE: i32 = -32002;
 const UNSUPPORTED_OPERATION: i32 = -32004;
@@ -38,9 +39,9 @@ pub(super) async fn card(
     Path(name): Path<String>,
     headers: HeaderMap,
 ) -> Result<Json<Value>, HttpError> {
-    let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
-    let scheme = header("x-forwarded-proto").filter(|&scheme| scheme == "https").unwrap_or("http");
-    let url = format!("{scheme}://{}/workflows/{name}", header(HOST.as_str()).unwrap_or("localhost"));
+    let scheme = if header_text(&headers, "x-forwarded-proto") == Some("https") { "https" } else { "http" };
+    let host = header_text(&headers, HOST).unwrap_or("localhost");
+    let url = format!("{scheme}://{host}/workflows/{name}");
     let outline = server.service.published.outline(server.published(&name)?).await?;
     let mut card = a2a_json::card(&name, outline, &url);
     if !server.relay.gateway.config.keys.is_empty() {
@@ -56,18 +57,24 @@ pub(super) async fn call(
     body: Bytes,
 ) -> Result<Json<Value>, HttpError> {
     let published = server.published(&name)?;
-    let request = serde_json::from_slice::<Value>(&body);
-    let outcome = match &request {
-        Ok(request) => answer(&server, published, &caller, request).await,
-        Err(cause) => Err(RpcError { code: PARSE_ERROR, message: cause.to_string() }),
-    };
-    let id = request.as_ref().map_or(&Value::Null, |request| &request["id"]);
-    Ok(Json(match outcome {
-        Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-        Err(RpcError { code, message }) => {
-            json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
+    let request: Value = match serde_json::from_slice(&body) {
+        Ok(request) => request,
+        Err(cause) => {
+            let error = RpcError { code: PARSE_ERROR, message: cause.to_string() };
+            return Ok(rpc_response(&Value::Null, Err(error)));
         }
-    }))
+    };
+    let outcome = answer(&server, published, &caller, &request).await;
+    Ok(rpc_response(&request["id"], outcome))
+}
+
+fn rpc_response(id: &Value, outcome: Result<Value, RpcError>) -> Json<Value> {
+    match outcome {
+        Ok(result) => Json(json!({"jsonrpc": "2.0", "id": id, "result": result})),
+        Err(RpcError { code, message }) => {
+            Json(json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}))
+        }
+    }
 }
 
 async fn answer(server: &Server, published: &Published, caller: &str, request: &Value) -> Result<Value, RpcError> {
@@ -86,10 +93,15 @@ async fn answer(server: &Server, published: &Published, caller: &str, request: &
         Call::Get => workflows.get_task(published, caller, task_id).await,
         Call::Cancel => workflows.cancel_task(published, caller, task_id).await,
     };
-    let task = a2a_json::task(outcome.map_err(|error| refusal(error, call))?, version);
-    Ok(if call == Call::Send && version == Version::V1 { json!({"task": task}) } else { task })
+    let task = outcome.map_err(|error| rpc_error(error, call))?;
+    let task = a2a_json::task(task, version);
+    if call == Call::Send && version == Version::V1 {
+        return Ok(json!({"task": task}));
+    }
+    Ok(task)
 }
 
+/// A2A has a code of its own for a standard method that an agent does not support.
 fn unknown_method(method: &str) -> RpcError {
     let is_standard = ["Task", "Message", "Card", "tasks/", "message/"].iter().any(|word| method.contains(word));
     RpcError {
@@ -98,12 +110,18 @@ fn unknown_method(method: &str) -> RpcError {
     }
 }
 
-fn refusal(error: Error, call: Call) -> RpcError {
+fn rpc_error(error: Error, call: Call) -> RpcError {
     let code = match error.kind() {
         ErrorKind::NotFound => TASK_NOT_FOUND,
         ErrorKind::Conflict if call == Call::Cancel => TASK_NOT_CANCELABLE,
         ErrorKind::InvalidInput | ErrorKind::Conflict => INVALID_PARAMS,
-        _ => INTERNAL_ERROR,
+        ErrorKind::Internal
+        | ErrorKind::FileNotFound
+        | ErrorKind::Unavailable
+        | ErrorKind::Unauthorized
+        | ErrorKind::Forbidden
+        | ErrorKind::Unsupported
+        | ErrorKind::WorkflowDrift => INTERNAL_ERROR,
     };
     RpcError { code, message: error.message }
 }

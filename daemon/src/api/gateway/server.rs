@@ -11,6 +11,7 @@ use crate::service::{Relay, Service};
 pub(super) struct Server {
     pub(super) service: Arc<Service>,
     pub(super) relay: Relay,
+    /// Cancelled when the gateway stops.
     pub(super) closed: CancellationToken,
 }
 

@@ -1,125 +1,236 @@
 //! Two runs side by side.
+//!
+//! The fields `a` and `b` name the runs. After a replay, `node` names the replayed node, which is shown with its prompts
+//! even if it has not changed, and `only` says that the nodes after it were skipped on purpose.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use binex_proto::{self as api, Result, figures};
 use maud::{Markup, html};
 use similar::{DiffTag, TextDiff};
 
-use super::frame::{Page, badge, empty, facts, run_link};
-use super::{Visit, content, run_ref};
+use super::components::{badge, carried_field, empty_card, facts, percentage, run_link};
+use super::content::{MAX_CHARS, preformatted};
+use super::frame::Page;
+use super::request::{PageRequest, run_ref};
+use crate::model::excerpt;
 
-const SHOWN: usize = 100;
-/// After this, the marking of a text is coarser.
-const PATIENCE: std::time::Duration = std::time::Duration::from_millis(10);
+const MAX_STEPS: usize = 100;
+const MAX_SUGGESTED_RUNS: u32 = 50;
+/// A diff of two texts that takes longer than this is finished more coarsely.
+const DIFF_TIMEOUT: Duration = Duration::from_millis(10);
 
-pub(super) async fn page(visit: &Visit) -> Result<Page> {
-    let recent = visit
-        .service
-        .runs
-        .list_runs(api::ListRunsRequest { cwd: visit.caller().cwd, limit: 50, ..Default::default() })
-        .await?;
-    let (mut follows, mut body) =
-        (None, empty("Pick two runs", html! { "The first node at which they part is marked." }));
-    if visit.given("a").is_some() && visit.given("b").is_some() {
-        let newer = visit.service.runs.get_run(run_ref(visit.get("b"))).await?;
-        (follows, body) = ((!newer.status().is_final()).then_some(newer.run_id), comparison(visit).await?);
+pub(super) async fn page(request: &PageRequest) -> Result<Page> {
+    let runs = &request.service.runs;
+    let query = api::ListRunsRequest { cwd: request.caller().cwd, limit: MAX_SUGGESTED_RUNS, ..Default::default() };
+    let recent = runs.list_runs(query).await?.runs;
+    if !request.has("a") || !request.has("b") {
+        let advice = empty_card("Pick two runs", html! { "The first node at which they part is marked." });
+        return Ok(page_with(request, &recent, advice));
     }
+    let newer = runs.get_run(run_ref(request.field("b"))).await?;
+    let comparison = Comparison::load(request).await?;
+    Ok(page_with(request, &recent, comparison.render()).following(&newer))
+}
+
+/// The form for picking two runs, with some content below it.
+fn page_with(request: &PageRequest, suggested_runs: &[api::Run], content: Markup) -> Page {
     let body = html! {
         div.heading { h1 { "Compare" } }
         form.filters {
-            input type="hidden" name="project" value=(visit.get("project"));
-            @for (name, label) in [("a", "Before"), ("b", "After")] { input.id name=(name) list="recent" value=(visit.get(name)) placeholder=(label) aria-label=(label); }
-            datalist #recent { @for run in &recent.runs { option value=(run.run_id) { (run.workflow_name) } } }
+            (carried_field(request, "project"))
+            @for (name, label) in [("a", "Before"), ("b", "After")] {
+                input.id name=(name) list="recent" value=(request.field(name)) placeholder=(label) aria-label=(label);
+            }
+            datalist #recent { @for run in suggested_runs { option value=(run.run_id) { (run.workflow_name) } } }
             button { "Compare" }
         }
-        div #comparison .stack { (body) }
+        div #comparison .stack { (content) }
     };
-    Ok(Page { title: "Compare".into(), follows, body })
+    Page::new("Compare", body)
 }
 
-async fn comparison(visit: &Visit) -> Result<Markup> {
-    let request = api::DiffRequest {
-        a: Some(run_ref(visit.get("a"))),
-        b: Some(run_ref(visit.get("b"))),
-        threshold: Some(1.0),
-        semantic: None,
-    };
-    let (diff, bisection) =
-        tokio::join!(visit.service.comparisons.diff_runs(request.clone()), visit.service.comparisons.bisect(request));
-    // Runs of different workflows have a diff, and no first divergence.
-    let (mut diff, bisection) = (diff?, bisection.unwrap_or_default());
-    let places: HashMap<_, _> = bisection.node_map.iter().map(|node| &node.node_id).zip(0..).collect();
-    diff.steps.sort_by_key(|step| places.get(&step.task_id).copied());
-    let first = bisection.divergence.as_ref().map(|divergence| &divergence.node_id);
-    let is_left_out =
-        |step: &api::DiffStep| visit.given("only").is_some() && step.status_b.as_deref() == Some("skipped");
-    let is_changed = |step: &&api::DiffStep| {
-        (step.status_changed || step.artifacts_changed) && !is_left_out(step) || step.task_id == visit.get("node")
-    };
-    let (changed, same): (Vec<_>, Vec<_>) = diff.steps.iter().partition(is_changed);
-    let mut prompts = Vec::new();
-    for run in [&diff.run_a, &diff.run_b].into_iter().filter(|_| visit.given("node").is_some()) {
-        let wanted = api::NodeRef { run: Some(run_ref(run)), node: visit.get("node").into(), with_inputs: false };
-        prompts.push(visit.service.runs.get_record(wanted).await.ok().and_then(|record| record.prompt));
+struct Comparison<'a> {
+    request: &'a PageRequest,
+    diff: api::Diff,
+    /// The id of the first node at which the runs part.
+    first_divergence: Option<String>,
+    /// The replayed node's prompt in each run.
+    prompt_before: Option<String>,
+    prompt_after: Option<String>,
+    has_unpriced_calls: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Side {
+    Before,
+    After,
+}
+
+impl Side {
+    fn pick<T>(self, before: T, after: T) -> T {
+        match self {
+            Self::Before => before,
+            Self::After => after,
+        }
     }
-    let summary = diff.summary.unwrap_or_default();
-    let (before, after) = tokio::try_join!(
-        visit.service.runs.get_run(run_ref(&diff.run_a)),
-        visit.service.runs.get_run(run_ref(&diff.run_b))
-    )?;
-    let cost_change = if before.unpriced_calls > 0 || after.unpriced_calls > 0 {
-        "unknown".to_owned()
-    } else {
-        format!("{}{}", if summary.cost_delta < 0.0 { "−" } else { "+" }, figures::dollars(summary.cost_delta.abs()))
-    };
-    Ok(html! {
-        (facts(&[
-            ("Before", html! { (run_link(visit, &diff.run_a)) " " (badge(&diff.status_a)) }),
-            ("After", html! { (run_link(visit, &diff.run_b)) " " (badge(&diff.status_b)) }),
-            ("Changed", html! { (changed.iter().filter(|step| step.status_changed || step.artifacts_changed).count()) " of " (summary.total_nodes) " nodes" }),
-            ("Cost", html! { (cost_change) }),
-        ]))
-        @if changed.is_empty() { (empty("These runs are alike", html! { "Every node has the same status and output." })) }
-        @for step in changed.iter().take(SHOWN) {
-            section.card.attention[first == Some(&step.task_id)] {
+}
+
+impl<'a> Comparison<'a> {
+    async fn load(request: &'a PageRequest) -> Result<Self> {
+        let comparisons = &request.service.comparisons;
+        let pair = api::DiffRequest {
+            a: Some(run_ref(request.field("a"))),
+            b: Some(run_ref(request.field("b"))),
+            threshold: Some(1.0),
+            semantic: None,
+        };
+        let (diff, bisection) = tokio::join!(comparisons.diff_runs(pair.clone()), comparisons.bisect(pair));
+        let mut diff = diff?;
+        // Runs of different workflows have a diff, but cannot be bisected.
+        let bisection = bisection.unwrap_or_default();
+        sort_like_bisection(&mut diff.steps, &bisection);
+
+        let prompt_before = prompt_of_replayed_node(request, &diff.run_a).await;
+        let prompt_after = prompt_of_replayed_node(request, &diff.run_b).await;
+        let runs = &request.service.runs;
+        let (before, after) = tokio::try_join!(runs.get_run(run_ref(&diff.run_a)), runs.get_run(run_ref(&diff.run_b)))?;
+        Ok(Self {
+            request,
+            diff,
+            first_divergence: bisection.divergence.map(|divergence| divergence.node_id),
+            prompt_before,
+            prompt_after,
+            has_unpriced_calls: before.unpriced_calls > 0 || after.unpriced_calls > 0,
+        })
+    }
+
+    fn render(&self) -> Markup {
+        let Self { request, diff, .. } = self;
+        let (shown, alike): (Vec<_>, Vec<_>) = diff.steps.iter().partition(|step| self.is_shown(step));
+        let changed_count = shown.iter().filter(|step| has_changed(step)).count();
+        let alike_ids: Vec<&str> = alike.iter().map(|step| step.task_id.as_str()).collect();
+        let summary = diff.summary.unwrap_or_default();
+        let cost_change =
+            if self.has_unpriced_calls { "unknown".to_owned() } else { signed_dollars(summary.cost_delta) };
+        html! {
+            (facts(&[
+                ("Before", html! { (run_link(request, &diff.run_a)) " " (badge(&diff.status_a)) }),
+                ("After", html! { (run_link(request, &diff.run_b)) " " (badge(&diff.status_b)) }),
+                ("Changed", html! { (changed_count) " of " (summary.total_nodes) " nodes" }),
+                ("Cost", html! { (cost_change) }),
+            ]))
+            @if shown.is_empty() {
+                (empty_card("These runs are alike", html! { "Every node has the same status and output." }))
+            }
+            @for step in shown.iter().take(MAX_STEPS) { (self.step_card(step)) }
+            @if shown.len() > MAX_STEPS {
+                p.muted { (shown.len() - MAX_STEPS) " more have changed; " code { "binex diff" } " shows them all." }
+            }
+            @if !alike_ids.is_empty() { p.muted { "Alike, or not run again: " (excerpt(&alike_ids.join(", "), 500)) } }
+        }
+    }
+
+    fn is_shown(&self, step: &api::DiffStep) -> bool {
+        if self.is_replayed_node(step) {
+            return true;
+        }
+        let was_skipped_on_purpose = self.request.has("only") && step.status_b.as_deref() == Some("skipped");
+        has_changed(step) && !was_skipped_on_purpose
+    }
+
+    fn is_replayed_node(&self, step: &api::DiffStep) -> bool {
+        step.task_id == self.request.field("node")
+    }
+
+    fn step_card(&self, step: &api::DiffStep) -> Markup {
+        let is_first_divergence = self.first_divergence.as_ref() == Some(&step.task_id);
+        html! {
+            section.card.attention[is_first_divergence] {
                 header {
                     h2 { (step.task_id) }
-                    @if first == Some(&step.task_id) { span.badge data-status="waiting" { "first divergence" } }
-                    span.muted { (format!("{:.0}% alike", (step.content_similarity * 100.0).floor())) }
+                    @if is_first_divergence { span.badge data-status="waiting" { "first divergence" } }
+                    span.muted { (percentage(step.content_similarity)) " alike" }
                 }
-                div.sides { @for (side, run) in [&diff.run_a, &diff.run_b].into_iter().enumerate() {
-                    (one_side(visit, step, run, side, prompts.get(side).and_then(Option::as_ref).filter(|_| step.task_id == visit.get("node"))))
-                } }
-                @if let Some(fields) = step.artifact_diff.as_ref().filter(|_| step.field_changes.is_some()) { div.padded { h3 { "Fields" } (content::plain(fields)) } }
+                div.sides {
+                    (self.one_side(step, Side::Before))
+                    (self.one_side(step, Side::After))
+                }
+                @if step.field_changes.is_some() {
+                    @if let Some(fields) = &step.artifact_diff { div.padded { h3 { "Fields" } (preformatted(fields)) } }
+                }
             }
         }
-        @if changed.len() > SHOWN { p.muted { (changed.len() - SHOWN) " more have changed; " code { "binex diff" } " shows them all." } }
-        @if !same.is_empty() { p.muted { "Alike, or not run again: " (crate::model::excerpt(&Vec::from_iter(same.iter().map(|step| step.task_id.as_str())).join(", "), 500)) } }
-    })
+    }
+
+    fn one_side(&self, step: &api::DiffStep, side: Side) -> Markup {
+        let run_id = side.pick(&self.diff.run_a, &self.diff.run_b);
+        let status = side.pick(&step.status_a, &step.status_b).as_deref().unwrap_or("absent");
+        let agent = side.pick(&step.agent_a, &step.agent_b).as_deref().unwrap_or("");
+        let error = side.pick(&step.error_a, &step.error_b);
+        let text = side.pick(&step.content_a, &step.content_b);
+        let prompt = side.pick(&self.prompt_before, &self.prompt_after);
+        let address = self.request.link_to("run", &[("id", run_id), ("node", &step.task_id)]);
+        let is_compared_by_words = step.field_changes.is_none() && step.content_a.is_some() && step.content_b.is_some();
+        html! {
+            div {
+                h3 { a href=(address) { (side.pick("Before", "After")) } " " (badge(status)) " " span.muted { (agent) } }
+                @if let Some(error) = error { div.wrong { (preformatted(error)) } }
+                @if let Some(text) = text {
+                    @if is_compared_by_words { (word_diff(step, side)) } @else { (preformatted(text)) }
+                }
+                @if self.is_replayed_node(step) {
+                    @if let Some(prompt) = prompt { h3 { "Prompt" } (preformatted(prompt)) }
+                }
+            }
+        }
+    }
 }
 
-fn one_side(visit: &Visit, step: &api::DiffStep, run: &str, side: usize, prompt: Option<&String>) -> Markup {
-    let (status, agent) = ([&step.status_a, &step.status_b][side], [&step.agent_a, &step.agent_b][side]);
-    let (text, error) = ([&step.content_a, &step.content_b][side], [&step.error_a, &step.error_b][side]);
-    let is_comparable = step.field_changes.is_none() && step.content_a.is_some() && step.content_b.is_some();
-    html! { div { h3 {
-                a href=(visit.link("run", &[("id", run), ("node", &step.task_id)])) { (["Before", "After"][side]) } " "
-                (badge(status.as_deref().unwrap_or("absent"))) " " span.muted { (agent.as_deref().unwrap_or("")) }
-            }
-            @if let Some(error) = error { div.wrong { (content::plain(error)) } }
-            @if let Some(text) = text { @if is_comparable { (marked(step, side)) } @else { (content::plain(text)) } }
-    @if let Some(prompt) = prompt { h3 { "Prompt" } (content::plain(prompt)) }
-        } }
+/// Puts the steps in the order of the bisection's nodes. Steps that it lacks come first.
+fn sort_like_bisection(steps: &mut [api::DiffStep], bisection: &api::Bisection) {
+    let positions: HashMap<&String, usize> =
+        bisection.node_map.iter().enumerate().map(|(position, node)| (&node.node_id, position)).collect();
+    steps.sort_by_key(|step| positions.get(&step.task_id).copied());
+}
+
+async fn prompt_of_replayed_node(request: &PageRequest, run_id: &str) -> Option<String> {
+    if !request.has("node") {
+        return None;
+    }
+    let node = api::NodeRef { run: Some(run_ref(run_id)), node: request.field("node").into(), with_inputs: false };
+    request.service.runs.get_record(node).await.ok()?.prompt
+}
+
+fn has_changed(step: &api::DiffStep) -> bool {
+    step.status_changed || step.artifacts_changed
+}
+
+fn signed_dollars(amount: f64) -> String {
+    let sign = if amount < 0.0 { "−" } else { "+" };
+    format!("{sign}{}", figures::dollars(amount.abs()))
 }
 
 /// One side's text, with the words that the other side lacks marked.
-fn marked(step: &api::DiffStep, side: usize) -> Markup {
-    let [before, after] = [&step.content_a, &step.content_b]
-        .map(|text| crate::model::excerpt(text.as_deref().unwrap_or(""), content::MAX_CHARS));
-    let diff = TextDiff::configure().timeout(PATIENCE).diff_words(&before, &after);
-    html! { pre tabindex="0" { @for change in diff.ops() {
-    @let words = [&diff.old_slices()[change.old_range()], &diff.new_slices()[change.new_range()]][side].concat();
-    @if change.tag() == DiffTag::Equal || words.is_empty() { (words) } @else if side == 0 { del { (words) } } @else { ins { (words) } }
-    } } }
+fn word_diff(step: &api::DiffStep, side: Side) -> Markup {
+    let before = excerpt(step.content_a.as_deref().unwrap_or(""), MAX_CHARS);
+    let after = excerpt(step.content_b.as_deref().unwrap_or(""), MAX_CHARS);
+    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_words(&before, &after);
+    let all_words = side.pick(diff.old_slices(), diff.new_slices());
+    html! {
+        pre tabindex="0" {
+            @for change in diff.ops() {
+                @let words = all_words[side.pick(change.old_range(), change.new_range())].concat();
+                @if change.tag() == DiffTag::Equal || words.is_empty() {
+                    (words)
+                } @else {
+                    @match side {
+                        Side::Before => { del { (words) } }
+                        Side::After => { ins { (words) } }
+                    }
+                }
+            }
+        }
+    }
 }

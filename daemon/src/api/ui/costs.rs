@@ -1,75 +1,178 @@
-//! Spending over time, by workflow or by model.
+//! Spending over time, by workflow or by model: a chart with one stacked bar for each day, and a table of totals.
 
 use binex_proto::{self as api, Result, figures};
 use indexmap::IndexMap;
-use maud::html;
+use maud::{Markup, html};
 
-use super::Visit;
-use super::frame::{Page, empty, table};
+use super::components::{carried_field, empty_card};
+use super::frame::Page;
+use super::request::PageRequest;
+use super::table::{Column, table};
 
-/// The last colour stands for all the rest.
+/// The dearest groups get a colour each, and the last colour stands for all the rest.
 const COLOURS: usize = 6;
-const HEIGHT: f64 = 180.0;
+const CHART_HEIGHT: f64 = 180.0;
+const PERIODS_IN_DAYS: [usize; 4] = [7, 30, 90, 365];
 
-pub(super) async fn page(visit: &Visit) -> Result<Page> {
-    let request = api::SpendingRequest { cwd: visit.caller().cwd, days: visit.get("days").parse().unwrap_or(0) };
-    let api::Spending { days, entries } = visit.service.costs.get_spending(request).await?;
-    let by_model = visit.get("by") == "model";
-    let name_of = |entry: &api::SpendingEntry| if by_model { entry.model.clone() } else { entry.workflow.clone() };
-    let mut totals = IndexMap::<_, (f64, u32, u32)>::new();
-    for entry in &entries {
-        let (cost, calls, unpriced) = totals.entry(name_of(entry)).or_default();
-        (*cost, *calls, *unpriced) = (*cost + entry.cost, *calls + entry.calls, *unpriced + entry.unpriced_calls);
+/// The total of each workflow or model, dearest first.
+type Totals<'a> = IndexMap<&'a str, Total>;
+/// What was spent on each day, for each colour.
+type DailyCosts<'a> = IndexMap<&'a str, [f64; COLOURS]>;
+
+#[derive(Default)]
+struct Total {
+    cost: f64,
+    calls: u32,
+    unpriced_calls: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Grouping {
+    Workflow,
+    Model,
+}
+
+impl Grouping {
+    fn group_of(self, entry: &api::SpendingEntry) -> &str {
+        match self {
+            Self::Workflow => &entry.workflow,
+            Self::Model => &entry.model,
+        }
     }
-    totals.sort_by(|_, a, _, b| b.0.total_cmp(&a.0));
-    let mut stacks: IndexMap<_, _> = days.iter().map(|day| (day, [0.0; COLOURS])).collect();
-    for entry in &entries {
-        let colour = totals.get_index_of(&name_of(entry)).unwrap_or(0).min(COLOURS - 1);
-        stacks.entry(&entry.day).or_default()[colour] += entry.cost;
+
+    fn heading(self) -> &'static str {
+        match self {
+            Self::Workflow => "Workflow",
+            Self::Model => "Model",
+        }
     }
-    let (most, slot) = (
-        stacks.values().map(|stack| stack.iter().sum()).fold(f64::MIN_POSITIVE, f64::max),
-        100.0 / stacks.len() as f64,
-    );
-    let known: f64 = entries.iter().map(|entry| entry.cost).sum();
-    let unpriced: u32 = entries.iter().map(|entry| entry.unpriced_calls).sum();
-    let row = |(place, (name, &(cost, calls, unpriced))): (usize, (&String, _))| {
-        vec![
-            html! { i.swatch data-colour=(place.min(COLOURS - 1)) {} (name) },
-            html! { (calls) },
-            html! { (figures::cost(cost, unpriced)) },
-        ]
-    };
+}
+
+pub(super) async fn page(request: &PageRequest) -> Result<Page> {
+    let query = api::SpendingRequest { cwd: request.caller().cwd, days: request.field("days").parse().unwrap_or(0) };
+    let spending = request.service.costs.get_spending(query).await?;
+    let grouping = if request.field("by") == "model" { Grouping::Model } else { Grouping::Workflow };
+    let totals = totals(&spending, grouping);
     let body = html! {
         div.heading { h1 { "Costs" } }
-        form.filters {
-            input type="hidden" name="project" value=(visit.get("project"));
-            select name="by" aria-label="Grouping" { option value="workflow" { "By workflow" } option value="model" selected[by_model] { "By model" } }
-            select name="days" aria-label="Period" { @for count in [7, 30, 90, 365] { option value=(count) selected[count == days.len()] { "Last " (count) " days" } } }
-        }
-        div #spending .stack { @if entries.is_empty() {
-            (empty("Nothing was spent in this period", html! { "Calls to models, and costs that agents report, add up here." }))
-        } @else {
-            section.card {
-                header {
-                    h2 { (figures::cost(known, unpriced)) " in all" }
-                    @if unpriced > 0 { span.muted { "Calls with no known price, which the chart leaves out: " (unpriced) } }
-                    @else { span.muted { "The highest day: " (figures::dollars(if known > 0.0 { most } else { 0.0 })) } }
-                }
-                div.padded { svg.chart height=(HEIGHT + 22.0) role="img" aria-label="Cost by day" {
-                    line x1="0" x2="100%" y1=(HEIGHT) y2=(HEIGHT) {}
-                    @for (place, (day, stack)) in stacks.iter().enumerate() { @for colour in (0..COLOURS).filter(|&colour| stack[colour] > 0.0) {
-                        rect data-colour=(colour) x={ ((place as f64 + 0.1) * slot) "%" } width={ (0.8 * slot) "%" }
-                            y=(HEIGHT * (1.0 - stack[..=colour].iter().sum::<f64>() / most)) height=(HEIGHT * stack[colour] / most) {
-                            title { (day) ": " (figures::dollars(stack[colour])) }
-                        }
-                    } }
-                    text y=(HEIGHT + 18.0) { (days[0]) }
-                    text x="100%" y=(HEIGHT + 18.0) text-anchor="end" { "Today" }
-                } }
+        (filter_form(request, grouping, spending.days.len()))
+        div #spending .stack {
+            @if spending.entries.is_empty() {
+                @let advice = html! { "Calls to models, and costs that agents report, add up here." };
+                (empty_card("Nothing was spent in this period", advice))
+            } @else {
+                (chart_card(&spending, &daily_costs(&spending, grouping, &totals)))
+                (totals_table(grouping, &totals))
             }
-            (table(&[if by_model { "Model" } else { "Workflow" }, ">Calls", ">Cost"], totals.iter().enumerate().map(row)))
-        } }
+        }
     };
     Ok(Page::new("Costs", body))
+}
+
+fn totals(spending: &api::Spending, grouping: Grouping) -> Totals<'_> {
+    let mut totals = Totals::new();
+    for entry in &spending.entries {
+        let total = totals.entry(grouping.group_of(entry)).or_default();
+        total.cost += entry.cost;
+        total.calls += entry.calls;
+        total.unpriced_calls += entry.unpriced_calls;
+    }
+    totals.sort_by(|_, left, _, right| right.cost.total_cmp(&left.cost));
+    totals
+}
+
+fn daily_costs<'a>(spending: &'a api::Spending, grouping: Grouping, totals: &Totals) -> DailyCosts<'a> {
+    let mut daily: DailyCosts = spending.days.iter().map(|day| (day.as_str(), [0.0; COLOURS])).collect();
+    for entry in &spending.entries {
+        let rank = totals.get_index_of(grouping.group_of(entry)).unwrap_or(0);
+        let costs = daily.entry(&entry.day).or_default();
+        costs[colour_of(rank)] += entry.cost;
+    }
+    daily
+}
+
+fn colour_of(rank: usize) -> usize {
+    rank.min(COLOURS - 1)
+}
+
+fn filter_form(request: &PageRequest, grouping: Grouping, days_shown: usize) -> Markup {
+    html! {
+        form.filters {
+            (carried_field(request, "project"))
+            select name="by" aria-label="Grouping" {
+                option value="workflow" { "By workflow" }
+                option value="model" selected[grouping == Grouping::Model] { "By model" }
+            }
+            select name="days" aria-label="Period" {
+                @for days in PERIODS_IN_DAYS {
+                    option value=(days) selected[days == days_shown] { "Last " (days) " days" }
+                }
+            }
+        }
+    }
+}
+
+fn chart_card(spending: &api::Spending, daily: &DailyCosts) -> Markup {
+    let known_cost: f64 = spending.entries.iter().map(|entry| entry.cost).sum();
+    let unpriced_calls: u32 = spending.entries.iter().map(|entry| entry.unpriced_calls).sum();
+    // The bars' heights are divided by this, so it must not be zero.
+    let mut highest_day = f64::MIN_POSITIVE;
+    for costs in daily.values() {
+        highest_day = highest_day.max(costs.iter().sum());
+    }
+    html! {
+        section.card {
+            header {
+                h2 { (figures::cost(known_cost, unpriced_calls)) " in all" }
+                @if unpriced_calls > 0 {
+                    span.muted { "Calls with no known price, which the chart leaves out: " (unpriced_calls) }
+                } @else {
+                    @let highest_cost = if known_cost > 0.0 { highest_day } else { 0.0 };
+                    span.muted { "The highest day: " (figures::dollars(highest_cost)) }
+                }
+            }
+            div.padded {
+                svg.chart height=(CHART_HEIGHT + 22.0) role="img" aria-label="Cost by day" {
+                    line x1="0" x2="100%" y1=(CHART_HEIGHT) y2=(CHART_HEIGHT) {}
+                    (bars(daily, highest_day))
+                    text y=(CHART_HEIGHT + 18.0) { (spending.days[0]) }
+                    text x="100%" y=(CHART_HEIGHT + 18.0) text-anchor="end" { "Today" }
+                }
+            }
+        }
+    }
+}
+
+/// Each day gets an equal share of the chart's width, and its bar takes the middle four fifths of that.
+fn bars(daily: &DailyCosts, highest_day: f64) -> Markup {
+    let percent_per_day = 100.0 / daily.len() as f64;
+    let width = 0.8 * percent_per_day;
+    html! {
+        @for (position, (day, costs)) in daily.iter().enumerate() {
+            @let left = (position as f64 + 0.1) * percent_per_day;
+            @for (colour, &cost) in costs.iter().enumerate() {
+                @if cost > 0.0 {
+                    @let stacked_cost = costs[..=colour].iter().sum::<f64>();
+                    @let top = CHART_HEIGHT * (1.0 - stacked_cost / highest_day);
+                    @let height = CHART_HEIGHT * cost / highest_day;
+                    rect data-colour=(colour) x={ (left) "%" } width={ (width) "%" } y=(top) height=(height) {
+                        title { (day) ": " (figures::dollars(cost)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn totals_table(grouping: Grouping, totals: &Totals) -> Markup {
+    let columns = [Column::text(grouping.heading()), Column::number("Calls"), Column::number("Cost")];
+    table(columns, totals.iter().enumerate().map(|(rank, (name, total))| row(rank, name, total)))
+}
+
+fn row(rank: usize, name: &str, total: &Total) -> [Markup; 3] {
+    [
+        html! { i.swatch data-colour=(colour_of(rank)) {} (name) },
+        html! { (total.calls) },
+        html! { (figures::cost(total.cost, total.unpriced_calls)) },
+    ]
 }

@@ -1,84 +1,141 @@
 //! Workflow files: the list, and one with its graph, its source and the form that starts it.
 
-use binex_proto::{self as api, Result};
-use maud::html;
+use binex_proto::{self as api, Result, name_of};
+use maud::{Markup, html};
 
-use super::frame::{Page, action, badge, empty, file_name, table, with_code};
-use super::{Visit, graph};
+use super::components::{action_form, badge, empty_card, file_name, with_code};
+use super::frame::Page;
+use super::graph::{self, Subject};
+use super::request::PageRequest;
+use super::table::{Column, table};
+use crate::model::{excerpt, short_hash};
 
 const MAX_LINES: usize = 2000;
+const MAX_LINE_CHARS: usize = 2000;
 
-pub(super) async fn list(visit: &Visit) -> Result<Page> {
-    let found = visit.service.workflows.list_workflows(visit.caller()).await?;
-    let all: Vec<_> = found.local.iter().chain(&found.examples).collect();
-    let row = |entry: &&api::WorkflowEntry| {
-        let path =
-            entry.path.strip_prefix(&format!("{}/", visit.get("project"))).filter(|_| visit.given("project").is_some());
-        vec![
-            html! { a.name href=(visit.link("workflow", &[("path", &entry.path)])) { (entry.name) } },
-            html! { span.wraps { (entry.description) } },
-            html! { (entry.nodes) },
-            html! { span.id { (path.unwrap_or(&entry.path)) } },
-        ]
-    };
+pub(super) async fn list(request: &PageRequest) -> Result<Page> {
+    let found = request.service.workflows.list_workflows(request.caller()).await?;
+    let workflows: Vec<_> = found.local.iter().chain(&found.examples).collect();
+    let columns = [
+        Column::text("Name"),
+        Column::text("Description"),
+        Column::number("Nodes").minor(),
+        Column::text("File").minor(),
+    ];
     let body = html! {
         div.heading { h1 { "Workflows" } }
-        @if all.is_empty() { (empty("No workflow files here", with_code("Run `binex ui` in a project's folder, or make a project with `binex start`."))) }
-        @else { (table(&["Name", "Description", ">~Nodes", "~File"], all.iter().map(row))) }
+        @if workflows.is_empty() {
+            @let advice = "Run `binex ui` in a project's folder, or make a project with `binex start`.";
+            (empty_card("No workflow files here", with_code(advice)))
+        } @else {
+            (table(columns, workflows.iter().map(|workflow| row(request, workflow))))
+        }
     };
     Ok(Page::new("Workflows", body))
 }
 
-pub(super) async fn page(visit: &Visit) -> Result<Page> {
-    let path = visit.get("path");
-    let file = visit
-        .service
-        .workflows
-        .get_workflow_for_form(api::ValidateRequest { path: path.into(), ..Default::default() })
-        .await?;
+fn row(request: &PageRequest, workflow: &api::WorkflowEntry) -> [Markup; 4] {
+    [
+        html! { a.name href=(request.link_to("workflow", &[("path", &workflow.path)])) { (workflow.name) } },
+        html! { span.wraps { (workflow.description) } },
+        html! { (workflow.nodes) },
+        html! { span.id { (path_within_project(request, &workflow.path)) } },
+    ]
+}
+
+/// A path without the chosen project's folder, if it is inside that folder.
+fn path_within_project<'a>(request: &PageRequest, path: &'a str) -> &'a str {
+    if !request.has("project") {
+        return path;
+    }
+    path.strip_prefix(&format!("{}/", request.field("project"))).unwrap_or(path)
+}
+
+pub(super) async fn page(request: &PageRequest) -> Result<Page> {
+    let path = request.field("path");
+    let query = api::ValidateRequest { path: path.into(), ..Default::default() };
+    let file = request.service.workflows.get_workflow_for_form(query).await?;
     let validation = file.validation.unwrap_or_default();
     let name = if validation.valid { &validation.name } else { file_name(path) };
-    let problem = |found: &api::Diagnostic| {
-        html! {
-            p.problem data-status=(api::name_of(found.severity())) { @if file_name(&found.file) != file_name(path) { (file_name(&found.file)) ":" (found.line) ": " } (with_code(&found.message)) @if let Some(hint) = &found.hint { ": " (with_code(hint)) } }
-        }
-    };
-    let last = file.source.lines().take(MAX_LINES).count() as u32;
-    let is_in_sight =
-        |found: &api::Diagnostic| (1..=last).contains(&found.line) && file_name(&found.file) == file_name(path);
     let body = html! {
         div.heading {
             h1 { (name) @if !validation.valid { " " (badge("invalid")) } }
-            a.button href=(visit.link("runs", &[("workflow", name)])) { "Its runs" }
+            a.button href=(request.link_to("runs", &[("workflow", name)])) { "Its runs" }
         }
         p.muted { (file.description) " " span.id { (path) } }
         div.panes {
             div.stack {
                 @if validation.valid {
-                    (graph::card(visit, &file.graph.unwrap_or_default(), None))
-                    section.card.padded {
-                        h2 { "Start a run" }
-                        (action(visit, "start", &[("path", path)], html! {
-                            // The id keeps a typed value with its variable when the file gains or loses another.
-                            @for name in &file.vars { label id={ "var-" (crate::model::short_hash(name)) } { (name) textarea name={ "var." (name) } rows="1" required {} } }
-                            div.buttons { button.primary { "Start" } span.muted { "Keys come from the project's " code { ".env" } "." } }
-                        }))
-                    }
+                    (graph::card(request, &file.graph.unwrap_or_default(), Subject::Workflow))
+                    (start_card(request, path, &file.vars))
                 } @else {
-                    (empty("It cannot run yet", html! { "Mend the marked lines in your editor, and come back to this page." }))
+                    @let advice = html! { "Mend the marked lines in your editor, and come back to this page." };
+                    (empty_card("It cannot run yet", advice))
                 }
             }
-            section.card {
-                header { h2 { "Source" } @if last as usize == MAX_LINES { span.muted { "The first " (MAX_LINES) " lines" } } }
-                @for found in validation.diagnostics.iter().filter(|found| !is_in_sight(found)) { (problem(found)) }
-                ol.source { @for (number, line) in (1..=last).zip(file.source.lines()) {
-                    li id={ "L" (number) } {
-                        code { (crate::model::excerpt(line, 2000)) }
-                        @for found in validation.diagnostics.iter().filter(|found| found.line == number && is_in_sight(found)) { (problem(found)) }
-                    }
-                } }
-            }
+            (source_card(path, &file.source, &validation.diagnostics))
         }
     };
     Ok(Page::new(name, body))
+}
+
+fn start_card(request: &PageRequest, path: &str, variables: &[String]) -> Markup {
+    let controls = html! {
+        @for name in variables {
+            // The id keeps a typed value with its variable when the file gains or loses another.
+            label id={ "var-" (short_hash(name)) } { (name) textarea name={ "var." (name) } rows="1" required {} }
+        }
+        div.buttons {
+            button.primary { "Start" }
+            span.muted { "Keys come from the project's " code { ".env" } "." }
+        }
+    };
+    html! {
+        section.card.padded {
+            h2 { "Start a run" }
+            (action_form(request, "start", &[("path", path)], controls))
+        }
+    }
+}
+
+/// The source, with each problem under its line. Problems whose line is not shown come above the source.
+fn source_card(path: &str, source: &str, diagnostics: &[api::Diagnostic]) -> Markup {
+    let line_count = source.lines().take(MAX_LINES).count();
+    let shown_lines = 1..=line_count as u32;
+    let (on_shown_lines, elsewhere): (Vec<_>, Vec<_>) = diagnostics
+        .iter()
+        .partition(|diagnostic| shown_lines.contains(&diagnostic.line) && is_in_file(diagnostic, path));
+    html! {
+        section.card {
+            header {
+                h2 { "Source" }
+                @if line_count == MAX_LINES { span.muted { "The first " (MAX_LINES) " lines" } }
+            }
+            @for diagnostic in elsewhere { (problem(diagnostic, path)) }
+            ol.source {
+                @for (number, line) in shown_lines.zip(source.lines()) {
+                    li id={ "L" (number) } {
+                        code { (excerpt(line, MAX_LINE_CHARS)) }
+                        @for diagnostic in &on_shown_lines {
+                            @if diagnostic.line == number { (problem(diagnostic, path)) }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn problem(diagnostic: &api::Diagnostic, shown_path: &str) -> Markup {
+    html! {
+        p.problem data-status=(name_of(diagnostic.severity())) {
+            @if !is_in_file(diagnostic, shown_path) { (file_name(&diagnostic.file)) ":" (diagnostic.line) ": " }
+            (with_code(&diagnostic.message))
+            @if let Some(hint) = &diagnostic.hint { ": " (with_code(hint)) }
+        }
+    }
+}
+
+fn is_in_file(diagnostic: &api::Diagnostic, path: &str) -> bool {
+    file_name(&diagnostic.file) == file_name(path)
 }
