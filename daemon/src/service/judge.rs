@@ -1,4 +1,6 @@
-//! A model call that belongs to no run: the judge of `--semantic` and of `llm_judge` asserts.
+//! The judge of `--semantic` and of `llm_judge` asserts: a model that is called outside any run.
+//!
+//! No run's log holds the cost of such a call, so each cost is stored on its own, under the run that was judged.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -23,13 +25,14 @@ pub(super) struct Judges {
     client: Arc<ModelClient>,
 }
 
+/// A model that is ready to be asked about one run.
 pub(super) struct Judge {
     client: Arc<ModelClient>,
     model: Model,
     env: Environment,
     secrets: Secrets,
     config: Arc<Config>,
-    tally: Tally,
+    costs: CostRecorder,
 }
 
 /// A billed call, as the store keeps it.
@@ -42,7 +45,7 @@ pub(super) struct JudgeCall {
 }
 
 /// Adds up a judge's costs, and stores them.
-struct Tally {
+struct CostRecorder {
     reader: RunReader,
     judged: RunId,
     spend: Mutex<Spend>,
@@ -53,7 +56,7 @@ impl Judges {
         Self { reader, loader, client }
     }
 
-    /// A judge whose calls are put down to the run `judged`. This blocks.
+    /// Makes a judge whose costs are stored under the run `judged`. This blocks.
     pub(super) fn judge_of(&self, judged: RunId, model: &str, env: Environment) -> Result<Judge> {
         let config = self.loader.config().current()?;
         let mut used_variables = BTreeSet::new();
@@ -62,12 +65,13 @@ impl Judges {
         let model = model.map_err(|problem| {
             Error::invalid(format!("the judge's model cannot be used: {}", secrets.hide(&problem)))
         })?;
-        let tally = Tally { reader: self.reader.clone(), judged, spend: Mutex::default() };
-        Ok(Judge { client: self.client.clone(), model, env, secrets, config, tally })
+        let costs = CostRecorder { reader: self.reader.clone(), judged, spend: Mutex::default() };
+        Ok(Judge { client: self.client.clone(), model, env, secrets, config, costs })
     }
 }
 
-/// Reads a model's name, which may have `${env.NAME}` in it. `used_variables` gains those names, and the provider's.
+/// Reads a model's name, which may have `${env.NAME}` in it. Those variables, and the ones that the model's provider
+/// reads, are added to `used_variables`. That happens on an error too, so that its message can be cleared of secrets.
 fn read_model<'a>(
     written: &'a str,
     env: &Environment,
@@ -75,14 +79,15 @@ fn read_model<'a>(
 ) -> Result<Model, String> {
     let mut name = String::new();
     for piece in scan(written.trim_start_matches("llm://")) {
-        if let Piece::Placeholder(placeholder) = piece
-            && let Some(variable) = placeholder[2..placeholder.len() - 1].trim().strip_prefix("env.")
-        {
-            used_variables.insert(variable);
-            name += env.0.get(variable).ok_or_else(|| format!("`${{env.{variable}}}` is not set"))?;
-        } else {
-            let (Piece::Text(text) | Piece::Placeholder(text)) = piece;
-            name += text;
+        match piece {
+            Piece::Text(text) => name += text,
+            Piece::Placeholder(placeholder) => match env_variable_in(placeholder) {
+                Some(variable) => {
+                    used_variables.insert(variable);
+                    name += env.0.get(variable).ok_or_else(|| format!("`${{env.{variable}}}` is not set"))?;
+                }
+                None => name += placeholder,
+            },
         }
     }
     let model = Model::parse(name.trim()).ok_or_else(|| Model::why_unknown(&name))?;
@@ -92,12 +97,19 @@ fn read_model<'a>(
     Ok(model)
 }
 
+/// The `NAME` of a placeholder `${env.NAME}`.
+fn env_variable_in(placeholder: &str) -> Option<&str> {
+    let between_braces = &placeholder[2..placeholder.len() - 1];
+    between_braces.trim().strip_prefix("env.")
+}
+
 impl Judge {
     pub(super) fn spent(&self) -> Spend {
-        *crate::lock(&self.tally.spend)
+        *crate::lock(&self.costs.spend)
     }
 
-    /// The reply to the whole of the material, which is texts with their names. An error is the reason in words.
+    /// Shows the model `material`, a list of names with their texts, and returns its reply. An error is a message for
+    /// the user. Secrets are hidden in both.
     pub(super) async fn ask(&self, instructions: &str, material: &[(&str, &str)]) -> Result<String, String> {
         let call = ModelCall {
             model: &self.model,
@@ -108,12 +120,12 @@ impl Judge {
             env: &self.env,
             secrets: &self.secrets,
             config: &self.config,
-            observer: &self.tally,
+            observer: &self.costs,
         };
         let lines: Vec<_> = material.iter().map(|(name, text)| format!("{name}: {text}")).collect();
         let reply = self.client.judge(&call, instructions.to_owned(), lines.join("\n")).await;
-        // Writes keep their order, so this one waits for that of the cost.
-        self.tally.reader.store().shelve(Vec::new()).await.map_err(|error| error.to_string())?;
+        // The store keeps writes in order, so an empty write returns once the call's cost is on disk.
+        self.costs.reader.store().shelve(Vec::new()).await.map_err(|error| error.to_string())?;
         let completion = reply.map_err(|failure| quote(&self.secrets, &failure.message))?;
         if completion.is_cut_at_token_limit() {
             return Err("the judge gave no reply".into());
@@ -122,12 +134,12 @@ impl Judge {
     }
 }
 
-impl Observer for Tally {
+impl Observer for CostRecorder {
     fn cost(&self, cost: Cost) {
         crate::lock(&self.spend).add(&cost);
         let call = JudgeCall { run: self.judged, at: Timestamp::now(), cost };
         match Shelf::JudgeCalls.add(&self.judged.to_string(), &call) {
-            // The write is under way at once, so it is made even if the caller hangs up.
+            // The write starts without being awaited, so it is made even if the caller hangs up.
             Ok(change) => drop(self.reader.store().shelve(vec![change])),
             Err(error) => tracing::error!("a judge's cost cannot be stored: {error}"),
         }

@@ -1,18 +1,19 @@
-//! One run of a case, and its verdict.
+//! Runs a case once, checks its asserts, compares the run with its baseline, and gives the verdict.
 
 use std::sync::Arc;
 
 use binex_proto::{self as api, Error, Result};
 
-use super::asserts::Check;
+use super::asserts::{Check, Checked};
 use super::baselines;
 use super::drift::{Drift, first_unjudged};
 use super::outcome::Outcome;
+use super::report::{AssertReport, AssertStatus, CaseReport, CaseVerdict};
 use super::suite::{Case, Suite, Thresholds};
-use super::unattended::{Ended, run_to_end};
+use super::unattended::{EndedRun, run_to_end};
 use crate::analysis::Digest;
 use crate::blocking::blocking;
-use crate::model::{Mode, RunId, Spend, rounded};
+use crate::model::{Mode, RunId};
 use crate::project::{Environment, Variables};
 use crate::runtime::{Inputs, Launcher, Origin, RunReader, RunSpec, Source, WorkflowLoader, project_around};
 use crate::secrets::Secrets;
@@ -34,42 +35,29 @@ impl CaseRunner {
         Self { reader, loader, launcher, judges }
     }
 
-    pub(super) async fn run_case(
-        &self,
-        suite: &Arc<Suite>,
-        case: &Case,
-        request: &api::EvalRequest,
-    ) -> api::CaseResult {
-        let mut result = api::CaseResult { case_id: case.id.clone(), runs: 1, ..Default::default() };
-        if let Err(error) = self.check_case(suite, case, request, &mut result).await {
-            let found = error.diagnostics.iter().filter(|found| found.severity() == api::Severity::Error).skip(1);
-            result.error = Some(found.fold(error.to_string(), |text, found| format!("{text}\n{}", found.message)));
+    pub(super) async fn run_case(&self, suite: &Arc<Suite>, case: &Case, request: &api::EvalRequest) -> CaseReport {
+        let mut report = CaseReport { case_id: case.id.clone(), runs: 1, ..CaseReport::default() };
+        if let Err(error) = self.run_and_check(suite, case, request, &mut report).await {
+            report.error = Some(describe_error(&error));
         }
-        let has_failed =
-            result.assert_results.iter().any(|assert| assert.status == "failed" || assert.status == "error");
-        result.verdict = match &result.baseline_run_id {
-            _ if has_failed || result.error.is_some() || !result.violated_thresholds.is_empty() => "fail",
-            None => "no_baseline",
-            Some(_) => "pass",
+        report.verdict = verdict_of(&report);
+        if report.verdict == CaseVerdict::Fail {
+            report.failures = 1;
         }
-        .into();
-        result.failures = (result.verdict == "fail").into();
-        result
+        report
     }
 
-    async fn check_case(
+    /// Fills in the report step by step, so that it keeps what was found before an error.
+    async fn run_and_check(
         &self,
         suite: &Arc<Suite>,
         case: &Case,
         request: &api::EvalRequest,
-        result: &mut api::CaseResult,
+        report: &mut CaseReport,
     ) -> Result<()> {
         let baseline = self.read_baseline(suite, case).await?;
-        result.baseline_run_id = baseline.as_ref().map(|baseline| baseline.run_id.clone());
-        if let (Some(named), Some(used)) = (&case.baseline_run_id, &result.baseline_run_id)
-            && !used.contains(named)
-        {
-            result.warnings.push(format!("the blessed run has taken the place of `baseline_run_id: {named}`"));
+        if let Some(baseline) = &baseline {
+            report_baseline(case, baseline, report);
         }
         let caller = request.suite.as_ref().and_then(|suite| suite.caller.clone()).unwrap_or_default();
         let client_env = caller.env.clone();
@@ -81,35 +69,26 @@ impl CaseRunner {
             ..RunSpec::new(source, origin)
         };
 
-        let Ended { outcome, unused_inputs } = run_to_end(&self.reader, &self.launcher, spec).await?;
-        result.run_id = Some(outcome.id.to_string());
-        result.ended_at_approvals = outcome.digest.questions().into_iter().map(String::from).collect();
-        add_spend(result, outcome.state.progress.spend);
-        for name in case.inputs.keys() {
-            if unused_inputs.contains(name) {
-                result.warnings.push(format!("nothing in the workflow reads the input `{name}`"));
-            }
-        }
+        let run = run_to_end(&self.reader, &self.launcher, spec).await?;
+        report_run(case, &run, report);
+        let outcome = Arc::new(run.outcome);
         // A played-back run has nothing new to bless.
         if !request.offline {
-            self.reader.store().remember(&baselines::newest_key(suite, &case.id), &outcome.id).await?;
+            self.reader.store().remember(&baselines::newest_run_key(suite, &case.id), &outcome.id).await?;
         }
         if let Some(problem) = &outcome.problem {
             return Err(Error::conflict(problem));
         }
 
-        let outcome = Arc::new(outcome);
         let env = self.environment_of(suite, client_env).await?;
-        // An assert may quote a secret that it looks for.
+        // An assert's reason may quote a secret that the assert looks for.
         outcome.secrets.add_all(&Secrets::of(&env.0, |_| false));
-        self.check_asserts(case, &outcome, &env, request, result).await?;
-        match baseline {
-            Some(baseline) => {
-                let limits = thresholds_of(case, request, &result.assert_results);
-                hold_against(baseline, outcome, limits, result).await
-            }
-            None => Ok(()),
+        self.check_asserts(case, &outcome, &env, request, report).await?;
+        if let Some(baseline) = baseline {
+            let thresholds = thresholds_of(case, request, &report.assert_results);
+            compare_with_baseline(baseline, outcome, thresholds, report).await?;
         }
+        Ok(())
     }
 
     async fn check_asserts(
@@ -118,26 +97,23 @@ impl CaseRunner {
         outcome: &Arc<Outcome>,
         env: &Environment,
         request: &api::EvalRequest,
-        result: &mut api::CaseResult,
+        report: &mut CaseReport,
     ) -> Result<()> {
         for (index, assert) in case.asserts.iter().enumerate() {
-            let judge = match &assert.check {
-                Check::Judge { model, .. } if !request.offline => Some(self.judge_of(outcome.id, model, env).await?),
-                _ => None,
-            };
-            let (status, reason) = match assert.holds(outcome, judge.as_ref()).await {
-                Ok(Some((true, reason))) => ("passed", reason),
-                Ok(Some((false, reason))) => ("failed", reason),
-                Ok(None) => ("skipped", "a judge is not asked offline".to_owned()),
-                Err(reason) => ("error", reason),
-            };
-            if let Some(judge) = judge {
-                add_spend(result, judge.spent());
+            let mut judge = None;
+            if let Check::Judge { model, .. } = &assert.check
+                && !request.offline
+            {
+                judge = Some(self.judge_of(outcome.id, model, env).await?);
             }
-            result.assert_results.push(api::AssertResult {
+            let Checked { status, reason } = assert.check(outcome, judge.as_ref()).await;
+            if let Some(judge) = judge {
+                report.add_spend(judge.spent());
+            }
+            report.assert_results.push(AssertReport {
                 assert_index: index as u32,
-                r#type: assert.kind.into(),
-                status: status.into(),
+                kind: assert.kind,
+                status,
                 reason: outcome.secrets.hide(&reason).into(),
             });
         }
@@ -180,39 +156,81 @@ async fn mode_of(request: &api::EvalRequest, baseline: Option<Arc<Digest>>) -> R
     Ok(Mode::PlayBack(recordings.await))
 }
 
-async fn hold_against(
+fn report_baseline(case: &Case, baseline: &Digest, report: &mut CaseReport) {
+    report.baseline_run_id = Some(baseline.run_id.clone());
+    if let Some(named) = &case.baseline_run_id
+        && !baseline.run_id.contains(named)
+    {
+        report.warnings.push(format!("the blessed run has taken the place of `baseline_run_id: {named}`"));
+    }
+}
+
+fn report_run(case: &Case, run: &EndedRun, report: &mut CaseReport) {
+    let EndedRun { outcome, unused_inputs } = run;
+    report.run_id = Some(outcome.id.to_string());
+    report.ended_at_approvals = outcome.digest.questions().into_iter().map(String::from).collect();
+    report.add_spend(outcome.state.progress.spend);
+    for name in case.inputs.keys() {
+        if unused_inputs.contains(name) {
+            report.warnings.push(format!("nothing in the workflow reads the input `{name}`"));
+        }
+    }
+}
+
+async fn compare_with_baseline(
     baseline: Arc<Digest>,
     run: Arc<Outcome>,
-    limits: Thresholds,
-    result: &mut api::CaseResult,
+    thresholds: Thresholds,
+    report: &mut CaseReport,
 ) -> Result<()> {
-    let (drift, unjudged) = blocking(move || {
-        (Drift::between(&baseline, &run.digest), first_unjudged(&baseline, &run.digest).map(String::from))
+    let (drift, unjudged_node) = blocking(move || {
+        let drift = Drift::between(&baseline, &run.digest);
+        let unjudged_node = first_unjudged(&baseline, &run.digest).map(String::from);
+        (drift, unjudged_node)
     })
     .await;
-    result.similarity = Some(drift.similarity());
-    result.cost_delta = drift.cost();
-    result.latency_delta_ms = Some(drift.latency_ms);
-    result.violated_thresholds = drift.violations(limits);
-    match unjudged {
-        Some(node) => Err(Error::conflict(format!("the judge of `{node}` has not passed this output by this rubric"))
-            .with_hint("run the suite online, and bless it")),
-        None => Ok(()),
+    report.similarity = Some(drift.similarity());
+    report.cost_delta = drift.cost_delta();
+    report.latency_delta_ms = Some(drift.latency_delta_ms);
+    report.violated_thresholds = drift.violations(thresholds);
+    if let Some(node) = unjudged_node {
+        return Err(Error::conflict(format!("the judge of `{node}` has not passed this output by this rubric"))
+            .with_hint("run the suite online, and bless it"));
+    }
+    Ok(())
+}
+
+/// The case's thresholds, with a default similarity if the case would otherwise check nothing.
+fn thresholds_of(case: &Case, request: &api::EvalRequest, asserts: &[AssertReport]) -> Thresholds {
+    let mut thresholds = case.thresholds;
+    let checks_an_assert = asserts.iter().any(|assert| assert.status != AssertStatus::Skipped);
+    let limits_cost_or_time = thresholds.max_cost_delta.is_some() || thresholds.max_latency_delta_ms.is_some();
+    // An offline run has no real cost or time, so a limit on them checks nothing.
+    let checks_cost_or_time = limits_cost_or_time && !request.offline;
+    if !checks_an_assert && !checks_cost_or_time && thresholds.min_similarity.is_none() {
+        thresholds.min_similarity = Some(DEFAULT_SIMILARITY);
+    }
+    thresholds
+}
+
+fn verdict_of(report: &CaseReport) -> CaseVerdict {
+    let has_failed_assert = report.assert_results.iter().any(|assert| assert.status.fails_its_case());
+    if has_failed_assert || report.error.is_some() || !report.violated_thresholds.is_empty() {
+        CaseVerdict::Fail
+    } else if report.baseline_run_id.is_none() {
+        CaseVerdict::NoBaseline
+    } else {
+        CaseVerdict::Pass
     }
 }
 
-/// Offline, a skipped assert checks nothing, and neither does a limit on the cost or the time.
-fn thresholds_of(case: &Case, request: &api::EvalRequest, asserts: &[api::AssertResult]) -> Thresholds {
-    let mut limits = case.thresholds;
-    let has_assert = asserts.iter().any(|assert| assert.status != "skipped");
-    let has_limit = !request.offline && (limits.max_cost_delta.is_some() || limits.max_latency_delta_ms.is_some());
-    if !has_assert && !has_limit {
-        limits.min_similarity.get_or_insert(DEFAULT_SIMILARITY);
+/// An error's text, and a line for each problem in its diagnostics after the first.
+fn describe_error(error: &Error) -> String {
+    let mut text = error.to_string();
+    let problems = error.diagnostics.iter().filter(|diagnostic| diagnostic.severity() == api::Severity::Error);
+    for problem in problems.skip(1) {
+        text.push('\n');
+        text.push_str(&problem.message);
     }
-    limits
-}
-
-fn add_spend(result: &mut api::CaseResult, spend: Spend) {
-    result.cost = rounded(result.cost + spend.known);
-    result.unpriced_calls += spend.unpriced_calls;
+    text
 }

@@ -1,14 +1,14 @@
-//! `eval golden`: one run of a workflow, held against an earlier run or against `SUITE:CASE`.
+//! `eval golden`: one run of a workflow, compared with an earlier run or with the baseline of `SUITE:CASE`.
 
 use std::sync::Arc;
 
 use binex_proto::{self as api, Error, Result, name_of};
 
-use super::baselines;
 use super::drift::Drift;
-use super::outcome::{Answered, Outcome};
-use super::suite::{Suite, Thresholds};
+use super::outcome::{AnsweredNodes, Outcome};
+use super::suite::{Suite, Thresholds, suite_path};
 use super::unattended::{answered_by, run_to_end};
+use super::{baseline_run, baselines};
 use crate::analysis::Digest;
 use crate::blocking::blocking;
 use crate::runtime::{Launcher, RunReader, WorkflowLoader};
@@ -32,33 +32,30 @@ pub(super) async fn golden(
         baseline = Some(blocking(move || baseline_named(&reader, &loader, &name, cwd, &answered)).await?);
     }
     let outcome = run_to_end(reader, launcher, spec).await?.outcome;
-    let limits = Thresholds { min_similarity: min_similarity.or(Some(1.0)), max_cost_delta, max_latency_delta_ms };
-    Ok(blocking(move || result_of(outcome, baseline, limits)).await)
+    let thresholds =
+        Thresholds { min_similarity: Some(min_similarity.unwrap_or(1.0)), max_cost_delta, max_latency_delta_ms };
+    Ok(blocking(move || result_of(outcome, baseline, thresholds)).await)
 }
 
 /// This blocks, since it compares two whole runs.
-fn result_of(outcome: Outcome, baseline: Option<Digest>, limits: Thresholds) -> api::GoldenResult {
+fn result_of(outcome: Outcome, baseline: Option<Digest>, thresholds: Thresholds) -> api::GoldenResult {
     let Outcome { digest, problem, .. } = outcome;
-    let mut divergences = Vec::new();
-    if let Some(baseline) = &baseline {
-        let status = |run: &Digest, id: &str| run.nodes.get(id).map_or("missing".into(), |node| name_of(node.status));
-        for id in baseline.nodes.keys().chain(digest.nodes.keys().filter(|id| !baseline.nodes.contains_key(*id))) {
-            let (old, new) = (status(baseline, id), status(&digest, id));
-            if old != new {
-                divergences.push(format!("`{id}` was {old}, and is {new}"));
-            }
-        }
-        divergences.extend(Drift::between(baseline, &digest).violations(limits));
-    } else {
-        divergences.extend(digest.questions().iter().map(|id| format!("`{id}` asks for an approval")));
-    }
+    let mut divergences = match &baseline {
+        Some(baseline) => divergences_from(baseline, &digest, thresholds),
+        None => digest.questions().iter().map(|id| format!("`{id}` asks for an approval")).collect(),
+    };
     let mut node_errors = Vec::new();
     for (id, node) in &digest.nodes {
-        node_errors.extend(node.error.clone().map(|error| api::NodeError { node: id.clone(), error }));
+        if let Some(error) = &node.error {
+            node_errors.push(api::NodeError { node: id.clone(), error: error.clone() });
+        }
     }
     let passed = problem.is_none() && divergences.is_empty();
-    if node_errors.is_empty() {
-        divergences.extend(problem);
+    // If a node has an error, the problem would only repeat it.
+    if node_errors.is_empty()
+        && let Some(problem) = problem
+    {
+        divergences.push(problem);
     }
     api::GoldenResult {
         passed,
@@ -70,22 +67,45 @@ fn result_of(outcome: Outcome, baseline: Option<Digest>, limits: Thresholds) -> 
     }
 }
 
+/// A message for each node whose status has changed, and for each broken threshold.
+fn divergences_from(baseline: &Digest, run: &Digest, thresholds: Thresholds) -> Vec<String> {
+    let mut divergences = Vec::new();
+    let added_nodes = run.nodes.keys().filter(|id| !baseline.nodes.contains_key(*id));
+    for id in baseline.nodes.keys().chain(added_nodes) {
+        let old_status = status_name(baseline, id);
+        let new_status = status_name(run, id);
+        if old_status != new_status {
+            divergences.push(format!("`{id}` was {old_status}, and is {new_status}"));
+        }
+    }
+    divergences.extend(Drift::between(baseline, run).violations(thresholds));
+    divergences
+}
+
+fn status_name(run: &Digest, node_id: &str) -> String {
+    match run.nodes.get(node_id) {
+        Some(node) => name_of(node.status),
+        None => "missing".to_owned(),
+    }
+}
+
+/// Reads the baseline that `name` stands for, which is a run or `SUITE:CASE`. This blocks.
 fn baseline_named(
     reader: &RunReader,
     loader: &WorkflowLoader,
     name: &str,
     cwd: String,
-    answered: &Answered,
+    answered: &AnsweredNodes,
 ) -> Result<Digest> {
     let caller = Some(api::Caller { cwd, ..Default::default() });
-    let Some((path, id)) = name.split_once(':') else {
-        let as_setup_error = |error: Error| Error { kind: api::ErrorKind::InvalidInput.into(), ..error };
-        let id = lookup::find_run(reader, &api::RunRef { run: name.into(), caller }).map_err(as_setup_error)?;
-        return Ok(Outcome::for_baseline(reader, id, answered)?.digest);
+    let Some((path, case_id)) = name.split_once(':') else {
+        let as_invalid_input = |error: Error| Error { kind: api::ErrorKind::InvalidInput.into(), ..error };
+        let id = lookup::find_run(reader, &api::RunRef { run: name.into(), caller }).map_err(as_invalid_input)?;
+        return Ok(baseline_run::outcome_of(reader, id, answered)?.digest);
     };
-    let path = baselines::suite_path(&api::SuiteRef { caller, path: path.into() });
+    let path = suite_path(&api::SuiteRef { caller, path: path.into() });
     let suite = Suite::read(&path, loader.config().current()?.limits)?;
     let missing = || Error::invalid(format!("there is no baseline `{name}`"));
-    let case = suite.cases.iter().find(|case| case.id == id).ok_or_else(missing)?;
+    let case = suite.cases.iter().find(|case| case.id == case_id).ok_or_else(missing)?;
     baselines::read(&suite, case, reader, loader)?.ok_or_else(missing)
 }

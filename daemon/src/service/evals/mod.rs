@@ -1,18 +1,24 @@
 //! Evaluation: each case of a suite is an ordinary run, checked by asserts and against a baseline.
 //!
 //! An evaluation runs in a task of its own (`evaluation.rs`), and its callers listen to its session (`sessions.rs`).
-//! Each case is started by the `CaseRunner`, and read as an `Outcome`. Baselines are files beside their suite.
+//! The `CaseRunner` starts each case's run, reads the ended run as an `Outcome`, checks the asserts, and measures the
+//! `Drift` from the baseline. The results form a report (`report.rs`), which is stored when all cases have ended.
+//! A baseline is the digest of an earlier run, which `bless.rs` writes to a file beside the suite.
 
 mod add;
 mod asserts;
+mod baseline_run;
 mod baselines;
+mod bless;
 mod case;
 mod drift;
 mod evaluation;
 mod golden;
 mod outcome;
-mod results;
+mod problem;
+mod report;
 mod sessions;
+mod stored_reports;
 mod suite;
 mod unattended;
 
@@ -23,7 +29,8 @@ use futures_util::stream::BoxStream;
 
 pub(super) use self::baselines::imported_key as imported_baseline_key;
 use self::case::CaseRunner;
-use self::sessions::{Joined, Sessions};
+use self::evaluation::Evaluation;
+use self::sessions::{Joined, OnHangUp, Sessions};
 use super::judge::Judges;
 use super::lookup::query;
 use crate::blocking::blocking;
@@ -51,19 +58,21 @@ impl Evals {
         Self { reader, loader, launcher, upkeep, runner, sessions: Arc::default() }
     }
 
-    /// Unless the evaluation is detached, no further case starts once nobody listens.
+    /// Starts an evaluation, or joins a detached one that was started by the same request.
     pub(crate) async fn run_eval(
         &self,
         request: api::EvalRequest,
     ) -> Result<BoxStream<'static, Result<api::EvalEvent>>> {
+        let on_hang_up = if request.detached { OnHangUp::Continue } else { OnHangUp::Stop };
         let loader = self.loader.clone();
-        let asked = request.clone();
-        let (key, suite) = blocking(move || evaluation::read_suite(&loader, asked)).await?;
-        let Joined { events, new_session } = self.sessions.join(key, suite.cases.len() as u32, request.detached);
+        let evaluation = blocking(move || Evaluation::read(&loader, request)).await?;
+        let key = evaluation.key.clone();
+        let Joined { events, new_session } = self.sessions.join(key, evaluation.case_count(), on_hang_up);
         if let Some(session) = new_session {
             let Self { runner, upkeep, .. } = self.clone();
             tokio::spawn(async move {
-                session.end(evaluation::evaluate(&runner, &upkeep, &Arc::new(suite), &request, &session).await);
+                let report = evaluation.run(&runner, &upkeep, &session).await;
+                session.end(report);
             });
         }
         Ok(events)
@@ -71,12 +80,12 @@ impl Evals {
 
     pub(crate) async fn list_evals(&self, caller: api::Caller) -> Result<api::EvalList> {
         let reader = self.reader.clone();
-        blocking(move || results::list(&reader, &caller)).await
+        blocking(move || stored_reports::list(&reader, &caller)).await
     }
 
     pub(crate) async fn get_eval(&self, wanted: api::EvalRef) -> Result<api::EvalResult> {
         let reader = self.reader.clone();
-        blocking(move || results::read(&reader, &wanted.id)).await
+        blocking(move || stored_reports::read(&reader, &wanted.id)).await
     }
 
     pub(crate) async fn golden(&self, request: api::GoldenRequest) -> Result<api::GoldenResult> {
@@ -88,10 +97,10 @@ impl Evals {
         blocking(move || baselines::list(&reader, &loader, &request)).await
     }
 
-    /// All the chosen cases are blessed, or none.
+    /// If one of the chosen cases is refused, none is blessed.
     pub(crate) async fn bless(&self, request: api::BlessRequest) -> Result<api::Baselines> {
         let Self { reader, loader, .. } = self.clone();
-        blocking(move || baselines::bless(&reader, &loader, &request)).await
+        blocking(move || bless::bless(&reader, &loader, &request)).await
     }
 
     pub(crate) async fn add_case(&self, mut request: api::AddCaseRequest) -> Result<api::Baselines> {
@@ -100,7 +109,7 @@ impl Evals {
         let added =
             query(&self.reader, run, move |reader, info, state| add::add(reader, &loader, info, state, request))
                 .await?;
-        self.reader.store().remember(&added.newest_key, &added.run).await?;
+        self.reader.store().remember(&added.newest_run_key, &added.run).await?;
         Ok(added.baselines)
     }
 }
