@@ -1,4 +1,4 @@
-//! What each schedule has done so far.
+//! The stored record of what each schedule has done so far.
 
 use std::path::{Path, PathBuf};
 
@@ -15,24 +15,29 @@ pub(super) struct History {
     /// The file of the last run, to which the schedule's path may no longer lead.
     #[serde(default)]
     pub(super) last_file: Option<PathBuf>,
+    /// The number of ticks that were skipped because an earlier run had not ended.
     pub(super) skipped: u32,
+    /// Why the latest start failed.
     pub(super) problem: Option<String>,
 }
 
 /// The scheduled run that has to end before the next one may start. `file` is where the schedule's path leads now.
 pub(super) fn unended_run(reader: &RunReader, file: &Path, history: &History) -> Option<LiveRun> {
     reader.live_runs().into_iter().find(|run| {
-        let Some(its_file) = &run.info().workflow_path else { return false };
-        run.info().is_scheduled()
-            && (its_file == file || Some(its_file) == history.last_file.as_ref())
-            && !run.committed().progress.status.is_final()
+        let Some(run_file) = &run.info().workflow_path else { return false };
+        let is_same_workflow = run_file == file || Some(run_file) == history.last_file.as_ref();
+        run.info().is_scheduled() && is_same_workflow && !run.committed().progress.status.is_final()
     })
-}
-
-pub(super) fn history_key(path: &Path) -> String {
-    format!("schedule\0{}", path.display())
 }
 
 pub(super) fn history_of(reader: &RunReader, path: &Path) -> Result<History> {
     Ok(reader.store().lookup(&history_key(path))?.unwrap_or_default())
+}
+
+pub(super) async fn save_history(reader: &RunReader, path: &Path, history: &History) -> Result<()> {
+    Ok(reader.store().remember(&history_key(path), history).await?)
+}
+
+fn history_key(path: &Path) -> String {
+    format!("schedule\0{}", path.display())
 }

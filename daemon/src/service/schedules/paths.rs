@@ -1,17 +1,19 @@
-//! The paths of schedules. They are kept with their links, so that a schedule follows `current` from one release to
-//! the next, and they are compared by the files that they lead to now.
+//! The paths of schedules.
+//!
+//! A path is stored with its symbolic links unresolved, so that a schedule follows a link such as `current` from one
+//! release to the next. Two paths are compared by the files that they lead to at that moment.
 
 use std::path::{Component, Path, PathBuf};
 
 use binex_proto as api;
 
-/// The absolute path that a request names, through the links that the caller went through.
-pub(super) fn as_named(request: &api::ScheduleRequest) -> PathBuf {
+/// The absolute path that a request names, with the symbolic links that the caller went through.
+pub(super) fn requested_path(request: &api::ScheduleRequest) -> PathBuf {
     let folder = request.caller.as_ref().map_or(PathBuf::from("/"), current_folder);
     let mut path = PathBuf::new();
     for part in folder.join(&request.path).components() {
         if part == Component::ParentDir {
-            // Above a link is the folder that holds its target.
+            // After a link, `..` leads to the folder that holds the link's target.
             if path.is_symlink() {
                 path = resolved(&path);
             }
@@ -23,16 +25,19 @@ pub(super) fn as_named(request: &api::ScheduleRequest) -> PathBuf {
     path
 }
 
-/// After `cd current`, only the shell's `PWD` still knows of the link.
+/// The caller's folder. If the caller entered it through a link, only the shell's `PWD` still has that link in it.
 fn current_folder(caller: &api::Caller) -> PathBuf {
     let folder = Path::new("/").join(&caller.cwd);
-    match caller.env.get("PWD").map(PathBuf::from) {
-        Some(named) if named.is_absolute() && resolved(&named) == resolved(&folder) => named,
-        _ => folder,
+    if let Some(shell_folder) = caller.env.get("PWD").map(PathBuf::from)
+        && shell_folder.is_absolute()
+        && resolved(&shell_folder) == resolved(&folder)
+    {
+        return shell_folder;
     }
+    folder
 }
 
-/// Where a path leads now. One that leads nowhere stands for itself.
+/// The path with its links resolved, or the path as it is if it leads nowhere.
 pub(super) fn resolved(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
