@@ -1,8 +1,9 @@
-//! A fault in the task of one run.
+//! Tests that a panic in the task of one run fails that run, and leaves the others alone.
 
 use std::sync::Arc;
 
 use binex_proto as api;
+use tokio_util::sync::CancellationToken;
 
 use crate::adapters::Adapters;
 use crate::config::ConfigFile;
@@ -14,12 +15,13 @@ use crate::store::Store;
 #[tokio::test]
 async fn a_panic_fails_its_run_with_a_message() {
     let folder = tempfile::tempdir().unwrap();
-    let (home, path) = (folder.path(), folder.path().join("w.yaml"));
+    let home = folder.path();
+    let path = home.join("w.yaml");
     std::fs::write(&path, "name: w\nnodes: {ask: {agent: human://input}}").unwrap();
     let store = Arc::new(Store::open(home).unwrap());
     let config = ConfigFile::open(home.join("config.yaml")).unwrap();
     let runtime = Runtime::start(home, store.clone(), config, Adapters::new(home)).unwrap();
-    let service = Service::new(&runtime, &api::Home::at(home.to_owned()), String::new(), Default::default());
+    let service = Service::new(&runtime, &api::Home::at(home.to_owned()), String::new(), CancellationToken::new());
     let request = api::StartRunRequest { path: path.to_string_lossy().into_owned(), wait: true, ..Default::default() };
     let mut runs = Vec::new();
     for _ in 0..2 {

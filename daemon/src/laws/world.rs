@@ -1,4 +1,7 @@
-//! The real service, runtime and store, with a person who answers and resumes, and a power switch.
+//! Runs plans on the real service, runtime and store, and plays the person who answers and resumes.
+//!
+//! To simulate a crash, the store's fuse is set to blow after a number of commits. The daemon's Tokio runtime is then
+//! dropped with all its tasks, and a new daemon starts on the same store.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,12 +9,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use binex_proto::{self as api, Home};
+use tokio_util::sync::CancellationToken;
 
-use super::generator::{Kind, Plan};
-use super::outside::{Journal, Outside, SECRET};
+use super::fake_agents::{FakeAgents, Journal, SECRET};
+use super::generator::{Faults, Plan};
+use super::workflow_files;
 use crate::adapters::Adapters;
 use crate::config::ConfigFile;
-use crate::model::{NodeState, RunId, RunStatus};
+use crate::model::{Artifact, NodeState, RunId, RunStatus};
 use crate::runtime::{RunReader, Runtime};
 use crate::service::Service;
 use crate::store::{LogPosition, Store};
@@ -20,7 +25,7 @@ use crate::store::{LogPosition, Store};
 pub(super) struct World {
     root: tempfile::TempDir,
     store: Arc<Store>,
-    outside: Outside,
+    agents: FakeAgents,
     model_url: String,
 }
 
@@ -32,7 +37,7 @@ pub(super) enum Start {
     ReplayChanged(RunId),
 }
 
-/// What a run came to.
+/// The result of a run, as the store and the fake agents saw it.
 #[derive(Debug)]
 pub(super) struct Observed {
     pub(super) run: RunId,
@@ -43,125 +48,133 @@ pub(super) struct Observed {
     pub(super) files: BTreeMap<String, String>,
 }
 
+/// How one life of the daemon ended.
+enum DaemonExit {
+    RunEnded(RunId),
+    /// A replay found nothing to run.
+    NothingToRun,
+    Crashed,
+}
+
 impl World {
     pub(super) fn new() -> Self {
-        let (root, outside) = (tempfile::tempdir().unwrap(), Outside::default());
+        let root = tempfile::tempdir().unwrap();
+        let agents = FakeAgents::default();
         let home = root.path().join("home");
         std::fs::create_dir(&home).unwrap();
         std::fs::write(home.join("config.yaml"), "prices: {openai/fake: {input: 1, output: 1}}").unwrap();
-        Self { store: Arc::new(Store::open(&home).unwrap()), model_url: outside.serve_model(), root, outside }
+        Self { store: Arc::new(Store::open(&home).unwrap()), model_url: agents.serve_model(), root, agents }
     }
 
     /// A new project, which shares no cache with the others.
-    pub(super) fn project(&self, plan: &Plan) -> PathBuf {
+    pub(super) fn new_project(&self, plan: &Plan) -> PathBuf {
         let project = tempfile::tempdir_in(self.root.path()).unwrap().keep().canonicalize().unwrap();
         let variables = format!("OPENAI_BASE_URL={}\nDB_PASSWORD={SECRET}\n", self.model_url);
         std::fs::write(project.join(".env"), variables).unwrap();
-        Self::write(plan, &project);
+        Self::write_workflows(plan, &project);
         project
     }
 
-    pub(super) fn write(plan: &Plan, project: &Path) {
-        for (name, workflow) in plan.files() {
+    pub(super) fn write_workflows(plan: &Plan, project: &Path) {
+        for (name, workflow) in workflow_files::files_of(plan) {
             std::fs::write(project.join(name), format!("{workflow:#}")).unwrap();
         }
     }
 
-    pub(super) fn run(&self, plan: &Plan, is_mended: bool) -> Observed {
-        self.play(plan, &self.project(plan), Start::Run, is_mended, &[])
+    /// Runs a plan in a new project, without crashes.
+    pub(super) fn run(&self, plan: &Plan, faults: Faults) -> Observed {
+        self.run_in(plan, &self.new_project(plan), Start::Run, faults, &[])
     }
 
-    /// Sees a run to its end. The daemon dies after each of the given numbers of commits, and starts again.
-    pub(super) fn play(
+    /// Sees a run to its end. The daemon crashes after each of the given numbers of commits, and starts again.
+    pub(super) fn run_in(
         &self,
         plan: &Plan,
         project: &Path,
         start: Start,
-        is_mended: bool,
+        faults: Faults,
         crashes: &[usize],
     ) -> Observed {
-        *crate::lock(&self.outside.0) = Journal::default();
-        crate::lock(&self.outside.0).is_mended = is_mended;
+        *self.agents.journal() = Journal::new(faults);
         let earlier = self.newest_run(project);
-        let mut fuses = crashes.iter();
+        let mut commits_until_crash = crashes.iter().copied();
         let run = loop {
-            self.store.fuse.set(fuses.next().copied());
-            let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-            let life = async {
-                let (reader, service) = self.start_daemon();
-                let run = match self.newest_run(project).filter(|&run| Some(run) != earlier) {
-                    Some(run) => run,
-                    None => begin(&service, project, start).await?,
-                };
-                self.attend(&service, plan, run).await;
-                while !reader.live_runs().is_empty() {
-                    tokio::time::sleep(Duration::from_millis(1)).await;
-                }
-                Some(run)
-            };
-            let ending = tokio.block_on(async {
-                tokio::select! {
-                    run = tokio::time::timeout(Duration::from_secs(120), life) => Some(run.expect("the run is stuck")),
-                    () = self.store.fuse.blown() => None,
-                }
-            });
-            drop(tokio);
-            // A commit that was on its way must be there before the next daemon reads the store.
-            tokio::runtime::Builder::new_current_thread()
-                .build()
-                .unwrap()
-                .block_on(self.store.shelve(Vec::new()))
-                .unwrap();
-            match ending {
-                Some(Some(run)) => break run,
-                Some(None) => break earlier.unwrap(),
-                None => crate::lock(&self.outside.0).crashes += 1,
+            self.store.fuse.set(commits_until_crash.next());
+            match self.until_crash(self.run_daemon(plan, project, start, earlier)) {
+                DaemonExit::RunEnded(run) => break run,
+                DaemonExit::NothingToRun => break earlier.unwrap(),
+                DaemonExit::Crashed => self.agents.journal().crashes += 1,
             }
         };
         let progress = self.store.progress(run).unwrap();
-        let journal = std::mem::take(&mut *crate::lock(&self.outside.0));
+        let journal = std::mem::take(&mut *self.agents.journal());
         let files = self.files_of(project, run);
         Observed { run, status: progress.status, dollars_counted: progress.spend.known, journal, files }
+    }
+
+    /// Runs a daemon on a Tokio runtime of its own, until the daemon returns or the store's fuse blows.
+    fn until_crash(&self, daemon: impl Future<Output = DaemonExit>) -> DaemonExit {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let exit = runtime.block_on(async {
+            tokio::select! {
+                exit = tokio::time::timeout(Duration::from_secs(120), daemon) => exit.expect("the run is stuck"),
+                () = self.store.fuse.blown() => DaemonExit::Crashed,
+            }
+        });
+        drop(runtime);
+        // An empty write waits for any commit that is on its way, which must land before the next daemon starts.
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        runtime.block_on(self.store.shelve(Vec::new())).unwrap();
+        exit
+    }
+
+    /// Starts a daemon, and sees the run to its end. After a crash, a run newer than `earlier` is taken up again.
+    async fn run_daemon(&self, plan: &Plan, project: &Path, start: Start, earlier: Option<RunId>) -> DaemonExit {
+        let (reader, service) = self.start_daemon();
+        let mut run = self.newest_run(project);
+        if run.is_none() || run == earlier {
+            run = start_run(&service, project, start).await;
+        }
+        let Some(run) = run else { return DaemonExit::NothingToRun };
+        self.answer_and_resume(&service, plan, run).await;
+        while !reader.live_runs().is_empty() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        DaemonExit::RunEnded(run)
     }
 
     fn start_daemon(&self) -> (RunReader, Service) {
         let home = self.root.path().join("home");
         let config = ConfigFile::open(home.join("config.yaml")).unwrap();
-        let adapters = Adapters::new(&home).with_remote(Arc::new(self.outside.clone()));
+        let adapters = Adapters::new(&home).with_remote(Arc::new(self.agents.clone()));
         let runtime = Runtime::start(&home, self.store.clone(), config, adapters).unwrap();
-        let service = Service::new(&runtime, &Home::at(home), String::new(), Default::default());
+        let service = Service::new(&runtime, &Home::at(home), String::new(), CancellationToken::new());
         (runtime.reader, service)
     }
 
+    /// The newest run of a project that is not nested in another.
     fn newest_run(&self, project: &Path) -> Option<RunId> {
         self.store.runs(Some(project)).map(Result::unwrap).find(|&run| self.store.info(run).unwrap().parent.is_none())
     }
 
-    /// Answers each question as the plan says, and resumes what is held.
-    async fn attend(&self, service: &Service, plan: &Plan, run: RunId) {
+    /// Answers each question as the plan says, and resumes the run whenever it is held, until it has ended.
+    async fn answer_and_resume(&self, service: &Service, plan: &Plan, run: RunId) {
         loop {
-            let now = service.runs.wait_run(named(run)).await.unwrap();
-            if let Some(question) = now.questions.first() {
-                let rejects = |step: &super::generator::Step| step.kind == Kind::Approval { approves: false };
-                let is_rejected = plan.steps.iter().any(|step| step.script.tag == question.text && rejects(step));
-                let text = if is_rejected { "no" } else { "yes" }.to_owned();
-                crate::lock(&self.outside.0).questions.push(question.text.clone());
+            let current = service.runs.wait_run(run_ref(run)).await.unwrap();
+            if let Some(question) = current.questions.first() {
+                self.agents.journal().questions.push(question.text.clone());
                 let request = api::AnswerRequest {
-                    run: Some(named(run)),
+                    run: Some(run_ref(run)),
                     target: question.id.clone(),
-                    text,
+                    text: answer_to(&question.text, plan).to_owned(),
                     ..Default::default()
                 };
                 service.runs.answer(request).await.unwrap();
-            } else if now.status() == api::RunStatus::Interrupted {
-                assert!(now.reason().contains("on_interrupt: hold"), "{}", now.reason());
-                crate::lock(&self.outside.0).resumes += 1;
-                service
-                    .runs
-                    .resume_run(api::ResumeRequest { run: Some(named(run)), ..Default::default() })
-                    .await
-                    .unwrap();
-            } else if now.completed_at.is_some() {
+            } else if current.status() == api::RunStatus::Interrupted {
+                assert!(current.reason().contains("on_interrupt: hold"), "{}", current.reason());
+                self.agents.journal().resumes += 1;
+                service.runs.resume_run(resume_request(run)).await.unwrap();
+            } else if current.completed_at.is_some() {
                 return;
             }
         }
@@ -172,30 +185,38 @@ impl World {
         let workspaces = state.nodes.iter().filter_map(NodeState::child).chain([run]).map(|run| self.workspace_of(run));
         let mut files = BTreeMap::new();
         for folder in workspaces.chain([project.to_owned()]) {
-            for file in std::fs::read_dir(folder.join("out")).into_iter().flatten().map(Result::unwrap) {
+            let Ok(entries) = std::fs::read_dir(folder.join("out")) else { continue };
+            for file in entries.map(Result::unwrap) {
                 files.insert(file.file_name().into_string().unwrap(), std::fs::read_to_string(file.path()).unwrap());
             }
         }
         files
     }
 
-    /// A replay in which no node enters the workspace leaves it where it was.
+    /// The folder of a run's workspace. A replay in which no node enters the workspace keeps that of the earlier run.
     fn workspace_of(&self, run: RunId) -> PathBuf {
         let own = self.root.path().join(format!("home/workspaces/{run}"));
-        match self.store.setup(run).unwrap().options.workspace.earlier {
-            Some(earlier) if !own.exists() => self.workspace_of(earlier.run),
-            _ => own,
+        if let Some(earlier) = self.store.setup(run).unwrap().options.workspace.earlier
+            && !own.exists()
+        {
+            return self.workspace_of(earlier.run);
         }
+        own
     }
 
-    /// What each node of a run gave.
+    /// The outputs of a run's nodes by id, without those of workers.
     pub(super) fn outputs_of(&self, run: RunId) -> BTreeMap<String, Vec<String>> {
         let state = self.store.state(run, LogPosition::MAX).unwrap().0;
-        let text_of = |artifact: &crate::model::Artifact| {
-            self.store.blobs().shown(&artifact.output.content).unwrap().raw().to_owned()
-        };
-        let nodes = state.nodes.iter().filter(|node| !node.plan.is_worker());
-        nodes.map(|node| (node.plan.id.clone(), node.outputs().iter().map(text_of).collect())).collect()
+        let mut outputs = BTreeMap::new();
+        for node in state.nodes.iter().filter(|node| !node.plan.is_worker()) {
+            let texts = node.outputs().iter().map(|artifact| self.text_of(artifact)).collect();
+            outputs.insert(node.plan.id.clone(), texts);
+        }
+        outputs
+    }
+
+    fn text_of(&self, artifact: &Artifact) -> String {
+        self.store.blobs().shown(&artifact.output.content).unwrap().raw().to_owned()
     }
 
     pub(super) fn assert_no_secret_is_stored(&self) {
@@ -206,21 +227,30 @@ impl World {
     }
 }
 
-fn named(run: RunId) -> api::RunRef {
+/// An approval's question is the tag of its step. Any other question is answered with yes.
+fn answer_to(question: &str, plan: &Plan) -> &'static str {
+    let is_rejected = plan.steps.iter().any(|step| step.script.tag == question && step.is_rejected_approval());
+    if is_rejected { "no" } else { "yes" }
+}
+
+fn resume_request(run: RunId) -> api::ResumeRequest {
+    api::ResumeRequest { run: Some(run_ref(run)), ..Default::default() }
+}
+
+fn run_ref(run: RunId) -> api::RunRef {
     api::RunRef { run: run.to_string(), caller: None }
 }
 
 /// `None` for a replay that finds nothing to run.
-async fn begin(service: &Service, project: &Path, start: Start) -> Option<RunId> {
+async fn start_run(service: &Service, project: &Path, start: Start) -> Option<RunId> {
     let path = project.join("main.json").to_string_lossy().into_owned();
     let request = api::StartRunRequest { path, cache: matches!(start, Start::Cached), ..Default::default() };
     let started = match start {
         Start::Run | Start::Cached => service.runs.start_run(request).await,
-        Start::Resume(run) => {
-            service.runs.resume_run(api::ResumeRequest { run: Some(named(run)), ..Default::default() }).await
-        }
+        Start::Resume(run) => service.runs.resume_run(resume_request(run)).await,
         Start::ReplayChanged(run) => {
-            service.runs.replay(api::ReplayRequest { run: Some(named(run)), changed: true, ..Default::default() }).await
+            let request = api::ReplayRequest { run: Some(run_ref(run)), changed: true, ..Default::default() };
+            service.runs.replay(request).await
         }
     };
     match started {
