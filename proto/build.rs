@@ -41,8 +41,8 @@ const OMITTED_WHEN_EMPTY: &[&str] = &[
 ];
 const FLATTENED: &[&str] = &["RunReport.run", "DebugReport.run", "ImportedRuns.first", "StartedRun.run"];
 const RENAMED: &[(&str, &str)] = &[("Error.message", "error"), ("Error.kind", "code")];
-/// The replies that are also parsed from JSON: what other gateways send, and stored evaluations.
-const READ_BACK: &[&str] = &["GatewayStatus", "GatewayAgent", "EvalResult", "CaseResult", "AssertResult"];
+/// The replies that are also parsed from JSON: what other gateways send.
+const READ_BACK: &[&str] = &["GatewayStatus", "GatewayAgent"];
 /// The messages that callers send, besides those whose names end in `Request` or `Ref`.
 const OTHER_REQUESTS: &[&str] = &["Caller", "Empty", "Semantic"];
 /// Maps of text in which JSON may also hold bare numbers and booleans.

@@ -195,7 +195,7 @@ impl Daemon {
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}
             () = self.stop_requested.cancelled() => {}
-            _ = self.store_failure.changed() => {}
+            _ = self.store_failure.wait_for(Option::is_some) => {}
             () = until_one_is_gone(&own_files) => {}
         }
     }

@@ -35,6 +35,20 @@ impl Error {
         Self::unavailable("binexd is stopping").with_hint("unfinished runs carry on when it next starts; try again")
     }
 
+    /// The error as plain text, with a line for each of a file's problems. The message itself gives a sole problem.
+    pub fn text_with_problems(&self) -> String {
+        let mut text = self.to_string();
+        let problems: Vec<_> =
+            self.diagnostics.iter().filter(|found| found.severity() == crate::Severity::Error).collect();
+        if problems.len() > 1 {
+            for problem in problems {
+                text.push('\n');
+                text.push_str(&problem.message);
+            }
+        }
+        text
+    }
+
     pub fn internal(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Internal, message)
     }
@@ -128,3 +142,22 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Diagnostic, Error, Severity};
+
+    #[test]
+    fn each_problem_of_a_file_is_told_once() {
+        let problem = |message: &str| Diagnostic {
+            severity: Severity::Error.into(),
+            message: message.into(),
+            ..Diagnostic::default()
+        };
+        let one = Error { diagnostics: vec![problem("first")], ..Error::invalid("w.yaml:1: first") };
+        assert_eq!(one.text_with_problems(), "w.yaml:1: first");
+        let two =
+            Error { diagnostics: vec![problem("first"), problem("second")], ..Error::invalid("w.yaml has 2 errors") };
+        assert_eq!(two.text_with_problems(), "w.yaml has 2 errors\nfirst\nsecond");
+    }
+}

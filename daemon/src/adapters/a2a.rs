@@ -85,7 +85,7 @@ impl Adapter for A2aAdapter {
 
     async fn health(&self, agent: &Agent, resources: &Resources) -> Health {
         if let GatewayUse::Own(gateway) = &resources.gateway {
-            gateway.settle().await;
+            gateway.wait_for_first_probes().await;
         }
         let links = self.links_of(settings_of(agent), resources);
         let conditions = join_all(links.iter().map(|(peer, client)| peer.probe(client, HEALTH_TIMEOUT))).await;
@@ -188,7 +188,7 @@ fn address_of(settings: &RemoteSettings) -> Option<Address> {
     if !settings.target.contains("://") {
         return None;
     }
-    let mut address = Address { protocol: settings.protocol, ..Address::open(&settings.target) };
+    let mut address = Address { protocol: settings.protocol, ..Address::without_credentials(&settings.target) };
     if let Some(key) = &settings.api_key
         && let Ok(key) = HeaderValue::try_from(key)
     {

@@ -17,6 +17,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use super::error::{HttpError, no_such_route};
 use super::headers::header_text;
 use super::operation::MAX_REQUEST_BYTES;
+use crate::api::port::port_of;
 use crate::blocking::blocking;
 use crate::otel::{Span, read_spans};
 use crate::service::{Collection, PendingTraces, Service};
@@ -28,7 +29,7 @@ pub(super) async fn start(
     service: Arc<Service>,
     request: api::CollectRequest,
 ) -> Result<ReceiverStream<Result<api::Collected>>> {
-    let (listener, url) = listen(&request).await.map_err(|cause| {
+    let (listener, url) = listen(&request.host, port_of(request.port)?).await.map_err(|cause| {
         Error::unavailable(format!("cannot listen on {}:{}: {cause}", request.host, request.port))
             .with_hint("pass another --port")
     })?;
@@ -45,8 +46,8 @@ pub(super) async fn start(
 }
 
 /// Returns the listener and its URL.
-async fn listen(request: &api::CollectRequest) -> std::io::Result<(TcpListener, String)> {
-    let listener = TcpListener::bind((request.host.as_str(), request.port as u16)).await?;
+async fn listen(host: &str, port: u16) -> std::io::Result<(TcpListener, String)> {
+    let listener = TcpListener::bind((host, port)).await?;
     let url = format!("http://{}", listener.local_addr()?);
     Ok((listener, url))
 }

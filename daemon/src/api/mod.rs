@@ -13,6 +13,7 @@ mod headers;
 mod http;
 mod openapi;
 mod operation;
+mod port;
 mod routes;
 mod ui;
 

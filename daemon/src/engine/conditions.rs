@@ -22,7 +22,7 @@ impl Machine {
             return self.end(index, Ending::Skipped(Skip::AfterRejection));
         }
         let spec = self.spec(index);
-        if spec.runs_when_called && !node.feedback.is_empty() {
+        if spec.ignores_when_on_loop_back && !node.feedback.is_empty() {
             return self.enqueue(index);
         }
         if self.is_skipped_with_its_dependencies(index) {

@@ -19,7 +19,7 @@ pub(crate) struct Address {
 
 impl Address {
     /// The address of an agent that needs no credentials, and whose card says how to call it.
-    pub(crate) fn open(endpoint: &str) -> Self {
+    pub(crate) fn without_credentials(endpoint: &str) -> Self {
         Self {
             endpoint: endpoint.trim_end_matches('/').to_owned(),
             headers: Vec::new(),

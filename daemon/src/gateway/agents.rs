@@ -82,7 +82,7 @@ impl Gateway {
     }
 
     /// Waits for the first round of probes, if that is still going on.
-    pub(crate) async fn settle(&self) {
+    pub(crate) async fn wait_for_first_probes(&self) {
         let has_been_probed = self.last_refresh.lock().await.is_some();
         if !has_been_probed {
             self.refresh_unless_recent().await;

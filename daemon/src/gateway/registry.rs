@@ -123,7 +123,7 @@ mod tests {
         let closed_port = tokio::net::TcpSocket::new_v4().unwrap();
         closed_port.bind("127.0.0.1:0".parse().unwrap()).unwrap();
         let url = format!("http://{}", closed_port.local_addr().unwrap());
-        let config = config_with_agent(Address::open(&url));
+        let config = config_with_agent(Address::without_credentials(&url));
         let gateways = Gateways::new(Clients::default());
         let open_with = |name: &str| gateways.open(&config, &Environment([(name.into(), url.clone())].into())).unwrap();
 

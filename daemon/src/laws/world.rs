@@ -124,7 +124,7 @@ impl World {
         drop(runtime);
         // An empty write waits for any commit that is on its way, which must land before the next daemon starts.
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        runtime.block_on(self.store.shelve(Vec::new())).unwrap();
+        runtime.block_on(self.store.write_shelves(Vec::new())).unwrap();
         exit
     }
 

@@ -84,7 +84,7 @@ impl Provider {
     }
 
     /// Whether this is the name of any provider's variable, be it for a key, an address or a region.
-    pub(crate) fn is_key(name: &str) -> bool {
+    pub(crate) fn is_variable(name: &str) -> bool {
         Self::all_variables().any(|variable| variable == name)
     }
 

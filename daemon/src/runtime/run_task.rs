@@ -77,7 +77,7 @@ impl RunTask {
             at: self.position,
             events: &events,
             progress: &state.progress,
-            shelved: delivery.as_ref().and_then(Delivery::to_store),
+            shelf_change: delivery.as_ref().and_then(Delivery::to_store),
         };
         let started = Instant::now();
         self.position = self.shared.store.commit(commit).await?;

@@ -16,7 +16,7 @@ use super::live_runs::{LiveRuns, ReservedId};
 use crate::blocking::blocking;
 use crate::model::{CacheEntry, Event, Json, Payload, Progress, RunId, RunInfo, RunSetup};
 use crate::secrets::Sealed;
-use crate::store::{Commit, Shelved, Store};
+use crate::store::{Commit, ShelfChange, Store};
 
 #[derive(Clone)]
 pub(crate) struct Upkeep {
@@ -53,12 +53,12 @@ impl Upkeep {
     }
 
     /// Stores a document of any size as a blob, with its hash under `name`, and then its entry in a list.
-    pub(crate) async fn keep_listed(&self, name: &str, document: Json, entry: Shelved) -> Result<()> {
+    pub(crate) async fn keep_listed(&self, name: &str, document: Json, entry: ShelfChange) -> Result<()> {
         let _no_clean_up = self.hold_off_clean_ups().await;
         let store = self.store.clone();
         let sha256 = blocking(move || store.blobs().put(document.raw().as_bytes())).await?;
         self.store.remember(name, &sha256).await?;
-        self.store.shelve(vec![entry]).await?;
+        self.store.write_shelves(vec![entry]).await?;
         self.live.announce_change();
         Ok(())
     }
@@ -103,7 +103,7 @@ impl Import {
         events: &[Event],
         progress: &Progress,
     ) -> Result<()> {
-        let commit = Commit { info, setup: Some(setup), at: 0, events, progress, shelved: None };
+        let commit = Commit { info, setup: Some(setup), at: 0, events, progress, shelf_change: None };
         tokio::runtime::Handle::current().block_on(self.upkeep.store.commit(commit))?;
         self.upkeep.live.announce_change();
         Ok(())

@@ -21,7 +21,7 @@ use crate::http::transport_failure;
 use crate::model::{Change, Event, RunId, RunInfo, RunState, RunStatus, Timestamp, excerpt, hex};
 use crate::project::{Environment, Environments, Project, Variables};
 use crate::secrets::{SealKey, SealedText, Secrets, Unopened};
-use crate::store::{Shelf, Shelved, Store};
+use crate::store::{Shelf, ShelfChange, Store};
 use crate::workflow::WEBHOOK_SECRET;
 
 const WAITS: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(2)];
@@ -87,7 +87,7 @@ impl Delivery {
         })
     }
 
-    pub(super) fn to_store(&self) -> Option<Shelved> {
+    pub(super) fn to_store(&self) -> Option<ShelfChange> {
         Shelf::Outbox.put(&self.id, self).ok()
     }
 }
@@ -177,7 +177,7 @@ impl Webhooks {
                     Err(problem) => tracing::warn!("webhook {} failed: {problem}", delivery.id),
                 }
             }
-            let _ = webhooks.store.shelve(vec![Shelf::Outbox.remove(&delivery.id)]).await;
+            let _ = webhooks.store.write_shelves(vec![Shelf::Outbox.remove(&delivery.id)]).await;
         })
     }
 

@@ -83,11 +83,11 @@ impl Secrets {
         for secret in other.secrets {
             self.insert(&secret.name, &secret.value, secret.kind);
         }
-        self.look_out_for(other.lost);
+        self.add_traces(other.lost);
     }
 
     /// Adds secrets of which only traces are left, unless their values are known.
-    pub(crate) fn look_out_for(&self, traces: Vec<Trace>) {
+    pub(crate) fn add_traces(&self, traces: Vec<Trace>) {
         let mut known = crate::lock(&self.0);
         let present = known.traces_of_values();
         for trace in traces {

@@ -127,7 +127,7 @@ fn only_the_homes_key_opens_a_span_and_teaches_its_secret() {
 #[test]
 fn a_secret_that_is_lost_is_still_recognised() {
     let later = Secrets::default();
-    later.look_out_for(secrets().traces());
+    later.add_traces(secrets().traces());
     assert_eq!(&*later.hide("é hunter2 hunter3"), "é <redacted DB_PASSWORD> hunter3");
 }
 

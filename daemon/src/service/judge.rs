@@ -125,7 +125,7 @@ impl Judge {
         let lines: Vec<_> = material.iter().map(|(name, text)| format!("{name}: {text}")).collect();
         let reply = self.client.judge(&call, instructions.to_owned(), lines.join("\n")).await;
         // The store keeps writes in order, so an empty write returns once the call's cost is on disk.
-        self.costs.reader.store().shelve(Vec::new()).await.map_err(|error| error.to_string())?;
+        self.costs.reader.store().write_shelves(Vec::new()).await.map_err(|error| error.to_string())?;
         let completion = reply.map_err(|failure| quote(&self.secrets, &failure.message))?;
         if completion.is_cut_at_token_limit() {
             return Err("the judge gave no reply".into());
@@ -140,7 +140,7 @@ impl Observer for CostRecorder {
         let call = JudgeCall { run: self.judged, at: Timestamp::now(), cost };
         match Shelf::JudgeCalls.add(&self.judged.to_string(), &call) {
             // The write starts without being awaited, so it is made even if the caller hangs up.
-            Ok(change) => drop(self.reader.store().shelve(vec![change])),
+            Ok(change) => drop(self.reader.store().write_shelves(vec![change])),
             Err(error) => tracing::error!("a judge's cost cannot be stored: {error}"),
         }
     }

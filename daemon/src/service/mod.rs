@@ -28,6 +28,7 @@ pub(crate) use self::gateway::{
 };
 use self::gateway::{ProjectGateways, PublishedWorkflows};
 use self::judge::Judges;
+pub(crate) use self::runs::ReplayFields;
 use self::runs::Runs;
 use self::schedules::{Scheduler, Schedules};
 pub(crate) use self::upkeep::{Collection, PendingTraces};

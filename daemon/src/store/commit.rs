@@ -6,7 +6,7 @@ use super::batch::Batch;
 use super::error::Result;
 use super::handle::Store;
 use super::keys::{self, LogPosition, Part};
-use super::shelves::Shelved;
+use super::shelves::ShelfChange;
 use crate::model::{Change, Event, Progress, RunId, RunInfo, RunSetup};
 
 /// One atomic addition to a run.
@@ -20,18 +20,18 @@ pub(crate) struct Commit<'a> {
     /// The progress after these events.
     pub(crate) progress: &'a Progress,
     /// A change to a shelf that is stored if, and only if, the events are.
-    pub(crate) shelved: Option<Shelved>,
+    pub(crate) shelf_change: Option<ShelfChange>,
 }
 
 impl Store {
     /// Returns the log's new end once the commit would survive a power cut.
     pub(crate) async fn commit(&self, commit: Commit<'_>) -> Result<LogPosition> {
-        let Commit { info, setup, at, events, progress, shelved } = commit;
+        let Commit { info, setup, at, events, progress, shelf_change } = commit;
         let run = info.id;
         let is_first = at == 0;
         let mut batch = Batch::default();
 
-        if let Some(Shelved(write)) = shelved {
+        if let Some(ShelfChange(write)) = shelf_change {
             batch.writes.push(write);
         }
         if let Some(setup) = setup {

@@ -30,4 +30,4 @@ pub(crate) use error::{Result, StoreError};
 pub(crate) use handle::Store;
 pub(crate) use keys::{LogPosition, Shelf};
 pub(crate) use restore::{Restored, restore};
-pub(crate) use shelves::Shelved;
+pub(crate) use shelves::ShelfChange;

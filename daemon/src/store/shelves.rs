@@ -9,35 +9,35 @@ use super::handle::Store;
 use super::keys::{self, Shelf};
 
 /// A change to a shelf, not yet written.
-pub(crate) struct Shelved(pub(super) Write);
+pub(crate) struct ShelfChange(pub(super) Write);
 
 impl Shelf {
-    pub(crate) fn put(self, name: &str, value: &impl Serialize) -> Result<Shelved> {
+    pub(crate) fn put(self, name: &str, value: &impl Serialize) -> Result<ShelfChange> {
         put_at(keys::on_shelf(self, name), value)
     }
 
     /// Adds one more value to those that `Store::group` finds under a name.
-    pub(crate) fn add(self, group: &str, value: &impl Serialize) -> Result<Shelved> {
+    pub(crate) fn add(self, group: &str, value: &impl Serialize) -> Result<ShelfChange> {
         put_at(keys::new_group_member(self, group), value)
     }
 
-    pub(crate) fn remove(self, name: &str) -> Shelved {
-        Shelved(Write::Delete { key: keys::on_shelf(self, name) })
+    pub(crate) fn remove(self, name: &str) -> ShelfChange {
+        ShelfChange(Write::Delete { key: keys::on_shelf(self, name) })
     }
 }
 
-fn put_at(key: Vec<u8>, value: &impl Serialize) -> Result<Shelved> {
+fn put_at(key: Vec<u8>, value: &impl Serialize) -> Result<ShelfChange> {
     let value = serde_json::to_vec(value)?;
     if value.len() > MAX_VALUE_BYTES {
         return Err(StoreError::RecordTooLarge { max_bytes: MAX_VALUE_BYTES });
     }
-    Ok(Shelved(Write::Put { key, value }))
+    Ok(ShelfChange(Write::Put { key, value }))
 }
 
 impl Store {
     /// Writes changes to shelves. They are queued at once, whether or not the outcome is awaited.
-    pub(crate) fn shelve(&self, changes: Vec<Shelved>) -> impl Future<Output = Result<()>> + use<> {
-        let writes = changes.into_iter().map(|Shelved(write)| write).collect();
+    pub(crate) fn write_shelves(&self, changes: Vec<ShelfChange>) -> impl Future<Output = Result<()>> + use<> {
+        let writes = changes.into_iter().map(|ShelfChange(write)| write).collect();
         self.writer.write(Batch { writes })
     }
 

@@ -49,7 +49,7 @@ impl WrittenRun {
     fn commit(&mut self, store: &Store, events: &[Event], status: RunStatus) {
         let progress = &Progress { status, ..Progress::default() };
         let setup = if self.end == 0 { Some(&self.setup) } else { None };
-        let commit = Commit { info: &self.info, setup, at: self.end, events, progress, shelved: None };
+        let commit = Commit { info: &self.info, setup, at: self.end, events, progress, shelf_change: None };
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         self.end = runtime.block_on(store.commit(commit)).unwrap();
         self.log.extend_from_slice(events);

@@ -78,7 +78,7 @@ pub(crate) struct Node {
     /// The pattern that this node is a step of.
     pub(crate) pattern: Option<Pattern>,
     /// Whether a loop that comes back to this node runs it whatever its `when` says.
-    pub(crate) runs_when_called: bool,
+    pub(crate) ignores_when_on_loop_back: bool,
     /// The node's `config`, `tools` and the like as written, with variables filled in.
     pub(crate) settings: Vec<(&'static str, Json)>,
 }

@@ -72,7 +72,7 @@ impl BuiltIns<'_> {
     async fn write_file(&self, path: String, content: String) -> Outcome {
         let _files_lock = self.files_lock.lock().await;
         let root = self.root()?;
-        let content = crate::lock(self.hidden).put_back(&content, &self.call.host.resources.secrets)?;
+        let content = crate::lock(self.hidden).restore_secrets(&content, &self.call.host.resources.secrets)?;
         // No file in a workspace is protected, since a workspace is a copy from which Binex runs nothing.
         let is_project = self.call.workspace.is_none();
         let host = self.call.host.clone();

@@ -58,7 +58,7 @@ impl HiddenValues {
     }
 
     /// Replaces the markers in what a model wants to write by the secrets that `read_file` hid.
-    pub(super) fn put_back(&self, content: &str, secrets: &Secrets) -> Outcome {
+    pub(super) fn restore_secrets(&self, content: &str, secrets: &Secrets) -> Outcome {
         let mut restored = String::new();
         let mut restored_labels = HashSet::new();
         let mut copied_up_to = 0;

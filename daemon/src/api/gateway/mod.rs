@@ -26,6 +26,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::server::Server;
 use super::error::no_such_route;
+use crate::api::port::port_of;
 use crate::service::Service;
 
 const BACKLOG: u32 = 4096;
@@ -50,12 +51,9 @@ async fn start(service: Arc<Service>, request: api::ServeGatewayRequest) -> Resu
     let relay = service.gateways.open(request.caller.unwrap_or_default(), request.config).await?;
     let config = relay.gateway.config.clone();
     let host = request.host.as_ref().unwrap_or(&config.host);
-    let port = request.port.map_or(config.port, |port| port as u16);
+    let port = request.port.map_or(Ok(config.port), port_of)?;
     let address = resolve(host, port).await?;
-    if !address.ip().is_loopback() && config.keys.is_empty() {
-        return Err(Error::invalid(format!("a gateway on {host} would be open to other machines, and it has no keys"))
-            .with_hint("add `auth: {type: api_key, keys: [{name, key}]}`, or pass --host 127.0.0.1"));
-    }
+    relay.require_keys_if_reachable(host, address.ip())?;
     for published in &config.workflows {
         service.published.check(published).await?;
     }

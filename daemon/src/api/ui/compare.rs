@@ -14,6 +14,7 @@ use super::components::{badge, carried_field, empty_card, facts, percentage, run
 use super::content::{MAX_CHARS, preformatted};
 use super::frame::Page;
 use super::request::{PageRequest, run_ref};
+use crate::blocking::blocking;
 use crate::model::excerpt;
 
 const MAX_STEPS: usize = 100;
@@ -31,7 +32,9 @@ pub(super) async fn page(request: &PageRequest) -> Result<Page> {
     }
     let newer = runs.get_run(run_ref(request.field("b"))).await?;
     let comparison = Comparison::load(request).await?;
-    Ok(page_with(request, &recent, comparison.render()).following(&newer))
+    // Marking the words that differ takes as long as the texts make it.
+    let content = blocking(move || comparison.render()).await;
+    Ok(page_with(request, &recent, content).following(&newer))
 }
 
 /// The form for picking two runs, with some content below it.
@@ -51,8 +54,8 @@ fn page_with(request: &PageRequest, suggested_runs: &[api::Run], content: Markup
     Page::new("Compare", body)
 }
 
-struct Comparison<'a> {
-    request: &'a PageRequest,
+struct Comparison {
+    request: PageRequest,
     diff: api::Diff,
     /// The id of the first node at which the runs part.
     first_divergence: Option<String>,
@@ -77,8 +80,8 @@ impl Side {
     }
 }
 
-impl<'a> Comparison<'a> {
-    async fn load(request: &'a PageRequest) -> Result<Self> {
+impl Comparison {
+    async fn load(request: &PageRequest) -> Result<Self> {
         let comparisons = &request.service.comparisons;
         let pair = api::DiffRequest {
             a: Some(run_ref(request.field("a"))),
@@ -97,7 +100,7 @@ impl<'a> Comparison<'a> {
         let runs = &request.service.runs;
         let (before, after) = tokio::try_join!(runs.get_run(run_ref(&diff.run_a)), runs.get_run(run_ref(&diff.run_b)))?;
         Ok(Self {
-            request,
+            request: request.clone(),
             diff,
             first_divergence: bisection.divergence.map(|divergence| divergence.node_id),
             prompt_before,

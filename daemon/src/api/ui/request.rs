@@ -10,6 +10,7 @@ use crate::service::Service;
 /// The fields of a query or a form.
 pub(super) type Fields = IndexMap<String, String>;
 
+#[derive(Clone)]
 pub(super) struct PageRequest {
     pub(super) service: Arc<Service>,
     /// The last part of the path, which names a page or a form's action.

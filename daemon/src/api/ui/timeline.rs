@@ -40,7 +40,7 @@ fn page_to_show(request: &PageRequest, entries: &[api::TimelineEntry], chosen_no
         Ok(page) => page,
         Err(_) => entries.iter().position(|entry| entry.task_id == chosen_node).unwrap_or(0) / ROWS_PER_PAGE,
     };
-    page.min(entries.len() / ROWS_PER_PAGE)
+    page.min(entries.len().saturating_sub(1) / ROWS_PER_PAGE)
 }
 
 fn row(request: &PageRequest, entry: &api::TimelineEntry, axis: &TimeAxis, chosen_node: &str) -> Markup {

@@ -137,7 +137,7 @@ impl Attempt {
     pub(super) fn add_cache_entry(&self, key: &str, outputs: Payload) -> Result<(), Failure> {
         let entry = CacheEntry { run: self.context.run.info().id, made_at: Timestamp::now(), outputs };
         // The write is not waited for. It shares the sync of the node's own commit, which follows it.
-        drop(self.context.shared.store.shelve(vec![Shelf::Cache.put(key, &entry)?]));
+        drop(self.context.shared.store.write_shelves(vec![Shelf::Cache.put(key, &entry)?]));
         Ok(())
     }
 }

@@ -122,6 +122,6 @@ fn sealed_to_keep(context: &RunContext, content: &Json, is_from_baseline: bool) 
 }
 
 fn span_in_baseline(label: &str) -> Option<SpanKind> {
-    let span = span_for_marker(label, Provider::is_key);
+    let span = span_for_marker(label, Provider::is_variable);
     if span.is_none() && Secrets::is_shape(label) { Some(SpanKind::Lost) } else { span }
 }

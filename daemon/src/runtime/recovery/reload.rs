@@ -119,7 +119,7 @@ impl Reloader {
             secrets.add_all(&Secrets::of(&env.0, |_| false));
         }
         secrets.add_all(&texts.secrets);
-        secrets.look_out_for(stored.map(|stored| stored.traces).unwrap_or_default());
+        secrets.add_traces(stored.map(|stored| stored.traces).unwrap_or_default());
 
         let mut resources = Resources::new(project, env, secrets, config);
         if let Some(url) = texts.external_gateway {

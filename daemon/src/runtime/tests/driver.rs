@@ -148,7 +148,7 @@ fn notes_wait_a_moment_for_a_commit_to_share() {
         tokio::time::advance(Duration::from_millis(49)).await;
         let_tasks_run().await;
         // Writes keep their order, so any commit that had begun would be on disk after this.
-        rig.store.shelve(Vec::new()).await.unwrap();
+        rig.store.write_shelves(Vec::new()).await.unwrap();
         let_tasks_run().await;
         assert_eq!(run.committed().position, before);
 

@@ -72,7 +72,7 @@ fn a_clean_up_waits_for_an_import_and_a_start_waits_for_the_clean_up() {
         let mut start = Box::pin(rig.runtime.launcher.launch(spec));
         for _ in 0..20 {
             assert!(start.as_mut().now_or_never().is_none());
-            rig.store.shelve(Vec::new()).await.unwrap();
+            rig.store.write_shelves(Vec::new()).await.unwrap();
         }
         drop(clean_up);
         assert!(start.await.err().unwrap().message.contains("not found"));

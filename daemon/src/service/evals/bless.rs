@@ -100,5 +100,5 @@ fn protect_from_clean_up(reader: &RunReader, suite: &Suite, new_baselines: &[New
             changes.push(Shelf::Baselines.put(&suite.baseline_path(case).to_string_lossy(), &run)?);
         }
     }
-    Ok(tokio::runtime::Handle::current().block_on(reader.store().shelve(changes))?)
+    Ok(tokio::runtime::Handle::current().block_on(reader.store().write_shelves(changes))?)
 }

@@ -38,7 +38,7 @@ impl CaseRunner {
     pub(super) async fn run_case(&self, suite: &Arc<Suite>, case: &Case, request: &api::EvalRequest) -> CaseReport {
         let mut report = CaseReport { case_id: case.id.clone(), runs: 1, ..CaseReport::default() };
         if let Err(error) = self.run_and_check(suite, case, request, &mut report).await {
-            report.error = Some(describe_error(&error));
+            report.error = Some(error.text_with_problems());
         }
         report.verdict = verdict_of(&report);
         if report.verdict == CaseVerdict::Fail {
@@ -222,15 +222,4 @@ fn verdict_of(report: &CaseReport) -> CaseVerdict {
     } else {
         CaseVerdict::Pass
     }
-}
-
-/// An error's text, and a line for each problem in its diagnostics after the first.
-fn describe_error(error: &Error) -> String {
-    let mut text = error.to_string();
-    let problems = error.diagnostics.iter().filter(|diagnostic| diagnostic.severity() == api::Severity::Error);
-    for problem in problems.skip(1) {
-        text.push('\n');
-        text.push_str(&problem.message);
-    }
-    text
 }

@@ -22,9 +22,11 @@ mod stored_reports;
 mod suite;
 mod unattended;
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use binex_proto::{self as api, Result};
+use futures_util::FutureExt;
 use futures_util::stream::BoxStream;
 
 pub(super) use self::baselines::imported_key as imported_baseline_key;
@@ -71,8 +73,10 @@ impl Evals {
         if let Some(session) = new_session {
             let Self { runner, upkeep, .. } = self.clone();
             tokio::spawn(async move {
-                let report = evaluation.run(&runner, &upkeep, &session).await;
-                session.end(report);
+                // A session that never ended would keep its listeners waiting for ever.
+                let report = AssertUnwindSafe(evaluation.run(&runner, &upkeep, &session)).catch_unwind().await;
+                let fault = || api::Error::internal("a fault in Binex ended the evaluation; binexd.log says where");
+                session.end(report.unwrap_or_else(|_| Err(fault())));
             });
         }
         Ok(events)

@@ -82,6 +82,9 @@ impl Sessions {
     }
 
     fn new_id(&self) -> String {
+        // The serial is the time in milliseconds, or one more than the last if the clock has not moved on.
+        let now = Timestamp::now().0 / 1000;
+        let serial_after = |previous: i64| now.max(previous + 1);
         let previous = self.newest_serial.update(Ordering::Relaxed, Ordering::Relaxed, serial_after);
         format!("{EVAL_PREFIX}{:012x}", serial_after(previous))
     }
@@ -101,11 +104,6 @@ impl Sessions {
         });
         first_event.chain(later_events).boxed()
     }
-}
-
-/// The time in milliseconds, raised if necessary so that it is greater than the previous serial.
-fn serial_after(previous: i64) -> i64 {
-    (Timestamp::now().0 / 1000).max(previous + 1)
 }
 
 impl Session {

@@ -47,7 +47,7 @@ impl ProjectGateways {
     /// The status of the gateway that the project's `gateway.yaml` describes.
     async fn status_of_own_gateway(&self, caller: api::Caller) -> Result<api::GatewayStatus> {
         let relay = self.open(caller, None).await?;
-        relay.gateway.settle().await;
+        relay.gateway.wait_for_first_probes().await;
         let path = relay.gateway.config.path.to_string_lossy().into_owned();
         Ok(api::GatewayStatus { gateway: path, ..relay.status() })
     }

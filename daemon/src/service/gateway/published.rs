@@ -187,7 +187,7 @@ impl PublishedWorkflows {
         }
         let open = self.reader.inspect(id, question_for_caller).await?;
         let question = open.ok_or_else(|| Error::invalid("this task is not waiting for input"))?;
-        store.shelve(vec![Shelf::Messages.add(&task, &AnsweringMessage { key, question })?]).await?;
+        store.write_shelves(vec![Shelf::Messages.add(&task, &AnsweringMessage { key, question })?]).await?;
         Ok(question)
     }
 

@@ -1,5 +1,6 @@
 //! A gateway that serves callers who have no run here: it passes their work on to its agents.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use binex_proto::{self as api, Error, Result};
@@ -55,6 +56,15 @@ impl RelayRefusal {
 }
 
 impl Relay {
+    /// A gateway that other machines can reach must have keys. `host` is the address as it was written.
+    pub(crate) fn require_keys_if_reachable(&self, host: &str, address: IpAddr) -> Result<()> {
+        if address.is_loopback() || !self.gateway.config.keys.is_empty() {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("a gateway on {host} would be open to other machines, and it has no keys"))
+            .with_hint("add `auth: {type: api_key, keys: [{name, key}]}`, or pass --host 127.0.0.1"))
+    }
+
     /// This starts the gateway's prober.
     pub(super) fn open(gateways: Arc<Gateways>, file: GatewayFile, env: Environment, limits: Limits) -> Result<Self> {
         let secrets = Secrets::default();
@@ -76,7 +86,7 @@ impl Relay {
         {
             return Relayed { tries, outcome: Err(RelayRefusal::Unregistered) };
         }
-        let address = url.as_deref().map(Address::open);
+        let address = url.as_deref().map(Address::without_credentials);
         let address = address.as_ref().map(|address| (address, &*self.gateways, &self.env));
         let idempotency_key = match key {
             Some(key) => key.to_owned(),
@@ -107,7 +117,7 @@ impl Relay {
         let mut links = self.gateway.links_for(&asking.endpoint);
         if links.is_empty()
             && self.gateway.config.allow_unregistered
-            && let Ok(link) = self.gateways.link(&Address::open(&asking.endpoint), &self.env)
+            && let Ok(link) = self.gateways.link(&Address::without_credentials(&asking.endpoint), &self.env)
         {
             links.push(link);
         }

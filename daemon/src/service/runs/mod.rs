@@ -17,11 +17,13 @@ use binex_proto::{self as api, Error, Result};
 use tokio::sync::mpsc;
 
 pub(super) use self::answers::answer;
+pub(crate) use self::replay_form::ReplayFields;
 pub(super) use self::request::spec_of;
 pub(super) use self::status::wait_until_not_running;
 use super::lookup::{find_node, query, resolve_run, resolve_sole_run};
 use super::views::{self, Views};
 use crate::blocking::blocking;
+use crate::model::Message;
 use crate::model::RunStatus;
 use crate::project::Variables;
 use crate::runtime::{Launcher, RecoveryInputs, Rerun, RerunKind, RunReader, WorkflowLoader};
@@ -95,12 +97,19 @@ impl Runs {
         Ok(api::StartedRun { run: Some(run), warnings: launched.warnings })
     }
 
-    /// A node's system prompt as the run had it, with its `${…}` not filled in. `None` where no one text is the
-    /// prompt, as for a pattern's step.
-    pub(crate) async fn written_prompt(&self, run: api::RunRef, node: String) -> Result<Option<String>> {
-        let id = resolve_run(&self.reader, &run).await?;
+    /// What a form for replaying a node offers to change. `messages` are those that the node sent to its model.
+    pub(crate) async fn replay_fields(&self, record: &api::Record, messages: &[Message]) -> Result<ReplayFields> {
+        let Some(model) = replay_form::editable_model(record) else { return Ok(ReplayFields::default()) };
+        let id = resolve_run(&self.reader, &api::RunRef { run: record.run_id.clone(), caller: None }).await?;
+        let node = record.task_id.clone();
         let Self { reader, loader, .. } = self.clone();
-        Ok(blocking(move || replay_form::prompt_in_run(&reader, &loader, id, &node)).await)
+        let written = blocking(move || replay_form::prompt_in_run(&reader, &loader, id, &node)).await;
+        // No one text in the file is the prompt of a pattern's step, so there the form shows what was sent.
+        let prompt = written.or_else(|| replay_form::sent_prompt(messages));
+        Ok(ReplayFields {
+            model: Some(model.to_owned()),
+            prompt: prompt.map(|prompt| replay_form::with_references(&prompt)),
+        })
     }
 
     /// Replays with exactly the model and the prompt that the form showed, even if the file has been edited since.

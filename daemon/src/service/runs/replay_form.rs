@@ -9,10 +9,25 @@ use std::path::Path;
 use binex_proto::{self as api, Result};
 
 use crate::document::{self, Findings, Format};
-use crate::model::{RunId, RunSetup};
+use crate::model::{Message, RunId, RunSetup};
 use crate::project::Variables;
 use crate::runtime::{LoadFor, LoadRequest, RunReader, WorkflowLoader};
+use crate::secrets::markers_in;
 use crate::service::lookup::find_run;
+
+/// What the form offers to change. A node that calls no model has neither.
+#[derive(Default)]
+pub(crate) struct ReplayFields {
+    pub(crate) model: Option<String>,
+    /// The system prompt, with its `${…}` not filled in.
+    pub(crate) prompt: Option<String>,
+}
+
+/// Only a model's node takes a model and a prompt, and not if it is a worker, which shares them with the other workers.
+pub(super) fn editable_model(record: &api::Record) -> Option<&str> {
+    let is_worker = record.task_id.contains("::");
+    if is_worker { None } else { record.agent_id.strip_prefix("llm://") }
+}
 
 /// Takes the model and the prompt out of a request, where the workflow's file says the same.
 pub(super) fn without_redundant_overrides(
@@ -78,4 +93,41 @@ fn system_prompt_of(loader: &WorkflowLoader, workflow: &str, path: &Path, node: 
         Some(prompt) => prompt.as_written().map(String::from),
         None => Some(String::new()),
     }
+}
+
+/// The system prompt that the model got, written so that it would get the same again.
+pub(super) fn sent_prompt(messages: &[Message]) -> Option<String> {
+    let system = &messages.iter().find(|message| message.role == "system")?.content;
+    let prompt = match system.split_once(Message::SCHEMA_LEAD) {
+        Some((before_schema, _)) => before_schema.trim_end(),
+        None => system,
+    };
+    Some(prompt.replace("${", "$${"))
+}
+
+/// A hidden text as a workflow would write it, with a reference in place of the marker of each secret variable.
+pub(super) fn with_references(text: &str) -> String {
+    let mut written = text.to_owned();
+    // Going backwards keeps the ranges of the remaining markers valid.
+    for (range, label) in markers_in(text).into_iter().rev() {
+        if let Some(reference) = reference_for(label) {
+            written.replace_range(range, &reference);
+        }
+    }
+    written
+}
+
+/// The reference to the variable that a marker's label names, if it names one.
+fn reference_for(label: &str) -> Option<String> {
+    if label.strip_prefix("user.").is_some_and(is_variable_name) {
+        Some(format!("${{{label}}}"))
+    } else if is_variable_name(label) && label.contains(char::is_uppercase) {
+        Some(format!("${{env.{label}}}"))
+    } else {
+        None
+    }
+}
+
+fn is_variable_name(text: &str) -> bool {
+    text.chars().all(|character| character.is_alphanumeric() || "_-".contains(character))
 }

@@ -16,7 +16,7 @@ use self::paths::{is_under, requested_path, resolved};
 pub(super) use self::scheduler::Scheduler;
 use crate::blocking::blocking;
 use crate::runtime::{RunReader, WorkflowLoader};
-use crate::store::{Shelf, Shelved};
+use crate::store::{Shelf, ShelfChange};
 
 #[derive(Clone)]
 pub(crate) struct Schedules {
@@ -34,7 +34,7 @@ impl Schedules {
         let schedules = self.clone();
         let to_add = request.clone();
         let changes = blocking(move || schedules.changes_to_add(to_add)).await?;
-        self.reader.store().shelve(changes).await?;
+        self.reader.store().write_shelves(changes).await?;
         self.scheduler.rescan();
         self.list_schedules(request).await
     }
@@ -42,7 +42,7 @@ impl Schedules {
     pub(crate) async fn remove_schedule(&self, request: api::ScheduleRequest) -> Result<api::ScheduleList> {
         let schedules = self.clone();
         let change = blocking(move || schedules.change_to_remove(&request)).await?;
-        self.reader.store().shelve(vec![change]).await?;
+        self.reader.store().write_shelves(vec![change]).await?;
         self.scheduler.rescan();
         self.list_schedules(api::ScheduleRequest::default()).await
     }
@@ -53,7 +53,7 @@ impl Schedules {
     }
 
     /// Checks a request to add a path, and returns the changes to the store that carry it out. This blocks.
-    fn changes_to_add(&self, request: api::ScheduleRequest) -> Result<Vec<Shelved>> {
+    fn changes_to_add(&self, request: api::ScheduleRequest) -> Result<Vec<ShelfChange>> {
         let path = requested_path(&request);
         if resolved(&path).parent().is_none() {
             return Err(
@@ -81,7 +81,7 @@ impl Schedules {
     }
 
     /// Finds the added path that a request means, and returns the change to the store that removes it. This blocks.
-    fn change_to_remove(&self, request: &api::ScheduleRequest) -> Result<Shelved> {
+    fn change_to_remove(&self, request: &api::ScheduleRequest) -> Result<ShelfChange> {
         let path = requested_path(request);
         let all_added: Vec<AddedPath> = self.reader.store().all(Shelf::Schedules)?;
         let mut found = all_added.iter().find(|added| added.path == path);

@@ -16,7 +16,7 @@ use crate::python_binex::{History, Recovered, Row, events_of};
 use crate::runtime::{Import, RunReader, Upkeep, WorkflowLoader};
 use crate::secrets::Secrets;
 use crate::service::evals::imported_baseline_key;
-use crate::store::{Shelf, Shelved};
+use crate::store::{Shelf, ShelfChange};
 
 #[derive(Clone)]
 pub(crate) struct HistoryImports {
@@ -84,7 +84,7 @@ impl Importer<'_> {
         let rows = self.history.rows("eval_baselines", None)?;
         let baselines: Vec<_> = rows.iter().filter_map(|row| self.baseline_of(row)).collect();
         self.report.baselines = baselines.len() as u32;
-        Handle::current().block_on(self.reader.store().shelve(baselines))?;
+        Handle::current().block_on(self.reader.store().write_shelves(baselines))?;
         Ok(self.report)
     }
 
@@ -106,7 +106,7 @@ impl Importer<'_> {
     }
 
     /// Returns `None` for a row that is incomplete, or whose run is not in the history.
-    fn baseline_of(&self, row: &Row) -> Option<Shelved> {
+    fn baseline_of(&self, row: &Row) -> Option<ShelfChange> {
         let key = imported_baseline_key(self.folder, &row.text("suite_name")?, &row.text("case_id")?);
         let run = self.run_named_in(row, "run_id")?;
         Shelf::Baselines.put(&key, &run).ok()

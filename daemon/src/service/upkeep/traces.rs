@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use binex_proto::{self as api, Error, Result};
-use tokio::runtime::Handle;
 
 use crate::blocking::blocking;
 use crate::document::read_text;
-use crate::model::{Event, Json, Payload, RunId, RunInfo, RunSetup, RunSource, RunState, Snapshot, short_hash};
+use crate::model::{
+    Event, Json, KeyedRequest, Payload, RunId, RunInfo, RunSetup, RunSource, RunState, Snapshot, short_hash,
+};
 use crate::otel::{self, Span};
 use crate::runtime::{Import, RunReader, Upkeep, WorkflowLoader, project_around};
 use crate::secrets::Secrets;
@@ -80,8 +81,7 @@ impl TraceImports {
         }
         let reserved = import.reserve_id(run_id_like(&trace_id).unwrap_or_else(RunId::random))?;
         let id = reserved.id();
-        let warnings = self.add_run(import, id, spans, completeness, caller)?;
-        Handle::current().block_on(store.remember(&key, &id))?;
+        let warnings = self.add_run(import, NewTrace { id, key, spans, completeness }, caller)?;
         drop(reserved);
         self.summary(id, warnings)
     }
@@ -105,9 +105,7 @@ impl TraceImports {
     fn add_run(
         &self,
         import: &Import,
-        id: RunId,
-        spans: Vec<Span>,
-        completeness: Completeness,
+        NewTrace { id, key, spans, completeness }: NewTrace,
         caller: &api::Caller,
     ) -> Result<Vec<String>> {
         let store = self.reader.store();
@@ -129,10 +127,21 @@ impl TraceImports {
         let started_at = imported.events.first().map(|Event(at, _)| *at).unwrap_or_default();
         let info = RunInfo { source: Some(source), ..RunInfo::new(id, imported.name, project.root, started_at) };
         let empty_snapshot = Secrets::default().seal(&Json::of(&Snapshot::default()), store.key());
-        let setup = RunSetup::new(Payload::Inline(empty_snapshot), project.folder);
+        let mut setup = RunSetup::new(Payload::Inline(empty_snapshot), project.folder);
+        // The key is stored in the run's own commit, so no crash can let the trace be imported twice.
+        setup.options.starter.request = Some(KeyedRequest { key, content: String::new() });
         import.add_run(&info, &setup, &imported.events, &state.progress)?;
         Ok(imported.warnings)
     }
+}
+
+/// A trace that is about to become a run.
+struct NewTrace {
+    id: RunId,
+    /// By this, the same spans are known when they come again.
+    key: String,
+    spans: Vec<Span>,
+    completeness: Completeness,
 }
 
 /// Reads a file of OTLP/JSON, which must have at least one span. This blocks.

@@ -40,6 +40,6 @@ impl Wiring {
         // The pattern's own loop comes before a `back_edge` that the file gives to the pattern.
         node.back_edges.splice(..0, self.back_edges.clone());
         node.pattern = Some(self.pattern.clone());
-        node.runs_when_called = self.is_state;
+        node.ignores_when_on_loop_back = self.is_state;
     }
 }

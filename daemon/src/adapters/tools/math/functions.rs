@@ -244,5 +244,6 @@ fn compensated_sum(numbers: &[f64]) -> f64 {
         lost += if sum.abs() >= number.abs() { (sum - next) + number } else { (number - next) + sum };
         sum = next;
     }
-    sum + lost
+    // With an infinite sum, what was lost comes out as not a number.
+    if sum.is_finite() { sum + lost } else { sum }
 }

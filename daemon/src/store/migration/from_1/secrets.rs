@@ -32,7 +32,7 @@ impl Source {
         match self {
             Self::TurnAfterMarker if has_secret_name(label) => None,
             Self::Trusted | Self::TurnAfterMarker => span_for_marker(label, |_| false),
-            Self::Output => span_for_marker(label, Provider::is_key),
+            Self::Output => span_for_marker(label, Provider::is_variable),
         }
     }
 }
