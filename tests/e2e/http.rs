@@ -138,3 +138,16 @@ fn schemathesis_finds_no_fault_and_no_undocumented_reply() {
     command.args(["--exclude-operation-id-regex", "^(stop_daemon|serve_gateway|collect|set_base_environment)$"]);
     command.env("SCHEMATHESIS_HOOKS", "hooks").outcome().exits(0).says("passed");
 }
+
+#[test]
+fn a_resume_that_is_sent_twice_under_one_key_is_one_run() {
+    let world = World::with("nodes: {a: {agent: local://echo, assertions: [{contains: never}]}}");
+    let failed = world.binex("run w.yaml --json").exits(1).json();
+    let path = format!("/v1/runs/{}/resume", failed["run_id"].as_str().unwrap());
+    let resume =
+        |key: &str| parse(&curl(&world, &path, &["-d", &json!({"start": {"idempotency_key": key}}).to_string()]));
+    let first = resume("k");
+    assert!(first["run_id"].is_string(), "{first}");
+    assert_eq!(resume("k")["run_id"], first["run_id"]);
+    assert!(resume("other").to_string().contains("already been resumed"));
+}

@@ -117,3 +117,11 @@ fn a_replay_does_not_repeat_a_held_call() {
     world.binex("wait latest").exits(3);
     world.binex("replay latest --only z").exits(1).says("would repeat `held`");
 }
+
+#[test]
+fn two_nodes_to_replay_from_are_refused() {
+    let world = World::with("nodes: {a: {agent: local://echo}, b: {agent: local://echo}}");
+    world.json("run w.yaml");
+    world.binex("replay latest --from a --only b").exits(2).says("name one node");
+    world.json("replay latest --from a --only a");
+}

@@ -228,3 +228,26 @@ fn a_resume_after_a_failed_round_repeats_no_finished_call_nested_or_not() {
         assert_eq!((world.read("paid").as_str(), model.seen().len()), ("x", 4));
     }
 }
+
+#[test]
+fn a_failed_worker_that_was_reused_goes_on_from_its_conversation() {
+    let model = Mock::new(|request| match request.number {
+        _ if request.said("tool").is_empty() => Reply::calls(request, &[("pay", "{}")]),
+        1 => Reply::error(400, "no"),
+        _ => Reply::text(request, "done"),
+    });
+    let world = World::with_model(
+        &model,
+        "nodes:
+  list: {agent: local://m.items}
+  each: {agent: MODEL, foreach: list, tools: [python://m.pay], on_item_failure: continue}
+  last: {agent: local://echo, depends_on: [each], assertions: [{contains: done}]}",
+    );
+    world.write("m.py", "def items(task, inputs): return ['a', 'b']\ndef pay():\n    'Pay.'\n    open('paid', 'a').write('x')\n    return 'ok'\n");
+    world.edit("w.yaml", "nodes:", "concurrency: 1\nnodes:");
+    world.edit("w.yaml", "contains: done", "contains: never");
+    world.binex("run w.yaml").exits(1);
+    world.binex("resume latest").exits(1);
+    world.binex("resume latest --from each::aggregate").exits(1);
+    assert_eq!((world.read("paid").as_str(), model.seen().len()), ("xx", 5));
+}

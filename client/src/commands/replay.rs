@@ -1,6 +1,6 @@
 //! `binex replay`: runs part of an earlier run again, as a new run.
 
-use binex_proto::{ReplayRequest, Result, StartRunRequest};
+use binex_proto::{Error, ReplayRequest, Result, StartRunRequest};
 
 use super::run_flags::RunFlags;
 use super::vars::parse_pair;
@@ -39,10 +39,17 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(session: &Session, args: Args) -> Result<Exit> {
-    let mut daemon = session.daemon().await?;
-    let follower = args.run_flags.follower(session)?;
     // A bare `--only` gives an empty list.
     let only_node = args.only.as_ref().and_then(|nodes| nodes.first()).cloned();
+    if let (Some(from), Some(only)) = (&args.from, &only_node)
+        && from != only
+    {
+        return Err(
+            Error::invalid(format!("--from names `{from}` and --only names `{only}`")).with_hint("name one node")
+        );
+    }
+    let mut daemon = session.daemon().await?;
+    let follower = args.run_flags.follower(session)?;
     let request = ReplayRequest {
         run: Some(session.run_ref(&args.run)),
         only: args.only.is_some(),

@@ -16,8 +16,15 @@ pub(super) fn reuse(node: NodeIndex, old: RunId, earlier: &NodeState, ending: &E
     for attempt in superseded {
         notes.extend(attempt.notes.iter().filter(|note| matches!(note, Note::Committed(_))).cloned());
     }
-    for attempt in continued {
-        notes.extend(attempt.notes.iter().filter(|note| note.outlasts_reuse()).cloned());
+    // A worker that failed may yet be resumed, from its whole conversation.
+    let may_go_on = !matches!(ending, Ending::Completed(_));
+    if may_go_on {
+        notes.extend(earlier.checkpoints().filter(|note| note.is_of_conversation()).cloned());
+    }
+    for note in continued.iter().flat_map(|attempt| &attempt.notes) {
+        if note.outlasts_reuse() && !(may_go_on && note.is_of_conversation()) {
+            notes.push(note.clone());
+        }
     }
     Change::Reused {
         node,
@@ -72,7 +79,12 @@ fn usable_checkpoints(earlier: &NodeState) -> Vec<Note> {
     if earlier.has_completed() && earlier.child().is_none() {
         return Vec::new();
     }
-    earlier.checkpoints().cloned().collect()
+    let mut checkpoints: Vec<_> = earlier.checkpoints().cloned().collect();
+    // A tool's result is of no use without the reply that called for it, which 0.1.0 did not keep for a reused worker.
+    if !checkpoints.iter().any(|note| matches!(note, Note::Turn(_))) {
+        checkpoints.retain(|note| !note.is_of_conversation());
+    }
+    checkpoints
 }
 
 /// Puts each loop at the pass that it had reached, unless one of its targets starts over.

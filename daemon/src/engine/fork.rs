@@ -118,7 +118,8 @@ fn refuse_drift(comparison: &Comparison, fates: &BySpec<Fate>) -> Result<(), Dri
     if drifted.is_empty() { Ok(()) } else { Err(Drifted(drifted)) }
 }
 
-/// A node that stays ends as it did before. One that is left out, or had not finished, is skipped as not selected.
+/// A node that stays keeps its result. One that is left out, or has no result, is skipped as not selected, so a failure
+/// in a branch that the replay does not touch is no failure of the replay.
 fn end_without_running(comparison: &Comparison, spec: SpecIndex, fate: Fate) -> Change {
     let node = spec.in_run();
     if fate == Fate::Stays
@@ -126,8 +127,9 @@ fn end_without_running(comparison: &Comparison, spec: SpecIndex, fate: Fate) -> 
         && let Some(ending) = earlier.ending()
         && is_settled(earlier)
     {
-        let has_worked = matches!(ending, Ending::Completed(_) | Ending::Skipped(Skip::Inside));
-        if has_worked {
+        // A `workflow://` node that ended as skipped has run too, and its nested run is worth showing.
+        let has_run = matches!(ending, Ending::Completed(_) | Ending::Skipped(Skip::Inside));
+        if has_run {
             return reuse(node, comparison.old.id, earlier, ending);
         }
         return Change::NodeEnded { node, ending: ending.clone() };

@@ -186,6 +186,11 @@ impl Note {
         matches!(self, Self::Turn(_) | Self::Tool(_) | Self::Child(_) | Self::RefusedChild(_))
     }
 
+    /// Whether it is a checkpoint of a model's conversation.
+    pub(crate) fn is_of_conversation(&self) -> bool {
+        matches!(self, Self::Turn(_) | Self::Tool(_))
+    }
+
     /// Whether it still describes the node in a later run that reuses the node's output.
     pub(crate) fn outlasts_reuse(&self) -> bool {
         matches!(

@@ -89,7 +89,18 @@ impl Agent {
 
     /// Whether running this agent can cost anything.
     pub(crate) fn may_cost(&self) -> bool {
-        matches!(self, Self::Llm(_) | Self::A2a(_) | Self::Python(_))
+        match self {
+            Self::Llm(_) | Self::A2a(_) | Self::Python(_) => true,
+            // A nested run's own nodes are asked.
+            Self::Child(_) | Self::Human(_) | Self::Gather | Self::Echo | Self::Greeter | Self::Responder => false,
+        }
+    }
+
+    pub(super) fn takes_config(&self) -> bool {
+        match self {
+            Self::Llm(_) | Self::A2a(_) | Self::Python(_) => true,
+            Self::Child(_) | Self::Human(_) | Self::Gather | Self::Echo | Self::Greeter | Self::Responder => false,
+        }
     }
 
     /// Whether what this agent is given is likely to go to a model, and so to cost money. A Python plugin counts, since

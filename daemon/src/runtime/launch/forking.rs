@@ -20,17 +20,17 @@ pub(super) fn fork(earlier: &EarlierRun, ledger: &mut Ledger, scope: &mut Scope,
     let old = &earlier.state;
     let workflow = &*scope.workflow;
     let fork = fork_of(earlier, workflow, ledger.state())?;
-    let mut changed = Vec::new();
-    for id in &earlier.changed {
-        changed.extend(nodes_named(id, workflow, old)?.first().copied());
+    let mut overridden = Vec::new();
+    for id in &earlier.overridden {
+        overridden.extend(nodes_named(id, workflow, old)?.first().copied());
     }
 
     if let Err(Drifted(drifted)) = ledger.fork(workflow, old, &fork, info.started_at) {
-        require_changed_nodes_to_run(&changed, workflow, |node| !drifted.contains(&node))?;
+        require_overridden_nodes_to_run(&overridden, workflow, |node| !drifted.contains(&node))?;
         return Err(drift_refusal(&drifted, workflow));
     }
     let new = ledger.state();
-    require_changed_nodes_to_run(&changed, workflow, |node| !new.nodes[node.in_run()].has_ended())?;
+    require_overridden_nodes_to_run(&overridden, workflow, |node| !new.nodes[node.in_run()].has_ended())?;
     refuse_to_repeat_held(old, new, earlier.kind.from())?;
     if new.progress.unfinished() == 0 && !matches!(earlier.kind, RerunKind::Nested { .. }) {
         return Err(Error::conflict(format!("nothing has changed since {}, and nothing is left to run", old.id))
@@ -124,12 +124,12 @@ fn nodes_behind_output(workflow: &Workflow, planned: &RunState) -> BTreeSet<Spec
 }
 
 /// A change to a node that does not run would have no effect, and must not seem to have had one.
-fn require_changed_nodes_to_run(
-    changed: &[SpecIndex],
+fn require_overridden_nodes_to_run(
+    overridden: &[SpecIndex],
     workflow: &Workflow,
     runs: impl Fn(SpecIndex) -> bool,
 ) -> Result<()> {
-    let Some(&node) = changed.iter().find(|&&node| !runs(node)) else { return Ok(()) };
+    let Some(&node) = overridden.iter().find(|&&node| !runs(node)) else { return Ok(()) };
     let message = format!("`{}` does not run in this replay, so it cannot be changed", workflow.nodes[node].id);
     Err(Error::invalid(message).with_hint("replay from that node"))
 }

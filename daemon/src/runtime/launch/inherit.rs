@@ -31,7 +31,7 @@ pub(super) struct EarlierRun {
     pub(super) state: RunState,
     pub(super) kind: RerunKind,
     /// The ids of the nodes that this request changes.
-    pub(super) changed: Vec<String>,
+    pub(super) overridden: Vec<String>,
 }
 
 impl Inherited {
@@ -80,7 +80,7 @@ pub(super) fn inherit(
     // The node that is replayed starts from its file again. Others keep what an earlier replay gave them.
     let mut overrides = std::mem::take(&mut snapshot.overrides);
     overrides.retain(|node, _| Some(node.as_str()) != kind.from());
-    let changed = new_overrides.keys().cloned().collect();
+    let overridden = new_overrides.keys().cloned().collect();
     overrides.extend(new_overrides);
 
     if settings.gateway.is_none()
@@ -101,7 +101,7 @@ pub(super) fn inherit(
         (None, Some(path)) => WorkflowFile::Path(path.to_string_lossy().into_owned()),
         (None, None) => WorkflowFile::Hello,
     };
-    let earlier = Some(EarlierRun { info, setup, state, kind, changed });
+    let earlier = Some(EarlierRun { info, setup, state, kind, overridden });
     Ok(Inherited { file, overrides, structured_vars, answers, secrets: opener.found, earlier })
 }
 

@@ -57,6 +57,7 @@ impl Launcher {
         {
             return Ok(Launched { id, run: None, warnings: Vec::new(), unused_vars: Vec::new() });
         }
+        self.refuse_second_resume(&spec.source)?;
 
         let launcher = self.clone();
         let mut new = blocking(move || prepare(&launcher.shared, &launcher.loader, spec, request)).await?;
@@ -71,15 +72,8 @@ impl Launcher {
 
     async fn take_locks(&self, source: &Source, request: Option<&KeyedRequest>) -> Result<StartLocks> {
         let mut resumed_run = None;
-        if let Source::Rerun(Rerun { of, kind: RerunKind::Resume { from }, .. }) = source {
+        if let Source::Rerun(Rerun { of, kind: RerunKind::Resume { .. }, .. }) = source {
             resumed_run = Some(self.locks.lock(&of.to_string()).await);
-            // A second successor would repeat the first one's calls.
-            if from.is_none()
-                && let Some(successor) = self.shared.store.successor(*of)?
-            {
-                return Err(Error::conflict(format!("Run '{of}' has already been resumed, as {successor}"))
-                    .with_hint(format!("go on from there, or `binex replay {of} --changed` to run its rest again")));
-            }
         }
         let mut idempotency_key = None;
         if let Some(request) = request {
@@ -87,6 +81,17 @@ impl Launcher {
         }
         let no_clean_up = self.upkeep.hold_off_clean_ups().await;
         Ok(StartLocks { _resumed_run: resumed_run, _idempotency_key: idempotency_key, _no_clean_up: no_clean_up })
+    }
+
+    /// A second successor would repeat the first one's calls.
+    fn refuse_second_resume(&self, source: &Source) -> Result<()> {
+        if let Source::Rerun(Rerun { of, kind: RerunKind::Resume { from: None }, .. }) = source
+            && let Some(successor) = self.shared.store.successor(*of)?
+        {
+            return Err(Error::conflict(format!("Run '{of}' has already been resumed, as {successor}"))
+                .with_hint(format!("go on from there, or `binex replay {of} --changed` to run its rest again")));
+        }
+        Ok(())
     }
 
     /// A key is stored in its run's first commit, so a crash cannot part the two.

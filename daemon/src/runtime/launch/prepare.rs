@@ -1,4 +1,4 @@
-//! From a `RunSpec` to a run that lacks only its task. This blocks, and makes every check that can refuse a start.
+//! From a `RunSpec` to a run that lacks only its task. This blocks, and checks the workflow and all that it needs.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -32,8 +32,7 @@ impl Loader<'_> {
         };
         self.warn_of_other_schemes_keys(scheme, node);
         let agent = self.agent_of_scheme(item, scheme, target, node)?;
-        let takes_config = matches!(agent, Agent::Llm(_) | Agent::A2a(_) | Agent::Python(_));
-        if !takes_config
+        if !agent.takes_config()
             && !self.entries(node.get("config")).is_empty()
             && let Some(span) = node.key_span("config")
         {
