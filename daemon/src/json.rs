@@ -53,6 +53,18 @@ impl Json {
         self.rewritten(|_| None)
     }
 
+    /// The JSON text with U+FFFD for each half of a surrogate pair, so that a parser can make Rust's strings of it.
+    pub(crate) fn without_half_pairs(&self) -> String {
+        let mut rest = self.raw();
+        let mut whole = take(&mut rest, len_before_half_pair).to_owned();
+        while !rest.is_empty() {
+            rest = &rest[UNICODE_ESCAPE_LEN..];
+            whole.push(char::REPLACEMENT_CHARACTER);
+            whole.push_str(take(&mut rest, len_before_half_pair));
+        }
+        whole
+    }
+
     /// Whether `text` contains `part`. If the text is a JSON object or list, the part may also stand in it escaped.
     pub(crate) fn holds_text(text: &str, part: &str) -> bool {
         if text.contains(part) {

@@ -1,6 +1,7 @@
 //! What a client tells the daemon about its own process: its directory, its variables and its umask.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::process::Command;
 
 use crate::{Caller, Error, Result};
@@ -11,6 +12,11 @@ pub const UMASK_VARIABLE: &str = "BINEX_UMASK";
 /// The settings of the daemon itself.
 pub const DAEMON_VARIABLES: &[&str] = &["BINEX_HTTP_PORT", "BINEX_LOG", "BINEX_LOG_FORMAT"];
 
+/// Each names a file of certificates that a run trusts.
+pub const CERTIFICATE_FILE_VARIABLES: [&str; 2] = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"];
+/// Names folders of such files, with `:` between them.
+pub const CERTIFICATE_FOLDERS_VARIABLE: &str = "SSL_CERT_DIR";
+
 impl Caller {
     /// This process's directory and variables, with its umask as one more variable.
     pub fn current() -> Result<Self> {
@@ -18,6 +24,7 @@ impl Caller {
             Error::invalid(format!("cannot read the current directory: {cause}")).with_hint("change to one that exists")
         })?;
         let mut env = current_variables();
+        resolve_certificate_paths(&mut env, &cwd);
         if let Some(umask) = current_umask() {
             env.insert(UMASK_VARIABLE.to_owned(), format!("{umask:03o}"));
         }
@@ -56,7 +63,33 @@ fn umask_from_shell() -> Option<String> {
     String::from_utf8(output.stdout).ok()
 }
 
-/// Whether a variable describes the machine, and so may be shared by every project's runs.
+pub fn is_certificate_variable(name: &str) -> bool {
+    CERTIFICATE_FILE_VARIABLES.contains(&name) || name == CERTIFICATE_FOLDERS_VARIABLE
+}
+
+/// Makes the paths of certificates absolute, since the daemon does not work in the folder where they were written.
+pub fn resolve_certificate_paths(variables: &mut BTreeMap<String, String>, folder: &Path) {
+    let resolve = |path: &str| match path.trim() {
+        "" => String::new(),
+        path => folder.join(path).to_string_lossy().into_owned(),
+    };
+    for name in CERTIFICATE_FILE_VARIABLES {
+        if let Some(path) = variables.get_mut(name) {
+            *path = resolve(path);
+        }
+    }
+    if let Some(paths) = variables.get_mut(CERTIFICATE_FOLDERS_VARIABLE) {
+        *paths = Vec::from_iter(paths.split(':').map(resolve)).join(":");
+    }
+}
+
+/// Whether a run's variable goes to the programs that get none of its secrets, such as git and MCP servers.
+pub fn is_for_programs(name: &str, value: &str) -> bool {
+    is_base_variable(name, value) || is_certificate_variable(name) || name == "CURL_CA_BUNDLE"
+}
+
+/// Whether a variable describes the machine, and so may be shared by every project's runs. Certificates do not: what one
+/// shell trusts is not lent to the runs of another.
 pub fn is_base_variable(name: &str, value: &str) -> bool {
     const NAMES: &[&str] = &[
         "PATH",
@@ -67,10 +100,6 @@ pub fn is_base_variable(name: &str, value: &str) -> bool {
         "TZ",
         "LANG",
         "LANGUAGE",
-        "SSL_CERT_FILE",
-        "SSL_CERT_DIR",
-        "REQUESTS_CA_BUNDLE",
-        "CURL_CA_BUNDLE",
         "LC_ALL",
         "LC_CTYPE",
         "LC_COLLATE",

@@ -20,7 +20,10 @@ mod version;
 
 pub use connect::{Client, connect, connect_or_start, wait_until_stopped};
 pub use decision::Decision;
-pub use environment::{DAEMON_VARIABLES, UMASK_VARIABLE, current_umask, current_variables, is_base_variable};
+pub use environment::{
+    CERTIFICATE_FILE_VARIABLES, CERTIFICATE_FOLDERS_VARIABLE, DAEMON_VARIABLES, UMASK_VARIABLE, current_umask,
+    current_variables, is_base_variable, is_certificate_variable, is_for_programs, resolve_certificate_paths,
+};
 pub use error::{Result, is_from_daemon};
 pub use generated::*;
 pub use home::{Home, user_folder};

@@ -1,8 +1,6 @@
 use serde_json::json;
 
-use crate::harness::{
-    Mock, REPOSITORY, Reply, Runnable, Server, World, assert_has, eventually, free_port, node_modules, venv,
-};
+use crate::harness::{Mock, Reply, Runnable, World, assert_has, eventually, node_modules};
 
 #[test]
 fn calls_are_made_stored_and_sent_back_streamed_or_not() {
@@ -145,26 +143,6 @@ fn the_real_filesystem_server_serves_its_tools() {
     world.binex("run w.yaml").exits(1).says("`approve` names `writefile`");
     world.edit("w.yaml", "index.js", "absent.js");
     world.binex("run w.yaml").exits(1).says("Cannot find module");
-}
-
-#[test]
-fn mcp_servers_are_reached_over_both_http_transports() {
-    for (transport, path) in [("streamable-http", "mcp"), ("sse", "sse")] {
-        let (model, port) = (Mock::caller(&[("sums__add", json!({"a": 2, "b": 3}))]), free_port());
-        let world = World::with_model(
-            &model,
-            &format!(
-                "mcp_servers: {{sums: {{url: 'http://127.0.0.1:{port}/{path}'}}}}\nnodes: {{a: {{agent: MODEL, tools: [mcp://sums]}}}}"
-            ),
-        );
-        let script = format!("{REPOSITORY}/tests/e2e/python/mcp_server.py");
-        let _server = Server::at(
-            port,
-            world.program(venv("mcp").join("bin/python")).args([&script, transport, &port.to_string()]),
-        );
-        world.command("run w.yaml").outcome().exits(0);
-        assert_eq!(world.tool_results("a"), ["5"]);
-    }
 }
 
 #[test]

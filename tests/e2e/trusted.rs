@@ -5,6 +5,21 @@ use serde_json::json;
 use crate::harness::{Mock, World};
 
 #[test]
+fn a_model_cannot_add_to_the_certificates_that_its_run_trusts() {
+    let paths = ["bundle.crt", "certs/new", "linked.crt", "other.crt"];
+    let model = Mock::caller(&paths.map(|path| ("write_file", json!({"path": path, "content": "x"}))));
+    let world = World::with_model(&model, "nodes: {a: {agent: MODEL, tools: [builtin://write_file]}}");
+    world.edit(".env", "OPENAI_API_KEY", "SSL_CERT_FILE=bundle.crt\nSSL_CERT_DIR=certs\nOPENAI_API_KEY");
+    for path in ["bundle.crt", "certs/old", "linked.crt"] {
+        world.write(path, "");
+    }
+    std::os::unix::fs::symlink("../linked.crt", world.project.join("certs/link")).unwrap();
+    world.json("run w.yaml");
+    let is_refused = |result: &String| result.contains("among the certificates that this run trusts");
+    assert_eq!(Vec::from_iter(world.tool_results("a").iter().map(is_refused)), [true, true, true, false]);
+}
+
+#[test]
 fn a_model_cannot_write_what_its_run_is_made_of() {
     let existing =
         ["w.yaml", "child.yaml", "prompts/p.md", "steps.py", "helper.py", "linked.yaml", "s.yaml", "nightly.yaml"];

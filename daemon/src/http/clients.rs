@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use reqwest::{Certificate, Client, NoProxy, Proxy, Url};
+use reqwest::{Client, NoProxy, Proxy, Url};
 
 use super::public::PublicOnly;
 use super::responses::root_cause;
+use super::tls::{self, Reading};
+use super::trust::TrustPaths;
 use crate::model::{Failure, FailureKind};
 use crate::project::Environment;
 
@@ -21,8 +23,12 @@ const HTTPS_PROXY: [&str; 2] = ["https_proxy", "HTTPS_PROXY"];
 const HTTP_PROXY: [&str; 2] = ["http_proxy", "HTTP_PROXY"];
 const ALL_PROXY: [&str; 2] = ["all_proxy", "ALL_PROXY"];
 const NO_PROXY: [&str; 2] = ["no_proxy", "NO_PROXY"];
-const CA_FILE: [&str; 2] = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"];
-pub(crate) const NETWORK_VARIABLES: [[&str; 2]; 5] = [HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, NO_PROXY, CA_FILE];
+
+/// Whether a client is built from this variable.
+pub(crate) fn is_network_variable(name: &str) -> bool {
+    let for_proxies = [HTTPS_PROXY, HTTP_PROXY, ALL_PROXY, NO_PROXY];
+    for_proxies.as_flattened().contains(&name) || binex_proto::is_certificate_variable(name)
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct Clients(Arc<Mutex<HashMap<ClientSettings, Client>>>);
@@ -31,9 +37,8 @@ pub(crate) struct Clients(Arc<Mutex<HashMap<ClientSettings, Client>>>);
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct ClientSettings {
     proxy: Option<ProxySettings>,
-    /// Loading the system's certificates takes time and memory, which plain HTTP is spared.
-    needs_tls: bool,
-    ca_file: Option<String>,
+    trust: TrustPaths,
+    reading: Reading,
     is_public_only: bool,
 }
 
@@ -78,9 +83,9 @@ impl ClientSettings {
         let proxy_for_scheme = if is_https { HTTPS_PROXY } else { HTTP_PROXY };
         let proxy_url = setting(env, proxy_for_scheme).or_else(|| setting(env, ALL_PROXY));
         let proxy = proxy_url.map(|url| ProxySettings { url, exceptions: setting(env, NO_PROXY).unwrap_or_default() });
-        let needs_tls = is_https || proxy.is_some();
-        let ca_file = if needs_tls { setting(env, CA_FILE) } else { None };
-        Self { proxy, needs_tls, ca_file, is_public_only: false }
+        let trust = TrustPaths::of(env);
+        let reading = if is_https { Reading::Once { version: trust.version() } } else { Reading::AtEachHandshake };
+        Self { proxy, trust, reading, is_public_only: false }
     }
 
     fn build(&self) -> Result<Client, Box<dyn std::error::Error>> {
@@ -90,20 +95,15 @@ impl ClientSettings {
             .redirect(reqwest::redirect::Policy::none())
             .pool_idle_timeout(POOL_IDLE)
             .connect_timeout(CONNECT_TIMEOUT)
+            .tls_backend_preconfigured(tls::config(&self.trust, self.reading)?)
             .no_proxy();
         if let Some(proxy) = &self.proxy {
             let exceptions = NoProxy::from_string(&format!("localhost,127.0.0.0/8,::1,{}", proxy.exceptions));
             builder = builder.proxy(Proxy::all(&proxy.url)?.no_proxy(exceptions));
         }
-        if let Some(path) = &self.ca_file {
-            builder = builder.tls_certs_merge(Certificate::from_pem_bundle(&std::fs::read(path)?)?);
-        }
         if self.is_public_only {
             let proxy_host = self.proxy.as_ref().and_then(ProxySettings::host);
             builder = builder.dns_resolver(PublicOnly { proxy_host });
-        }
-        if !self.needs_tls {
-            builder = builder.tls_certs_only([]);
         }
         Ok(builder.build()?)
     }

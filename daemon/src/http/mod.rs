@@ -3,11 +3,19 @@
 //! Each run has its own proxy and CA settings, so the daemon keeps a client for each set of them (`clients.rs`). A
 //! client for a model's own requests refuses private addresses (`public.rs`). `responses.rs` reads a body up to a
 //! limit, and turns the errors of a request into failures.
+//!
+//! For TLS, `trust.rs` reads the certificates that a run trusts, `tls.rs` holds a server to them with the help of
+//! `certificate.rs`, and `refusal.rs` explains a refusal.
 
+mod certificate;
 mod clients;
 mod public;
+mod refusal;
 mod responses;
+mod tls;
+mod trust;
 
-pub(crate) use self::clients::{ClientSettings, Clients, NETWORK_VARIABLES};
+pub(crate) use self::clients::{ClientSettings, Clients, is_network_variable};
 pub(crate) use self::public::require_public;
 pub(crate) use self::responses::{read_body, root_cause, too_large, transport_failure};
+pub(crate) use self::trust::TrustPaths;

@@ -4,6 +4,7 @@ use std::error::Error;
 
 use reqwest::Response;
 
+use super::refusal::certificate_problem;
 use crate::model::{Failure, FailureKind};
 
 /// Reads a body, giving up as soon as it passes the limit.
@@ -35,7 +36,7 @@ pub(crate) fn transport_failure(error: &reqwest::Error) -> Failure {
         Some(url) => url.origin().ascii_serialization(),
         None => "the server".to_owned(),
     };
-    let cause = root_cause(error);
+    let cause = certificate_problem(error).unwrap_or_else(|| root_cause(error));
     if error.is_builder() {
         Failure::new(FailureKind::Config, format!("cannot make a request to {server}: {cause}"))
     } else if error.is_connect() {

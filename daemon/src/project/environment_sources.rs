@@ -7,7 +7,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use binex_proto::{Diagnostic, Error, Result, Severity, current_variables, is_base_variable};
+use binex_proto::{
+    Diagnostic, Error, Result, Severity, current_variables, is_base_variable, resolve_certificate_paths,
+};
 
 use super::dotenv::{self, UnusableStatement};
 use super::environment::{Environment, Variables};
@@ -30,7 +32,10 @@ pub(crate) struct Environments {
 impl Environments {
     pub(crate) fn open(home: &Path) -> Self {
         let base_file = home.join("base-environment.json");
-        let base = std::fs::read(&base_file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let stored: Option<Variables> =
+            std::fs::read(&base_file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        // 0.1.0 stored CA settings too.
+        let base = stored.map(base_variables_of);
         Self { home_dotenv: home.join(".env"), base_file, base: Mutex::new(base) }
     }
 
@@ -56,9 +61,11 @@ impl Environments {
     ) -> Result<(Environment, Vec<Diagnostic>)> {
         let base = self.base_for(client)?;
         let mut variables = client.clone();
+        resolve_certificate_paths(&mut variables, &project.folder);
         let mut warnings = Vec::new();
         for path in self.dotenv_files(project, &mut warnings) {
             let unusable = dotenv::load(&read_text(&path, MAX_DOTENV_BYTES)?, &mut variables, &base);
+            resolve_certificate_paths(&mut variables, path.parent().unwrap_or(&project.folder));
             for statement in unusable.iter().take(MAX_WARNINGS_PER_FILE) {
                 warnings.push(statement_warning(&path, statement));
             }

@@ -26,7 +26,7 @@ pub(crate) struct ModelClient {
 
 impl ModelClient {
     pub(crate) fn new(http: Clients) -> Self {
-        Self { http, cloud: CloudAuth::default() }
+        Self { cloud: CloudAuth::new(http.clone()), http }
     }
 
     /// Whether the model has an address and a key. This calls no model.

@@ -10,18 +10,19 @@ use std::time::{Duration, SystemTime};
 use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign};
 use base64::Engine;
-use gcp_auth::{CustomServiceAccount, TokenProvider};
 
-use crate::http::root_cause;
+use super::google_account::ServiceAccount;
+use crate::http::Clients;
 use crate::model::{Failure, FailureKind};
 use crate::project::Environment;
 
 const BEDROCK_TOKEN_LIFE: Duration = Duration::from_secs(3600);
-const GOOGLE_SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 
-/// Google's service accounts, by a hash of their credentials. Each keeps its token until that expires.
-#[derive(Default)]
-pub(super) struct CloudAuth(Mutex<HashMap<blake3::Hash, Arc<CustomServiceAccount>>>);
+pub(super) struct CloudAuth {
+    http: Clients,
+    /// Google's service accounts, by a hash of their credentials. Each keeps its token until that expires.
+    accounts: Mutex<HashMap<blake3::Hash, Arc<ServiceAccount>>>,
+}
 
 /// Where a cloud's models are called, and the bearer token to call them with.
 pub(super) struct CloudAccess {
@@ -79,6 +80,10 @@ fn short_term_bedrock_key(credentials: Credentials, region: &str, now: SystemTim
 }
 
 impl CloudAuth {
+    pub(super) fn new(http: Clients) -> Self {
+        Self { http, accounts: Mutex::default() }
+    }
+
     /// `host` and `token` are what the user has set, if anything.
     pub(super) async fn vertex(
         &self,
@@ -90,13 +95,11 @@ impl CloudAuth {
             return Ok(CloudAccess { base: vertex_base(host, None, env)?, token: token.to_owned() });
         }
         let account = self.service_account(env)?;
-        let token = account.token(&[GOOGLE_SCOPE]).await;
-        let token = token.map_err(|cause| unauthorized(format!("Google gave no token: {}", root_cause(&cause))))?;
-        let base = vertex_base(host, CustomServiceAccount::project_id(&account), env)?;
-        Ok(CloudAccess { base, token: token.as_str().to_owned() })
+        let token = account.token(&self.http, env).await?;
+        Ok(CloudAccess { base: vertex_base(host, account.project(), env)?, token })
     }
 
-    fn service_account(&self, env: &Environment) -> Result<Arc<CustomServiceAccount>, Failure> {
+    fn service_account(&self, env: &Environment) -> Result<Arc<ServiceAccount>, Failure> {
         let Some((name, value)) = env.first_of(&["VERTEXAI_CREDENTIALS", "GOOGLE_APPLICATION_CREDENTIALS"]) else {
             let message = "VERTEXAI_CREDENTIALS is not set; for a Gemini API key, write the model as `gemini/MODEL`";
             return Err(unauthorized(message));
@@ -108,12 +111,12 @@ impl CloudAuth {
             std::fs::read_to_string(value)
                 .map_err(|cause| unauthorized(format!("cannot read the file that {name} names: {cause}")))?
         };
-        let mut accounts = crate::lock(&self.0);
+        let mut accounts = crate::lock(&self.accounts);
         let hash = blake3::hash(json.as_bytes());
         if let Some(account) = accounts.get(&hash) {
             return Ok(account.clone());
         }
-        let account = CustomServiceAccount::from_json(&json)
+        let account = ServiceAccount::from_json(&json)
             .map_err(|cause| unauthorized(format!("{name} is not a service account's key: {cause}")))?;
         Ok(accounts.entry(hash).or_insert(Arc::new(account)).clone())
     }

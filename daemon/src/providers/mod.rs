@@ -9,6 +9,7 @@ mod call;
 mod client;
 mod cloud_auth;
 mod exchange;
+mod google_account;
 mod pricing;
 mod sampling;
 mod target;

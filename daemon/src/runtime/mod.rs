@@ -24,6 +24,7 @@ mod scope;
 mod shared;
 mod shutdown;
 mod spec;
+mod stored_environment;
 #[cfg(test)]
 mod tests;
 mod upkeep;

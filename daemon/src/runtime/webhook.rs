@@ -15,12 +15,13 @@ use serde_json::json;
 use tokio::task::JoinHandle;
 
 use super::shutdown::Shutdown;
+use super::stored_environment::StoredEnvironment;
 use crate::adapters::Resources;
 use crate::gateway::Gateways;
-use crate::http::transport_failure;
+use crate::http::{is_network_variable, transport_failure};
 use crate::model::{Change, Event, RunId, RunInfo, RunState, RunStatus, Timestamp, excerpt, hex};
 use crate::project::{Environment, Environments, Project, Variables};
-use crate::secrets::{SealKey, SealedText, Secrets, Unopened};
+use crate::secrets::{SealKey, SealedText, Secrets, Unopened, is_credential};
 use crate::store::{Shelf, ShelfChange, Store};
 use crate::workflow::WEBHOOK_SECRET;
 
@@ -33,6 +34,8 @@ pub(super) struct Webhook {
     url: String,
     sealed_url: SealedText,
     env: Environment,
+    /// The proxy and CA settings in `env`, encrypted.
+    network: String,
     folder: PathBuf,
 }
 
@@ -42,6 +45,7 @@ impl Webhook {
             url: url.to_owned(),
             sealed_url: resources.secrets.seal_text(url, key),
             env: resources.env.clone(),
+            network: StoredEnvironment::of_network(&resources.env).encrypted(key),
             folder: resources.project.folder.clone(),
         }
     }
@@ -60,6 +64,8 @@ pub(super) struct Delivery {
     body: String,
     /// Made at once, so that the secret is not needed after a restart.
     signature: Option<String>,
+    /// The run's proxy and CA settings, encrypted, since its variables are dropped when it ends.
+    network: Option<String>,
     folder: PathBuf,
 }
 
@@ -83,6 +89,7 @@ impl Delivery {
             url: webhook.sealed_url.clone(),
             signature: webhook.signature_of(&body),
             body,
+            network: Some(webhook.network.clone()),
             folder: webhook.folder.clone(),
         })
     }
@@ -198,15 +205,28 @@ impl Webhooks {
     /// The webhook of a run whose workflow cannot be loaded. This blocks.
     pub(super) fn of_stored_run(&self, run: RunId, environments: &Environments) -> Option<Webhook> {
         let setup = self.store.setup(run).ok()?;
-        self.open(setup.webhook.as_ref()?, &setup.folder, environments)
+        self.open(setup.webhook.as_ref()?, &setup.folder, self.store.environment(run).as_deref(), environments)
     }
 
-    /// `None` if the URL holds a secret that neither the home's key nor a `.env` can give.
-    fn open(&self, sealed_url: &SealedText, folder: &Path, environments: &Environments) -> Option<Webhook> {
-        let env = environments.assemble(&Project::around(folder), &Variables::new()).unwrap_or_default();
+    /// `None` if the URL holds a secret that neither the home's key nor a `.env` can give. `stored_env` has the run's own
+    /// proxy and CA settings, which come before those of the files.
+    fn open(
+        &self,
+        sealed_url: &SealedText,
+        folder: &Path,
+        stored_env: Option<&str>,
+        environments: &Environments,
+    ) -> Option<Webhook> {
+        let key = self.store.key();
+        let mut env = environments.assemble(&Project::around(folder), &Variables::new()).unwrap_or_default();
+        if let Some(stored) = stored_env.and_then(|text| StoredEnvironment::decrypted(text, key)) {
+            env.0.retain(|name, value| !is_network_variable(name) || is_credential(name, value));
+            env.0.extend(stored.variables.into_iter().filter(|(name, _)| is_network_variable(name)));
+        }
         let by_name = |unopened: &Unopened| env.setting(unopened.bare_name()?).map(String::from);
-        let url = Secrets::default().open_text(sealed_url, self.store.key(), &by_name).ok()?;
-        Some(Webhook { url, sealed_url: sealed_url.clone(), env, folder: folder.to_owned() })
+        let url = Secrets::default().open_text(sealed_url, key, &by_name).ok()?;
+        let network = StoredEnvironment::of_network(&env).encrypted(key);
+        Some(Webhook { url, sealed_url: sealed_url.clone(), env, network, folder: folder.to_owned() })
     }
 
     /// Makes the deliveries that the last daemon left. One whose URL cannot be opened stays stored, for a later start.
@@ -216,7 +236,8 @@ impl Webhooks {
         pending.sort_by_key(|delivery| (delivery.id.len(), delivery.id.clone()));
         let mut latest_by_run = HashMap::new();
         for delivery in pending {
-            let Some(webhook) = self.open(&delivery.url, &delivery.folder, environments) else {
+            let Some(webhook) = self.open(&delivery.url, &delivery.folder, delivery.network.as_deref(), environments)
+            else {
                 tracing::warn!("webhook {} waits for the secret in its URL to be in a .env file", delivery.id);
                 continue;
             };

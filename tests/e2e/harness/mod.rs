@@ -1,4 +1,5 @@
 mod mcp;
+mod mcp_servers;
 mod mock;
 mod python;
 mod server;
@@ -14,6 +15,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 pub(crate) use self::mcp::{Chat, Lines, Sdk};
+pub(crate) use self::mcp_servers::{caller_in_turn, server_script};
 pub(crate) use self::mock::{Mock, Reply, Seen};
 pub(crate) use self::python::{NO_TELEMETRY, grpcurl, is_alive, node_modules, venv};
 pub(crate) use self::server::{Server, free_port};

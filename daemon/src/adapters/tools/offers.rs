@@ -1,21 +1,21 @@
-//! Which tools a node offers its model, and under which names.
+//! Which tools a node offers its model.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::built_in;
-use crate::adapters::mcp_client::Connection;
+use super::names::{ToolId, names_for_model};
+use super::parameters::spelled_out;
+use crate::adapters::mcp_client::{Connection, Surroundings};
 use crate::adapters::python::with_heartbeats;
 use crate::adapters::{Call, PythonAdapter};
 use crate::http::Clients;
 use crate::model::{Failure, FailureKind};
 use crate::workflow::{Access, BuiltIn, LlmSettings, ToolKind, ToolUse};
-
-/// The longest name that OpenAI takes.
-const MAX_NAME: usize = 64;
 
 /// What the tools of all runs share.
 pub(in crate::adapters) struct Tools {
@@ -52,7 +52,7 @@ impl<'a> Offer<'a> {
         Self {
             own_name: name.to_owned(),
             description: description.to_owned(),
-            parameters,
+            parameters: spelled_out(parameters),
             handler,
             needs_approval: false,
         }
@@ -67,35 +67,27 @@ impl<'a> Offer<'a> {
         matches!(self.handler, Handler::BuiltIn(own) if own == tool)
     }
 
-    /// Providers allow few characters in a name, and two servers may each have a tool of one name.
-    fn name_for_model(&self) -> String {
-        let whole = match &self.handler {
-            Handler::Mcp { server, .. } => format!("{server}__{}", self.own_name),
-            Handler::BuiltIn(_) | Handler::Python(_) | Handler::None => self.own_name.clone(),
+    fn id(&self) -> ToolId<'_> {
+        let server = match self.handler {
+            Handler::Mcp { server, .. } => Some(server),
+            Handler::BuiltIn(_) | Handler::Python(_) | Handler::None => None,
         };
-        let allowed =
-            |character: char| if character.is_ascii_alphanumeric() || character == '-' { character } else { '_' };
-        let name: String = whole.chars().map(allowed).take(MAX_NAME).collect();
-        // genai would put the provider's own search, which no guard sees, in place of a tool of this name.
-        if name == "web_search" { "search_web".into() } else { name }
+        ToolId { server, name: &self.own_name }
     }
 }
 
 impl Tools {
     pub(super) async fn offers<'a>(&self, call: &Call, settings: &'a LlmSettings) -> Result<Offers<'a>, Failure> {
-        let mut offers = Offers::new();
+        let mut listed = Vec::new();
         for entry in &settings.tools {
-            let found = self.look_up(entry, call).await?;
-            require_names_to_approve(entry, &found)?;
-            for mut offer in found {
+            for mut offer in self.look_up(entry, call).await? {
                 offer.needs_approval = entry.needs_approval(&offer.own_name);
-                let name = offer.name_for_model();
-                if offers.insert(name.clone(), offer).is_some() {
-                    let message = format!("there are two tools `{name}`; remove or rename one");
-                    return Err(Failure::new(FailureKind::Config, message));
-                }
+                listed.push(offer);
             }
         }
+        let ids = Vec::from_iter(listed.iter().map(Offer::id));
+        require_distinct(&ids)?;
+        let mut offers = Offers::from_iter(names_for_model(&ids).into_iter().zip(listed));
         if let Some(access) = call.request.node.workspace {
             for tool in [BuiltIn::ReadFile, BuiltIn::ListFiles, BuiltIn::WriteFile] {
                 offers.entry(binex_proto::name_of(tool)).or_insert_with(|| Offer::built_in(tool));
@@ -109,43 +101,70 @@ impl Tools {
 
     /// The tools that one entry of a node's `tools` stands for.
     async fn look_up<'a>(&self, entry: &'a ToolUse, call: &Call) -> Result<Vec<Offer<'a>>, Failure> {
-        match &entry.kind {
-            ToolKind::BuiltIn(tool) => Ok(vec![Offer::built_in(*tool)]),
+        let offer = match &entry.kind {
+            ToolKind::BuiltIn(tool) => Offer::built_in(*tool),
             ToolKind::Inline { name, description, parameters } => {
-                Ok(vec![Offer::new(name, description, parameters.clone(), Handler::None)])
+                Offer::new(name, description, parameters.clone(), Handler::None)
             }
             ToolKind::Python(path) => {
                 let found = with_heartbeats(call, self.python.describe_tool(&call.host.resources, path)).await?;
                 let text = |key: &str| found[key].as_str().unwrap_or_default();
-                Ok(vec![Offer::new(
-                    text("name"),
-                    text("description"),
-                    found["parameters"].clone(),
-                    Handler::Python(path),
-                )])
+                Offer::new(text("name"), text("description"), found["parameters"].clone(), Handler::Python(path))
             }
-            ToolKind::Mcp(server) => {
-                let mut offers = Vec::new();
-                for tool in &with_heartbeats(call, self.connect(server, call)).await?.tools {
-                    let description = tool.description.as_deref().unwrap_or(&tool.name);
-                    let handler = Handler::Mcp { server, tool: tool.name.to_string() };
-                    offers.push(Offer::new(&tool.name, description, json!(tool.input_schema), handler));
-                }
-                Ok(offers)
+            ToolKind::Mcp(server) => return self.offers_of_server(server, entry, call).await,
+        };
+        require_names_to_approve(entry, &[&offer.own_name])?;
+        Ok(vec![offer])
+    }
+
+    async fn offers_of_server<'a>(
+        &self,
+        server: &'a str,
+        entry: &ToolUse,
+        call: &Call,
+    ) -> Result<Vec<Offer<'a>>, Failure> {
+        let tools = &self.connect(server, call).await?.tools;
+        require_names_to_approve(entry, &Vec::from_iter(tools.iter().map(|tool| tool.name.as_str())))?;
+        let mut offers = Vec::new();
+        let mut left_out = Vec::new();
+        for tool in tools {
+            if tool.requires_task {
+                left_out.push(tool.name.as_str());
+            } else {
+                let handler = Handler::Mcp { server, tool: tool.name.clone() };
+                offers.push(Offer::new(&tool.name, &tool.description, tool.input_schema.clone(), handler));
             }
         }
+        if !left_out.is_empty() {
+            let names = left_out.join(", ");
+            call.host
+                .notice(&format!("these tools of `{server}` are not offered, since they require MCP tasks: {names}"));
+        }
+        Ok(offers)
     }
 
     pub(super) async fn connect(&self, server: &str, call: &Call) -> Result<Arc<Connection>, Failure> {
         let resources = &call.host.resources;
         let settings = &call.request.node.mcp_servers[server];
-        resources.mcp.connect(server, settings, &resources.project, &resources.env, &self.http).await
+        let max_bytes = resources.config.limits.artifact_bytes;
+        let run = Surroundings { project: &resources.project, env: &resources.env, http: &self.http, max_bytes };
+        with_heartbeats(call, resources.mcp.connect(server, settings, run)).await
     }
 }
 
+fn require_distinct(tools: &[ToolId]) -> Result<(), Failure> {
+    let mut seen = HashSet::new();
+    for tool in tools {
+        if !seen.insert(tool) {
+            let message = format!("there are two tools `{}`; remove or rename one", tool.name);
+            return Err(Failure::new(FailureKind::Config, message));
+        }
+    }
+    Ok(())
+}
+
 /// A misspelt name would leave the tool that was meant unguarded.
-fn require_names_to_approve(entry: &ToolUse, found: &[Offer]) -> Result<(), Failure> {
-    let names: Vec<_> = found.iter().map(|offer| offer.own_name.as_str()).collect();
+fn require_names_to_approve(entry: &ToolUse, names: &[&str]) -> Result<(), Failure> {
     match entry.named_for_approval().iter().find(|name| !names.contains(&name.as_str())) {
         Some(name) => {
             let message = format!("`approve` names `{name}`, which is none of: {}", names.join(", "));

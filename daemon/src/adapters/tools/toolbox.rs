@@ -242,7 +242,7 @@ impl Toolbox<'_> {
             Handler::Python(path) => self.tools.python.call_tool(&self.call.host, path, arguments).await,
             Handler::Mcp { server, tool } => {
                 let connection = self.tools.connect(server, self.call).await.map_err(|failure| failure.message)?;
-                connection.call(tool, arguments).await
+                Ok(connection.call(tool, arguments, || self.call.host.reporter.progress()).await?.text)
             }
             Handler::None => Err(format!("`{name}` is only described, and has nothing to run")),
         }

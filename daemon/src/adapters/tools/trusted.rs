@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use crate::adapters::{Host, TrustedFiles};
 use crate::document::{self, Findings, Format};
+use crate::http::TrustPaths;
 use crate::python_site::Site;
 
 /// How long Python gets to say whether it has a module. At its start it runs installed packages' code, which may hang.
@@ -30,6 +31,9 @@ pub(super) fn why_protected(path: &Path, root: &Path, content: &str, host: &Host
     }
     if is_in_virtual_environment(path, root, &relative) {
         return Some("part of a virtual environment");
+    }
+    if TrustPaths::of(&host.resources.env).includes(path) {
+        return Some("among the certificates that this run trusts");
     }
     let trusted = host.files.trusted();
     if trusted.paths.iter().any(|file| is_same_file(file, path)) {

@@ -26,4 +26,4 @@ pub(crate) use launcher::Launcher;
 pub(crate) use loading::{LoadFor, LoadRequest, LoadedFile, ValidWorkflow, WorkflowLoader, project_around};
 pub(crate) use lockfile::{Lock, lockfile_path};
 pub(crate) use prepare::gateway_url;
-pub(super) use setup::{StoredEnvironment, may_read_any_variable};
+pub(super) use setup::may_read_any_variable;

@@ -6,14 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use binex_proto::Result;
-use serde::{Deserialize, Serialize};
 
-use crate::adapters::Resources;
-use crate::http::NETWORK_VARIABLES;
+use crate::http::is_network_variable;
 use crate::model::{Json, Provider, RunSetup, Snapshot, sha256_hex};
 use crate::project::Variables;
 use crate::runtime::scope::Scope;
-use crate::secrets::{SealKey, SealedText, Trace, is_credential};
+use crate::runtime::stored_environment::StoredEnvironment;
+use crate::secrets::{SealedText, is_credential};
 use crate::store::Store;
 use crate::workflow::{Agent, Node, SETTINGS, WEBHOOK_URL};
 
@@ -65,9 +64,9 @@ fn variables_depended_on(scope: &Scope, mut variables: BTreeSet<String>) -> BTre
     for nested in scope.workflow.nodes.iter().filter_map(|node| scope.nested_of(node)) {
         variables.extend(nested.variables.iter().cloned());
     }
-    for &name in NETWORK_VARIABLES.as_flattened() {
-        if scope.resources.env.0.get(name).is_some_and(|value| is_credential(name, value)) {
-            variables.insert(name.into());
+    for (name, value) in &scope.resources.env.0 {
+        if is_network_variable(name) && is_credential(name, value) {
+            variables.insert(name.clone());
         }
     }
     variables
@@ -107,29 +106,4 @@ fn settings_of(scope: &Scope, seal: impl Fn(&str) -> SealedText) -> BTreeMap<Str
         settings.insert("BINEX_PYTHON".into(), seal(&site.interpreter.to_string_lossy()));
     }
     settings
-}
-
-/// The plaintext of `RunSetup::environment`.
-#[derive(Serialize, Deserialize)]
-pub(in crate::runtime) struct StoredEnvironment {
-    pub(in crate::runtime) variables: Variables,
-    /// By these, a credential that does not come back after a restart is still kept out of what is stored.
-    pub(in crate::runtime) traces: Vec<Trace>,
-}
-
-impl StoredEnvironment {
-    pub(in crate::runtime) fn of(resources: &Resources) -> Self {
-        let mut variables = resources.env.0.clone();
-        variables.retain(|name, value| !is_credential(name, value));
-        Self { variables, traces: resources.secrets.traces() }
-    }
-
-    pub(in crate::runtime) fn encrypted(&self, key: &SealKey) -> String {
-        key.encrypt(Json::of(self).raw().as_bytes())
-    }
-
-    /// `None` for text that was encrypted under another key.
-    pub(in crate::runtime) fn decrypted(text: &str, key: &SealKey) -> Option<Self> {
-        serde_json::from_slice(&key.decrypt(text)?).ok()
-    }
 }
