@@ -10,6 +10,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use binex_proto::{self as api, Error, ErrorKind, Result};
+use flate2::read::{MultiGzDecoder, ZlibDecoder};
+use opentelemetry_proto::tonic::collector::trace::v1::{ExportTracePartialSuccess, ExportTraceServiceResponse};
+use prost::Message;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio_stream::wrappers::ReceiverStream;
@@ -19,8 +22,8 @@ use super::headers::header_text;
 use super::operation::MAX_REQUEST_BYTES;
 use crate::api::port::port_of;
 use crate::blocking::blocking;
-use crate::otel::{Span, read_spans};
-use crate::service::{Collection, PendingTraces, Service};
+use crate::otel::Format;
+use crate::service::{Collection, PendingTraces, Receipt, Service};
 
 const MAX_UNPACKED_BYTES: u64 = 4 * MAX_REQUEST_BYTES as u64;
 
@@ -33,9 +36,13 @@ pub(super) async fn start(
         Error::unavailable(format!("cannot listen on {}:{}: {cause}", request.host, request.port))
             .with_hint("pass another --port")
     })?;
-    let Collection { pending, events } = service.collector.start(url, request);
+    let Collection { pending, events } = service.collector.start(url, request).await?;
     let router = Router::new()
-        .route("/v1/traces", post(receive))
+        .route("/v1/traces", post(receive_spans))
+        // Langfuse's SDK adds this path to its base URL.
+        .route("/api/public/otel/v1/traces", post(receive_spans))
+        .route("/v1/logs", post(receive_logs))
+        .route("/v1/metrics", post(discard_metrics))
         .route("/health", get(health))
         .fallback(no_such_route)
         .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
@@ -56,44 +63,78 @@ async fn health(State(pending): State<Arc<PendingTraces>>) -> Json<serde_json::V
     Json(json!({"status": "ok", "pending_traces": pending.count(), "finalized_traces": pending.finalized_count()}))
 }
 
-async fn receive(
+async fn receive_spans(
     State(pending): State<Arc<PendingTraces>>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Response, HttpError> {
-    let header = |name| header_text(&headers, name).unwrap_or("");
-    if !header("origin").is_empty() {
-        return Err(Error::new(ErrorKind::Forbidden, "web pages may not send traces here").into());
+    let format = format_of(&headers, Format::TracesProtobuf);
+    let Receipt { accepted, rejected, reason } = receive(pending, &headers, body, format).await?;
+    let partial_success =
+        reason.map(|error_message| ExportTracePartialSuccess { rejected_spans: rejected as i64, error_message });
+    if format != Format::Json {
+        return Ok(protobuf_reply(ExportTraceServiceResponse { partial_success }.encode_to_vec()));
     }
-    let encoding = Encoding {
-        is_gzipped: header("content-encoding") == "gzip",
-        is_json: !header("content-type").contains("protobuf"),
+    let mut reply = json!({"accepted": accepted});
+    if let Some(partial_success) = partial_success {
+        reply["partialSuccess"] = json!(partial_success);
+    }
+    Ok(Json(reply).into_response())
+}
+
+async fn receive_logs(
+    State(pending): State<Arc<PendingTraces>>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<Response, HttpError> {
+    receive(pending, &headers, body, format_of(&headers, Format::LogsProtobuf)).await?;
+    Ok(plain_success(&headers))
+}
+
+/// An empty message, in the format of the request.
+fn plain_success(headers: &HeaderMap) -> Response {
+    if is_protobuf(headers) { protobuf_reply(Vec::new()) } else { Json(json!({})).into_response() }
+}
+
+/// SDKs send metrics to the same address as spans, and log an error each time that it is refused.
+async fn discard_metrics(headers: HeaderMap, _body: Bytes) -> Response {
+    plain_success(&headers)
+}
+
+fn protobuf_reply(message: Vec<u8>) -> Response {
+    ([("content-type", "application/x-protobuf")], message).into_response()
+}
+
+fn is_protobuf(headers: &HeaderMap) -> bool {
+    header_text(headers, "content-type").is_some_and(|content_type| content_type.contains("protobuf"))
+}
+
+fn format_of(headers: &HeaderMap, if_protobuf: Format) -> Format {
+    if is_protobuf(headers) { if_protobuf } else { Format::Json }
+}
+
+async fn receive(pending: Arc<PendingTraces>, headers: &HeaderMap, body: Bytes, format: Format) -> Result<Receipt> {
+    if header_text(headers, "origin").is_some_and(|origin| !origin.is_empty()) {
+        return Err(Error::new(ErrorKind::Forbidden, "web pages may not send traces here"));
+    }
+    let compression = header_text(headers, "content-encoding").unwrap_or("").to_lowercase();
+    blocking(move || pending.add(&unpacked(body, &compression)?, format)).await
+}
+
+/// A large body takes long, so call this off the async threads.
+fn unpacked(body: Bytes, compression: &str) -> Result<Bytes> {
+    let decoder: Box<dyn Read> = match compression {
+        "" | "identity" => return Ok(body),
+        "gzip" => Box::new(MultiGzDecoder::new(&body[..])),
+        "deflate" => Box::new(ZlibDecoder::new(&body[..])),
+        other => return Err(Error::invalid(format!("cannot unpack `{other}`")).with_hint("use gzip or deflate")),
     };
-    let spans = blocking(move || spans_in(&body, encoding)).await;
-    let spans = spans.map_err(|cause| Error::invalid(format!("the body is not OTLP: {cause}")))?;
-    let accepted = spans.len();
-    pending.add(spans)?;
-    if encoding.is_json {
-        return Ok(Json(json!({"accepted": accepted})).into_response());
+    let mut bytes = Vec::new();
+    let read = decoder.take(MAX_UNPACKED_BYTES + 1).read_to_end(&mut bytes);
+    read.map_err(|cause| Error::invalid(format!("the body is not {compression}: {cause}")))?;
+    if bytes.len() as u64 > MAX_UNPACKED_BYTES {
+        let message = format!("the body unpacks to more than the limit of {} MiB", MAX_UNPACKED_BYTES >> 20);
+        return Err(Error::invalid(message).with_hint("lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE in the sender"));
     }
-    // An empty protobuf message is OTLP's plain success.
-    Ok([("content-type", "application/x-protobuf")].into_response())
-}
-
-#[derive(Clone, Copy)]
-struct Encoding {
-    is_gzipped: bool,
-    /// A body that is not JSON is protobuf.
-    is_json: bool,
-}
-
-/// Unpacks and parses a body. A large one takes long, so call this off the async threads.
-fn spans_in(body: &[u8], encoding: Encoding) -> Result<Vec<Span>, String> {
-    let mut unpacked = Vec::new();
-    if encoding.is_gzipped {
-        let mut gzip = flate2::read::GzDecoder::new(body).take(MAX_UNPACKED_BYTES);
-        gzip.read_to_end(&mut unpacked).map_err(|cause| cause.to_string())?;
-    }
-    let bytes = if unpacked.is_empty() { body } else { &unpacked };
-    read_spans(bytes, encoding.is_json)
+    Ok(bytes.into())
 }

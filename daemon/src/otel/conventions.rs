@@ -1,98 +1,296 @@
-//! What a span's attributes say about a call to a model. Libraries differ in the names that they use, so each list
-//! here has all the known names for one thing, and the first that a span has is taken.
+//! The one table of what tracing libraries call things. To support another library, add a row.
+//!
+//! A span may mix conventions, so a column is looked up in every row, from the top, and the first name that the span has
+//! is taken. A name is an attribute's, with two additions: `a/b/c` leads into the JSON that the attribute `a` holds, and
+//! `a.*` is the list that attributes such as `a.0.role` spell out.
 
-use std::collections::BTreeMap;
+use super::messages::{ASSISTANT, SYSTEM, TOOL, USER};
+use crate::model::Provider;
 
-use serde_json::Value;
+pub(super) type Names = &'static [&'static str];
 
-use super::spans::Span;
-use crate::model::Json;
+pub(super) struct Convention {
+    /// What sort of work the span is. See [`kind_named`].
+    pub(super) kind: Names,
+    /// `true` on a span whose parent is never sent.
+    pub(super) is_root: Names,
+    /// `ERROR` on a span that failed, whatever its status.
+    pub(super) level: Names,
+    pub(super) error: Names,
 
-const INPUT: &[&str] = &["llm.input_messages", "gen_ai.prompt", "gen_ai.input.messages", "input.value"];
-const OUTPUT: &[&str] = &["llm.output_messages", "gen_ai.completion", "gen_ai.output.messages", "output.value"];
-const MODEL: &[&str] = &["llm.model_name", "gen_ai.request.model"];
-const PROMPT_TOKENS: &[&str] = &["llm.token_count.prompt", "gen_ai.usage.prompt_tokens", "gen_ai.usage.input_tokens"];
-const COMPLETION_TOKENS: &[&str] =
-    &["llm.token_count.completion", "gen_ai.usage.completion_tokens", "gen_ai.usage.output_tokens"];
-const COST: &[&str] = &["llm.token_count.total_cost", "gen_ai.usage.total_cost"];
+    pub(super) system: Names,
+    /// Messages, or else whatever the span was given.
+    pub(super) input: Names,
+    /// Messages, or else whatever the span returned.
+    pub(super) output: Names,
+    /// The input and the output as one list of messages.
+    pub(super) transcript: Names,
+    /// The answer alone, which is never read as messages.
+    pub(super) answer: Names,
+    /// The calls that the model asks for, where they are not in its output.
+    pub(super) tool_calls: Names,
+    pub(super) finish_reason: Names,
 
-pub(super) struct Usage {
-    pub(super) prompt_tokens: u64,
-    pub(super) completion_tokens: u64,
-    pub(super) stated_cost: Option<f64>,
+    pub(super) tool_name: Names,
+    pub(super) tool_call_id: Names,
+    pub(super) tool_arguments: Names,
+    pub(super) tool_result: Names,
+
+    pub(super) provider: Names,
+    pub(super) host: Names,
+    pub(super) requested_model: Names,
+    pub(super) served_model: Names,
+    pub(super) response_id: Names,
+
+    pub(super) input_tokens: Names,
+    pub(super) output_tokens: Names,
+    pub(super) total_tokens: Names,
+    /// Cached tokens that are part of the input's count.
+    pub(super) cache_read: Names,
+    pub(super) cache_write: Names,
+    /// Cached tokens that are not.
+    pub(super) cache_read_on_top: Names,
+    pub(super) cache_write_on_top: Names,
+    /// Other tokens that are counted apart. All of them are added.
+    pub(super) input_on_top: Names,
+    pub(super) output_on_top: Names,
+    /// In US dollars.
+    pub(super) cost: Names,
+    /// Added up, if there is no `cost`.
+    pub(super) cost_parts: Names,
 }
 
-impl Span {
-    pub(super) fn input(&self) -> Option<Json> {
-        INPUT.iter().find_map(|name| self.content_named(name))
-    }
+#[rustfmt::skip]
+const NONE: Convention = Convention {
+    kind: &[], is_root: &[], level: &[], error: &[],
+    system: &[], input: &[], output: &[], transcript: &[], answer: &[], tool_calls: &[], finish_reason: &[],
+    tool_name: &[], tool_call_id: &[], tool_arguments: &[], tool_result: &[],
+    provider: &[], host: &[], requested_model: &[], served_model: &[], response_id: &[],
+    input_tokens: &[], output_tokens: &[], total_tokens: &[], cache_read: &[], cache_write: &[],
+    cache_read_on_top: &[], cache_write_on_top: &[], input_on_top: &[], output_on_top: &[], cost: &[], cost_parts: &[],
+};
 
-    pub(super) fn output(&self) -> Option<Json> {
-        OUTPUT.iter().find_map(|name| self.content_named(name))
-    }
+/// A name within Langfuse's counts of tokens.
+macro_rules! usage_details {
+    ($($name:literal),*) => { &[$(concat!("langfuse.observation.usage_details/", $name)),*] };
+}
 
-    pub(super) fn model(&self) -> Option<&str> {
-        self.first_attribute(MODEL)?.as_str()
-    }
+pub(super) static CONVENTIONS: [Convention; 6] = [
+    // Vercel's AI SDK. Up to version 5 its own counts lose Anthropic's cached tokens, so Anthropic's counts come first.
+    Convention {
+        kind: &["ai.operationId"],
+        input: &["ai.prompt.messages", "ai.prompt", "ai.value", "ai.values"],
+        answer: &["ai.response.text", "ai.response.object", "ai.result.text", "ai.result.object"],
+        tool_calls: &["ai.response.toolCalls", "ai.result.toolCalls"],
+        finish_reason: &["ai.response.finishReason"],
+        tool_name: &["ai.toolCall.name"],
+        tool_call_id: &["ai.toolCall.id"],
+        tool_arguments: &["ai.toolCall.args", "ai.toolCall.input"],
+        tool_result: &["ai.toolCall.result", "ai.toolCall.output"],
+        provider: &["ai.model.provider"],
+        requested_model: &["ai.model.id"],
+        served_model: &["ai.response.model"],
+        response_id: &["ai.response.id"],
+        input_tokens: &[
+            "ai.response.providerMetadata/anthropic/usage/input_tokens",
+            "ai.usage.inputTokens",
+            "ai.usage.promptTokens",
+            "ai.usage.tokens",
+        ],
+        output_tokens: &["ai.usage.outputTokens", "ai.usage.completionTokens"],
+        total_tokens: &["ai.usage.totalTokens"],
+        cache_read: &[
+            "ai.usage.inputTokenDetails.cacheReadTokens",
+            "ai.usage.cachedInputTokens",
+            "ai.response.providerMetadata/openai/cachedPromptTokens",
+        ],
+        cache_write: &["ai.usage.inputTokenDetails.cacheWriteTokens"],
+        cache_read_on_top: &[
+            "ai.response.providerMetadata/anthropic/usage/cache_read_input_tokens",
+            "ai.response.providerMetadata/anthropic/cacheReadInputTokens",
+        ],
+        cache_write_on_top: &[
+            "ai.response.providerMetadata/anthropic/usage/cache_creation_input_tokens",
+            "ai.response.providerMetadata/anthropic/cacheCreationInputTokens",
+        ],
+        ..NONE
+    },
+    // Langfuse. Its own counts do not overlap, but it also takes a provider's counts as they are.
+    Convention {
+        kind: &["langfuse.observation.type"],
+        is_root: &["langfuse.internal.is_app_root", "langfuse.internal.as_root"],
+        level: &["langfuse.observation.level"],
+        error: &["langfuse.observation.status_message"],
+        input: &["langfuse.observation.input", "langfuse.trace.input"],
+        output: &["langfuse.observation.output", "langfuse.trace.output"],
+        served_model: &["langfuse.observation.model.name"],
+        input_tokens: usage_details!["input", "prompt_tokens", "input_tokens"],
+        output_tokens: usage_details!["output", "completion_tokens", "output_tokens"],
+        cache_read: usage_details!["prompt_tokens_details/cached_tokens", "input_tokens_details/cached_tokens"],
+        cache_write: usage_details![
+            "prompt_tokens_details/cache_write_tokens",
+            "input_tokens_details/cache_write_tokens"
+        ],
+        cache_read_on_top: usage_details![
+            "input_cached_tokens",
+            "input_cache_read",
+            "cache_read_input_tokens",
+            "cached_tokens"
+        ],
+        cache_write_on_top: usage_details![
+            "input_cache_creation",
+            "input_cache_write",
+            "input_cache_write_tokens",
+            "cache_creation_input_tokens",
+            "cache_write_tokens",
+            "input_ephemeral_5m_input_tokens",
+            "input_ephemeral_1h_input_tokens"
+        ],
+        input_on_top: usage_details!["input_audio", "input_audio_tokens"],
+        output_on_top: usage_details![
+            "output_reasoning",
+            "output_reasoning_tokens",
+            "output_audio",
+            "output_audio_tokens"
+        ],
+        cost: &["langfuse.observation.cost_details/total"],
+        cost_parts: &["langfuse.observation.cost_details"],
+        ..NONE
+    },
+    // OpenTelemetry's own, as the official instrumentations and the newer versions of most others write it.
+    Convention {
+        kind: &["gen_ai.operation.name"],
+        system: &["gen_ai.system_instructions"],
+        input: &["gen_ai.input.messages"],
+        output: &["gen_ai.output.messages"],
+        finish_reason: &["gen_ai.response.finish_reasons"],
+        tool_name: &["gen_ai.tool.name"],
+        tool_call_id: &["gen_ai.tool.call.id"],
+        tool_arguments: &["gen_ai.tool.call.arguments"],
+        tool_result: &["gen_ai.tool.call.result"],
+        provider: &["gen_ai.provider.name", "gen_ai.system"],
+        host: &["server.address"],
+        requested_model: &["gen_ai.request.model"],
+        served_model: &["gen_ai.response.model"],
+        response_id: &["gen_ai.response.id"],
+        input_tokens: &["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"],
+        output_tokens: &["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"],
+        total_tokens: &["gen_ai.usage.total_tokens"],
+        cache_read: &["gen_ai.usage.cache_read.input_tokens"],
+        cache_write: &["gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_creation.input_tokens"],
+        cost: &["gen_ai.usage.total_cost", "gen_ai.usage.cost"],
+        ..NONE
+    },
+    // OpenLLMetry
+    Convention {
+        kind: &["traceloop.span.kind", "llm.request.type"],
+        input: &["gen_ai.prompt.*", "gen_ai.prompt", "traceloop.entity.input"],
+        output: &["gen_ai.completion.*", "gen_ai.completion", "traceloop.entity.output"],
+        tool_name: &["traceloop.entity.name"],
+        host: &["gen_ai.openai.api_base"],
+        total_tokens: &["llm.usage.total_tokens"],
+        cache_read: &["gen_ai.usage.cache_read_input_tokens"],
+        cache_write: &["gen_ai.usage.cache_creation_input_tokens", "gen_ai.usage.cache_write_input_tokens"],
+        ..NONE
+    },
+    // OpenInference
+    Convention {
+        kind: &["openinference.span.kind"],
+        input: &["llm.input_messages.*", "llm.input_messages", "input.value"],
+        output: &["llm.output_messages.*", "llm.output_messages", "output.value"],
+        finish_reason: &["llm.finish_reason"],
+        tool_name: &["tool.name"],
+        tool_call_id: &["tool.id"],
+        provider: &["llm.provider", "llm.system"],
+        requested_model: &["llm.request.model_name", "llm.invocation_parameters/model"],
+        served_model: &["llm.response.model_name", "llm.model_name", "embedding.model_name"],
+        response_id: &["output.value/id"],
+        input_tokens: &["llm.token_count.prompt"],
+        output_tokens: &["llm.token_count.completion"],
+        total_tokens: &["llm.token_count.total"],
+        cache_read: &["llm.token_count.prompt_details.cache_read"],
+        cache_write: &["llm.token_count.prompt_details.cache_write"],
+        cost: &["llm.cost.total", "llm.token_count.total_cost"],
+        cost_parts: &["llm.cost.prompt", "llm.cost.completion"],
+        ..NONE
+    },
+    // Pydantic AI. Its `operation.cost` is left out, since it is an estimate that knows nothing of `config.yaml`.
+    Convention {
+        transcript: &["pydantic_ai.all_messages", "all_messages_events", "events"],
+        answer: &["final_result"],
+        tool_arguments: &["tool_arguments"],
+        tool_result: &["tool_response"],
+        cache_read: &["gen_ai.usage.details.cache_read_tokens", "gen_ai.usage.details.cached_tokens"],
+        cache_write: &["gen_ai.usage.details.cache_write_tokens"],
+        ..NONE
+    },
+];
 
-    /// Returns `None` if the span states neither tokens nor a cost.
-    pub(super) fn usage(&self) -> Option<Usage> {
-        let prompt_tokens = self.amount(PROMPT_TOKENS);
-        let completion_tokens = self.amount(COMPLETION_TOKENS);
-        let stated_cost = self.amount(COST);
-        if prompt_tokens.is_none() && completion_tokens.is_none() && stated_cost.is_none() {
-            return None;
-        }
-        Some(Usage {
-            prompt_tokens: prompt_tokens.unwrap_or(0.0) as u64,
-            completion_tokens: completion_tokens.unwrap_or(0.0) as u64,
-            stated_cost,
-        })
-    }
+/// The finish reasons, in lower case, of a reply that was cut short.
+pub(super) const TOKEN_LIMIT_REASONS: Names = &["length", "max_tokens", "max_output_tokens"];
 
-    fn first_attribute(&self, names: &[&str]) -> Option<&Value> {
-        names.iter().find_map(|name| self.attributes.get(*name))
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// One call to a model.
+    Model,
+    Tool,
+    /// An agent, a chain, or any other work.
+    Other,
+}
 
-    /// A number that is not negative, written as a number or as text.
-    fn amount(&self, names: &[&str]) -> Option<f64> {
-        let value = self.first_attribute(names)?;
-        let number = match value.as_str() {
-            Some(digits) => digits.parse().ok()?,
-            None => value.as_f64()?,
-        };
-        if number >= 0.0 { Some(number) } else { None }
-    }
-
-    /// An attribute's value. Text that holds a JSON object or array is taken as that JSON.
-    fn content_named(&self, name: &str) -> Option<Json> {
-        let Some(value) = self.attributes.get(name) else { return self.indexed_list(name) };
-        if let Value::String(text) = value
-            && text.trim_start().starts_with(['{', '['])
-            && let Ok(json) = Json::parse(text.clone())
-        {
-            return Some(json);
-        }
-        Some(Json::of(value))
-    }
-
-    /// The list of objects that indexed attributes, such as `gen_ai.prompt.0.content`, spell out.
-    fn indexed_list(&self, name: &str) -> Option<Json> {
-        let mut items: BTreeMap<usize, BTreeMap<&str, &Value>> = BTreeMap::new();
-        for (key, value) in &self.attributes {
-            if let Some((index, field)) = index_and_field(key, name) {
-                items.entry(index).or_default().insert(field.trim_start_matches("message."), value);
-            }
-        }
-        if items.is_empty() {
-            return None;
-        }
-        Some(Json::of(&items.values().collect::<Vec<_>>()))
+pub(super) fn kind_named(name: &str) -> Kind {
+    // Vercel's names are paths, such as `ai.streamText.doStream`.
+    match name.rsplit('.').next().unwrap_or(name).to_lowercase().as_str() {
+        "chat" | "text_completion" | "completion" | "generate_content" | "embeddings" | "embedding" | "llm"
+        | "generation" | "dogenerate" | "dostream" | "doembed" => Kind::Model,
+        "execute_tool" | "tool" | "toolcall" => Kind::Tool,
+        _ => Kind::Other,
     }
 }
 
-/// Splits a key of the form `<name>.<index>.<field>`.
-fn index_and_field<'a>(key: &'a str, name: &str) -> Option<(usize, &'a str)> {
-    let (index, field) = key.strip_prefix(name)?.strip_prefix('.')?.split_once('.')?;
-    Some((index.parse().ok()?, field))
+/// What a span's event, or a log record, says of its span.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum EventMeaning {
+    /// One message of the prompt, with this role.
+    Message(&'static str),
+    Reply,
+    MoreAttributes,
+    Exception,
+}
+
+pub(super) fn meaning_of_event(name: &str) -> Option<EventMeaning> {
+    match name {
+        "gen_ai.system.message" => Some(EventMeaning::Message(SYSTEM)),
+        "gen_ai.developer.message" => Some(EventMeaning::Message("developer")),
+        "gen_ai.user.message" => Some(EventMeaning::Message(USER)),
+        "gen_ai.assistant.message" => Some(EventMeaning::Message(ASSISTANT)),
+        "gen_ai.tool.message" => Some(EventMeaning::Message(TOOL)),
+        "gen_ai.choice" => Some(EventMeaning::Reply),
+        "gen_ai.client.inference.operation.details" | "gen_ai.content.prompt" | "gen_ai.content.completion" => {
+            Some(EventMeaning::MoreAttributes)
+        }
+        "exception" | "gen_ai.client.operation.exception" => Some(EventMeaning::Exception),
+        _ => None,
+    }
+}
+
+/// Our name for a provider. Libraries add to theirs, as in `openai.chat`, `aws.bedrock` or `azure.ai.openai`.
+pub(super) fn provider_named(name: &str) -> Option<&'static str> {
+    const OTHER_NAMES: &[(&str, &str)] = &[
+        ("az", "azure"),
+        ("aws", "bedrock"),
+        ("amazon", "bedrock"),
+        ("gcp.vertex", "vertex_ai"),
+        ("google.vertex", "vertex_ai"),
+        ("vertex", "vertex_ai"),
+        ("gcp", "gemini"),
+        ("google", "gemini"),
+        ("x_ai", "xai"),
+        ("together", "together_ai"),
+        ("fireworks", "fireworks_ai"),
+        ("cohere", "cohere_chat"),
+    ];
+    let name = name.to_lowercase();
+    let other = OTHER_NAMES.iter().find(|(start, _)| name.starts_with(start));
+    other.map(|&(_, ours)| ours).or_else(|| Provider::names().find(|ours| name.starts_with(ours)))
 }

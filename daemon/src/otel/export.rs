@@ -2,20 +2,25 @@
 
 use std::time::Duration;
 
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use futures_util::FutureExt;
+use opentelemetry_proto::tonic::collector::trace::v1::{ExportTracePartialSuccess, ExportTraceServiceRequest};
 use opentelemetry_proto::tonic::common::v1::{InstrumentationScope, KeyValue};
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
 use prost::Message;
 use reqwest::{Client, RequestBuilder};
 
+use super::delivery::{Protocol, Refusal, Retry, send_once};
 pub(crate) use super::run_spans::spans_of;
 use super::run_spans::text_attribute;
 use crate::gateway::Gateways;
-use crate::http::transport_failure;
 use crate::project::Environment;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_TRIES: i32 = 6;
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+/// A collector that asks for a longer wait is not tried again.
+const MAX_WAIT: Duration = Duration::from_secs(120);
 /// By default, a collector takes at most 4 MB in one request.
 const SPANS_PER_REQUEST: usize = 1000;
 const SERVICE_NAME: &str = "service.name";
@@ -25,13 +30,6 @@ pub(crate) struct Exporter {
     protocol: Protocol,
     headers: Vec<Pair>,
     resource: Vec<KeyValue>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Protocol {
-    Grpc,
-    HttpJson,
-    HttpProtobuf,
 }
 
 /// An item of a variable of the form `key=value,key=value`.
@@ -55,18 +53,57 @@ impl Exporter {
         })
     }
 
-    pub(crate) async fn send(&self, spans: Vec<Span>, gateways: &Gateways, env: &Environment) -> Result<(), String> {
+    /// Once `stopping` completes, nothing is tried again, so that a collector that is away does not hold the daemon up.
+    pub(crate) async fn send(
+        &self,
+        spans: Vec<Span>,
+        gateways: &Gateways,
+        env: &Environment,
+        stopping: impl Future<Output = ()> + Send,
+    ) -> Result<(), String> {
         let client = self.client(gateways, env)?;
+        let stopping = stopping.shared();
+        let mut rejected_count = 0;
+        let mut reason = String::new();
         for batch in spans.chunks(SPANS_PER_REQUEST) {
-            let request = self.request(&client, &self.message_with(batch));
-            let response = request.send().await.map_err(|error| transport_failure(&error).message)?;
-            let has_grpc_error = response.headers().get("grpc-status").is_some_and(|status| status != "0");
-            if !response.status().is_success() || has_grpc_error {
-                return Err(format!("the collector refused them ({})", response.status()));
+            let rejected = self.deliver(&client, &self.message_with(batch), stopping.clone()).await?;
+            if rejected.rejected_spans > 0 {
+                rejected_count = rejected.rejected_spans.saturating_add(rejected_count);
+                reason = rejected.error_message;
             }
-            let _ = response.bytes().await;
+        }
+        if rejected_count > 0 {
+            return Err(format!("the collector rejected {rejected_count} of {}: {reason}", spans.len()));
         }
         Ok(())
+    }
+
+    async fn deliver(
+        &self,
+        client: &Client,
+        message: &ExportTraceServiceRequest,
+        stopping: impl Future<Output = ()> + Clone,
+    ) -> Result<ExportTracePartialSuccess, String> {
+        let mut tries = 0;
+        loop {
+            let Refusal { message, retry } = match send_once(self.request(client, message), self.protocol).await {
+                Ok(rejected) => return Ok(rejected),
+                Err(refusal) => refusal,
+            };
+            let wait = match retry {
+                Retry::Never => return Err(message),
+                Retry::After(wait) => wait,
+                Retry::WithBackoff => FIRST_BACKOFF.mul_f64(2_f64.powi(tries) * (1.0 + fastrand::f64())),
+            };
+            tries += 1;
+            if tries == MAX_TRIES || wait > MAX_WAIT {
+                return Err(message);
+            }
+            tokio::select! {
+                () = tokio::time::sleep(wait) => {}
+                () = stopping.clone() => return Err(message),
+            }
+        }
     }
 
     fn client(&self, gateways: &Gateways, env: &Environment) -> Result<Client, String> {

@@ -1,23 +1,34 @@
 //! Turns one trace into the events of a run.
 //!
 //! Each span becomes a node with one attempt, which depends on the node of its parent span. The nodes are in the order
-//! in which their spans started, so a span's position in the sorted list is also its node's index.
+//! in which their spans started, so a span's position in the tree is also its node's index. A model's span gets the
+//! notes and the artifact that an `llm://` node has, so that whatever shows the one shows the other.
 
-use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use serde_json::json;
 
-use super::spans::Span;
+use super::billing::calls_in;
+use super::conventions::{Kind, TOKEN_LIMIT_REASONS};
+use super::conversation::{Conversation, Stage, ToolUse};
+use super::node_ids::NodeIds;
+use super::spans::{Span, Trace};
+use super::tool_results::fill_in_results;
+use super::tree::Tree;
 use crate::config::Config;
 use crate::model::{
-    Artifact, Change, Cost, CostSource, Ending, Event, Failure, FailureKind, Json, NodeIndex, Note, Output, Payload,
-    PlannedNode, RunId, RunStatus,
+    Artifact, Change, Cost, Ending, Event, Failure, FailureKind, Json, NodeIndex, Note, Output, Payload, PlannedNode,
+    RunId, RunStatus, StoredOutput,
 };
-use crate::providers::cost_of_tokens;
-use crate::secrets::Hidden;
+use crate::secrets::{Hidden, SealKey, Sealed, Secrets};
 use crate::store::Result;
 
-/// The length to which a span's name is cut to make a node's id.
-const MAX_ID_CHARS: usize = 64;
+pub(crate) struct Importer<'a> {
+    pub(crate) run: RunId,
+    pub(crate) config: &'a Config,
+    pub(crate) secrets: &'a Secrets,
+    pub(crate) key: &'a SealKey,
+    /// Stores content.
+    pub(crate) keep: &'a dyn Fn(Sealed) -> Result<Payload>,
+}
 
 pub(crate) struct Imported {
     pub(crate) name: Hidden,
@@ -25,242 +36,141 @@ pub(crate) struct Imported {
     pub(crate) warnings: Vec<String>,
 }
 
-/// `is_partial` says that the trace's root span never came. `keep` stores content, and `hide` keeps secrets out of
-/// other text.
-pub(crate) fn to_events(
-    run: RunId,
-    mut spans: Vec<Span>,
-    is_partial: bool,
-    config: &Config,
-    keep: impl Fn(Json) -> Result<Payload>,
-    hide: impl Fn(&str) -> Hidden,
-) -> Result<Imported> {
-    sort_and_deduplicate(&mut spans);
-    let parents = parents_of(&spans);
-    let started_at = spans.first().map(|span| span.start).unwrap_or_default();
-    let ended_at = spans.iter().map(|span| span.end).max().unwrap_or(started_at);
-    let status = if is_partial {
-        RunStatus::Partial
-    } else if spans.iter().any(|span| span.error.is_some()) {
-        RunStatus::Failed
-    } else {
-        RunStatus::Completed
-    };
+impl Importer<'_> {
+    /// `is_partial` says that spans are known to be missing.
+    pub(crate) fn import(&self, trace: Trace, is_partial: bool) -> Result<Imported> {
+        let tree = Tree::of(trace);
+        let mut conversations: Vec<_> = tree.spans.iter().map(Conversation::of).collect();
+        fill_in_results(&mut conversations);
+        let mut costs = vec![None; tree.spans.len()];
+        for call in calls_in(&tree) {
+            costs[call.position] = Some(call.usage.cost(self.config));
+        }
 
-    let mut log = LogBuilder { run, config, keep: &keep, hide: &hide, artifact_count: 0, events: Vec::new() };
-    log.events.push(Event(started_at, Change::Planned(plans_of(&spans, &parents, &hide))));
-    for (position, span) in spans.iter().enumerate() {
-        log.add_attempt(NodeIndex::from(position), span)?;
-    }
-    log.events.push(Event(ended_at, Change::StatusChanged { status, reason: None }));
-    Ok(Imported {
-        name: hide(name_of_trace(&spans, &parents)),
-        events: log.events,
-        warnings: orphan_warnings(&spans, &parents),
-    })
-}
-
-/// Of two spans that start together, the longer comes first. A span that was sent twice is kept once.
-fn sort_and_deduplicate(spans: &mut Vec<Span>) {
-    spans.sort_by_key(|span| (span.start, Reverse(span.end)));
-    let mut seen = HashSet::new();
-    spans.retain(|span| seen.insert(span.id.clone()));
-}
-
-/// The position of each span's parent. A span whose parent is missing, or is its own descendant, becomes a root.
-fn parents_of(spans: &[Span]) -> Vec<Option<usize>> {
-    let positions: HashMap<_, _> = spans.iter().enumerate().map(|(position, span)| (&span.id, position)).collect();
-    let mut parents: Vec<_> = spans.iter().map(|span| positions.get(span.parent.as_ref()?).copied()).collect();
-    break_cycles(&mut parents);
-    parents
-}
-
-/// Walks up from each span, until it reaches a root or a span that has been visited. A link to a span that the same
-/// walk has visited closes a cycle, and is removed.
-fn break_cycles(parents: &mut [Option<usize>]) {
-    let mut visited_by_walk = vec![None; parents.len()];
-    for walk in 0..parents.len() {
-        let mut span = walk;
-        while visited_by_walk[span].is_none() {
-            visited_by_walk[span] = Some(walk);
-            let Some(parent) = parents[span] else { break };
-            if visited_by_walk[parent] == Some(walk) {
-                parents[span] = None;
-                break;
+        let started_at = tree.spans.first().map(|span| span.start).unwrap_or_default();
+        let mut events = vec![Event(started_at, Change::Planned(self.plans_of(&tree)))];
+        let mut artifact_count = 0;
+        for (position, (span, conversation)) in tree.spans.iter().zip(conversations).enumerate() {
+            let node = NodeIndex::from(position);
+            events.push(Event(span.start, Change::AttemptStarted { node, inputs: Vec::new(), feedback_count: 0 }));
+            for note in self.notes_of(span, &conversation, costs[position].take())? {
+                events.push(Event(span.end, Change::Noted { node, note }));
             }
-            span = parent;
+            let mut artifacts = Vec::new();
+            if let Some(output) = self.output_of(span, conversation)? {
+                artifacts.push(Artifact { id: self.run.artifact(artifact_count), output });
+                artifact_count += 1;
+            }
+            let ending = self.ending_of(span, artifacts);
+            events.push(Event(span.end.max(span.start), Change::NodeEnded { node, ending }));
         }
+        let ended_at = tree.spans.iter().map(|span| span.end).max().unwrap_or(started_at);
+        let status = if is_partial { RunStatus::Partial } else { status_of(&tree) };
+        events.push(Event(ended_at, Change::StatusChanged { status, reason: None }));
+        Ok(Imported { name: self.secrets.hide(name_of_trace(&tree)), events, warnings: orphan_warnings(&tree) })
+    }
+
+    fn plans_of(&self, tree: &Tree) -> Vec<PlannedNode> {
+        let mut ids = NodeIds::default();
+        let mut plans = Vec::new();
+        for (span, parent) in tree.spans.iter().zip(&tree.parents) {
+            plans.push(PlannedNode {
+                id: ids.new_id(&self.secrets.hide(&span.name)),
+                agent: self.secrets.hide(&format!("otel://{}", span.scope)),
+                after: Vec::from_iter(parent.map(NodeIndex::from)),
+                ..PlannedNode::default()
+            });
+        }
+        plans
+    }
+
+    fn notes_of(&self, span: &Span, conversation: &Conversation, cost: Option<Cost>) -> Result<Vec<Note>> {
+        let mut notes = Vec::new();
+        if let Some(prompt) = &conversation.prompt {
+            notes.push(Note::Prompt(self.store(prompt)?));
+        }
+        if let Some(Models { requested, actual }) = Models::of(span) {
+            notes.push(Note::Model { requested: self.secrets.hide(&requested), actual: self.secrets.hide(&actual) });
+        }
+        for ToolUse { call, stage } in &conversation.tool_uses {
+            if *stage != Stage::ResultOnly {
+                notes.push(Note::Tool(self.store(&Json::of(call))?));
+            }
+        }
+        if let Some(mut cost) = cost {
+            cost.model = cost.model.map(|model| self.secrets.hide(&model).into());
+            notes.push(Note::Cost(cost));
+        }
+        for exception in span.exceptions() {
+            let text = exception.text("exception.stacktrace").map_or(exception.exception_summary(), String::from);
+            notes.push(Note::Log(self.secrets.hide(text.trim_end())));
+        }
+        Ok(notes)
+    }
+
+    fn output_of(&self, span: &Span, conversation: Conversation) -> Result<Option<StoredOutput>> {
+        let Some(answer) = conversation.answer else { return Ok(None) };
+        if span.kind() != Kind::Model {
+            return Ok(Some(Output::new("result", self.store(&answer)?)));
+        }
+        let finish_reason = conversation.finish_reason;
+        let models = Models::of(span);
+        let metadata = json!({
+            "requested_model": models.as_ref().map(|models| &models.requested),
+            "actual_model": models.as_ref().map(|models| &models.actual),
+            "finish_reason": finish_reason,
+        });
+        Ok(Some(Output {
+            partial: finish_reason.is_some_and(|reason| TOKEN_LIMIT_REASONS.contains(&reason.to_lowercase().as_str())),
+            metadata: Some(self.secrets.seal(&Json::of(&metadata), self.key)),
+            ..Output::new("llm_response", self.store(&answer)?)
+        }))
+    }
+
+    fn ending_of(&self, span: &Span, artifacts: Vec<Artifact>) -> Ending {
+        let Some(message) = span.failure() else { return Ending::Completed(artifacts) };
+        let failure = Failure::new(FailureKind::Exception, message).hidden(self.secrets);
+        Ending::Failed { failure, discarded: artifacts }
+    }
+
+    fn store(&self, content: &Json) -> Result<Payload> {
+        (self.keep)(self.secrets.seal(content, self.key))
     }
 }
 
-fn orphan_warnings(spans: &[Span], parents: &[Option<usize>]) -> Vec<String> {
-    let mut warnings = Vec::new();
-    for (span, parent) in spans.iter().zip(parents) {
-        if span.parent.is_some() && parent.is_none() {
-            warnings.push(format!("span {} has no parent in the trace, and became a root", span.id));
-        }
+struct Models {
+    requested: String,
+    actual: String,
+}
+
+impl Models {
+    /// As in a native run, a dated version of the requested model does not count as another model.
+    fn of(span: &Span) -> Option<Self> {
+        let requested = span.model()?;
+        let other = span.text(|it| it.served_model).filter(|served| !served.starts_with(&requested));
+        Some(Self { actual: other.unwrap_or_else(|| requested.clone()), requested })
     }
-    warnings
+}
+
+/// The root decides, since a failure under a root that is fine was dealt with. Spans whose parents are missing decide
+/// only if there is no root.
+fn status_of(tree: &Tree) -> RunStatus {
+    let mut deciding: Vec<_> = tree.roots().filter(|span| span.is_local_root()).collect();
+    if deciding.is_empty() {
+        deciding = tree.roots().collect();
+    }
+    if deciding.iter().any(|span| span.failure().is_some()) { RunStatus::Failed } else { RunStatus::Completed }
+}
+
+fn orphan_warnings(tree: &Tree) -> Vec<String> {
+    let orphans = tree.roots().filter(|span| !span.is_local_root());
+    orphans.map(|span| format!("span {} has no parent in the trace, and became a root", span.id)).collect()
 }
 
 /// The name of the first root span that has one, or else that of a service.
-fn name_of_trace<'a>(spans: &'a [Span], parents: &[Option<usize>]) -> &'a str {
-    for (span, parent) in spans.iter().zip(parents) {
-        if parent.is_none() && !span.name.is_empty() {
-            return &span.name;
-        }
+fn name_of_trace(tree: &Tree) -> &str {
+    if let Some(root) = tree.roots().find(|span| !span.name.is_empty()) {
+        return &root.name;
     }
-    spans.iter().find_map(|span| span.service.as_deref()).unwrap_or("trace")
-}
-
-fn plans_of(spans: &[Span], parents: &[Option<usize>], hide: &dyn Fn(&str) -> Hidden) -> Vec<PlannedNode> {
-    let mut ids = NodeIds::default();
-    let mut plans = Vec::new();
-    for (span, parent) in spans.iter().zip(parents) {
-        plans.push(PlannedNode {
-            id: ids.new_id(&hide(&span.name)),
-            agent: hide(&format!("otel://{}", span.scope)),
-            after: Vec::from_iter(parent.map(NodeIndex::from)),
-            ..PlannedNode::default()
-        });
-    }
-    plans
-}
-
-/// Makes distinct node ids from the names of spans: `llm_call`, `llm_call-2` and so on.
-#[derive(Default)]
-struct NodeIds {
-    /// Each id that is taken, with the last number that was tried after it.
-    last_numbers: HashMap<String, usize>,
-}
-
-impl NodeIds {
-    fn new_id(&mut self, span_name: &str) -> String {
-        let base = id_from_name(span_name);
-        let mut id = base.clone();
-        while self.last_numbers.contains_key(&id) {
-            let number = self.last_numbers.entry(base.clone()).or_insert(1);
-            *number += 1;
-            id = format!("{base}-{number}");
-        }
-        self.last_numbers.insert(id.clone(), 1);
-        id
-    }
-}
-
-fn id_from_name(name: &str) -> String {
-    let is_separator = |character: char| !character.is_ascii_alphanumeric() && !"_-".contains(character);
-    let lowercase = name.to_lowercase();
-    let words: Vec<_> = lowercase.split(is_separator).filter(|word| !word.is_empty()).collect();
-    let id: String = words.join("_").trim_matches('_').chars().take(MAX_ID_CHARS).collect();
-    if id.is_empty() { "span".to_owned() } else { id }
-}
-
-struct LogBuilder<'a> {
-    run: RunId,
-    config: &'a Config,
-    keep: &'a dyn Fn(Json) -> Result<Payload>,
-    hide: &'a dyn Fn(&str) -> Hidden,
-    artifact_count: u32,
-    events: Vec<Event>,
-}
-
-impl LogBuilder<'_> {
-    fn add_attempt(&mut self, node: NodeIndex, span: &Span) -> Result<()> {
-        let input = self.store_artifact("prompt", span.input())?;
-        let output = self.store_artifact("llm_output", span.output())?;
-        let inputs = Vec::from_iter(input.as_ref().map(|input| input.id));
-        self.events.push(Event(span.start, Change::AttemptStarted { node, inputs, feedback_count: 0 }));
-        for note in self.notes_of(span, input.as_ref()) {
-            self.events.push(Event(span.end, Change::Noted { node, note }));
-        }
-        let artifacts = [output, input].into_iter().flatten().collect();
-        let ending = match &span.error {
-            Some(message) => {
-                let failure = Failure { kind: FailureKind::Exception, message: (self.hide)(message) };
-                Ending::Failed { failure, discarded: artifacts }
-            }
-            None => Ending::Completed(artifacts),
-        };
-        self.events.push(Event(span.end.max(span.start), Change::NodeEnded { node, ending }));
-        Ok(())
-    }
-
-    fn store_artifact(&mut self, kind: &str, content: Option<Json>) -> Result<Option<Artifact>> {
-        let Some(content) = content else { return Ok(None) };
-        let payload = (self.keep)(content)?;
-        let id = self.run.artifact(self.artifact_count);
-        self.artifact_count += 1;
-        Ok(Some(Artifact { id, output: Output::new(kind, payload) }))
-    }
-
-    fn notes_of(&self, span: &Span, input: Option<&Artifact>) -> Vec<Note> {
-        let mut notes = Vec::new();
-        if let Some(input) = input {
-            notes.push(Note::Prompt(input.output.content.clone()));
-        }
-        let model = span.model().map(self.hide);
-        if let Some(model) = &model {
-            notes.push(Note::Model { requested: model.clone(), actual: model.clone() });
-        }
-        if let Some(cost) = cost_of(span, model.map(String::from), self.config) {
-            notes.push(Note::Cost(cost));
-        }
-        notes
-    }
-}
-
-/// A cost that the span states takes the place of the one that its tokens have at our prices.
-fn cost_of(span: &Span, model: Option<String>, config: &Config) -> Option<Cost> {
-    let usage = span.usage()?;
-    let mut cost = cost_of_tokens(model, usage.prompt_tokens, usage.completion_tokens, config);
-    if usage.stated_cost.is_some() {
-        cost.amount = usage.stated_cost;
-        cost.source = CostSource::AgentReport;
-    }
-    Some(cost)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::collection::vec;
-    use proptest::prelude::*;
-    use serde_json::json;
-
-    use super::*;
-    use crate::otel::spans::read_spans;
-    use crate::testing::seeded;
-
-    /// Each span is given as the number of its parent, counted from 1, and its name.
-    fn spans_from(parents_and_names: &[(usize, String)]) -> Vec<Span> {
-        let mut spans = Vec::new();
-        for (position, (parent, name)) in parents_and_names.iter().enumerate() {
-            spans.push(json!({
-                "traceId": "ab".repeat(16),
-                "spanId": format!("{:016x}", position + 1),
-                "parentSpanId": format!("{parent:016x}"),
-                "name": name,
-            }));
-        }
-        let document = json!({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]});
-        read_spans(document.to_string().as_bytes(), true).unwrap()
-    }
-
-    proptest! {
-        #![proptest_config(seeded(200))]
-
-        /// Parents may be missing or form cycles, and names may collide.
-        #[test]
-        fn any_spans_become_a_forest_with_distinct_ids(links in vec((0..12_usize, "[aA é]{0,2}(-2)?"), 1..10)) {
-            let spans = spans_from(&links);
-            let parents = parents_of(&spans);
-            for start in 0..spans.len() {
-                let mut ancestors = std::iter::successors(Some(start), |&span| parents[span]);
-                prop_assert!(ancestors.nth(spans.len()).is_none());
-            }
-            let mut node_ids = NodeIds::default();
-            let ids: HashSet<_> = spans.iter().map(|span| node_ids.new_id(&span.name)).collect();
-            prop_assert_eq!(ids.len(), links.len());
-        }
-    }
+    tree.spans.iter().find_map(|span| span.service.as_deref()).unwrap_or("trace")
 }

@@ -1,13 +1,29 @@
 //! OpenTelemetry: other programs' traces as runs, and our runs as traces.
 //!
-//! On the way in, `spans.rs` reads OTLP, and `import.rs` turns the spans of one trace into a run's events, with the
-//! help of `conventions.rs` for what their attributes mean. On the way out, `run_spans.rs` turns a finished run into
-//! spans, and `export.rs` sends them to a collector.
+//! On the way in, `otlp.rs` reads spans, `tree.rs` orders those of one trace, and `import.rs` turns them into a run's
+//! events. `conventions.rs` is the one table of what each library calls things. With it, `conversation.rs` finds what
+//! was said in a span, `usage.rs` what it used, and `billing.rs` which spans tell of the same call.
+//!
+//! On the way out, `run_spans.rs` turns a finished run into spans, `export.rs` sends them to a collector, and
+//! `delivery.rs` reads the collector's replies.
 
+mod billing;
 mod conventions;
+mod conversation;
+mod delivery;
 pub(crate) mod export;
-pub(crate) mod import;
+mod import;
+mod messages;
+mod node_ids;
+mod otlp;
 mod run_spans;
 mod spans;
+#[cfg(test)]
+mod tests;
+mod tool_results;
+mod tree;
+mod usage;
 
-pub(crate) use spans::{Span, read_spans};
+pub(crate) use import::Importer;
+pub(crate) use otlp::{Format, Unreadable, read_traces};
+pub(crate) use spans::{Span, Trace};

@@ -1,128 +1,183 @@
-//! Reads OTLP, as protobuf or as JSON. Protobuf is turned into JSON first, so that one reader serves both.
+//! Spans as they were received, and how a column of the table in `conventions.rs` is looked up in one.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
-use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
-use prost::Message;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::model::{Timestamp, hex};
+use super::conventions::{CONVENTIONS, Convention, EventMeaning, Kind, Names, kind_named};
+use crate::model::Timestamp;
 
 pub(super) const TRACE_ID_BYTES: usize = 16;
 pub(super) const SPAN_ID_BYTES: usize = 8;
+/// How deep an indexed attribute's name may lead.
+const MAX_DEPTH: usize = 16;
+/// A larger number is no count or price, and sums of it could overflow.
+const MAX_AMOUNT: f64 = 1e12;
+
+pub(super) type Attributes = BTreeMap<String, Value>;
+/// Picks one column of the table of conventions.
+pub(super) type Column = fn(&Convention) -> Names;
+
+#[derive(Default)]
+pub(crate) struct Trace {
+    pub(crate) id: String,
+    pub(crate) spans: Vec<Span>,
+    pub(crate) logs: Vec<LogRecord>,
+}
 
 pub(crate) struct Span {
-    pub(crate) trace: String,
     pub(crate) id: String,
     pub(crate) parent: Option<String>,
+    pub(super) has_remote_parent: bool,
     pub(super) name: String,
     pub(super) service: Option<String>,
     /// The name of the library that made the span.
     pub(super) scope: String,
     pub(super) start: Timestamp,
     pub(super) end: Timestamp,
+    /// If the span's status is an error: its message, which may be empty.
     pub(super) error: Option<String>,
-    pub(super) attributes: BTreeMap<String, Value>,
+    pub(super) attributes: Attributes,
+    pub(super) events: Vec<SpanEvent>,
 }
 
-pub(crate) fn read_spans(bytes: &[u8], is_json: bool) -> Result<Vec<Span>, String> {
-    let documents = if is_json { json_documents(bytes)? } else { vec![protobuf_document(bytes)?] };
-    let mut spans = Vec::new();
-    for resource in documents.iter().flat_map(|document| list(document, "resourceSpans")) {
-        let about_resource = attributes_of(&resource["resource"]);
-        let service = about_resource.get("service.name").and_then(Value::as_str);
-        for scope in list(resource, "scopeSpans") {
-            let scope_name = non_empty_text(&scope["scope"]["name"]).unwrap_or("unknown");
-            for span in list(scope, "spans") {
-                spans.push(span_of(span, scope_name, service).ok_or("a span has no valid traceId or spanId")?);
-            }
+pub(super) struct SpanEvent {
+    pub(super) meaning: EventMeaning,
+    pub(super) at: Timestamp,
+    /// Its attributes and, for a log record, the fields of its body.
+    pub(super) fields: Attributes,
+}
+
+/// An event of a span that was sent apart from it.
+pub(crate) struct LogRecord {
+    pub(super) span: String,
+    pub(super) event: SpanEvent,
+}
+
+impl Span {
+    /// Whether the span is the first that its own process has in the trace.
+    pub(crate) fn is_local_root(&self) -> bool {
+        self.parent.is_none() || self.has_remote_parent || self.values(|it| it.is_root).any(|flag| *flag == true)
+    }
+
+    pub(super) fn kind(&self) -> Kind {
+        if let Some(name) = self.text(|it| it.kind) {
+            kind_named(&name)
+        } else if self.model().is_some() {
+            Kind::Model
+        } else if self.text(|it| it.tool_name).is_some() {
+            Kind::Tool
+        } else {
+            Kind::Other
         }
     }
-    Ok(spans)
-}
 
-/// JSON may hold several documents, one after another, as a collector's file exporter writes them.
-fn json_documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
-    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-    let documents: serde_json::Result<_> = serde_json::Deserializer::from_str(&text).into_iter().collect();
-    documents.map_err(|cause| cause.to_string())
-}
-
-fn protobuf_document(bytes: &[u8]) -> Result<Value, String> {
-    let request = ExportTraceServiceRequest::decode(bytes).map_err(|cause| cause.to_string())?;
-    serde_json::to_value(request).map_err(|cause| cause.to_string())
-}
-
-fn span_of(span: &Value, scope: &str, service: Option<&str>) -> Option<Span> {
-    Some(Span {
-        trace: id_of(&span["traceId"], TRACE_ID_BYTES)?,
-        id: id_of(&span["spanId"], SPAN_ID_BYTES)?,
-        parent: id_of(&span["parentSpanId"], SPAN_ID_BYTES),
-        name: span["name"].as_str().unwrap_or("").to_owned(),
-        service: service.map(String::from),
-        scope: scope.to_owned(),
-        start: time_of(&span["startTimeUnixNano"]),
-        end: time_of(&span["endTimeUnixNano"]),
-        error: error_of(&span["status"]),
-        attributes: attributes_of(span),
-    })
-}
-
-/// An id in hex. OTLP/JSON writes ids in hex, and protobuf's own JSON mapping in base64.
-fn id_of(id: &Value, length_in_bytes: usize) -> Option<String> {
-    let id = non_empty_text(id)?;
-    if let Ok(decoded) = BASE64.decode(id)
-        && decoded.len() == length_in_bytes
-    {
-        return Some(hex(&decoded));
+    pub(super) fn model(&self) -> Option<String> {
+        self.text(|it| it.requested_model).or_else(|| self.text(|it| it.served_model))
     }
-    Some(id.to_lowercase())
+
+    /// Why the span failed, if it did.
+    pub(super) fn failure(&self) -> Option<String> {
+        let is_at_error_level = self.text(|it| it.level).is_some_and(|level| level == "ERROR");
+        if self.error.is_none() && !is_at_error_level {
+            return None;
+        }
+        let status_message = self.error.clone().filter(|message| !message.is_empty());
+        let exception = self.exceptions().last().map(SpanEvent::exception_summary);
+        let message = status_message.or(exception).or_else(|| self.text(|it| it.error));
+        Some(message.unwrap_or_else(|| "the span's status is an error".to_owned()))
+    }
+
+    pub(super) fn exceptions(&self) -> impl Iterator<Item = &SpanEvent> {
+        self.events.iter().filter(|event| event.meaning == EventMeaning::Exception)
+    }
+
+    /// Each value that the span has under a name in the column, in the order of the table.
+    pub(super) fn values(&self, column: Column) -> impl Iterator<Item = Cow<'_, Value>> {
+        let names = CONVENTIONS.iter().flat_map(column);
+        names.filter_map(|name| self.value_named(name)).filter(|value| !value.is_null() && **value != "")
+    }
+
+    /// The first value that is text, or a list that starts with text.
+    pub(super) fn text(&self, column: Column) -> Option<String> {
+        self.values(column).find_map(|value| value.get(0).unwrap_or(&value).as_str().map(String::from))
+    }
+
+    pub(super) fn amounts(&self, column: Column) -> impl Iterator<Item = f64> {
+        self.values(column).filter_map(|value| amount_in(&value))
+    }
+
+    fn value_named(&self, name: &str) -> Option<Cow<'_, Value>> {
+        if let Some(prefix) = name.strip_suffix('*') {
+            return self.indexed_list(prefix).map(Cow::Owned);
+        }
+        let Some(slash) = name.find('/') else { return self.attributes.get(name).map(Cow::Borrowed) };
+        let (attribute, pointer) = name.split_at(slash);
+        decoded(self.attributes.get(attribute)?).pointer(pointer).cloned().map(Cow::Owned)
+    }
+
+    /// The list that indexed attributes, such as `gen_ai.prompt.0.tool_calls.1.name`, spell out.
+    fn indexed_list(&self, prefix: &str) -> Option<Value> {
+        let mut list = Value::Null;
+        for (name, value) in self.attributes.range(prefix.to_owned()..) {
+            let Some(path) = name.strip_prefix(prefix) else { break };
+            if !path.starts_with(|first: char| first.is_ascii_digit()) {
+                continue;
+            }
+            let mut place = &mut list;
+            for step in path.splitn(MAX_DEPTH, '.') {
+                if !place.is_object() {
+                    *place = Value::Object(Map::new());
+                }
+                place = &mut place[step];
+            }
+            *place = value.clone();
+        }
+        if list.is_null() { None } else { Some(with_lists(list)) }
+    }
 }
 
-/// Reads nanoseconds, written as a number or as text.
-fn time_of(time: &Value) -> Timestamp {
-    let nanoseconds = match time.as_str() {
-        Some(digits) => digits.parse().ok(),
-        None => time.as_u64(),
+impl SpanEvent {
+    pub(super) fn text(&self, field: &str) -> Option<&str> {
+        self.fields.get(field)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    /// Such as `ValueError: no such bird`.
+    pub(super) fn exception_summary(&self) -> String {
+        let parts = [self.text("exception.type"), self.text("exception.message")];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(": ")
+    }
+}
+
+/// A number that is not negative, written as a number or as text.
+pub(super) fn amount_in(value: &Value) -> Option<f64> {
+    let number = match value.as_str() {
+        Some(digits) => digits.parse().ok()?,
+        None => value.as_f64()?,
     };
-    Timestamp((nanoseconds.unwrap_or(0) / 1000) as i64)
+    if (0.0..=MAX_AMOUNT).contains(&number) { Some(number) } else { None }
 }
 
-fn error_of(status: &Value) -> Option<String> {
-    let has_failed = status["code"] == 2 || status["code"] == "STATUS_CODE_ERROR";
-    if !has_failed {
-        return None;
+/// Text that holds a JSON object or list, as that JSON. Anything else stays as it is.
+pub(super) fn decoded(value: &Value) -> Cow<'_, Value> {
+    if let Value::String(text) = value
+        && text.trim_start().starts_with(['{', '['])
+        && let Ok(json) = serde_json::from_str(text)
+    {
+        return Cow::Owned(json);
     }
-    Some(non_empty_text(&status["message"]).unwrap_or("the span's status is an error").to_owned())
+    Cow::Borrowed(value)
 }
 
-fn attributes_of(holder: &Value) -> BTreeMap<String, Value> {
-    list(holder, "attributes").iter().filter_map(key_and_value).collect()
-}
-
-fn key_and_value(pair: &Value) -> Option<(String, Value)> {
-    let key = pair["key"].as_str()?;
-    Some((key.to_owned(), unwrapped(&pair["value"])))
-}
-
-/// OTLP wraps each value in an object whose one key names its type, as in `{"intValue": "7"}`.
-fn unwrapped(wrapper: &Value) -> Value {
-    let Some((kind, value)) = wrapper.as_object().and_then(|fields| fields.iter().next()) else { return Value::Null };
-    match kind.as_str() {
-        "intValue" if let Value::String(digits) = value => digits.parse::<i64>().map_or(Value::Null, Value::from),
-        "arrayValue" => list(value, "values").iter().map(unwrapped).collect(),
-        "kvlistValue" => list(value, "values").iter().filter_map(key_and_value).collect(),
-        _ => value.clone(),
+/// Turns each object whose keys are all indexes into a list.
+fn with_lists(value: Value) -> Value {
+    let Value::Object(fields) = value else { return value };
+    let is_list = !fields.is_empty() && fields.keys().all(|key| key.parse::<u64>().is_ok());
+    let fields = fields.into_iter().map(|(key, value)| (key, with_lists(value)));
+    if !is_list {
+        return fields.collect();
     }
-}
-
-/// The items of an array in an object. Anything but an array has none.
-fn list<'a>(holder: &'a Value, key: &str) -> &'a [Value] {
-    holder[key].as_array().map_or(&[], Vec::as_slice)
-}
-
-fn non_empty_text(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
+    let by_index: BTreeMap<_, _> = fields.map(|(key, value)| (key.parse::<u64>().ok(), value)).collect();
+    by_index.into_values().collect()
 }

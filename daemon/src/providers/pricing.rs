@@ -12,10 +12,10 @@ const BYTES_PER_TOKEN: usize = 3;
 /// Both kinds of cached tokens are part of `input`.
 #[derive(Clone, Copy, Deserialize)]
 pub(crate) struct Tokens {
-    input: u64,
-    output: u64,
-    cache_read: u64,
-    cache_write: u64,
+    pub(crate) input: u64,
+    pub(crate) output: u64,
+    pub(crate) cache_read: u64,
+    pub(crate) cache_write: u64,
 }
 
 /// The bytes that went to a model and came back, from which to estimate a call that reported no usage.

@@ -215,9 +215,10 @@ impl Driver<'_> {
         let spans = export::spans_of(self.task.run.info(), self.machine.state());
         let id = self.task.run.info().id;
         let gateways = self.task.shared.adapters.gateways.clone();
+        let shutdown = self.task.shared.shutdown.clone();
         self.task.shared.shutdown.spawn(async move {
-            if let Err(problem) = exporter.send(spans, &gateways, &resources.env).await {
-                tracing::warn!("the spans of {id} were not exported: {}", resources.quote(&problem));
+            if let Err(problem) = exporter.send(spans, &gateways, &resources.env, shutdown.begun()).await {
+                tracing::warn!("the spans of {id} were not all exported: {}", resources.quote(&problem));
             }
         });
     }

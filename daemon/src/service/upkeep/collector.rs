@@ -1,9 +1,11 @@
 //! `binex collect`: spans are held until their trace is complete, and each trace is then stored as a run.
 //!
-//! A trace is complete once it has its root span, and no more spans have come for the quiet period. One that is older
-//! than the timeout is stored as it is, and so is every trace when the collection ends.
+//! A trace is complete once it has its root span, and nothing more has come for the quiet period. The root of a service
+//! that was called with a `traceparent` has its parent in the caller, which may never send it, so such a trace is
+//! complete when no other parent is missing. One that is older than the timeout is stored as it is, and so is every
+//! trace when the collection ends.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -13,13 +15,15 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::traces::{Completeness, TraceImports};
-use crate::otel::Span;
+use super::traces::{Completeness, TraceImports, too_many_spans};
+use crate::blocking::blocking;
+use crate::otel::{self, Format, Span, Trace};
 use crate::runtime::Shutdown;
 
 const TICK: Duration = Duration::from_millis(100);
 const BACKLOG: usize = 64;
-const MAX_PENDING_SPANS: usize = 200_000;
+/// How many spans and log records may wait, unless `limits.nodes` lets one trace have more.
+const MAX_PENDING: usize = 200_000;
 
 #[derive(Clone)]
 pub(crate) struct Collector {
@@ -38,14 +42,28 @@ pub(crate) struct Collection {
 /// The traces that a collection has not stored yet.
 #[derive(Default)]
 pub(crate) struct PendingTraces {
+    max_spans_in_trace: usize,
     by_id: Mutex<HashMap<String, PendingTrace>>,
     finalized: AtomicUsize,
     ended: CancellationToken,
 }
 
+/// What became of the spans of one request.
+#[derive(Default)]
+pub(crate) struct Receipt {
+    pub(crate) accepted: usize,
+    pub(crate) rejected: usize,
+    /// Why spans were rejected, if any were.
+    pub(crate) reason: Option<String>,
+}
+
 struct PendingTrace {
-    spans: Vec<Span>,
+    trace: Trace,
+    span_ids: HashSet<String>,
+    /// The parents that have not come, apart from those in other processes.
+    missing_parents: HashSet<String>,
     has_root: bool,
+    is_over_limit: bool,
     first_seen: Instant,
     last_seen: Instant,
 }
@@ -56,11 +74,13 @@ impl Collector {
     }
 
     /// `url` is where the spans are received.
-    pub(crate) fn start(&self, url: String, request: api::CollectRequest) -> Collection {
-        let pending = Arc::new(PendingTraces::default());
+    pub(crate) async fn start(&self, url: String, request: api::CollectRequest) -> Result<Collection> {
+        let traces = self.traces.clone();
+        let max_spans_in_trace = blocking(move || traces.max_spans()).await?;
+        let pending = Arc::new(PendingTraces { max_spans_in_trace, ..PendingTraces::default() });
         let (sender, events) = mpsc::channel(BACKLOG);
         tokio::spawn(self.clone().store_traces(url, request, pending.clone(), sender));
-        Collection { pending, events }
+        Ok(Collection { pending, events })
     }
 
     async fn store_traces(
@@ -80,9 +100,9 @@ impl Collector {
                 () = events.closed() => pending.ended.cancel(),
                 () = self.shutdown.begun() => pending.ended.cancel(),
             }
-            for trace in pending.take_due(quiet_period, timeout) {
-                let completeness = if trace.has_root { Completeness::Whole } else { Completeness::Partial };
-                let stored = self.traces.store_trace(trace.spans, completeness, &caller).await;
+            for due in pending.take_due(quiet_period, timeout) {
+                let completeness = due.completeness();
+                let stored = self.traces.store_trace(due.trace, completeness, &caller).await;
                 pending.finalized.fetch_add(1, Ordering::Relaxed);
                 let _ = events.send(stored.map(|run| api::Collected { url: String::new(), run: Some(run) })).await;
             }
@@ -92,34 +112,44 @@ impl Collector {
 }
 
 impl PendingTraces {
-    /// Spans that are accepted are sure to be stored.
-    pub(crate) fn add(&self, spans: Vec<Span>) -> Result<()> {
+    /// Takes one request of OTLP. Spans that are accepted are sure to be stored. This blocks.
+    pub(crate) fn add(&self, otlp: &[u8], format: Format) -> Result<Receipt> {
+        let traces = otel::read_traces(otlp, format, self.max_spans_in_trace).map_err(|problem| match problem {
+            otel::Unreadable::Malformed(cause) => Error::invalid(format!("the body is not OTLP: {cause}")),
+            otel::Unreadable::TooManySpans => Error::invalid(too_many_spans(self.max_spans_in_trace)),
+        })?;
         let now = Instant::now();
         let mut by_id = crate::lock(&self.by_id);
         // The last traces are taken after the end and under this lock, so no span can come in behind them.
         if self.ended.is_cancelled() {
             return Err(Error::unavailable("the collector has stopped"));
         }
-        let pending_spans: usize = by_id.values().map(|trace| trace.spans.len()).sum();
-        if pending_spans > MAX_PENDING_SPANS {
+        let max_pending = MAX_PENDING.max(self.max_spans_in_trace);
+        let waiting: usize = by_id.values().map(|pending| pending.trace.spans.len() + pending.trace.logs.len()).sum();
+        if waiting > max_pending {
             return Err(Error::unavailable(format!(
-                "over {MAX_PENDING_SPANS} spans are waiting for their traces to end"
+                "over {max_pending} spans and log records are waiting for their traces to end"
             )));
         }
-        for span in spans {
-            let trace = by_id.entry(span.trace.clone()).or_insert_with(|| PendingTrace {
-                spans: Vec::new(),
-                has_root: false,
-                first_seen: now,
-                last_seen: now,
-            });
-            if span.parent.is_none() {
-                trace.has_root = true;
+        let mut receipt = Receipt::default();
+        for Trace { id, spans, logs } in traces {
+            let pending = by_id.entry(id.clone()).or_insert_with(|| PendingTrace::new(id, now));
+            pending.last_seen = now;
+            pending.trace.logs.extend(logs);
+            for span in spans {
+                if pending.span_ids.len() < self.max_spans_in_trace || pending.span_ids.contains(&span.id) {
+                    pending.add(span);
+                    receipt.accepted += 1;
+                } else {
+                    pending.is_over_limit = true;
+                    receipt.rejected += 1;
+                }
             }
-            trace.last_seen = now;
-            trace.spans.push(span);
         }
-        Ok(())
+        if receipt.rejected > 0 {
+            receipt.reason = Some(too_many_spans(self.max_spans_in_trace));
+        }
+        Ok(receipt)
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -136,19 +166,55 @@ impl PendingTraces {
         self.ended.cancelled().await;
     }
 
-    /// Removes the traces that are to be stored now.
+    /// Removes the traces that are to be stored now. Log records whose spans never came are dropped.
     fn take_due(&self, quiet_period: Duration, timeout: Duration) -> Vec<PendingTrace> {
         let has_ended = self.ended.is_cancelled();
         let mut by_id = crate::lock(&self.by_id);
-        let due = by_id.extract_if(|_, trace| {
-            has_ended || trace.is_complete(quiet_period) || trace.first_seen.elapsed() >= timeout
+        let due = by_id.extract_if(|_, pending| {
+            let is_quiet = pending.last_seen.elapsed() >= quiet_period;
+            let awaits_spans = pending.completeness() == Completeness::WithoutRoot;
+            has_ended || (is_quiet && !awaits_spans) || pending.first_seen.elapsed() >= timeout
         });
-        due.map(|(_, trace)| trace).collect()
+        due.map(|(_, pending)| pending).filter(|pending| !pending.trace.spans.is_empty()).collect()
     }
 }
 
 impl PendingTrace {
-    fn is_complete(&self, quiet_period: Duration) -> bool {
-        self.has_root && self.last_seen.elapsed() >= quiet_period
+    fn new(id: String, now: Instant) -> Self {
+        Self {
+            trace: Trace { id, ..Trace::default() },
+            span_ids: HashSet::new(),
+            missing_parents: HashSet::new(),
+            has_root: false,
+            is_over_limit: false,
+            first_seen: now,
+            last_seen: now,
+        }
+    }
+
+    /// A span that is sent again is kept once.
+    fn add(&mut self, span: Span) {
+        if !self.span_ids.insert(span.id.clone()) {
+            return;
+        }
+        self.missing_parents.remove(&span.id);
+        match &span.parent {
+            None => self.has_root = true,
+            Some(parent) if span.is_local_root() || self.span_ids.contains(parent) => {}
+            Some(parent) => {
+                self.missing_parents.insert(parent.clone());
+            }
+        }
+        self.trace.spans.push(span);
+    }
+
+    fn completeness(&self) -> Completeness {
+        if self.is_over_limit {
+            Completeness::OverLimit
+        } else if self.has_root || (!self.span_ids.is_empty() && self.missing_parents.is_empty()) {
+            Completeness::Whole
+        } else {
+            Completeness::WithoutRoot
+        }
     }
 }

@@ -8,7 +8,7 @@ mod housekeeping;
 mod traces;
 
 pub(super) use collector::Collector;
-pub(crate) use collector::{Collection, PendingTraces};
+pub(crate) use collector::{Collection, PendingTraces, Receipt};
 pub(super) use history::HistoryImports;
 pub(super) use housekeeping::Housekeeping;
 pub(super) use traces::TraceImports;

@@ -1,6 +1,6 @@
 //! Stores OpenTelemetry traces as runs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use binex_proto::{self as api, Error, Result};
@@ -10,7 +10,7 @@ use crate::document::read_text;
 use crate::model::{
     Event, Json, KeyedRequest, Payload, RunId, RunInfo, RunSetup, RunSource, RunState, Snapshot, short_hash,
 };
-use crate::otel::{self, Span};
+use crate::otel::{self, Format, Trace, Unreadable};
 use crate::runtime::{Import, RunReader, Upkeep, WorkflowLoader, project_around};
 use crate::secrets::Secrets;
 
@@ -27,7 +27,9 @@ pub(crate) struct TraceImports {
 pub(super) enum Completeness {
     Whole,
     /// The collector gave up waiting for the trace's root span.
-    Partial,
+    WithoutRoot,
+    /// The collector rejected the spans past `limits.nodes`.
+    OverLimit,
 }
 
 impl TraceImports {
@@ -39,49 +41,49 @@ impl TraceImports {
         let caller = request.caller.unwrap_or_default();
         let path = Path::new(&caller.cwd).join(&request.path);
         let loader = self.loader.clone();
-        let spans = blocking(move || read_trace_file(&loader, &path)).await?;
-        let mut traces: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for span in spans {
-            traces.entry(span.trace.clone()).or_default().push(span);
-        }
+        let traces = blocking(move || read_trace_file(&loader, &path)).await?;
         let mut runs = Vec::new();
-        for spans in traces.into_values() {
-            runs.push(self.store_trace(spans, Completeness::Whole, &caller).await?);
+        for trace in traces {
+            runs.push(self.store_trace(trace, Completeness::Whole, &caller).await?);
         }
         Ok(api::ImportedRuns { first: runs.first().cloned(), runs })
     }
 
-    /// The same spans always give the same run. A stored trace that comes again with more spans gives another run.
+    /// How many spans one trace may have. This blocks.
+    pub(super) fn max_spans(&self) -> Result<usize> {
+        Ok(self.loader.config().current()?.limits.nodes)
+    }
+
+    /// The same spans always give the same run. A stored trace that comes again with more spans, or with log records,
+    /// gives another run.
     pub(super) async fn store_trace(
         &self,
-        spans: Vec<Span>,
+        trace: Trace,
         completeness: Completeness,
         caller: &api::Caller,
     ) -> Result<api::ImportedRun> {
         let import = self.upkeep.begin_import().await;
         let traces = self.clone();
         let caller = caller.clone();
-        blocking(move || traces.store_once(&import, spans, completeness, &caller)).await
+        blocking(move || traces.store_once(&import, trace, completeness, &caller)).await
     }
 
     /// Adds the trace as a run, unless these spans were imported before. This blocks.
     fn store_once(
         &self,
         import: &Import,
-        spans: Vec<Span>,
+        trace: Trace,
         completeness: Completeness,
         caller: &api::Caller,
     ) -> Result<api::ImportedRun> {
-        let trace_id = spans.first().map(|span| span.trace.clone()).unwrap_or_default();
-        let span_ids: BTreeSet<_> = spans.iter().map(|span| &span.id).collect();
-        let key = format!("otel\0{}", short_hash(&format!("{trace_id}{span_ids:?}")));
+        let key = key_of(&trace);
         let store = self.reader.store();
         if let Some(id) = store.lookup(&key)? {
             return self.summary(id, vec!["this trace was imported before".to_owned()]);
         }
-        let reserved = import.reserve_id(run_id_like(&trace_id).unwrap_or_else(RunId::random))?;
+        let reserved = import.reserve_id(run_id_like(&trace.id).unwrap_or_else(RunId::random))?;
         let id = reserved.id();
-        let warnings = self.add_run(import, NewTrace { id, key, spans, completeness }, caller)?;
+        let warnings = self.add_run(import, NewTrace { id, key, trace, completeness }, caller)?;
         drop(reserved);
         self.summary(id, warnings)
     }
@@ -105,7 +107,7 @@ impl TraceImports {
     fn add_run(
         &self,
         import: &Import,
-        NewTrace { id, key, spans, completeness }: NewTrace,
+        NewTrace { id, key, trace, completeness }: NewTrace,
         caller: &api::Caller,
     ) -> Result<Vec<String>> {
         let store = self.reader.store();
@@ -113,16 +115,19 @@ impl TraceImports {
         let env = self.loader.environments().assemble(&project, &caller.env)?;
         let secrets = Secrets::of(&env.0, |_| false);
         let config = self.loader.config().current()?;
-        let keep = |json: Json| import.keep(secrets.seal(&json, store.key()));
-        let is_partial = completeness == Completeness::Partial;
-        let imported = otel::import::to_events(id, spans, is_partial, &config, keep, |text| secrets.hide(text))?;
+        let keep = |content| import.keep(content);
+        let importer = otel::Importer { run: id, config: &config, secrets: &secrets, key: store.key(), keep: &keep };
+        let mut imported = importer.import(trace, completeness != Completeness::Whole)?;
+        if completeness == Completeness::OverLimit {
+            imported.warnings.insert(0, too_many_spans(config.limits.nodes));
+        }
         let mut state = RunState::new(id);
         for event in &imported.events {
             state.apply(event.clone());
         }
         let source = match completeness {
             Completeness::Whole => RunSource::OtelImport,
-            Completeness::Partial => RunSource::OtelCollectorPartial,
+            Completeness::WithoutRoot | Completeness::OverLimit => RunSource::OtelCollectorPartial,
         };
         let started_at = imported.events.first().map(|Event(at, _)| *at).unwrap_or_default();
         let info = RunInfo { source: Some(source), ..RunInfo::new(id, imported.name, project.root, started_at) };
@@ -140,18 +145,39 @@ struct NewTrace {
     id: RunId,
     /// By this, the same spans are known when they come again.
     key: String,
-    spans: Vec<Span>,
+    trace: Trace,
     completeness: Completeness,
 }
 
+pub(super) fn too_many_spans(limit: usize) -> String {
+    format!("a trace has more spans than the limit of {limit}; raise `limits.nodes` in config.yaml")
+}
+
+fn key_of(trace: &Trace) -> String {
+    let span_ids: BTreeSet<_> = trace.spans.iter().map(|span| &span.id).collect();
+    let mut contents = format!("{}{span_ids:?}", trace.id);
+    if !trace.logs.is_empty() {
+        contents += &trace.logs.len().to_string();
+    }
+    format!("otel\0{}", short_hash(&contents))
+}
+
 /// Reads a file of OTLP/JSON, which must have at least one span. This blocks.
-fn read_trace_file(loader: &WorkflowLoader, path: &Path) -> Result<Vec<Span>> {
-    let max_bytes = loader.config().current()?.limits.artifact_bytes as u64;
-    let text = read_text(path, max_bytes)?;
-    let problem = match otel::read_spans(text.as_bytes(), true) {
-        Ok(spans) if !spans.is_empty() => return Ok(spans),
-        Ok(_) => "it has no `resourceSpans` with spans".to_owned(),
-        Err(cause) => cause,
+fn read_trace_file(loader: &WorkflowLoader, path: &Path) -> Result<Vec<Trace>> {
+    let limits = loader.config().current()?.limits;
+    let text = read_text(path, limits.artifact_bytes as u64)?;
+    let problem = match otel::read_traces(text.as_bytes(), Format::Json, limits.nodes) {
+        Ok(mut traces) => {
+            traces.retain(|trace| !trace.spans.is_empty());
+            if !traces.is_empty() {
+                return Ok(traces);
+            }
+            "it has no `resourceSpans` with spans".to_owned()
+        }
+        Err(Unreadable::Malformed(cause)) => cause,
+        Err(Unreadable::TooManySpans) => {
+            return Err(Error::conflict(format!("{}: {}", path.display(), too_many_spans(limits.nodes))));
+        }
     };
     Err(Error::conflict(format!("{} is not an OTLP/JSON trace: {problem}", path.display()))
         .with_hint("`binex collect` takes traces straight from an SDK"))

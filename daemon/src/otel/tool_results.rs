@@ -1,0 +1,100 @@
+//! Puts together what the spans of a trace know of each tool call.
+//!
+//! The span in which a model asks for a call ends before there is a result. The result is in the prompt of the model's
+//! next span, and in the tool's own span if there is one, which alone knows how long it took and whether it failed.
+//! Calls are matched by their ids, or by their arguments where a span has no id. Some providers use an id again, so the
+//! match is the nearest in time.
+
+use std::collections::HashMap;
+
+use super::conversation::{Conversation, Stage, ToolUse};
+use crate::model::ToolCall;
+
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Id { name: String, id: String },
+    Arguments { name: String, json: String },
+}
+
+/// Where a call is listed: the position of the span, and the call's own among those of the span.
+#[derive(Clone, Copy)]
+struct Place {
+    span: usize,
+    index: usize,
+}
+
+/// The calls at some stages, with the places of each in the order of their spans.
+struct Index(HashMap<Key, Vec<Place>>);
+
+/// The conversations are in the order in which their spans started.
+pub(super) fn fill_in_results(conversations: &mut [Conversation]) {
+    let executed = Index::of(conversations, &[Stage::Executed]);
+    let reported = Index::of(conversations, &[Stage::Reported, Stage::ResultOnly]);
+    for place in places_in(conversations) {
+        let ToolUse { call, stage } = &conversations[place.span].tool_uses[place.index];
+        let (execution, report) = match stage {
+            Stage::Requested => (executed.first_after(place, call), reported.first_after(place, call)),
+            Stage::Reported => (executed.nearest_before(place, call), Some(place)),
+            Stage::Executed | Stage::ResultOnly => continue,
+        };
+        let call_at = |place: Place| &conversations[place.span].tool_uses[place.index].call;
+        let Some(result) = report.or(execution).map(|place| call_at(place).result.clone()) else { continue };
+        let is_error = report.into_iter().chain(execution).any(|place| call_at(place).is_error);
+        let latency_ms = execution.map_or(0, |place| call_at(place).latency_ms);
+        let call = &mut conversations[place.span].tool_uses[place.index].call;
+        (call.result, call.is_error, call.latency_ms) = (result, is_error, latency_ms);
+    }
+}
+
+fn places_in(conversations: &[Conversation]) -> Vec<Place> {
+    let mut places = Vec::new();
+    for (span, conversation) in conversations.iter().enumerate() {
+        places.extend((0..conversation.tool_uses.len()).map(|index| Place { span, index }));
+    }
+    places
+}
+
+impl Index {
+    fn of(conversations: &[Conversation], wanted: &[Stage]) -> Self {
+        let mut places: HashMap<_, Vec<_>> = HashMap::new();
+        for place in places_in(conversations) {
+            let ToolUse { call, stage } = &conversations[place.span].tool_uses[place.index];
+            if wanted.contains(stage) {
+                let key = if call.id.is_empty() { Key::by_arguments(call) } else { Key::by_id(call) };
+                places.entry(key).or_default().push(place);
+            }
+        }
+        Self(places)
+    }
+
+    fn first_after(&self, place: Place, call: &ToolCall) -> Option<Place> {
+        let (_, after) = self.split_at(place, call);
+        after.first().copied()
+    }
+
+    /// An agent's span starts before those of the tools that it reports, so a later span serves if no earlier one does.
+    fn nearest_before(&self, place: Place, call: &ToolCall) -> Option<Place> {
+        let (before, after) = self.split_at(place, call);
+        before.last().or(after.first()).copied()
+    }
+
+    /// The places of a call up to a span, and those after it.
+    fn split_at(&self, place: Place, call: &ToolCall) -> (&[Place], &[Place]) {
+        let keys = [Key::by_id(call), Key::Id { name: String::new(), id: call.id.clone() }, Key::by_arguments(call)];
+        let places = keys.iter().find_map(|key| self.0.get(key));
+        let places = places.map_or(&[][..], Vec::as_slice);
+        places.split_at(places.partition_point(|other| other.span <= place.span))
+    }
+}
+
+impl Key {
+    fn by_id(call: &ToolCall) -> Self {
+        Self::Id { name: call.name.clone(), id: call.id.clone() }
+    }
+
+    fn by_arguments(call: &ToolCall) -> Self {
+        let mut arguments = call.arguments.clone();
+        arguments.sort_all_objects();
+        Self::Arguments { name: call.name.clone(), json: arguments.to_string() }
+    }
+}
