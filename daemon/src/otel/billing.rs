@@ -1,8 +1,8 @@
 //! Counts each call to a model once, however many spans report it.
 //!
 //! Usage is repeated in three ways. An agent's span gives the total of the calls under it. Two instrumentors, such as a
-//! framework's and an SDK's, put one's span of a call inside the other's. Or they put the two side by side, if the outer
-//! one does not pass its context on. The first two are found on a walk up the tree, and the third by time.
+//! framework's and an SDK's, put one's span of a call inside the other's. Or they put the two side by side, if the
+//! outer one does not pass its context on. The first two are found on a walk up the tree, and the third by time.
 //!
 //! The calls that a tool makes are its own: a span above the tool is not taken to repeat them, unless its numbers do.
 

@@ -1,10 +1,9 @@
 //! The one table of what tracing libraries call things. To support another library, add a row.
 //!
-//! A span may mix conventions, so a column is looked up in every row, from the top, and the first name that the span has
-//! is taken. A name is an attribute's, with two additions: `a/b/c` leads into the JSON that the attribute `a` holds, and
-//! `a.*` is the list that attributes such as `a.0.role` spell out.
+//! A span may mix conventions, so a column is looked up in every row, from the top, and the first name that the span
+//! has is taken. A name is an attribute's, with two additions: `a/b/c` leads into the JSON that the attribute `a`
+//! holds, and `a.*` is the list that attributes such as `a.0.role` spell out.
 
-use super::messages::{ASSISTANT, SYSTEM, TOOL, USER};
 use crate::model::Provider;
 
 pub(super) type Names = &'static [&'static str];
@@ -247,6 +246,12 @@ pub(super) fn kind_named(name: &str) -> Kind {
         _ => Kind::Other,
     }
 }
+
+// The roles of messages.
+pub(super) const SYSTEM: &str = "system";
+pub(super) const USER: &str = "user";
+pub(super) const ASSISTANT: &str = "assistant";
+pub(super) const TOOL: &str = "tool";
 
 /// What a span's event, or a log record, says of its span.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -8,10 +8,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
-use super::conventions::{EventMeaning, Kind};
+use super::conventions::{ASSISTANT, EventMeaning, Kind, SYSTEM, TOOL, USER};
 use super::messages::{
-    ASSISTANT, ChatMessage, Request, Response, SYSTEM, TOOL, USER, items, message_from, message_of_event, messages_in,
-    replies_in, request_in, text_of_result, without_thinking,
+    ChatMessage, Request, Response, has_more_than_messages, items, message_from, message_of_event, messages_in,
+    replies_in, request_in, text_of_result, tool_message_in, without_thinking,
 };
 use super::spans::{Span, decoded};
 use crate::model::{Json, Message, ToolCall};
@@ -49,7 +49,7 @@ impl Conversation {
         if kind == Kind::Tool {
             return Self::of_tool(span);
         }
-        let mut asked = input_messages(span);
+        let mut asked = input_messages(span, kind);
         let mut replies = output_messages(span);
         if asked.is_empty() {
             let transcript = span.values(|it| it.transcript).find_map(|value| messages_in(&value));
@@ -84,10 +84,13 @@ impl Conversation {
     fn of_tool(span: &Span) -> Self {
         let arguments = span.values(|it| it.tool_arguments).chain(span.values(|it| it.input)).next();
         let result = span.values(|it| it.tool_result).chain(span.values(|it| it.output)).next();
-        let answer = result.map(|result| content_of(&result));
+        let (id, answer) = match result.as_deref().and_then(tool_message_in) {
+            Some(Response { id, text, .. }) => (id, Some(Json::of(&text))),
+            None => (String::new(), result.map(|result| content_of(&result))),
+        };
         let failure = span.failure();
         let request = Request {
-            id: span.text(|it| it.tool_call_id).unwrap_or_default(),
+            id: span.text(|it| it.tool_call_id).unwrap_or(id),
             name: span.text(|it| it.tool_name).unwrap_or_else(|| span.name.clone()),
             arguments: arguments.map_or(json!({}), |arguments| keyword_arguments(decoded(&arguments).into_owned())),
         };
@@ -112,9 +115,14 @@ fn system_prompt(span: &Span) -> Option<ChatMessage> {
     Some(message_from(SYSTEM, if has_parts { &parts } else { &value }))
 }
 
-fn input_messages(span: &Span) -> Vec<ChatMessage> {
-    if let Some(messages) = span.values(|it| it.input).find_map(|value| messages_in(&value)) {
-        return messages;
+fn input_messages(span: &Span, kind: Kind) -> Vec<ChatMessage> {
+    for input in span.values(|it| it.input) {
+        if (kind == Kind::Model || !has_more_than_messages(&input))
+            && let Some(messages) = messages_in(&input)
+            && !messages.iter().all(ChatMessage::is_empty)
+        {
+            return messages;
+        }
     }
     let mut messages = Vec::new();
     for event in &span.events {
@@ -218,12 +226,14 @@ fn unanswered(Request { id, name, arguments }: Request, round: usize, position: 
     ToolCall { round, position, id, name, arguments, result, is_error: false, latency_ms: 0, workspace: None }
 }
 
-/// Python's decorators record a call as `{"args": [], "kwargs": {…}}`.
-fn keyword_arguments(mut arguments: Value) -> Value {
-    if arguments["args"] == json!([]) && arguments["kwargs"].is_object() {
-        arguments["kwargs"].take()
+/// Python's decorators record a call as `{"args": [], "kwargs": {…}}`, and LangChain as `{"input_str", "inputs"}`.
+fn keyword_arguments(mut call: Value) -> Value {
+    if call["args"] == json!([]) && call["kwargs"].is_object() {
+        call["kwargs"].take()
+    } else if call["input_str"].is_string() && call["inputs"].is_object() {
+        call["inputs"].take()
     } else {
-        arguments
+        call
     }
 }
 

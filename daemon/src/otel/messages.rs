@@ -6,6 +6,7 @@
 
 use serde_json::{Value, json};
 
+use super::conventions::{ASSISTANT, SYSTEM, TOOL, USER};
 use super::spans::{SpanEvent, decoded};
 use crate::model::Json;
 
@@ -15,8 +16,11 @@ const PARTS: &[&str] = &["parts", "contents", "content", "text", "refusal"];
 const TEXT: &[&str] = &["text", "content", "refusal", "value"];
 const CALL_ID: &[&str] = &["tool_call_id", "toolCallId", "tool_use_id", "call_id", "id"];
 const TOOL_NAME: &[&str] = &["name", "toolName"];
-const ARGUMENTS: &[&str] = &["arguments", "input", "args"];
+const ARGUMENTS: &[&str] = &["arguments", "input", "args", "action"];
 const RESULT: &[&str] = &["response", "result", "output", "content"];
+/// What tells the description of a tool from a result.
+const OFFER_KEYS: &[&str] = &["function", "input_schema", "parameters"];
+/// All that a message has if its content was left out.
 const BARE_MESSAGE_KEYS: &[&str] = &["role", "finish_reason", "index", "reasoning", "event.name", "gen_ai.system"];
 /// Where a request has its messages, and its system prompt.
 const REQUEST_MESSAGES: &[&str] = &["messages", "input", "contents", "prompt"];
@@ -27,16 +31,22 @@ const REPLY_MESSAGES: &[&str] = &["choices", "output"];
 const TEXT_TYPES: &[&str] = &["text", "input_text", "output_text", "refusal"];
 /// Vercel's SDK keeps its own records in parts of the type `custom`.
 const UNSAID_TYPES: &[&str] = &["thinking", "redacted_thinking", "reasoning", "redacted-reasoning", "custom"];
-const CALL_TYPES: &[&str] = &["tool_call", "tool-call", "tool_use", "function_call", "function"];
-const RESULT_TYPES: &[&str] = &["tool_call_response", "tool-result", "tool_result", "function_call_output"];
+/// These are the ends of types, so that they take in the tools that a provider runs itself, as in `web_search_call`.
+const CALL_ENDINGS: &[&str] = &["_call", "tool-call", "tool_use"];
+const RESULT_ENDINGS: &[&str] = &["tool_call_response", "tool-result", "tool_result", "_call_output"];
 /// Their bytes are of no use as text, so only the type is shown.
 const MEDIA_TYPES: &[&str] =
     &["image", "image_url", "input_image", "audio", "input_audio", "file", "input_file", "document", "blob", "binary"];
 
-pub(super) const SYSTEM: &str = "system";
-pub(super) const USER: &str = "user";
-pub(super) const ASSISTANT: &str = "assistant";
-pub(super) const TOOL: &str = "tool";
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PartType {
+    Text,
+    Media,
+    Unsaid,
+    Call,
+    Result,
+    Unknown,
+}
 
 /// A message without the model's thinking.
 #[derive(Debug, Default)]
@@ -87,22 +97,29 @@ pub(super) fn messages_in(value: &Value) -> Option<Vec<ChatMessage>> {
 fn decode_parts(message: &mut Value) {
     let Some(content) = message.get_mut("content") else { return };
     let parts = decoded(content);
-    if is_list_of(&parts, &[TEXT_TYPES, MEDIA_TYPES, UNSAID_TYPES, CALL_TYPES, RESULT_TYPES]) {
+    if is_list_of(&parts, |part_type| part_type != PartType::Unknown) {
         *content = parts.into_owned();
     }
 }
 
-/// Whether a value is a list of parts, each of which has one of these types, or only text.
-fn is_list_of(value: &Value, types: &[&[&str]]) -> bool {
-    let is_known = |part: &Value| {
-        let kind = unwrapped(part)["type"].as_str().unwrap_or("");
-        let is_bare_text = part["text"].is_string() && part.as_object().is_some_and(|fields| fields.len() == 1);
-        is_bare_text || types.iter().any(|names| names.contains(&kind))
-    };
-    value.as_array().is_some_and(|parts| !parts.is_empty() && parts.iter().all(is_known))
+fn is_list_of(value: &Value, is_wanted: impl Fn(PartType) -> bool) -> bool {
+    value.as_array().is_some_and(|parts| !parts.is_empty() && parts.iter().map(type_of).all(is_wanted))
 }
 
-/// The same for what a model replied. JSON that only looks like a message, as an answer may, gives `None`.
+/// Whether a value has more than a conversation in it, as the state of a graph may.
+pub(super) fn has_more_than_messages(value: &Value) -> bool {
+    let is_known = |key: &String| [REQUEST_MESSAGES, REQUEST_SYSTEM].concat().contains(&key.as_str());
+    decoded(value).as_object().is_some_and(|fields| !fields.keys().all(is_known))
+}
+
+/// The message in which a framework wraps a tool's result, if the value is one.
+pub(super) fn tool_message_in(value: &Value) -> Option<Response> {
+    let value = decoded(value);
+    let message = unwrapped(value.get("output").unwrap_or(&value));
+    if message["tool_call_id"].is_string() { Some(response_in(message)) } else { None }
+}
+
+/// The messages that a model replied with. JSON that only looks like a message, as an answer may, gives `None`.
 pub(super) fn replies_in(value: &Value) -> Option<Vec<ChatMessage>> {
     let value = decoded(value);
     let replies = list_of_messages(&value).or_else(|| list_of_messages(field(&value, REPLY_MESSAGES)?))?;
@@ -136,14 +153,14 @@ pub(super) fn message_of_event(event: &SpanEvent, role: &str) -> Option<ChatMess
 /// Reads one message. `implied_role` serves if it names none itself.
 fn message_in(outer: &Value, implied_role: Option<&str>) -> Option<ChatMessage> {
     let value = unwrapped(outer);
-    let kind = value["type"].as_str().unwrap_or("");
     let Some(role) = role_of(value).or(implied_role) else {
         // OpenAI's Responses API has thinking, calls and results among the messages, with no role.
-        if RESULT_TYPES.contains(&kind) {
-            return Some(message_from(TOOL, value));
-        }
-        let is_the_models = UNSAID_TYPES.contains(&kind) || (CALL_TYPES.contains(&kind) && is_call(value));
-        return if is_the_models { Some(message_from(ASSISTANT, value)) } else { None };
+        return match type_of(value) {
+            PartType::Result => Some(message_from(TOOL, value)),
+            PartType::Unsaid if value.get("id").is_some() => Some(message_from(ASSISTANT, value)),
+            PartType::Call if field(value, CALL_ID).is_some() => Some(message_from(ASSISTANT, value)),
+            PartType::Text | PartType::Media | PartType::Unsaid | PartType::Call | PartType::Unknown => None,
+        };
     };
 
     // OpenLLMetry has a model's thinking as a message with that role.
@@ -153,8 +170,12 @@ fn message_in(outer: &Value, implied_role: Option<&str>) -> Option<ChatMessage> 
 
     let mut message = message_from(role, field(value, PARTS).unwrap_or(&Value::Null));
     if role == TOOL && message.results.is_empty() {
-        message.texts.clear();
-        message.results.push(response_in(value));
+        // Langfuse lists the tools that a LangChain model was offered as messages of this role.
+        let is_an_offer = field(value, CALL_ID).is_none() && field(&value["content"], OFFER_KEYS).is_some();
+        message = message_from(TOOL, &Value::Null);
+        if !is_an_offer {
+            message.results.push(response_in(value));
+        }
     }
     // Some libraries list a call both among the parts and beside them.
     if message.calls.is_empty() {
@@ -171,25 +192,68 @@ impl ChatMessage {
         self.texts.join(if self.role == ASSISTANT { "" } else { "\n" })
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.texts.is_empty() && self.calls.is_empty() && self.results.is_empty()
+    }
+
     fn add_part(&mut self, outer: &Value) {
         let part = unwrapped(outer);
-        let kind = part["type"].as_str().unwrap_or("");
-        if part.is_null() || UNSAID_TYPES.contains(&kind) || part["thought"] == true {
-            return;
-        }
-        if CALL_TYPES.contains(&kind) || outer.get("functionCall").is_some() || outer.get("tool_call").is_some() {
-            self.calls.push(request_in(part));
-        } else if RESULT_TYPES.contains(&kind) || outer.get("functionResponse").is_some() {
-            self.results.push(response_in(part));
-            self.texts_before_result = self.texts.len();
-        } else {
-            let text = text_of_part(part);
-            let text = if self.role == ASSISTANT { without_thinking(&text) } else { &text };
-            if !text.is_empty() {
-                self.texts.push(text.to_owned());
+        match type_of(outer) {
+            PartType::Text => self.add_text(&field(part, TEXT).map(plain).unwrap_or_default()),
+            PartType::Media => {
+                let medium = text_field(part, &["modality", "type"]).unwrap_or_default();
+                self.add_text(&format!("[{medium}]"));
+            }
+            PartType::Unknown => self.add_text(&plain(outer)),
+            PartType::Unsaid => {}
+            PartType::Call => self.calls.push(request_in(part)),
+            PartType::Result => {
+                self.results.push(response_in(part));
+                self.texts_before_result = self.texts.len();
             }
         }
     }
+
+    fn add_text(&mut self, text: &str) {
+        let text = if self.role == ASSISTANT { without_thinking(text) } else { text };
+        if !text.is_empty() {
+            self.texts.push(text.to_owned());
+        }
+    }
+}
+
+/// Gemini's and Bedrock's parts have no `type`, and are told by their keys.
+fn type_of(outer: &Value) -> PartType {
+    let part = unwrapped(outer);
+    let name = part["type"].as_str().unwrap_or("");
+    let has_ending = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    if UNSAID_TYPES.contains(&name) || part["thought"] == true || is_block_as_text(part) {
+        PartType::Unsaid
+    } else if has_ending(CALL_ENDINGS) || field(outer, &["functionCall", "tool_call"]).is_some() {
+        PartType::Call
+    } else if has_ending(RESULT_ENDINGS) || outer.get("functionResponse").is_some() {
+        PartType::Result
+    } else if TEXT_TYPES.contains(&name) || (name.is_empty() && is_bare_text(part)) {
+        PartType::Text
+    } else if MEDIA_TYPES.contains(&name) {
+        PartType::Media
+    } else {
+        PartType::Unknown
+    }
+}
+
+fn is_bare_text(part: &Value) -> bool {
+    let is_of_text = |(key, value): (&String, &Value)| key == "text" || key.starts_with("thought") || value.is_null();
+    part["text"].is_string() && part.as_object().is_some_and(|fields| fields.iter().all(is_of_text))
+}
+
+/// OpenLLMetry writes a provider's thinking and calls into text parts as JSON, when they come through LangChain. It
+/// lists the calls properly too. An answer may be JSON as well, so the block must have a key that gives it away.
+fn is_block_as_text(part: &Value) -> bool {
+    const GIVEAWAYS: &[(&str, &str)] =
+        &[("thinking", "signature"), ("reasoning", "summary"), ("tool_use", "id"), ("function_call", "call_id")];
+    let block = decoded(&part["content"]);
+    part["type"] == "text" && GIVEAWAYS.iter().any(|&(name, key)| block["type"] == name && block.get(key).is_some())
 }
 
 pub(super) fn request_in(call: &Value) -> Request {
@@ -197,7 +261,7 @@ pub(super) fn request_in(call: &Value) -> Request {
     let function = call.get("function").unwrap_or(call);
     Request {
         id: text_field(call, CALL_ID).unwrap_or_default(),
-        name: text_field(function, TOOL_NAME).unwrap_or_default(),
+        name: text_field(function, TOOL_NAME).or_else(|| text_field(call, &["type"])).unwrap_or_default(),
         arguments: field(function, ARGUMENTS).map_or(json!({}), |arguments| decoded(arguments).into_owned()),
     }
 }
@@ -217,7 +281,8 @@ fn response_in(response: &Value) -> Response {
 
 /// A list of text and media is shown as a message is, and any other result as it is.
 pub(super) fn text_of_result(result: &Value) -> String {
-    if is_list_of(result, &[TEXT_TYPES, MEDIA_TYPES]) { message_from(TOOL, result).text() } else { plain(result) }
+    let has_parts = is_list_of(result, |part_type| matches!(part_type, PartType::Text | PartType::Media));
+    if has_parts { message_from(TOOL, result).text() } else { plain(result) }
 }
 
 /// Some models write their thinking into the start of their reply.
@@ -236,7 +301,7 @@ fn list_of_messages(value: &Value) -> Option<Vec<ChatMessage>> {
     for item in items(value) {
         match message_in(item, None) {
             Some(message) => messages.push(message),
-            // An item of another kind, such as a provider's own search, does not undo the messages before it.
+            // An item of another kind, such as a reference to a stored one, does not undo the messages before it.
             None if !messages.is_empty() => messages.push(message_from(ASSISTANT, item)),
             None => return None,
         }
@@ -248,42 +313,32 @@ fn role_of(message: &Value) -> Option<&str> {
     if message["tool_call_id"].is_string() {
         return Some(TOOL);
     }
-    let role = message["role"].as_str();
     let has_content = PARTS.iter().chain(&["tool_calls", "function_call"]).any(|key| message.get(key).is_some());
+    // A record of a user, say, has a role and is no message.
+    if !has_content && message.as_object()?.keys().any(|key| !BARE_MESSAGE_KEYS.contains(&key.as_str())) {
+        return None;
+    }
+    let role = message["role"].as_str();
     // LangChain has the role as the message's type, and a completion's choice has none.
-    let role_as_type = message["type"].as_str().filter(|_| has_content);
     let role_of_choice = message.get("finish_reason").map(|_| ASSISTANT);
-    match role.or(role_as_type).or(role_of_choice)? {
-        // A record of a user, say, is no message. One whose content was left out has little but its role.
-        _ if !has_content && message.as_object()?.keys().any(|key| !BARE_MESSAGE_KEYS.contains(&key.as_str())) => None,
+    match role.or(message["type"].as_str()).or(role_of_choice)? {
         "human" | USER => Some(USER),
         "ai" | "model" | ASSISTANT => Some(ASSISTANT),
         "function" | TOOL => Some(TOOL),
         SYSTEM => Some(SYSTEM),
-        _ => role.filter(|_| has_content),
-    }
-}
-
-fn is_call(value: &Value) -> bool {
-    field(value.get("function").unwrap_or(value), ARGUMENTS).is_some()
-}
-
-fn text_of_part(part: &Value) -> String {
-    let kind = part["type"].as_str().unwrap_or("");
-    if MEDIA_TYPES.contains(&kind) {
-        return format!("[{}]", part["modality"].as_str().unwrap_or(kind));
-    }
-    if TEXT_TYPES.contains(&kind) {
-        return field(part, TEXT).map(plain).unwrap_or_default();
-    }
-    // Gemini's and Bedrock's parts have no type.
-    match part.get("text") {
-        Some(text) if kind.is_empty() => plain(text),
-        Some(_) | None => plain(part),
+        _ if has_content => role,
+        _ => None,
     }
 }
 
 fn unwrapped(value: &Value) -> &Value {
+    // These two are LangChain's ways of writing an object.
+    if value["lc"].is_number() {
+        return &value["kwargs"];
+    }
+    if value["type"].is_string() && value["data"]["type"] == value["type"] {
+        return &value["data"];
+    }
     field(value, WRAPPERS).filter(|inner| inner.is_object()).unwrap_or(value)
 }
 

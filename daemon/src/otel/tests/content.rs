@@ -78,7 +78,7 @@ fn the_calls_of_this_turn_are_tool_calls_and_those_of_earlier_turns_stay_in_the_
         {"role": "user", "content": "An owl?"},
         {"role": "assistant", "tool_calls": [call("a", "owl")]},
         result("a", "in the oak"),
-        {"role": "user", "content": [{"type": "text", "text": "These?"}, {"type": "image_url", "image_url": {"url": "data:"}}]},
+        {"role": "user", "content": [{"type": "text", "text": "These?"}, {"type": "image_url", "image_url": "data:"}]},
         {"role": "assistant", "tool_calls": [call("a", "wren"), call("b", "jay")]},
         result("b", "in the elm"),
         result("a", "in the ivy"),
@@ -191,6 +191,41 @@ fn an_agents_answer_is_what_it_says_last() {
         &[r#"1.0 find {} → {"tree":"oak"}"#, r#"result: "In the oak""#],
     );
     check(json!({"final_result": {"bird": "owl"}}), &[r#"result: {"bird":"owl"}"#]);
+}
+
+#[test]
+fn a_providers_own_tools_are_tool_calls() {
+    let output = json!([
+        {"type": "web_search_call", "id": "a", "action": {"query": "owl"}},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "An owl"}]},
+    ]);
+    check(generation(json!(""), output), &[r#"1.0 web_search_call {"query":"owl"} → "#, r#"llm_response: "An owl""#]);
+}
+
+#[test]
+fn langchains_wrappers_are_taken_off() {
+    let offer = json!({"role": "tool", "content": {"type": "function", "function": {"name": "find"}}});
+    let question = json!({"type": "human", "data": {"type": "human", "content": "Which bird?"}});
+    let text = |content: &str| json!({"type": "text", "content": content});
+    let thinking = json!({"type": "thinking", "thinking": "A jay?", "signature": "U0lH"}).to_string();
+    let reply = json!({"role": "assistant", "parts": [text(&thinking), text("An owl")]});
+    check(generation(json!([question, offer]), reply), &["user: Which bird?", r#"llm_response: "An owl""#]);
+
+    let message = json!({"lc": 1, "type": "constructor", "kwargs": {"content": "in the oak", "tool_call_id": "a"}});
+    let tool = json!({
+        "gen_ai.tool.name": "find",
+        "gen_ai.tool.call.arguments": {"input_str": "{'bird': 'owl'}", "inputs": {"bird": "owl"}},
+        "gen_ai.tool.call.result": {"output": message},
+    });
+    check(tool, &[r#"1.0 find {"bird":"owl"} → in the oak"#, r#"result: "in the oak""#]);
+}
+
+#[test]
+fn a_graphs_state_is_kept_whole_if_it_has_more_than_messages() {
+    let messages = json!([{"role": "user", "content": "Go"}]);
+    check(json!({"llm.input_messages.0.message.role": "user", "input.value": {"messages": messages}}), &["user: Go"]);
+    let state = json!({"messages": messages, "plan": 1});
+    check(json!({"input.value": state}), &[&format!("input: {state}")]);
 }
 
 #[test]

@@ -155,7 +155,7 @@ proptest! {
 
     #[test]
     fn any_attributes_are_imported(all in vec((0..5_usize, any_attributes()), 1..5)) {
-        let spans = all.into_iter().enumerate().map(|(index, (parent, attributes))| span(index + 1, parent, attributes));
+        let spans = (1..).zip(all).map(|(number, (parent, attributes))| span(number, parent, attributes));
         let spans: Vec<_> = spans.collect();
         let run = run_of(&spans);
         prop_assert_eq!(run.nodes.iter().filter(|node| node.ending().is_some()).count(), spans.len());
