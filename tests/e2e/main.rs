@@ -35,6 +35,7 @@ mod otel;
 mod patterns;
 mod plugins;
 mod providers;
+mod published;
 mod references;
 mod rejections;
 mod replay;

@@ -1,8 +1,8 @@
-//! Standard A2A, against the official Python SDK.
+//! Our client of standard A2A, against the official Python SDK's servers.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::harness::{Mock, Reply, Runnable, Server, World, assert_has, eventually, venv};
+use crate::harness::{Mock, Reply, Runnable, Seen, Server, World, assert_has, eventually, venv};
 
 const EVERYTHING: &str = "nodes:
   slow: {agent: 'a2a://${user.to}', inputs: {q: slow}}
@@ -83,110 +83,132 @@ fn a_card_is_read_once_and_cannot_send_a_key_elsewhere() {
     assert_eq!((agent.seen_at("/.well-known/agent-card.json").len(), elsewhere.seen().len()), (2, 0));
 }
 
-fn publishing(workflow: &str) -> (World, Server) {
-    let world = World::with(workflow);
-    let keys = "[{name: ci, key: the-gateway-key}, {name: other, key: another-callers-key}]";
-    world.write("gateway.yaml", &format!("auth: {{keys: {keys}}}\nworkflows: [{{path: w.yaml, name: greet}}]"));
-    let gateway = Server::start(&mut world.command("gateway --port 0"));
-    (world, gateway)
-}
-
-const ASKS: &str = "nodes:\n  city: {agent: human://input, system_prompt: 'Where does ${user.who} live?'}";
-
-#[test]
-fn the_sdks_client_calls_a_published_workflow() {
-    let (world, gateway) = publishing(ASKS);
+/// Each of these agents refuses a call whose credential is anywhere but where its card says.
+fn authenticates_as_the_card_asks(sdk: &str, binding: &str) {
+    let world = World::new();
     world.copy("tests/e2e/python/a2a", "");
-    let url = format!("{}/workflows/greet", gateway.url);
-    let client = |key| world.program(venv("a2a-1").join("bin/python")).args(["client.py", &url, key]).outcome();
-    client("wrong").exits(1).says("401");
-    let printed = client("the-gateway-key").exits(0).stdout;
-    let (task, text) = printed.trim().split_once(' ').unwrap();
-    assert_eq!((text, &world.json(&format!("status {task}"))["status"]), ("London", &json!("completed")));
-}
-
-#[test]
-fn another_daemon_calls_a_published_workflow_in_either_version() {
-    let (_publisher, gateway) = publishing(ASKS);
-    for protocol in ["auto", "a2a-0.3"] {
-        let config = format!("{{api_key: the-gateway-key, protocol: {protocol}}}");
-        let node = format!(
-            "{{agent: 'a2a://{}/workflows/greet', inputs: {{who: Ada, extra: 1}}, config: {config}}}",
-            gateway.url
-        );
-        let run = World::with(&format!("nodes:\n  a: {node}")).command("run w.yaml --json").fed("Paris\n");
-        assert_eq!(run.exits(0).says("Where does Ada live?").json()["output"]["a"], "Paris");
+    let server = Server::start(world.program(venv(sdk).join("bin/python")).args(["server.py", binding]));
+    let node = |id: &str, path: &str, config: &str| {
+        format!("  {id}: {{agent: 'a2a://{}/{path}', inputs: {{q: slow}}, config: {{{config}}}}}\n", server.url)
+    };
+    let key = "api_key: 'ann:s3cr3t+/&=k'";
+    let served = ["bearer", "header", "query", "cookie", "basic", "oauth", "private_card"];
+    let mut nodes = served.map(|scheme| node(scheme, scheme, key)).concat();
+    nodes += &node("by_card", "bearer/.well-known/agent-card.json", key);
+    nodes += &node("by_login", "basic", "").replace("http://", "http://ann:s3cr3t%2B%2F%26%3Dk@");
+    nodes += &node("by_proxy", "mtls", "protocol: a2a-0.3").replace("0.3", if sdk == "a2a-1" { "1.0" } else { "0.3" });
+    let refused = [
+        ("mtls", key, "asks for a client certificate (mutual TLS), which an `api_key` cannot give"),
+        ("digest", key, "asks for HTTP `Digest` authentication, which an `api_key` cannot give"),
+        ("basic", "api_key: no-password-1", "as `USER:PASSWORD`, and its `api_key` does not have that form"),
+        ("query", "", "its card asks for a key in the query parameter `token`: set `api_key`"),
+        ("bearer", "api_key: a-wrong-key-1", "401"),
+    ];
+    for (scheme, config, _) in refused {
+        nodes += &node(&format!("no_{scheme}"), scheme, config);
     }
-}
+    world.write("w.yaml", &format!("name: test\nnodes:\n{nodes}"));
 
-#[test]
-fn a_caller_cannot_approve_or_see_anothers_task_and_a_resend_starts_nothing() {
-    let (world, gateway) = publishing("nodes:\n  gate: {agent: human://approve}");
-    let http = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
-    let rpc = |key: &str, method: &str, params: serde_json::Value| {
-        let request = http.post(format!("{}/workflows/greet", gateway.url)).header("x-api-key", key);
-        request
-            .json(&json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
-            .send()
-            .unwrap()
-            .json::<serde_json::Value>()
-            .unwrap()
-    };
-    let key = "the-gateway-key";
-    let send = |task: &serde_json::Value| {
-        let message = json!({"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "yes"}], "taskId": task});
-        rpc(key, "SendMessage", json!({"message": message, "configuration": {"returnImmediately": true}}))
-    };
-    let id = send(&json!(null))["result"]["task"]["id"].clone();
-    world.binex("wait latest").exits(3);
-    assert_eq!((&send(&json!(null))["result"]["task"]["id"], &send(&id)["error"]["code"]), (&id, &json!(-32602)));
-    assert_eq!(rpc(key, "GetTask", json!({"id": id}))["result"]["status"]["state"], "TASK_STATE_WORKING");
-    assert_eq!(rpc("another-callers-key", "GetTask", json!({"id": id}))["error"]["code"], -32001);
-    assert_eq!(rpc(key, "CancelTask", json!({"id": world.detach()}))["error"]["code"], -32001);
+    let output = world.binex("run w.yaml --json").exits(1).json()["output"].take();
+    for id in served.iter().chain(&["by_card", "by_login", "by_proxy"]) {
+        assert_eq!(output[id], "heard slow", "{id}: {}", world.node(id)["error"]);
+    }
+    for (scheme, _, error) in refused {
+        assert_has(&world.node(&format!("no_{scheme}"))["error"], error);
+    }
+    assert!(world.files_holding("s3cr3t").is_empty());
 
-    world.binex(&format!("answer {} gate yes", id.as_str().unwrap())).exits(0);
-    eventually("the task ends", || {
-        rpc(key, "tasks/get", json!({"id": id}))["result"]["status"]["state"] == "completed"
-    });
-    assert_eq!(rpc(key, "CancelTask", json!({"id": id}))["error"]["code"], -32002);
-}
-
-#[test]
-fn a_resent_message_does_nothing_more_even_after_a_restart_and_files_are_refused() {
-    let (world, gateway) = publishing(&format!("{ASKS}\n  age: {{agent: human://input, depends_on: [city]}}"));
-    let http = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
-    let send = |gateway: &Server, part: serde_json::Value, task: &serde_json::Value| {
-        let message = json!({"messageId": "m", "role": "ROLE_USER", "parts": [part], "taskId": task});
-        let body = json!({"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}});
-        let request = http.post(format!("{}/workflows/greet", gateway.url)).header("x-api-key", "the-gateway-key");
-        request.json(&body).send().unwrap().json::<serde_json::Value>().unwrap()
-    };
-    let refusal = send(&gateway, json!({"raw": "AA=="}), &json!(null));
-    crate::harness::assert_has(&refusal["error"]["message"], "takes no files");
-    let converse = |gateway: &Server| {
-        let id = send(gateway, json!({"text": "Ada"}), &json!(null))["result"]["task"]["id"].clone();
-        let answered = send(gateway, json!({"text": "Paris"}), &id);
-        assert_eq!(answered["result"]["task"]["status"]["state"], "TASK_STATE_INPUT_REQUIRED");
-        id
-    };
-    let id = converse(&gateway);
-    assert_eq!(converse(&gateway), id);
-    world.kill_daemon();
-    assert_eq!(converse(&Server::start(&mut world.command("gateway --port 0"))), id);
-    assert_eq!(world.node("age")["status"], "waiting");
-}
-
-#[test]
-fn a_cancel_reaches_an_agent_that_asked_through_an_external_gateway() {
-    let ((publisher, published), relay) = (publishing(ASKS), World::new());
-    let agent = format!(
-        "{{name: g, endpoint: '{}/workflows/greet', capabilities: [greet], api_key: the-gateway-key}}",
-        published.url
+    world.write(
+        "gateway.yaml",
+        &format!("agents: [{{name: sdk, endpoint: '{}/cookie', {key}, headers: {{Cookie: a=b}}}}]", server.url),
     );
-    relay.write("gateway.yaml", &format!("agents: [{agent}]"));
-    let gateway = Server::start(&mut relay.command("gateway --port 0"));
-    let world = World::with("nodes:\n  a: {agent: a2a://greet, inputs: {who: Ada}}");
-    world.binex(&format!("run w.yaml --gateway {}", gateway.url)).exits(3);
+    world.write("w.yaml", "name: test\nnodes:\n  a: {agent: a2a://scribble, inputs: {q: forever}}");
+    world.detach();
+    eventually("the task starts", || world.project.join("forever.started").exists());
     world.binex("cancel latest").exits(0);
-    eventually("the agent's run is cancelled", || publisher.json("status latest")["status"] == "cancelled");
+    eventually("the cancel has the key too", || world.project.join("cancelled").exists());
+}
+
+#[test]
+fn the_key_goes_where_a_card_of_1_0_asks_over_json_rpc() {
+    authenticates_as_the_card_asks("a2a-1", "rpc");
+}
+
+#[test]
+fn the_key_goes_where_a_card_of_1_0_asks_over_rest() {
+    authenticates_as_the_card_asks("a2a-1", "rest");
+}
+
+#[test]
+fn the_key_goes_where_a_card_of_0_3_asks() {
+    authenticates_as_the_card_asks("a2a-0.3", "rpc");
+}
+
+fn card_listing(url: &str) -> Value {
+    json!({"name": "x", "protocolVersion": "0.3.0", "url": url, "capabilities": {}, "skills": []})
+}
+
+fn is_for_card(request: &Seen) -> bool {
+    request.path.ends_with(".json")
+}
+
+#[test]
+fn an_error_names_the_cards_url_and_the_one_called() {
+    let elsewhere = Mock::agent();
+    let listed = format!("{}/rpc", elsewhere.url);
+    let card = card_listing(&listed);
+    let agent =
+        Mock::new(move |request| if is_for_card(request) { Reply::json(card.clone()) } else { Reply::error(404, "") });
+    let failed = World::with_agent(&agent, "nodes:\n  a: {agent: AGENT}").binex("run w.yaml").exits(1);
+    failed.says(&format!("lists {listed}, and the call went to {}/rpc", agent.url));
+}
+
+#[test]
+fn the_address_of_a_card_is_that_card_and_nothing_else() {
+    let agent = Mock::new(|request| match request.path.as_str() {
+        "/.well-known/agent-card.json" | "/cards/x.json" => Reply::json(card_listing("/rpc")),
+        "/rpc" => Reply::json(json!({"result": {"kind": "message", "parts": [{"kind": "text", "text": "served"}]}})),
+        _ => Reply::error(404, "no such path"),
+    });
+    let paths = [("a", ".well-known/agent-card.json"), ("b", "cards/x.json"), ("c", "cards/gone.json")];
+    let nodes = paths.map(|(id, path)| format!("  {id}: {{agent: 'a2a://{}/{path}'}}\n", agent.url)).concat();
+    let outcome = World::with(&format!("nodes:\n{nodes}")).binex("run w.yaml --json").exits(1);
+    let outcome = outcome.says(&format!("there is no valid agent card at {}/cards/gone.json", agent.url));
+    assert_eq!(outcome.json()["output"], json!({"a": "served", "b": "served"}));
+    assert_eq!(agent.seen().len(), 5);
+}
+
+#[test]
+fn a_card_is_read_again_when_the_agent_wants_its_key_elsewhere() {
+    let agent = Mock::new(|request| {
+        let mut card = card_listing("/rpc");
+        if request.number > 0 {
+            card["securitySchemes"] = json!({"s": {"type": "http", "scheme": "bearer"}});
+        }
+        match request.header("authorization") {
+            _ if is_for_card(request) => Reply::json(card),
+            "Bearer the-key-1" => Reply::json(json!({"result": {"parts": [{"text": "served"}]}})),
+            _ => Reply::error(401, "who are you?"),
+        }
+    });
+    let world = World::with_agent(&agent, "nodes:\n  a: {agent: AGENT, config: {api_key: the-key-1}}");
+    assert_eq!(world.json("run w.yaml")["output"]["a"], "served");
+}
+
+#[test]
+fn the_history_is_polled_for_only_when_it_holds_the_output() {
+    let agent = Mock::new(|request| {
+        let mut task = json!({"id": "t", "status": {"state": "completed"}});
+        if request.body["method"] == "message/send" {
+            task["status"]["state"] = "working".into();
+        } else if request.body["params"]["historyLength"] != 0 {
+            task["history"] = json!([{"role": "agent", "parts": [{"text": "in the history"}]}]);
+        }
+        Reply::json(if is_for_card(request) { card_listing("/rpc") } else { json!({"result": task}) })
+    });
+    assert_eq!(
+        World::with_agent(&agent, "nodes:\n  a: {agent: AGENT}").json("run w.yaml")["output"]["a"],
+        "in the history"
+    );
+    assert_eq!(agent.seen_at("/rpc")[1].body["params"], json!({"id": "t", "historyLength": 0}));
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::Value;
 
 use super::adapter::{Adapter, Health, Reply};
@@ -188,13 +187,8 @@ fn address_of(settings: &RemoteSettings) -> Option<Address> {
     if !settings.target.contains("://") {
         return None;
     }
-    let mut address = Address { protocol: settings.protocol, ..Address::without_credentials(&settings.target) };
-    if let Some(key) = &settings.api_key
-        && let Ok(key) = HeaderValue::try_from(key)
-    {
-        address.headers.push((HeaderName::from_static("x-api-key"), key));
-    }
-    Some(address)
+    let bare = Address::without_credentials(&settings.target);
+    Some(Address { key: settings.api_key.clone(), protocol: settings.protocol, ..bare }.with_login_as_header())
 }
 
 fn note_try(call: &Call, tried: &Try) {

@@ -1,11 +1,11 @@
 //! Binary artifacts on their way to and from other parties, who get the bytes in base64 where a run has only their hash.
 
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
+use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
 use super::host::{Content, StoredFile};
-use crate::gateway::wire::execute::Attachment;
+use crate::gateway::wire::execute::{Attachment, decode_base64};
 use crate::model::{BinaryEnvelope, Failure, FailureKind, Json, Output};
 
 pub(crate) fn attach(envelope: &BinaryEnvelope, bytes: &[u8]) -> Json {
@@ -28,9 +28,7 @@ pub(crate) async fn store_attachments(
 ) -> Result<Vec<Output<Json>>, Failure> {
     for output in &mut outputs {
         let Some(Attachment { mime, name, base64, .. }) = Attachment::of(&output.content) else { continue };
-        let bytes = STANDARD_PAD_INDIFFERENT
-            .decode(&base64)
-            .or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(&base64))
+        let bytes = decode_base64(&base64)
             .map_err(|cause| Failure::new(FailureKind::BadReply, format!("the agent's file is not base64: {cause}")))?;
         let size = bytes.len();
         let StoredFile { sha256, path } = content.write_file(bytes).await;

@@ -7,10 +7,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use percent_encoding::percent_decode_str;
-use reqwest::Url;
-use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use reqwest::header::{HeaderName, HeaderValue};
 
 use super::address::Address;
 use super::config::{AgentEntry, Backoff, GatewayConfig, Published};
@@ -165,14 +162,14 @@ impl<'a> ConfigReader<'a> {
         let fields = self.fields(item, AGENT_KEYS)?;
         let name = self.required_text(fields, "name");
         let endpoint = self.endpoint(fields);
+        let key = fields.get("api_key").and_then(|item| self.api_key(item, name.as_deref().unwrap_or("")));
         let headers = self.headers(fields, name.as_deref().unwrap_or(""));
         let protocol = fields.get("protocol").and_then(|item| self.choice(item, Protocol::NAMES)).flatten();
         let capabilities = self.list(fields.get("capabilities")).iter().filter_map(|item| self.text(item)).collect();
         let priority =
             fields.get("priority").and_then(|item| self.scalar(item, "a whole number", |text| text.parse().ok()));
 
-        let mut address = Address { endpoint: endpoint?, headers, protocol, is_pinned: true };
-        move_login_to_header(&mut address);
+        let address = Address { endpoint: endpoint?, key, headers, protocol, is_pinned: true }.with_login_as_header();
         Some(AgentEntry { name: name?, address, capabilities, priority: priority.unwrap_or(0) })
     }
 
@@ -182,20 +179,17 @@ impl<'a> ConfigReader<'a> {
         self.url(item, &url)
     }
 
-    /// An agent's `api_key` as a header, and then its `headers`.
+    /// A key must be fit for a header, which is where it usually goes.
+    fn api_key(&mut self, item: &Item, agent_name: &str) -> Option<String> {
+        let (_, value) = self.header("X-API-Key", item, agent_name)?;
+        Some(String::from_utf8_lossy(value.as_bytes()).into_owned())
+    }
+
     fn headers(&mut self, agent: Fields, agent_name: &str) -> Vec<(HeaderName, HeaderValue)> {
-        let mut written = Vec::new();
-        if let Some(api_key) = agent.get("api_key") {
-            written.push(("X-API-Key", api_key));
-        }
-        if let Some(item) = agent.get("headers")
-            && let Some(map) = self.map(item)
-        {
-            written.extend(map.iter().map(|(name, entry)| (name.as_str(), &entry.item)));
-        }
         let mut headers = Vec::new();
-        for (name, item) in written {
-            if let Some(header) = self.header(name, item, agent_name) {
+        let Some(written) = agent.get("headers").and_then(|item| self.map(item)) else { return headers };
+        for (name, entry) in written {
+            if let Some(header) = self.header(name, &entry.item, agent_name) {
                 headers.push(header);
             }
         }
@@ -286,21 +280,4 @@ fn is_secret_header(name: &str) -> bool {
 
 fn can_be_in_url(name: &str) -> bool {
     !name.starts_with('.') && name.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it))
-}
-
-/// Turns the `user:password@` of an endpoint into a header, since endpoints are shown to callers.
-fn move_login_to_header(address: &mut Address) {
-    let Ok(mut url) = Url::parse(&address.endpoint) else { return };
-    if url.username().is_empty() && url.password().is_none() {
-        return;
-    }
-    let login = format!("{}:{}", url.username(), url.password().unwrap_or(""));
-    if url.set_password(None).is_err() || url.set_username("").is_err() {
-        return;
-    }
-    let decoded_login: Vec<u8> = percent_decode_str(&login).collect();
-    if let Ok(value) = HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(decoded_login))) {
-        address.headers.push((AUTHORIZATION, value));
-    }
-    address.endpoint = url.as_str().trim_end_matches('/').to_owned();
 }

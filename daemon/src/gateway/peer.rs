@@ -54,9 +54,12 @@ impl Peer {
     pub(crate) async fn call(&self, client: &Client, task: &Task<'_>) -> Result<Returned, Failure> {
         let card = self.card(client).await?;
         let outcome = wire::send(&self.address, client, &card, task).await;
-        // A refusal may mean that another kind of agent has taken over the address.
+        // A refusal may mean that another kind of agent has taken over the address, or that it wants its key elsewhere.
         if let Err(failure) = &outcome
-            && matches!(failure.kind, FailureKind::NotFound | FailureKind::Rejected)
+            && matches!(
+                failure.kind,
+                FailureKind::NotFound | FailureKind::Rejected | FailureKind::Auth | FailureKind::Config
+            )
             && let Ok(Ok(fresh)) = tokio::time::timeout(CARD_TIMEOUT, self.fetch_card(client)).await
             && fresh.interface != card.interface
         {
@@ -82,6 +85,9 @@ impl Peer {
         }
         match tokio::time::timeout(CARD_TIMEOUT, self.fetch_card_once(client)).await {
             Ok(outcome) => outcome,
+            Err(_elapsed) if self.address.is_of_card() => {
+                Err(Failure::new(FailureKind::Timeout, format!("no agent card within {CARD_TIMEOUT:?}")))
+            }
             // Some agents of Binex's wire never answer a GET.
             Err(_elapsed) => Ok(self.remember(Card::absent(&self.address))),
         }

@@ -6,6 +6,8 @@ use super::defaults::is_default;
 use super::{Payload, StoredOutput};
 use crate::secrets::{Hidden, Sealed, SealedText};
 
+const A2A_CLIENT: &str = "a2a";
+
 /// Something that a node needs from a person before it can go on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Question {
@@ -105,6 +107,10 @@ pub(crate) struct Answerer {
 impl Answerer {
     /// Another party's agent, by the name of the key that it presented.
     pub(crate) fn a2a_caller(name: &str) -> Self {
-        Self { user: name.to_owned(), client: "a2a".to_owned() }
+        Self { user: name.to_owned(), client: A2A_CLIENT.to_owned() }
+    }
+
+    pub(crate) fn is_a2a_caller(&self) -> bool {
+        self.client == A2A_CLIENT
     }
 }

@@ -157,6 +157,9 @@ pub(crate) struct Starter {
     /// The context that an A2A caller gave its task.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) a2a_context: Option<String>,
+    /// The message with which an A2A caller started its task.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) a2a_message: Option<Payload>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) request: Option<KeyedRequest>,
 }

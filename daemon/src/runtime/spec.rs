@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use binex_proto::{Caller, Diagnostic, Result};
 
 use super::live_run::{LiveRun, ParentNode};
-use crate::model::{Answerer, Mode, Override, RunId, Sequel};
+use crate::model::{Answerer, Json, Mode, Override, RunId, Sequel};
 use crate::project::Variables;
 use crate::secrets::Secrets;
 
@@ -86,6 +86,8 @@ pub(crate) enum Origin {
     A2aCaller {
         name: String,
         context: Option<String>,
+        /// What it sent, which is kept for its task's history.
+        message: Json,
     },
     /// A `workflow://` node.
     Node(Box<ParentRun>),

@@ -23,10 +23,9 @@ use self::daemon::{Daemon, Doctor, SignInLinks};
 use self::debugging::{Comparisons, Costs, Debugging};
 pub(crate) use self::debugging::{NodeDetails, RunOverview};
 use self::evals::Evals;
-pub(crate) use self::gateway::{
-    CallerMessage, MessagePart, Outline, PublishedTask, Relay, RelayRefusal, Relayed, TaskState,
-};
-use self::gateway::{ProjectGateways, PublishedWorkflows};
+use self::gateway::ProjectGateways;
+use self::gateway::published::PublishedWorkflows;
+pub(crate) use self::gateway::{Relay, RelayRefusal, Relayed, published};
 use self::judge::Judges;
 pub(crate) use self::runs::ReplayFields;
 use self::runs::Runs;

@@ -7,7 +7,7 @@ use super::error::Result;
 use super::handle::Store;
 use super::keys::{self, LogPosition, Part};
 use super::shelves::ShelfChange;
-use crate::model::{Change, Event, Progress, RunId, RunInfo, RunSetup};
+use crate::model::{Change, Event, Progress, RunId, RunInfo, RunOptions, RunSetup};
 
 /// One atomic addition to a run.
 pub(crate) struct Commit<'a> {
@@ -77,6 +77,14 @@ impl Store {
             && let Some(request) = &setup.options.starter.request
         {
             batch.put_json(keys::named(&request.key), &run)?;
+        }
+        // A nested run has the starter of the run above it, and is no task of that caller's.
+        if let Some(RunSetup { options: RunOptions { starter, .. }, .. }) = setup
+            && starter.who.is_a2a_caller()
+            && info.parent.is_none()
+            && let Some(workflow) = &info.workflow_path
+        {
+            batch.put_task(workflow, &starter.who.user, run, starter.a2a_context.clone())?;
         }
         if let Some(earlier) = info.resumed_from {
             batch.put_json(keys::successor(earlier), &run)?;

@@ -4,6 +4,7 @@
 //! r <run> <part> <piece>            a run's records, in pieces of JSON
 //! a <position> <run>                every run, oldest first
 //! p <project> <position> <run>      the runs of a project
+//! t <workflow and caller> <run>     the runs that an A2A caller has started
 //! n <name>                          small values by name
 //! s <shelf> <hash of a name>        small values that can be listed
 //! s <shelf> <hash of a name> <id>   the members of a group of such values
@@ -20,6 +21,7 @@ use crate::model::RunId;
 const RECORDS: &[u8] = b"r";
 const ALL_RUNS: &[u8] = b"a";
 pub(super) const PROJECTS: &[u8] = b"p";
+const TASKS: &[u8] = b"t";
 const NAMED: &[u8] = b"n";
 pub(super) const LIVE: &[u8] = b"l";
 pub(super) const FORMAT: &[u8] = b"f";
@@ -121,6 +123,16 @@ pub(super) fn list_position(key: &[u8]) -> i64 {
     without_run.last_chunk().map_or(0, |&bytes| i64::from_be_bytes(bytes))
 }
 
+/// The prefix of the runs that one A2A caller has started from one workflow file.
+pub(super) fn tasks(workflow: &Path, caller: &str) -> Vec<u8> {
+    let both = [workflow.as_os_str().as_bytes(), b"\0", caller.as_bytes()].concat();
+    [TASKS, &blake3::hash(&both).as_bytes()[..16]].concat()
+}
+
+pub(super) fn task(workflow: &Path, caller: &str, run: RunId) -> Vec<u8> {
+    [&tasks(workflow, caller)[..], &run.to_bytes()].concat()
+}
+
 /// The run with which a key ends.
 pub(super) fn trailing_run(key: &[u8]) -> RunId {
     RunId::from_bytes(key.last_chunk().copied().unwrap_or_default())
@@ -166,7 +178,7 @@ pub(super) fn group_of(member: &[u8]) -> &[u8] {
 pub(super) fn owner(key: &[u8], value: &[u8]) -> Option<RunId> {
     match key.get(..1)? {
         RECORDS => Some(run_of_piece(key)),
-        ALL_RUNS | PROJECTS | LIVE => Some(trailing_run(key)),
+        ALL_RUNS | PROJECTS | TASKS | LIVE => Some(trailing_run(key)),
         NAMED => serde_json::from_slice(value).ok(),
         _ => None,
     }

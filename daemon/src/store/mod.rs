@@ -20,6 +20,7 @@ mod pruning;
 mod restore;
 mod runs;
 mod shelves;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -31,3 +32,4 @@ pub(crate) use handle::Store;
 pub(crate) use keys::{LogPosition, Shelf};
 pub(crate) use restore::{Restored, restore};
 pub(crate) use shelves::ShelfChange;
+pub(crate) use tasks::TaskEntry;

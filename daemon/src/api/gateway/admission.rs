@@ -15,30 +15,35 @@ use crate::api::access::is_same_secret;
 use crate::api::error::HttpError;
 use crate::api::headers::header_text;
 
-/// The name of the key that a request presented.
-#[derive(Clone)]
-pub(super) struct KeyOwner(pub(super) String);
+pub(super) const KEY_HEADER: &str = "X-API-Key";
 
-/// Checks a request and notes its `KeyOwner`. A request that is still running when the gateway stops is cut short.
+/// Checks a request. One that is still running when the gateway stops is cut short.
 pub(super) async fn admit(
     State(server): State<Arc<Server>>,
-    mut request: Request,
+    request: Request,
     next: Next,
 ) -> Result<Response, HttpError> {
-    let keys = &server.relay.gateway.config.keys;
-    let owner =
-        if keys.is_empty() { require_local_program(request.headers())? } else { require_key(request.headers(), keys)? };
-    request.extensions_mut().insert(owner);
+    key_owner(&server, request.headers())?;
     let response = server.closed.run_until_cancelled(next.run(request)).await;
     Ok(response.ok_or_else(|| Error::unavailable("the gateway has stopped"))?)
 }
 
+/// The name of the key that a request presents, or the reason to refuse the request.
+pub(super) fn key_owner(server: &Server, headers: &HeaderMap) -> Result<String> {
+    let keys = &server.relay.gateway.config.keys;
+    if !keys.is_empty() {
+        return require_key(headers, keys);
+    }
+    require_local_program(headers)?;
+    Ok("local".to_owned())
+}
+
 /// Without keys, a web page differs from a program on this machine only by its Origin or, after DNS rebinding, its Host.
-fn require_local_program(headers: &HeaderMap) -> Result<KeyOwner> {
+pub(super) fn require_local_program(headers: &HeaderMap) -> Result<()> {
     if has_foreign_host(headers) || header_text(headers, ORIGIN).is_some() {
         return Err(Error::new(ErrorKind::Forbidden, "a gateway without keys serves only programs on this machine"));
     }
-    Ok(KeyOwner("local".to_owned()))
+    Ok(())
 }
 
 /// A Host that is absent or cannot be read does not count as foreign.
@@ -51,7 +56,7 @@ fn has_foreign_host(headers: &HeaderMap) -> bool {
     !is_local
 }
 
-fn require_key(headers: &HeaderMap, keys: &[(String, String)]) -> Result<KeyOwner> {
+fn require_key(headers: &HeaderMap, keys: &[(String, String)]) -> Result<String> {
     let offered = offered_key(headers).unwrap_or("");
     let mut owner = None;
     // Every key is compared, so that the time taken does not reveal which one matched.
@@ -61,14 +66,15 @@ fn require_key(headers: &HeaderMap, keys: &[(String, String)]) -> Result<KeyOwne
         }
     }
     match owner {
-        Some(name) => Ok(KeyOwner(name.clone())),
-        None => Err(Error::new(ErrorKind::Unauthorized, "the X-API-Key header is missing or wrong")),
+        Some(name) => Ok(name.clone()),
+        None => Err(Error::new(ErrorKind::Unauthorized, "the X-API-Key header or bearer token is missing or wrong")),
     }
 }
 
 fn offered_key(headers: &HeaderMap) -> Option<&str> {
-    if let Some(key) = header_text(headers, "x-api-key") {
+    if let Some(key) = header_text(headers, KEY_HEADER) {
         return Some(key);
     }
-    header_text(headers, AUTHORIZATION)?.strip_prefix("Bearer ")
+    let (scheme, token) = header_text(headers, AUTHORIZATION)?.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("Bearer") { Some(token.trim_start()) } else { None }
 }

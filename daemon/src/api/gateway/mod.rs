@@ -1,12 +1,11 @@
 //! The standalone gateway's server. It lives in the daemon, for as long as the `binex gateway` that asked for it.
 //!
-//! `admission.rs` checks each request's key. `relay.rs` has the routes that pass work on to agents. `rpc.rs` serves
-//! published workflows as standard A2A agents, in the JSON that `a2a_json.rs` reads and writes.
+//! `admission.rs` checks each request's key. `relay.rs` has the routes that pass work on to agents. `a2a/` serves
+//! published workflows as standard A2A agents.
 
-mod a2a_json;
+mod a2a;
 mod admission;
 mod relay;
-mod rpc;
 mod server;
 
 use std::io;
@@ -55,7 +54,7 @@ async fn start(service: Arc<Service>, request: api::ServeGatewayRequest) -> Resu
     let address = resolve(host, port).await?;
     relay.require_keys_if_reachable(host, address.ip())?;
     for published in &config.workflows {
-        service.published.check(published).await?;
+        service.published.outline(&published.path).await?;
     }
 
     let listener = listen(address).map_err(|cause| cannot_listen(host, port, &cause))?;
@@ -103,13 +102,11 @@ fn router(server: Arc<Server>) -> Router {
         .route("/agents", get(relay::agents))
         .route("/agents/refresh", post(relay::refresh))
         .route("/agents/{name}", get(relay::agent))
-        .route("/workflows/{name}", post(rpc::call))
-        .route("/workflows/{name}/", post(rpc::call))
-        .route("/workflows/{name}/.well-known/agent-card.json", get(rpc::card))
         .fallback(no_such_route)
         .layer(DefaultBodyLimit::max(server.relay.limits.artifact_bytes))
         .layer(middleware::from_fn_with_state(server.clone(), admission::admit))
         // A layer covers only the routes above it, so the health check needs no key.
         .route("/health", get(relay::health))
+        .merge(a2a::routes())
         .with_state(server)
 }

@@ -7,15 +7,17 @@ use serde_json::{Value, json};
 use super::execute::Attachment;
 use crate::model::{Json, Protocol};
 
+pub(crate) const VERSION_HEADER: &str = "A2A-Version";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Version {
     V1,
     V03,
 }
 
-/// The calls of A2A that Binex makes and serves.
+/// The calls of A2A that Binex makes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Call {
+pub(super) enum Call {
     Send,
     Get,
     Cancel,
@@ -38,7 +40,7 @@ impl Version {
     }
 
     /// The value of the `A2A-Version` header.
-    pub(super) fn header(self) -> &'static str {
+    pub(crate) fn header(self) -> &'static str {
         match self {
             Self::V1 => "1.0",
             Self::V03 => "0.3",
@@ -57,18 +59,6 @@ impl Version {
         }
     }
 
-    /// The version and the call that the name of a JSON-RPC method stands for.
-    pub(crate) fn of_method(method: &str) -> Option<(Self, Call)> {
-        for version in [Self::V1, Self::V03] {
-            for call in [Call::Send, Call::Get, Call::Cancel] {
-                if version.method(call) == method {
-                    return Some((version, call));
-                }
-            }
-        }
-        None
-    }
-
     /// A task's state in this version's spelling. `name` is in 0.3's, such as `input-required`.
     pub(crate) fn state(self, name: &str) -> String {
         match self {
@@ -85,23 +75,28 @@ impl Version {
         object
     }
 
-    /// `role` is `user` or `agent`.
-    pub(crate) fn message(self, id: &str, role: &str, parts: Vec<Value>) -> Value {
-        let role = match self {
-            Self::V1 => format!("ROLE_{}", role.to_uppercase()),
-            Self::V03 => role.to_owned(),
-        };
-        self.marked("message", json!({"messageId": id, "role": role, "parts": parts}))
+    /// `name` is `user` or `agent`.
+    pub(crate) fn role(self, name: &str) -> String {
+        match self {
+            Self::V1 => format!("ROLE_{}", name.to_uppercase()),
+            Self::V03 => name.to_owned(),
+        }
     }
 
-    /// A part for some content: text as text, bytes as a file, and anything else as data.
-    pub(crate) fn part(self, content: &Json) -> Value {
-        if let Some(attachment) = Attachment::of(content) {
-            return self.file_part(attachment);
-        }
-        match serde_json::from_str(content.raw()) {
-            Ok(Value::String(_) | Value::Null) | Err(_) => self.marked("text", json!({"text": content.text()})),
-            Ok(data) => self.data_part(data),
+    pub(super) fn user_message(self, id: &str, parts: Vec<Value>) -> Value {
+        self.marked("message", json!({"messageId": id, "role": self.role("user"), "parts": parts}))
+    }
+
+    pub(super) fn part(self, content: &Json) -> Value {
+        self.write_part(Part::of(content))
+    }
+
+    pub(crate) fn write_part(self, part: Part) -> Value {
+        match part {
+            Part::Text(text) => self.marked("text", json!({"text": text})),
+            Part::Data(data) if self == Self::V03 => self.marked("data", json!({"data": as_object(data)})),
+            Part::Data(data) => json!({"data": data}),
+            Part::File(attachment) => self.file_part(attachment),
         }
     }
 
@@ -113,14 +108,24 @@ impl Version {
             Self::V03 => json!({"kind": "file", "file": {"bytes": base64, "mimeType": mime, "name": name}}),
         }
     }
+}
 
-    fn data_part(self, mut data: Value) -> Value {
-        // In 0.3, data must be an object.
-        if self == Self::V03 && !data.is_object() {
-            data = json!({"value": data});
+impl Part {
+    /// A part for some content: text as text, bytes as a file, and anything else as data.
+    pub(crate) fn of(content: &Json) -> Self {
+        if let Some(attachment) = Attachment::of(content) {
+            return Self::File(attachment);
         }
-        self.marked("data", json!({"data": data}))
+        match serde_json::from_str(content.raw()) {
+            Ok(Value::String(_) | Value::Null) | Err(_) => Self::Text(content.text().into_owned()),
+            Ok(data) => Self::Data(data),
+        }
     }
+}
+
+/// In 0.3, data must be an object.
+pub(crate) fn as_object(data: Value) -> Value {
+    if data.is_object() { data } else { json!({"value": data}) }
 }
 
 /// A task's state in 0.3's spelling, whichever version it came in.
@@ -130,7 +135,7 @@ pub(super) fn state_of(task: &Value) -> String {
 }
 
 /// The parts of a message or an artifact. Adjacent texts, which are often the pieces of a stream, are joined.
-pub(crate) fn parts_of(holder: &Value) -> Vec<Part> {
+pub(super) fn parts_of(holder: &Value) -> Vec<Part> {
     let mut parts = Vec::new();
     for written in items_of(&holder["parts"]) {
         let Some(part) = read_part(written) else { continue };
@@ -168,7 +173,7 @@ fn file_field(part: &Value, name_in_v1: &str, name_in_v03: &str) -> Option<Strin
 }
 
 /// The text and data parts of a message or an artifact, with a line break between them.
-pub(crate) fn text_of(holder: &Value) -> String {
+pub(super) fn text_of(holder: &Value) -> String {
     let mut texts = Vec::new();
     for part in parts_of(holder) {
         match part {

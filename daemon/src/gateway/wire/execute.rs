@@ -1,5 +1,7 @@
 //! Binex's own wire: `POST /execute` and `POST /cancel` at an agent, and `POST /route` at a gateway.
 
+use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
+use base64::{DecodeError, Engine};
 use indexmap::IndexMap;
 use reqwest::{Client, Method, RequestBuilder};
 use serde::{Deserialize, Serialize};
@@ -97,4 +99,9 @@ impl Attachment {
         let attachment: Self = serde_json::from_str(content.raw()).ok()?;
         if attachment.kind == "binary" { Some(attachment) } else { None }
     }
+}
+
+/// Takes either alphabet, with or without padding, as protobuf's JSON allows.
+pub(crate) fn decode_base64(text: &str) -> Result<Vec<u8>, DecodeError> {
+    STANDARD_PAD_INDIFFERENT.decode(text).or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(text))
 }

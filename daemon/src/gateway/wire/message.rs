@@ -22,7 +22,7 @@ pub(super) fn send_params(task: &Task, version: Version) -> Value {
 }
 
 fn first_message(task: &Task, version: Version) -> Value {
-    let mut message = version.message(task.idempotency_key, "user", parts_for(task, version));
+    let mut message = version.user_message(task.idempotency_key, parts_for(task, version));
     // The metadata is for an agent that takes named values, as a published workflow does.
     let inputs = serde_json::to_value(&task.work.inputs).unwrap_or_default();
     message["metadata"] = json!({"skill": task.work.skill, "inputs": inputs});
@@ -31,7 +31,7 @@ fn first_message(task: &Task, version: Version) -> Value {
 
 fn answer_message(task: &Task, asked: &Asking, answer: &str, version: Version) -> Value {
     let id = format!("{}+{}", task.idempotency_key, asked.turn + 1);
-    let mut message = version.message(&id, "user", vec![version.part(&Json::of(answer))]);
+    let mut message = version.user_message(&id, vec![version.part(&Json::of(answer))]);
     message["taskId"] = asked.task.as_str().into();
     if let Some(context) = &asked.context {
         message["contextId"] = context.as_str().into();

@@ -10,6 +10,7 @@ mod card;
 pub(crate) mod execute;
 mod message;
 mod request;
+mod security;
 mod standard;
 mod task;
 

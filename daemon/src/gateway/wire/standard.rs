@@ -10,12 +10,13 @@ use reqwest::{Client, Method, RequestBuilder};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::a2a::{Call, Part, items_of, parts_of, state_of, text_of};
-use super::card::{Binding, Interface};
+use super::a2a::{Call, Part, VERSION_HEADER, items_of, parts_of, state_of, text_of};
+use super::card::{Binding, Interface, shown_url};
 use super::message::send_params;
 use super::request::{CANCEL_TIMEOUT, Fetched, fetch};
+use super::security::Security;
 use super::task::{Asking, Returned, Task, WireArtifact};
-use crate::gateway::address::Address;
+use crate::gateway::address::{Address, KeyPlace};
 use crate::model::{Failure, FailureKind, Json};
 
 const FIRST_POLL: Duration = Duration::from_millis(2);
@@ -65,8 +66,14 @@ impl RemoteTask {
 impl Session<'_> {
     /// Keeps `remote` up to date, so that the caller can cancel the task if this fails or is dropped.
     pub(super) async fn run(&self, task: &Task<'_>, remote: &mut RemoteTask) -> Result<Returned, Failure> {
+        // A protocol that is set by hand says that the user knows how to reach the agent, as through a proxy.
+        if let Security::Unmet(reason) = &self.interface.security
+            && self.address.protocol.is_none()
+        {
+            return Err(Failure::new(FailureKind::Config, reason));
+        }
         remote.id = task.resume.as_ref().map(|(asked, _)| asked.task.clone());
-        let reply = self.send_message(task, remote).await?;
+        let reply = self.send_message(task, remote).await.map_err(|failure| self.explained(failure))?;
         // 1.0 wraps the task or the message in an object, and 0.3 does not.
         let task_or_message = reply.get("task").or(reply.get("message")).unwrap_or(&reply);
         let is_message = task_or_message["parts"].is_array();
@@ -91,6 +98,25 @@ impl Session<'_> {
         remote.starting = None;
         let fetched = joined.map_err(|cause| Failure::new(FailureKind::Internal, cause.to_string()))??;
         result_in(fetched, task)
+    }
+
+    /// Adds what the agent's card has to do with a failure to reach the agent.
+    fn explained(&self, mut failure: Failure) -> Failure {
+        if failure.kind == FailureKind::Auth {
+            match &self.interface.security {
+                Security::NeedsKey(wanted) => {
+                    failure.message += &format!("; its card asks for {wanted}: set `api_key`");
+                }
+                Security::Unmet(reason) => failure.message += &format!("; {reason}"),
+                Security::Met(_) => {}
+            }
+        }
+        if let Some(listed) = &self.interface.listed_elsewhere {
+            let card = shown_url(&self.address.card_url());
+            let called = shown_url(&self.interface.url);
+            failure.message += &format!(" (the card at {card} lists {listed}, and the call went to {called})");
+        }
+        failure
     }
 
     /// A report is the agent's own task object. This takes the first, and returns the last.
@@ -119,9 +145,15 @@ impl Session<'_> {
         Ok(report)
     }
 
+    /// The history holds our own message, which may be large, so it is fetched only if the output must be in it.
     async fn poll(&self, task: &Task<'_>, id: &str) -> Result<Value, Failure> {
-        let fetched = fetch(self.request(Call::Get, json!({"id": id})), task.max_bytes).await?;
-        result_in(fetched, task)
+        let get = async |params| result_in(fetch(self.request(Call::Get, params), task.max_bytes).await?, task);
+        let report = get(json!({"id": id, "historyLength": 0})).await?;
+        let has_output = !items_of(&report["artifacts"]).is_empty() || status_message_of(&report).is_object();
+        if state_of(&report) == "completed" && !has_output {
+            return get(json!({"id": id})).await;
+        }
+        Ok(report)
     }
 
     /// What a task that has stopped running comes to.
@@ -187,13 +219,20 @@ impl Session<'_> {
         let id = utf8_percent_encode(params["id"].as_str().unwrap_or(""), NON_ALPHANUMERIC);
         match call {
             Call::Send => self.request_to(Method::POST, &format!("{base}/message:send")).json(params),
-            Call::Get => self.request_to(Method::GET, &format!("{base}/tasks/{id}")),
+            Call::Get => {
+                let query = params.get("historyLength").map(|length| format!("?historyLength={length}"));
+                self.request_to(Method::GET, &format!("{base}/tasks/{id}{}", query.unwrap_or_default()))
+            }
             Call::Cancel => self.request_to(Method::POST, &format!("{base}/tasks/{id}:cancel")).json(&json!({})),
         }
     }
 
     fn request_to(&self, method: Method, url: &str) -> RequestBuilder {
-        self.address.request(self.client, method, url).header("A2A-Version", self.interface.version.header())
+        let place = match &self.interface.security {
+            Security::Met(place) => place.clone(),
+            Security::NeedsKey(_) | Security::Unmet(_) => KeyPlace::USUAL,
+        };
+        self.address.request(self.client, method, url, &place).header(VERSION_HEADER, self.interface.version.header())
     }
 }
 

@@ -180,6 +180,9 @@ fn options_of(
     if let GatewayUse::External(url) = &resources.gateway {
         options.gateway = Some(resources.secrets.seal_text(url, store.key()));
     }
+    if let Origin::A2aCaller { message, .. } = &spec.origin {
+        options.starter.a2a_message = Some(store.blobs().keep(resources.secrets.seal(message, store.key()))?);
+    }
     let mut is_frozen = lockfile.is_some();
     if let Origin::Node(parent) = &spec.origin {
         is_frozen |= parent.is_frozen;
@@ -219,7 +222,7 @@ fn starter_of(origin: &Origin, resources: &Resources) -> Starter {
             ..Starter::default()
         },
         Origin::Schedule | Origin::Evaluation { .. } => Starter { who: at_client("script"), ..Starter::default() },
-        Origin::A2aCaller { name, context } => {
+        Origin::A2aCaller { name, context, .. } => {
             Starter { who: Answerer::a2a_caller(name), a2a_context: context.clone(), ..Starter::default() }
         }
         Origin::Node(parent) => {

@@ -1,18 +1,14 @@
 //! A project's gateway: its state, the relaying that `binex gateway` offers, and workflows published as agents.
 
-mod published;
+pub(crate) mod published;
 mod relay;
-mod task;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use binex_proto::{self as api, Error, Result};
 
-pub(super) use self::published::PublishedWorkflows;
-pub(crate) use self::published::{CallerMessage, MessagePart, Outline};
 pub(crate) use self::relay::{Relay, RelayRefusal, Relayed};
-pub(crate) use self::task::{PublishedTask, TaskState};
 use crate::adapters::GATEWAY_KEY;
 use crate::blocking::blocking;
 use crate::gateway::{ExternalGateway, GatewayFile, Gateways};

@@ -1,4 +1,7 @@
-"""An agent on the official SDK, of whichever version is installed. Usage: server.py [rest]. It prints its URL."""
+"""An agent on the official SDK, of whichever version is installed. Usage: server.py [rest]. It prints its URL.
+
+Below that URL is the same agent once for each of `SCHEMES`, with a card that asks for that scheme.
+"""
 
 import asyncio
 import base64
@@ -12,8 +15,29 @@ from a2a import types
 from a2a.server.agent_execution import AgentExecutor
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse
+from starlette.routing import Mount
 
 IS_CURRENT = not version("a2a-sdk").startswith("0.")
+KEY = "ann:s3cr3t+/&=k"
+BEARER = {"authorization": f"Bearer {KEY}"}
+# Each scheme as a card of 0.3 has it, and the credentials that a call must then have.
+SCHEMES = {
+    "bearer": ({"type": "http", "scheme": "bearer"}, BEARER),
+    "private_card": ({"type": "http", "scheme": "Bearer"}, BEARER),
+    "oauth": ({"type": "oauth2", "flows": {"clientCredentials": {"tokenUrl": "/token", "scopes": {}}}}, BEARER),
+    "basic": (
+        {"type": "http", "scheme": "basic"},
+        {"authorization": f"Basic {base64.b64encode(KEY.encode()).decode()}"},
+    ),
+    "header": ({"type": "apiKey", "in": "header", "name": "X-Token"}, {"x-token": KEY}),
+    "query": ({"type": "apiKey", "in": "query", "name": "token"}, {"token": KEY}),
+    "cookie": ({"type": "apiKey", "in": "cookie", "name": "session"}, {"session": KEY}),
+    "digest": ({"type": "http", "scheme": "Digest"}, {}),
+    "mtls": ({"type": "mutualTLS"}, {}),
+}
 
 if IS_CURRENT:
     from a2a import helpers
@@ -77,7 +101,32 @@ class Executor(AgentExecutor):
         await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
 
 
-def app(url):
+def security(name):
+    """The fields of a card that ask for a scheme, in the installed SDK's own types."""
+    fields = {"securitySchemes": {name: dict(SCHEMES[name][0])}, "security": [{name: []}]}
+    if not IS_CURRENT:
+        return fields
+    from a2a.client.card_resolver import parse_agent_card
+
+    card = parse_agent_card(fields)
+    return {"security_schemes": card.security_schemes, "security_requirements": card.security_requirements}
+
+
+def guarded(name, url):
+    agent = app(f"{url}/{name}", **security(name))
+
+    async def guard(scope, receive, send):
+        request = Request(scope)
+        given = {header: request.headers.get(header) for header in ["authorization", "x-token", "x-api-key"]}
+        given |= {"token": request.query_params.get("token"), "session": request.cookies.get("session")}
+        is_public = request.url.path.endswith(".json") and name != "private_card"
+        is_allowed = is_public or {place: value for place, value in given.items() if value} == SCHEMES[name][1]
+        await (agent if is_allowed else PlainTextResponse("who are you?", 401))(scope, receive, send)
+
+    return Mount(f"/{name}", guard)
+
+
+def app(url, **security):
     common = {
         "name": "Scribe",
         "description": "A test agent",
@@ -86,6 +135,7 @@ def app(url):
         "default_input_modes": ["text/plain"],
         "default_output_modes": ["text/plain"],
         "skills": [types.AgentSkill(id="scribble", name="Scribbling", description="Writes", tags=["text"])],
+        **security,
     }
     if not IS_CURRENT:
         from a2a.server.apps import A2AStarletteApplication
@@ -94,7 +144,6 @@ def app(url):
         return A2AStarletteApplication(types.AgentCard(url=f"{url}/", **common), handler).build()
 
     from a2a.server import routes
-    from starlette.applications import Starlette
 
     binding = "HTTP+JSON" if "rest" in sys.argv else "JSONRPC"
     interface = types.AgentInterface(url=f"{url}/a2a", protocol_binding=binding, protocol_version="1.0")
@@ -110,6 +159,7 @@ def app(url):
 
 listener = socket.create_server(("127.0.0.1", 0))
 address = f"http://127.0.0.1:{listener.getsockname()[1]}"
-server = uvicorn.Server(uvicorn.Config(app(address), log_level="critical"))
+agents = Starlette(routes=[*(guarded(name, address) for name in SCHEMES), Mount("", app(address))])
+server = uvicorn.Server(uvicorn.Config(agents, log_level="critical"))
 print(address, flush=True)
 server.run([listener])

@@ -11,6 +11,10 @@ mod shapes;
 #[cfg(test)]
 mod tests;
 
+use std::path::PathBuf;
+
+use serde_json::Value;
+
 use self::record::{Object, parse, read};
 use self::secrets::{Converter, LogConverter};
 use crate::model::{Json, RunId};
@@ -64,6 +68,7 @@ impl Migration<'_> {
 
     fn move_setup(&mut self, run: RunId) -> Result<()> {
         let setup = self.old.bytes_of(run, Part::Setup)?;
+        self.index_as_task(run, &setup)?;
         let is_unfinished = self.old.db.contains_key(keys::live(run))?;
         let unfinished_log = if is_unfinished { self.old.bytes_of(run, Part::Log)? } else { Vec::new() };
         let converted = convert_setup(&mut self.converter, &setup, &unfinished_log)?;
@@ -77,6 +82,15 @@ impl Migration<'_> {
             self.put(&keys::successor(earlier), &serde_json::to_vec(&run)?)?;
         }
         Ok(())
+    }
+
+    /// Format 1 has no index of the runs that A2A callers have started.
+    fn index_as_task(&self, run: RunId, setup: &[u8]) -> Result<()> {
+        let Some((caller, context)) = a2a_caller_and_context(setup) else { return Ok(()) };
+        let Some(workflow) = workflow_unless_nested(&self.old.bytes_of(run, Part::Info)?) else { return Ok(()) };
+        let mut batch = Batch::default();
+        batch.put_task(&workflow, &caller, run, context)?;
+        self.new.write_unsynced(batch)
     }
 
     fn move_small_value(&self, key: &[u8], value: &[u8]) -> Result<()> {
@@ -135,4 +149,17 @@ fn convert_log(converter: &mut Converter, bytes: &[u8]) -> Result<Option<Vec<u8>
 
 fn resumed_from(info: &[u8]) -> Option<RunId> {
     parse(read::<Object>(info)?.get("resumed_from")?)
+}
+
+fn a2a_caller_and_context(setup: &[u8]) -> Option<(String, Option<String>)> {
+    let options: Value = parse(read::<Object>(setup)?.get("options")?)?;
+    if options["started_by"]["client"] != "a2a" {
+        return None;
+    }
+    Some((options["started_by"]["user"].as_str()?.to_owned(), options["a2a_context"].as_str().map(String::from)))
+}
+
+fn workflow_unless_nested(info: &[u8]) -> Option<PathBuf> {
+    let info: Value = read(info)?;
+    if info["parent"].is_null() { info["workflow_path"].as_str().map(PathBuf::from) } else { None }
 }

@@ -1,10 +1,13 @@
 //! Records as format 1 wrote them, converted and then read with the model's types.
 
+use serde_json::json;
+
 use super::*;
 use crate::model::{
     Answer, Answerer, Change, Continuation, EarlierWorkspace, Event, KeyedRequest, Mode, Nesting, NodeRole, Payload,
     RunOptions, RunSetup, RunSource, RunState, Starter, WorkspaceStart,
 };
+use crate::store::TaskEntry;
 use crate::testing::sealed;
 
 fn converted(convert: impl FnOnce(&mut Converter) -> Result<Option<Vec<u8>>>) -> String {
@@ -145,6 +148,7 @@ fn every_option_finds_its_place() {
         is_attended: true,
         answers: [("ask".into(), Answer::Text("yes".into()))].into(),
         a2a_context: Some("c".into()),
+        a2a_message: None,
         request: Some(KeyedRequest { key: "k".into(), content: "h".into() }),
     };
     let earlier = EarlierWorkspace { run: RunId::from_bytes([0, 0, 0, 0, 0, 7]), commits: vec!["abc".into()] };
@@ -159,6 +163,24 @@ fn every_option_finds_its_place() {
         workspace: WorkspaceStart { folder: Some("/p/src".into()), earlier: Some(earlier) },
     };
     assert_eq!(options_of(old), expected);
+}
+
+#[test]
+fn the_runs_that_a2a_callers_started_are_their_tasks() {
+    let folder = tempfile::tempdir().unwrap();
+    let old = Generation::open(folder.path().join("old")).unwrap();
+    let new = Generation::open(folder.path().join("new")).unwrap();
+    let [task, nested, by_hand] = [(); 3].map(|()| RunId::random());
+    let mut batch = Batch::default();
+    for (run, client, parent) in [(task, "a2a", None), (nested, "a2a", Some(task)), (by_hand, "cli", None)] {
+        let options = json!({"started_by": {"user": "ci", "client": client}, "a2a_context": "talk"});
+        batch.put_record(run, Part::Setup, &json!({"options": options})).unwrap();
+        batch.put_record(run, Part::Info, &json!({"workflow_path": "/p/w.yaml", "parent": parent})).unwrap();
+    }
+    old.write_unsynced(batch).unwrap();
+    migrate(&old, &new, &Blobs::open(folder.path().join("blobs")).unwrap(), &SealKey::derived_from("test")).unwrap();
+    let tasks: Vec<TaskEntry> = new.values_under(&keys::tasks("/p/w.yaml".as_ref(), "ci")).unwrap();
+    assert_eq!(tasks, [TaskEntry { run: task, context: "talk".into() }]);
 }
 
 #[test]
