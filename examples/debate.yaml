@@ -1,4 +1,4 @@
-# binex run examples/debate.yaml --var model=openai/gpt-4o-mini
+# binex run examples/debate.yaml --var model=openai/gpt-5.4-mini
 name: debate
 description: A question, two models in parallel, a summary and an approval
 budget: {max_cost: 0.50, policy: stop}

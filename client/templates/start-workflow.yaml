@@ -3,7 +3,7 @@ description: Drafts a note, and publishes it if you approve.
 
 nodes:
   draft:
-    # To have a model write it, put a key in .env and use llm://openai/gpt-4o-mini.
+    # To have a model write it, put a key in .env and use llm://openai/gpt-5.4-mini.
     agent: local://steps.draft
     system_prompt: Write two sentences on the topic.
     inputs:

@@ -27,6 +27,8 @@ pub(crate) struct Limits {
     pub(crate) file_bytes: u64,
     pub(crate) nodes: usize,
     pub(crate) artifact_bytes: usize,
+    /// How much of an MCP tool's result a model gets.
+    pub(crate) tool_result_bytes: usize,
     /// The time limit of a remote call that has no deadline.
     pub(crate) call: Duration,
 }
@@ -42,8 +44,13 @@ pub(crate) struct Price {
 
 impl Default for Config {
     fn default() -> Self {
-        let limits =
-            Limits { file_bytes: 16 << 20, nodes: 100_000, artifact_bytes: 100 << 20, call: Duration::from_secs(600) };
+        let limits = Limits {
+            file_bytes: 16 << 20,
+            nodes: 100_000,
+            artifact_bytes: 100 << 20,
+            tool_result_bytes: 100 << 10,
+            call: Duration::from_secs(600),
+        };
         Self {
             limits,
             provider_caps: HashMap::new(),
@@ -177,7 +184,11 @@ impl Config {
 
 impl Limits {
     fn read(&mut self, item: &Item, findings: &mut Findings) {
-        let Some(fields) = findings.fields(item, &["file_mb", "nodes", "artifact_mb", "call_seconds"]) else { return };
+        let Some(fields) =
+            findings.fields(item, &["file_mb", "nodes", "artifact_mb", "tool_result_kb", "call_seconds"])
+        else {
+            return;
+        };
         if let Some(mebibytes) = whole_number(fields, "file_mb", 1, findings) {
             self.file_bytes = mebibytes << 20;
         }
@@ -186,6 +197,9 @@ impl Limits {
         }
         if let Some(mebibytes) = whole_number(fields, "artifact_mb", 1, findings) {
             self.artifact_bytes = (mebibytes << 20) as usize;
+        }
+        if let Some(kibibytes) = whole_number(fields, "tool_result_kb", 1, findings) {
+            self.tool_result_bytes = (kibibytes << 10) as usize;
         }
         if let Some(seconds) = whole_number(fields, "call_seconds", 1, findings) {
             self.call = Duration::from_secs(seconds);

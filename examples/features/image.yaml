@@ -5,6 +5,6 @@ nodes:
   paint:
     agent: local://shop.swatch
   describe:
-    agent: llm://openai/gpt-4o-mini
+    agent: llm://openai/gpt-5.4-mini
     depends_on: [paint]
     system_prompt: Name the colour.

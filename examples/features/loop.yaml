@@ -3,10 +3,10 @@ description: Rewrites until the editor is content.
 
 nodes:
   write:
-    agent: llm://openai/gpt-4o-mini
+    agent: llm://openai/gpt-5.4-mini
     system_prompt: Write a slogan for a bakery.
   edit:
-    agent: llm://openai/gpt-4o-mini
+    agent: llm://openai/gpt-5.4-mini
     depends_on: [write]
     system_prompt: Reply GOOD if the slogan is, or else say what to change.
     back_edge:

@@ -6,6 +6,6 @@ nodes:
   tour:
     agent: workflow://foreach.yaml
   postcard:
-    agent: llm://openai/gpt-4o-mini
+    agent: llm://openai/gpt-5.4-mini
     depends_on: [tour]
     system_prompt: Write a postcard from the tour.

@@ -3,7 +3,7 @@ description: Structured output, with repair, an assertion, and a branch on one o
 
 nodes:
   triage:
-    agent: llm://openai/gpt-4o-mini
+    agent: llm://openai/gpt-5.4-mini
     system_prompt: Classify the bug report.
     inputs:
       report: The app deletes all my files when I save.
@@ -18,7 +18,7 @@ nodes:
       - max_length: 1000
 
   page:
-    agent: llm://openai/gpt-4o-mini
+    agent: llm://openai/gpt-5.4-mini
     depends_on: [triage]
     when: ${triage.result.severity} == high
     system_prompt: "Write a one-line alert about: ${triage.result.summary}"

@@ -4,7 +4,7 @@ from crewai import Agent, Crew, Task
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_openai import ChatOpenAI
 
-MODEL = "gpt-4o-mini"
+MODEL = "gpt-5.4-mini"
 
 outliner = ChatPromptTemplate.from_template("Outline a short article on {topic}.") | ChatOpenAI(model=MODEL)
 
@@ -14,4 +14,7 @@ writers = Crew(
     tasks=[Task(description="Write from this outline: {outline}", expected_output="Three paragraphs", agent=writer)],
 )
 
-reviewer = AssistantAgent("reviewer", OpenAIChatCompletionClient(model=MODEL), system_message="Tighten this article.")
+# AutoGen must be told what a model can do if it is newer than AutoGen's own list.
+info = {"family": "unknown", "vision": True, "function_calling": True, "json_output": True, "structured_output": True}
+client = OpenAIChatCompletionClient(model=MODEL, model_info=info)
+reviewer = AssistantAgent("reviewer", client, system_message="Tighten this article.")

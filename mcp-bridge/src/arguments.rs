@@ -78,7 +78,7 @@ pub(crate) struct ReplayNode {
     pub(crate) run_id: String,
     /// The node to run again.
     pub(crate) node_id: String,
-    /// A model for this node, such as `openai/gpt-4o-mini`.
+    /// A model for this node, such as `openai/gpt-5.4-mini`.
     pub(crate) model: Option<String>,
     /// A system prompt for this node.
     pub(crate) prompt: Option<String>,

@@ -154,6 +154,7 @@ pub(crate) async fn node(bridge: &Bridge, run_id: &str, node_id: &str) -> Result
         "inputs": describe_artifacts(&record.inputs),
         "outputs": describe_artifacts(&record.outputs),
         "prompt": record.prompt,
+        "thinking": record.thinking,
         "cost": record.cost,
         "error": record.error,
         "reason": record.reason.as_deref().map(for_a_model),

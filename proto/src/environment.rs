@@ -83,13 +83,7 @@ pub fn resolve_certificate_paths(variables: &mut BTreeMap<String, String>, folde
     }
 }
 
-/// Whether a run's variable goes to the programs that get none of its secrets, such as git and MCP servers.
-pub fn is_for_programs(name: &str, value: &str) -> bool {
-    is_base_variable(name, value) || is_certificate_variable(name) || name == "CURL_CA_BUNDLE"
-}
-
-/// Whether a variable describes the machine, and so may be shared by every project's runs. Certificates do not: what one
-/// shell trusts is not lent to the runs of another.
+/// Whether a variable describes the machine, and so may be shared by every project's runs.
 pub fn is_base_variable(name: &str, value: &str) -> bool {
     const NAMES: &[&str] = &[
         "PATH",
@@ -111,5 +105,5 @@ pub fn is_base_variable(name: &str, value: &str) -> bool {
     let is_proxy = matches!(name.to_lowercase().as_str(), "http_proxy" | "https_proxy" | "all_proxy" | "no_proxy");
     // A proxy address with a password in it is a secret.
     let is_public_proxy = is_proxy && !value.contains('@');
-    NAMES.contains(&name) || is_public_proxy
+    NAMES.contains(&name) || is_public_proxy || is_certificate_variable(name) || name == "CURL_CA_BUNDLE"
 }

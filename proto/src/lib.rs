@@ -22,7 +22,7 @@ pub use connect::{Client, connect, connect_or_start, wait_until_stopped};
 pub use decision::Decision;
 pub use environment::{
     CERTIFICATE_FILE_VARIABLES, CERTIFICATE_FOLDERS_VARIABLE, DAEMON_VARIABLES, UMASK_VARIABLE, current_umask,
-    current_variables, is_base_variable, is_certificate_variable, is_for_programs, resolve_certificate_paths,
+    current_variables, is_base_variable, is_certificate_variable, resolve_certificate_paths,
 };
 pub use error::{Result, is_from_daemon};
 pub use generated::*;

@@ -100,6 +100,11 @@ fn providers_and_the_gateway_know_of_no_run() {
 }
 
 #[test]
+fn the_wires_know_no_address_key_or_run() {
+    forbid(under("wires/"), &["reqwest", "crate::model", "crate::secrets", "crate::project", "crate::config"]);
+}
+
+#[test]
 fn only_the_store_names_sled() {
     forbid(|file| !file.starts_with("store/"), &["sled"]);
 }

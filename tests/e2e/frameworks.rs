@@ -45,7 +45,7 @@ fn one_workflow_chains_all_three_with_an_installed_and_an_inline_plugin() {
     let seen = model.seen();
     assert!(said(&seen[0]).contains("article on tides") && said(&seen[1]).contains("this outline: reply 0"));
     assert_eq!(seen[2].body["messages"][1]["content"], "reply 1");
-    assert_eq!(["outline", "draft", "review"].map(|node| costs(&world, node)), [[ONE_CALL]; 3]);
+    assert_eq!(["outline", "draft", "review"].map(|node| costs(&world, node)), [[0.0012]; 3]);
     let listed = world.json("plugins list")["plugins"].clone();
     assert_eq!(listed[3], json!({"prefix": "shout", "package": "shout-plugin", "version": "1.2.3"}));
 }

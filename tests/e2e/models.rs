@@ -167,10 +167,10 @@ fn a_fallback_gets_its_own_providers_key_and_address() {
 
 #[test]
 fn a_bad_request_is_neither_retried_nor_handed_on() {
-    let model = Mock::new(|_| Reply::error(400, "the context is too long"));
+    let model = Mock::new(|_| Reply::error(400, "the roles must alternate"));
     let world =
         served_by(&model, "nodes:\n  a: {agent: llm://gpt-4o, fallbacks: gpt-4o-mini, retry_policy: {max_retries: 3}}");
-    world.binex("run w.yaml").exits(1).says("the context is too long");
+    world.binex("run w.yaml").exits(1).says("the roles must alternate");
     assert_eq!(model.seen().len(), 1);
 }
 

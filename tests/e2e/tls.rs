@@ -132,18 +132,18 @@ fn a_change_of_the_files_counts_for_the_next_run() {
 }
 
 #[test]
-fn the_daemon_lends_no_trust() {
+fn trust_comes_from_the_runs_variables_and_not_from_the_daemons_process() {
     let site = Site::of_pages(&["own", "issued"]);
     let (world, refused) = (&site.world, [("own", SELF_SIGNED), ("issued", UNKNOWN)]);
     world.write("folder/company.pem", &world.read("authority.pem"));
     let variables = [("SSL_CERT_FILE", world.project.join("own.pem")), ("SSL_CERT_DIR", world.project.join("folder"))];
-    let as_stored_by_0_1 = Value::from_iter(variables.iter().map(|(name, path)| (*name, json!(path))));
-    world.write("../home/base-environment.json", &as_stored_by_0_1.to_string());
     let mut daemon = world.program(env!("CARGO_BIN_EXE_binexd")).envs(variables.clone()).spawn().unwrap();
     eventually("the daemon answers", || world.daemon_pid() == Some(daemon.id()));
+    world.binex("daemon start").exits(0);
     site.assert_requests(&[], &refused);
+    // They are now in the stored base, which is how a scheduled run gets them.
     world.command("daemon start").envs(variables).outcome().exits(0);
-    site.assert_requests(&[], &refused);
+    site.assert_requests(&[], &[("own", "the page"), ("issued", "the page")]);
     daemon.kill().unwrap();
     daemon.wait().unwrap();
 }
@@ -262,6 +262,7 @@ fn a_proxy_is_held_to_the_runs_trust() {
     let node = format!("{{agent: llm://gpt-4o, config: {{api_base: 'http://0.0.0.0:{}'}}}}", site.mock.port());
     site.world.write("w.yaml", &format!("name: test\nnodes: {{a: {node}}}"));
     let proxy = ("HTTP_PROXY", &*site.url("own"));
+    site.world.binex("daemon start").exits(0);
     site.run(&[proxy, ("SSL_CERT_FILE", "own.pem")]).outcome().exits(0);
     site.run(&[proxy]).outcome().exits(1).says(SELF_SIGNED);
 }

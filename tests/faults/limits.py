@@ -166,7 +166,7 @@ def reply_cases(box, limits):
 
 
 def whole_reply_cases(box, limits):
-    """The model library reads these whole before Binex can measure them, so they miss the memory cap."""
+    """These come in one piece, and must be refused before that piece ends."""
     over, max_mb = far_over(limits["artifact_mb"]), 3 * limits["artifact_mb"]
     return [
         Case("model over", model(box, over), max_mb, "limits.artifact_mb"),

@@ -125,6 +125,9 @@ fn print_node(node: &DebugNode, extent: Extent) {
     if let Some(run) = &node.child_run_id {
         print_field("run", run);
     }
+    if let Some(thinking) = &node.thinking {
+        print_field("thought", thinking);
+    }
     for call in &node.tool_calls {
         print_field("tool", &print::tool_call(call, 500));
     }

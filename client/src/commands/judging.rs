@@ -12,7 +12,7 @@ pub(super) struct JudgeFlags {
     /// Ask a model whether each change is one of meaning
     #[arg(long)]
     semantic: bool,
-    /// The judge [default: $BINEX_JUDGE_MODEL, else gpt-4o-mini]
+    /// The judge [default: $BINEX_JUDGE_MODEL, else the second run's first model]
     #[arg(long, value_name = "MODEL")]
     semantic_model: Option<String>,
     /// Do not ask before spending on the judge

@@ -1,5 +1,7 @@
 //! The trait that each kind of agent implements.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 
 use super::call::Call;
@@ -30,6 +32,8 @@ pub(crate) enum Reply {
     Refused(Vec<Output<Json>>, Failure),
     /// The node needs a person. It is executed again with the answer.
     Ask(Question),
+    /// A usage limit ends after this time. The node is executed again then, or else fails with this.
+    Limited(Duration, Failure),
 }
 
 pub(crate) enum Health {

@@ -8,7 +8,9 @@ use tokio::time::Instant;
 use super::host::Host;
 use super::request::AttemptRequest;
 use crate::model::Model;
-use crate::providers::{ModelCall, OwnEndpoint};
+use crate::providers::{ModelCall, OnUsageLimit, OwnEndpoint};
+use crate::wires::Caching;
+use crate::workflow::LlmSettings;
 
 pub(crate) struct Call {
     pub(crate) request: AttemptRequest,
@@ -28,12 +30,14 @@ impl Call {
     }
 
     /// An unstreamed call to a model, at the attempt's cost and within its limits.
-    pub(crate) fn to_model<'a>(&'a self, model: &'a Model) -> ModelCall<'a> {
+    pub(crate) fn to_model<'a>(&'a self, model: &'a Model, settings: &'a LlmSettings) -> ModelCall<'a> {
         let resources = &self.host.resources;
         ModelCall {
             model,
-            endpoint: OwnEndpoint::default(),
+            endpoint: own_endpoint(settings, model),
             stream: false,
+            caching: Caching::default(),
+            on_usage_limit: OnUsageLimit::WaitBriefly,
             time_limit: self.time_limit(),
             deadline: self.request.node.deadline.map(|deadline| self.started + deadline),
             env: &resources.env,
@@ -41,5 +45,18 @@ impl Call {
             config: &resources.config,
             observer: &self.host,
         }
+    }
+}
+
+/// A node's key, address and additions are for its own provider, and not for a fallback's.
+pub(super) fn own_endpoint<'a>(settings: &'a LlmSettings, model: &Model) -> OwnEndpoint<'a> {
+    if settings.model.provider != model.provider {
+        return OwnEndpoint::default();
+    }
+    OwnEndpoint {
+        api_base: settings.api_base.as_deref(),
+        api_key: settings.api_key.as_deref(),
+        extra_body: Some(&settings.extra_body),
+        extra_headers: Some(&settings.extra_headers),
     }
 }

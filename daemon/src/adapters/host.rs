@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::resources::Resources;
 use crate::model::{Cost, Failure, Json, Note, Payload};
-use crate::providers::Observer;
+use crate::providers::{Observer, OpenCall};
 use crate::secrets::{Hidden, Sealed};
 
 #[derive(Clone)]
@@ -36,6 +36,9 @@ pub(crate) trait Reporter: Send + Sync {
 
     /// Resets the heartbeat.
     fn progress(&self);
+
+    /// A request is on its way to a model. If the run ends before the reply, the call is counted all the same.
+    fn opened(&self, call: &Arc<OpenCall>);
 }
 
 /// Stored content. Secrets are sealed on their way in, and opened on their way out.
@@ -100,6 +103,10 @@ impl Host {
 impl Observer for Host {
     fn cost(&self, cost: Cost) {
         self.reporter.note(Note::Cost(cost));
+    }
+
+    fn opened(&self, call: &Arc<OpenCall>) {
+        self.reporter.opened(call);
     }
 
     fn notice(&self, text: &str) {

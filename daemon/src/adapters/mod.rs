@@ -21,6 +21,7 @@ mod python;
 mod registry;
 mod request;
 mod resources;
+mod tool_output;
 mod tools;
 
 pub(crate) use a2a::{GATEWAY_KEY, header_safe};

@@ -50,6 +50,8 @@ pub(crate) struct NodeSettings {
     pub(crate) mcp_servers: Arc<BTreeMap<String, McpServer>>,
     /// Whether another node receives the output, in this run or in the one above.
     pub(crate) is_output_passed_on: bool,
+    /// Whether other attempts will send the same system prompt: the other workers of a `foreach`, or a loop's next pass.
+    pub(crate) is_prompt_repeated: bool,
     pub(crate) stream: bool,
     pub(crate) no_fallback: bool,
 }

@@ -199,6 +199,8 @@ fn advice_for(kind: FailureKind) -> &'static str {
         FailureKind::Timeout => "ran out of time. Raise its `deadline_ms` or give it less to do, then",
         FailureKind::RateLimit => "was rate limited. Lower `concurrency` or add `fallbacks`, then",
         FailureKind::Auth => "has no valid key. Set it in the project's .env, then",
+        FailureKind::NoCredit => "has an account with no credit. Top it up or add `fallbacks`, then",
+        FailureKind::ContextOverflow => "is too long for its model. Give it less, or a larger model, then",
         FailureKind::Budget => "ran out of budget. Raise the `budget`, then",
         FailureKind::Connection => "could not reach its agent. Check that it is up at that address, then",
         FailureKind::Server => "met a fault at its agent. Give it a `retry_policy` or wait, then",

@@ -222,10 +222,14 @@ impl NodeDigest {
 pub(crate) fn node_status(state: &RunState, node: &NodeState) -> NodeStatus {
     match &node.phase {
         Phase::Pending => NodeStatus::Requested,
-        Phase::Running { .. } | Phase::Backoff { .. } if state.progress.status != RunStatus::Interrupted => {
+        Phase::Running { .. } | Phase::Backoff { .. } | Phase::Paused { .. }
+            if state.progress.status != RunStatus::Interrupted =>
+        {
             NodeStatus::Running
         }
-        Phase::Running { .. } | Phase::Backoff { .. } | Phase::Held { .. } => NodeStatus::Interrupted,
+        Phase::Running { .. } | Phase::Backoff { .. } | Phase::Paused { .. } | Phase::Held { .. } => {
+            NodeStatus::Interrupted
+        }
         Phase::Asking { .. } => NodeStatus::Waiting,
         Phase::Ended { ending, .. } => ending.status().into(),
     }

@@ -1,6 +1,6 @@
 //! The three ways into the machine: taking up a run, handling an input, and starting all that can start.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::dependencies::Dependencies;
@@ -9,7 +9,7 @@ use super::machine::Machine;
 use super::messages::{Effect, Input};
 use super::queue::{Queue, SharedSlots};
 use super::rejections::{Rejections, RunView};
-use crate::model::{Change, NodeIndex, Phase, RunStatus, Starter, Timestamp};
+use crate::model::{Change, NodeIndex, Note, Phase, RunStatus, Starter, Timestamp};
 use crate::secrets::Secrets;
 use crate::workflow::Workflow;
 
@@ -38,6 +38,7 @@ impl Machine {
             effects: Vec::new(),
             now,
             busy: HashSet::new(),
+            waits: BTreeMap::new(),
             is_draining: false,
         };
         for node in machine.state().nodes.keys() {
@@ -61,6 +62,7 @@ impl Machine {
                 Some(failure) => self.fail(node, &failure),
                 None => self.enqueue(node),
             },
+            Phase::Paused { .. } => self.sit_out_pause(node),
             Phase::Asking { question } => self.watch_question(node, question),
             Phase::Held { .. } | Phase::Ended { .. } => {}
         }
@@ -68,7 +70,8 @@ impl Machine {
 
     pub(crate) fn handle(&mut self, input: Input, now: Timestamp) {
         self.now = now;
-        if self.state().progress.status.is_final() {
+        // The costs of the calls that a run's end cuts off share that end's commit.
+        if self.state().progress.status.is_final() && !matches!(input, Input::Noted(_, Note::Cost(_))) {
             return;
         }
         match input {
@@ -77,6 +80,8 @@ impl Machine {
             Input::Warned(node, warning) => self.warn_about(node, &warning),
             Input::Fetched(node, subjects) => self.on_fetched(node, subjects),
             Input::BackoffOver(node) => self.retry(node),
+            Input::PauseOver(node) => self.on_pause_over(node),
+            Input::WaitsInside(attempt, reason) => self.on_wait_inside(attempt, reason),
             Input::Answered { question, answer, by } => self.on_answer(question, answer, by),
             Input::AnswerOverdue { question } => self.on_overdue(question),
             Input::QuestionLapsed { question } => self.on_lapse(question),
@@ -108,6 +113,7 @@ impl Machine {
         if self.state().progress.status.is_final() {
             return;
         }
+        self.end_pauses_past_budget();
         loop {
             while let Some(node) = self.dependencies.next_unblocked() {
                 self.consider(node);
@@ -126,7 +132,7 @@ impl Machine {
         if self.state().progress.unfinished() == 0 {
             self.end_run();
         } else if !self.busy.is_empty() {
-            self.set_status(RunStatus::Running, None);
+            self.set_status(RunStatus::Running, self.waits.values().next().cloned());
         } else if let Some(reason) = self.why_held() {
             self.set_status(RunStatus::Interrupted, Some(reason));
         } else {

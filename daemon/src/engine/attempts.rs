@@ -3,6 +3,7 @@
 use super::job::{AttemptId, Job, JobInput, PastQuestion, Task};
 use super::machine::Machine;
 use super::messages::{AttemptResult, Effect, Input};
+use super::pauses::time_before_attempt;
 use crate::model::{
     Artifact, Attempt, Change, Ending, NodeIndex, NodeRole, NodeState, Note, Phase, Repeats, Skip, SpecIndex, Spend,
     StoredFailure, StoredOutput,
@@ -110,6 +111,7 @@ impl Machine {
             checkpoints: checkpoints_of(node),
             question,
             was_released,
+            deadline: self.spec(index).deadline.map(|whole| whole.saturating_sub(time_before_attempt(node))),
             spent: self.spent_on_continued_attempts(node),
             budget: self.budget_of(index),
             subjects_before,
@@ -168,6 +170,11 @@ impl Machine {
             }
             AttemptResult::Refused { outputs, failure } => self.on_outputs(node, outputs, Verdict::Refused(failure)),
             AttemptResult::Failed(failure) => self.on_failure(node, failure, Vec::new()),
+            AttemptResult::Limited(wait, failure) => {
+                if let Err(failure) = self.pause(node, wait, failure) {
+                    self.on_failure(node, failure, Vec::new());
+                }
+            }
             AttemptResult::Asked(question) => self.ask(node, question),
             AttemptResult::Skipped => self.end(node, Ending::Skipped(Skip::Inside)),
             AttemptResult::Held(reason) => self.hold(node, reason),

@@ -43,7 +43,7 @@ impl Machine {
         match self.node(node).phase {
             // A nested run that a restart cut off is under the same budget, and may have only a free step left.
             Phase::Pending => !self.continues_nested_run(node),
-            Phase::Backoff { .. } => true,
+            Phase::Backoff { .. } | Phase::Paused { .. } => true,
             Phase::Running { .. } | Phase::Asking { .. } | Phase::Held { .. } | Phase::Ended { .. } => false,
         }
     }
@@ -123,7 +123,7 @@ impl Machine {
         !node.plan.is_splitter() && has_own_budget_left(node)
     }
 
-    /// Why a node in backoff may not be tried again, if that is so.
+    /// Why a node that is in backoff or paused may not be tried again, if that is so.
     pub(super) fn refusal_of_retry(&self, node: NodeIndex) -> Option<Failure> {
         if self.check_budget_before(node).is_ok() && !self.is_stopped_by_budget() {
             return None;

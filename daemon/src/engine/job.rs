@@ -1,5 +1,7 @@
 //! All that the run's log says about one attempt. The runtime reads the content that it names, and has it done.
 
+use std::time::Duration;
+
 use crate::model::{
     Answer, Artifact, Continuation, EndStatus, NodeIndex, Note, Payload, SpecIndex, Spend, StoredOutput, Subject,
 };
@@ -33,6 +35,8 @@ pub(crate) struct Job {
     pub(crate) question: Option<PastQuestion>,
     /// Whether the node was held, and a person has said that it may run again.
     pub(crate) was_released: bool,
+    /// What its pauses have left of the node's deadline.
+    pub(crate) deadline: Option<Duration>,
     /// What the attempts that this one carries on have cost.
     pub(crate) spent: Spend,
     pub(crate) budget: Option<NodeBudget>,

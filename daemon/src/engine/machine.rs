@@ -2,7 +2,7 @@
 //!
 //! Beside the ledger, the machine holds only what can be worked out from it. So nothing is lost with the process.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use super::dependencies::Dependencies;
@@ -28,8 +28,10 @@ pub(crate) struct Machine {
     pub(super) dependencies: Dependencies,
     pub(super) queue: Queue,
     pub(super) rejections: Rejections,
-    /// The nodes that will move on without a person: they are queued, running, backing off or having their `when` read.
+    /// The nodes that will move on without a person: they are queued, running, waiting for a time or having their `when` read.
     pub(super) busy: HashSet<NodeIndex>,
+    /// What each node that is paused, here or in its nested run, waits for.
+    pub(super) waits: BTreeMap<NodeIndex, String>,
     pub(super) is_draining: bool,
 }
 
@@ -67,6 +69,7 @@ impl Machine {
     /// For a node that has stopped working, to end or to wait for a person.
     pub(super) fn free_slot(&mut self, node: NodeIndex) {
         self.busy.remove(&node);
+        self.waits.remove(&node);
         if self.queue.release(node) {
             self.effects.push(Effect::Dismiss(node));
         }

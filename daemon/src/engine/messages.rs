@@ -15,6 +15,9 @@ pub(crate) enum Input {
     /// The reply to `Effect::Fetch`.
     Fetched(NodeIndex, Result<Vec<Subject<Json>>, StoredFailure>),
     BackoffOver(NodeIndex),
+    PauseOver(NodeIndex),
+    /// What the attempt's nested run now waits for, if anything.
+    WaitsInside(AttemptId, Option<Hidden>),
     Answered {
         question: usize,
         answer: Answer<SealedText>,
@@ -49,6 +52,8 @@ pub(crate) enum AttemptResult {
         failure: StoredFailure,
     },
     Failed(StoredFailure),
+    /// A usage limit ends after this time.
+    Limited(Duration, StoredFailure),
     Asked(Question),
     /// The attempt's nested run skipped all its last nodes.
     Skipped,

@@ -12,6 +12,7 @@
 //! Pending  -> Ended     skipped, blocked or cancelled
 //! Running  -> Ended     a reply, or a failure with no retry left
 //! Running  -> Backoff   a failure that may pass          Backoff -> Running  after the wait
+//! Running  -> Paused    a usage limit with a known end   Paused  -> Running  at that end, when there is a slot
 //! Running  -> Asking    the attempt has a question       Asking  -> Running  on the answer, or when it lapses
 //! Ended    -> Pending   a loop that it is part of goes round again
 //! Running  -> Pending   the daemon stopped, and came back
@@ -19,8 +20,8 @@
 //! Held     -> Pending   on resume
 //! ```
 //!
-//! These inputs are ignored: any once the run has ended; a result or a note of an attempt that is not the current one,
-//! unless the note is a cost; an answer or a timer for a question that is no longer open; and a timer or fetched content
+//! These inputs are ignored: any but a cost once the run has ended; a result or a note of an attempt that is not the current
+//! one, unless the note is a cost; an answer or a timer for a question that is no longer open; and a timer or fetched content
 //! for a node that has moved on.
 
 mod advance;
@@ -37,6 +38,7 @@ mod ledger;
 mod loops;
 mod machine;
 mod messages;
+mod pauses;
 mod plan;
 mod questions;
 mod queue;

@@ -27,8 +27,16 @@ pub(super) struct Queue {
     lane_of: ByNode<usize>,
     /// The free slots under each cap.
     room: Vec<usize>,
-    holds_slot: ByNode<bool>,
+    held: ByNode<Held>,
     arrivals: u64,
+}
+
+/// Which of its lane's claims a node has.
+#[derive(Clone, Copy, PartialEq)]
+enum Held {
+    Nothing,
+    All,
+    AllButOverall,
 }
 
 struct Lane {
@@ -75,13 +83,13 @@ impl Queue {
         for ((_, claims), example) in examples {
             lanes.push(Lane { example, claims, waiting: VecDeque::new() });
         }
-        Self { lanes, holds_slot: vec![false; lane_of.len()].into(), lane_of, room, arrivals: 0 }
+        Self { lanes, held: vec![Held::Nothing; lane_of.len()].into(), lane_of, room, arrivals: 0 }
     }
 
     /// Takes in the run's next node, which is a worker of this splitter.
     pub(super) fn add_worker(&mut self, splitter: NodeIndex) {
         self.lane_of.push(self.lane_of[splitter]);
-        self.holds_slot.push(false);
+        self.held.push(Held::Nothing);
     }
 
     pub(super) fn push(&mut self, node: NodeIndex) {
@@ -119,19 +127,30 @@ impl Queue {
         for claim in &lane.claims {
             self.room[claim.cap] -= claim.slots;
         }
-        self.holds_slot[node] = true;
+        self.held[node] = Held::All;
     }
 
     /// Frees the node's slot, and returns whether it had one.
     pub(super) fn release(&mut self, node: NodeIndex) -> bool {
-        if !self.holds_slot[node] {
+        let held = std::mem::replace(&mut self.held[node], Held::Nothing);
+        if held == Held::Nothing {
             return false;
         }
-        self.holds_slot[node] = false;
         for claim in &self.lanes[self.lane_of[node]].claims {
-            self.room[claim.cap] += claim.slots;
+            if held == Held::All || claim.cap != OVERALL {
+                self.room[claim.cap] += claim.slots;
+            }
         }
         true
+    }
+
+    /// For a `workflow://` node whose nested run is paused. It need not take that slot again, since the nested run's own
+    /// nodes count against this run's `concurrency`.
+    pub(super) fn release_overall_slot(&mut self, node: NodeIndex) {
+        if self.held[node] == Held::All {
+            self.held[node] = Held::AllButOverall;
+            self.room[OVERALL] += 1;
+        }
     }
 
     pub(super) fn remove(&mut self, is_meant: impl Fn(NodeIndex) -> bool) {

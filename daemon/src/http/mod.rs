@@ -11,11 +11,13 @@ mod certificate;
 mod clients;
 mod public;
 mod refusal;
+mod resets;
 mod responses;
 mod tls;
 mod trust;
 
 pub(crate) use self::clients::{ClientSettings, Clients, is_network_variable};
 pub(crate) use self::public::require_public;
+pub(crate) use self::resets::{end_of_limit, retry_after};
 pub(crate) use self::responses::{read_body, root_cause, too_large, transport_failure};
 pub(crate) use self::trust::TrustPaths;

@@ -35,6 +35,8 @@ pub(super) struct Journal {
     pub(super) most_at_once: usize,
     pub(super) faults: Faults,
     in_flight: usize,
+    /// The requests that have been turned away once by a usage limit.
+    limited: BTreeSet<String>,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,6 +95,11 @@ impl FakeAgents {
         journal.faults
     }
 
+    /// Whether a usage limit turns the request away. It does so the first time.
+    fn is_limited(&self, script: &Script, details: &str) -> bool {
+        script.meets_a_limit && self.journal().limited.insert(format!("{} {details}", script.tag))
+    }
+
     /// Serves the model until the process ends, and returns its address.
     pub(super) fn serve_model(&self) -> String {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -115,6 +122,10 @@ impl Adapter for FakeAgents {
         let inputs: BTreeMap<_, _> =
             request.inputs.iter().map(|(name, value)| (name, data_in(&value.text()))).collect();
         let asked = format!("{inputs:?} salt {} pass {}", script.salt, request.pass);
+        if self.is_limited(&script, &asked) {
+            let failure = Failure::new(FailureKind::RateLimit, format!("later, {SECRET}"));
+            return Ok(Reply::Limited(Duration::from_millis(2), failure));
+        }
         let faults = self.record_call(&script, format!("{asked} try {}", request.earlier_failures));
         let _in_flight = InFlight::start(self);
         tokio::time::sleep(Duration::from_millis(fastrand::u64(..3))).await;
@@ -161,15 +172,21 @@ async fn complete(State(agents): State<FakeAgents>, body: String) -> (StatusCode
     let inputs: Vec<_> = text_of(1).lines().map(|line| data_in(without_name(line))).collect();
     let asked = format!("{inputs:?} salt {}", script.salt);
     let has_tool_result = messages.len() > 2;
-    let faults = agents.record_call(&script, format!("{asked} after its tool: {has_tool_result}"));
+    let details = format!("{asked} after its tool: {has_tool_result}");
+    if agents.is_limited(&script, &details) {
+        return (StatusCode::TOO_MANY_REQUESTS, json!({"error": {"message": "later", "retry_after": 0.002}}).into());
+    }
+    let faults = agents.record_call(&script, details);
     if has_tool_result && script.fails_with(faults) {
         return (StatusCode::BAD_REQUEST, json!({"error": {"message": "broken"}}).into());
     }
     let choice = if has_tool_result {
-        json!({"message": {"role": "assistant", "content": short_hash(&asked)}, "finish_reason": "stop"})
+        // Thinking differs each time, so an output that held any would too.
+        let answer = format!("<think>{} {SECRET}</think>{}", fastrand::u64(..), short_hash(&asked));
+        json!({"message": {"role": "assistant", "content": answer}, "finish_reason": "stop"})
     } else {
         let arguments = json!({"path": format!("out/{}.txt", script.tag), "content": short_hash(&asked)}).to_string();
-        let call = json!({"id": "1", "type": "function", "function": {"name": "write_file", "arguments": arguments}});
+        let call = json!({"type": "function", "function": {"name": "write_file", "arguments": arguments}});
         json!({"message": {"role": "assistant", "tool_calls": [call]}, "finish_reason": "tool_calls"})
     };
     agents.journal().dollars += 1;

@@ -49,6 +49,8 @@ pub(super) struct Script {
     /// Whether the step fails until the faults are repaired. A `foreach` fails for one item only.
     pub(super) is_broken: bool,
     pub(super) fails_first_try: bool,
+    /// Whether the step meets a usage limit before each reply.
+    pub(super) meets_a_limit: bool,
     /// How many passes a loop needs before it stops asking for another.
     pub(super) passes: u32,
 }
@@ -190,6 +192,7 @@ impl Script {
             flag: !one_in(4, rng),
             is_broken: can_be_broken && one_in(8, rng),
             fails_first_try: kind.is_plain_agent() && one_in(12, rng),
+            meets_a_limit: one_in(6, rng),
             passes: rng.u32(1..MAX_REPEATS + 3),
         }
     }

@@ -1,5 +1,7 @@
 //! What nodes give to each other, and how it is stored.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -75,7 +77,7 @@ impl BinaryEnvelope {
         if envelope.kind == "binary" && has_hash { Some(envelope) } else { None }
     }
 
-    /// Every distinct envelope at any depth, as among the results of a `foreach`.
+    /// Every distinct envelope in order and at any depth, as among the results of a `foreach`.
     pub(crate) fn all_in(content: &Json) -> Vec<Self> {
         if !content.raw().contains(r#""binary""#) {
             return Vec::new();
@@ -88,13 +90,13 @@ impl BinaryEnvelope {
                 found.extend(Self::of(&Json::of(value)));
             }
             if let Value::Array(items) = value {
-                to_visit.extend(items);
+                to_visit.extend(items.iter().rev());
             } else if let Value::Object(fields) = value {
-                to_visit.extend(fields.values());
+                to_visit.extend(fields.values().rev());
             }
         }
-        found.sort_by(|a, b| a.sha256.cmp(&b.sha256));
-        found.dedup_by(|a, b| a.sha256 == b.sha256);
+        let mut seen = HashSet::new();
+        found.retain(|envelope| seen.insert(envelope.sha256.clone()));
         found
     }
 }

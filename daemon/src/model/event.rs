@@ -36,6 +36,12 @@ pub(crate) enum Change {
         #[serde(default, skip_serializing_if = "is_default")]
         discarded: Vec<Artifact>,
     },
+    /// An attempt met a usage limit. Another will carry on from it, at the time given, and neither counts as a retry.
+    AttemptPaused {
+        node: NodeIndex,
+        until: Timestamp,
+        failure: StoredFailure,
+    },
     /// The daemon stopped during an attempt. A held node runs again only when a person says so.
     AttemptInterrupted {
         node: NodeIndex,
@@ -158,6 +164,8 @@ pub(crate) enum Note {
     Trace(Sealed),
     /// A model's reply that needed another, in the adapter's own form.
     Turn(Payload),
+    /// The text of what a model thought before one reply.
+    Thinking(Payload),
     /// A finished `ToolCall`.
     Tool(Payload),
     /// The nested run that serves a `workflow://` node.
@@ -197,6 +205,7 @@ impl Note {
             self,
             Self::Prompt(_)
                 | Self::Model { .. }
+                | Self::Thinking(_)
                 | Self::Tool(_)
                 | Self::Child(_)
                 | Self::RejectedInside { .. }

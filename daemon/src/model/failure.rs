@@ -33,6 +33,10 @@ pub(crate) enum FailureKind {
     /// The process that ran user code died.
     Crashed,
     Auth,
+    /// The account at a provider has nothing left to pay with.
+    NoCredit,
+    /// The conversation is longer than the model can take.
+    ContextOverflow,
     NotFound,
     /// The other side refused the request as it was.
     Rejected,
@@ -74,6 +78,8 @@ impl FailureKind {
             | Self::Crashed => true,
             Self::Assertion
             | Self::Auth
+            | Self::NoCredit
+            | Self::ContextOverflow
             | Self::NotFound
             | Self::Rejected
             | Self::Config

@@ -39,7 +39,7 @@ pub(crate) use ids::{ArtifactId, RunId, hex, random_hex, sha256_hex};
 pub(crate) use indexes::{ByNode, BySpec, IndexRange, NodeIndex, SpecIndex};
 pub(crate) use node_state::{Attempt, AttemptEnd, NodeState, Phase};
 pub(crate) use plan::{NodeRole, PlannedNode};
-pub(crate) use provider::{Model, Provider, Wire};
+pub(crate) use provider::{DEFAULT_JUDGE, Model, Platform, Provider};
 pub(crate) use python_json::{python_float, python_hash};
 pub(crate) use question::{Answer, Answerer, Continuation, Question, QuestionKind};
 pub(crate) use repair::Picked;
@@ -52,6 +52,6 @@ pub(crate) use run_setup::{
 pub(crate) use run_state::{Artifacts, AskedQuestion, BilledCall, GivenAnswer, RunState};
 pub(crate) use subject::Subject;
 pub(crate) use time::Timestamp;
-pub(crate) use tool_call::ToolCall;
+pub(crate) use tool_call::{ToolCall, ToolFile};
 
 pub(crate) use crate::json::Json;

@@ -48,6 +48,11 @@ pub(crate) enum Phase {
     Backoff {
         failure: StoredFailure,
     },
+    /// The node waits for a usage limit to end, and holds no slot.
+    Paused {
+        until: Timestamp,
+        failure: StoredFailure,
+    },
     /// The attempt waits for the answer to the run's question of this number.
     Asking {
         question: usize,
@@ -80,6 +85,9 @@ pub(crate) struct Attempt {
 pub(crate) enum AttemptEnd {
     Completed,
     Failed(StoredFailure),
+    Paused {
+        until: Timestamp,
+    },
     /// `was_released` is set once a person has said that the held node may run again.
     Interrupted {
         was_released: bool,
@@ -192,7 +200,9 @@ impl NodeState {
     /// Why it failed, or why it is about to be tried again.
     pub(crate) fn failure(&self) -> Option<&StoredFailure> {
         match &self.phase {
-            Phase::Backoff { failure } | Phase::Ended { ending: Ending::Failed { failure, .. }, .. } => Some(failure),
+            Phase::Backoff { failure }
+            | Phase::Paused { failure, .. }
+            | Phase::Ended { ending: Ending::Failed { failure, .. }, .. } => Some(failure),
             Phase::Pending
             | Phase::Running { .. }
             | Phase::Asking { .. }

@@ -2,11 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The judge for a run that has no model of its own.
+pub(crate) const DEFAULT_JUDGE: &str = "openai/gpt-5.4-mini";
+
 /// A service or a local server that runs models.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Provider {
     pub(crate) name: &'static str,
-    pub(crate) wire: Wire,
+    pub(crate) platform: Platform,
     /// The variables that may hold the API key, in order of preference.
     pub(crate) keys: &'static [&'static str],
     /// The variables that may hold the base URL, in order of preference.
@@ -17,9 +20,9 @@ pub(crate) struct Provider {
     pub(crate) price_list: &'static str,
 }
 
-/// The HTTP API that a provider speaks.
+/// The kind of API that a provider has, which decides its addresses and how it takes a key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Wire {
+pub(crate) enum Platform {
     OpenAi,
     Anthropic,
     Gemini,
@@ -32,37 +35,37 @@ pub(crate) enum Wire {
 /// One row of `PROVIDERS`.
 const fn provider(
     name: &'static str,
-    wire: Wire,
+    platform: Platform,
     keys: &'static [&'static str],
     bases: &'static [&'static str],
     default_base: &'static str,
     price_list: &'static str,
 ) -> Provider {
-    Provider { name, wire, keys, bases, default_base, price_list }
+    Provider { name, platform, keys, bases, default_base, price_list }
 }
 
 #[rustfmt::skip]
 static PROVIDERS: &[Provider] = &[
-    provider("openai", Wire::OpenAi, &["OPENAI_API_KEY"], &["OPENAI_BASE_URL", "OPENAI_API_BASE"], "https://api.openai.com/v1", "openai"),
-    provider("anthropic", Wire::Anthropic, &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"], &["ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"], "https://api.anthropic.com", "anthropic"),
-    provider("gemini", Wire::Gemini, &["GEMINI_API_KEY", "GOOGLE_API_KEY"], &["GEMINI_API_BASE"], "https://generativelanguage.googleapis.com/v1beta", "google"),
-    provider("azure", Wire::Azure, &["AZURE_API_KEY", "AZURE_OPENAI_API_KEY", "AZURE_AD_TOKEN"], &["AZURE_API_BASE"], "", "azure"),
-    provider("bedrock", Wire::Bedrock, &["AWS_BEARER_TOKEN_BEDROCK"], &["AWS_BEDROCK_RUNTIME_ENDPOINT"], "", "aws"),
-    provider("vertex_ai", Wire::Vertex, &[], &["VERTEXAI_API_BASE"], "", "google"),
-    provider("ollama", Wire::Ollama, &["OLLAMA_API_KEY"], &["OLLAMA_API_BASE"], "http://localhost:11434", ""),
-    provider("ollama_chat", Wire::Ollama, &["OLLAMA_API_KEY"], &["OLLAMA_API_BASE"], "http://localhost:11434", ""),
-    provider("openrouter", Wire::OpenAi, &["OPENROUTER_API_KEY", "OR_API_KEY"], &["OPENROUTER_API_BASE"], "https://openrouter.ai/api/v1", "openrouter"),
-    provider("groq", Wire::OpenAi, &["GROQ_API_KEY"], &["GROQ_API_BASE"], "https://api.groq.com/openai/v1", "groq"),
-    provider("mistral", Wire::OpenAi, &["MISTRAL_API_KEY"], &["MISTRAL_API_BASE"], "https://api.mistral.ai/v1", "mistral"),
-    provider("deepseek", Wire::OpenAi, &["DEEPSEEK_API_KEY"], &["DEEPSEEK_API_BASE"], "https://api.deepseek.com/beta", "deepseek"),
-    provider("xai", Wire::OpenAi, &["XAI_API_KEY"], &["XAI_API_BASE"], "https://api.x.ai/v1", "x-ai"),
-    provider("together_ai", Wire::OpenAi, &["TOGETHER_API_KEY", "TOGETHERAI_API_KEY", "TOGETHER_AI_API_KEY"], &["TOGETHER_AI_API_BASE"], "https://api.together.ai/v1", "together"),
-    provider("fireworks_ai", Wire::OpenAi, &["FIREWORKS_API_KEY", "FIREWORKS_AI_API_KEY"], &["FIREWORKS_API_BASE"], "https://api.fireworks.ai/inference/v1", "fireworks"),
-    provider("cerebras", Wire::OpenAi, &["CEREBRAS_API_KEY"], &["CEREBRAS_API_BASE"], "https://api.cerebras.ai/v1", "cerebras"),
-    provider("perplexity", Wire::OpenAi, &["PERPLEXITYAI_API_KEY", "PERPLEXITY_API_KEY"], &["PERPLEXITY_API_BASE"], "https://api.perplexity.ai", "perplexity"),
-    provider("cohere_chat", Wire::OpenAi, &["COHERE_API_KEY", "CO_API_KEY"], &["COHERE_API_BASE"], "https://api.cohere.ai", "cohere"),
-    provider("hosted_vllm", Wire::OpenAi, &["HOSTED_VLLM_API_KEY"], &["HOSTED_VLLM_API_BASE"], "", ""),
-    provider("lm_studio", Wire::OpenAi, &["LM_STUDIO_API_KEY"], &["LM_STUDIO_API_BASE"], "", ""),
+    provider("openai", Platform::OpenAi, &["OPENAI_API_KEY"], &["OPENAI_BASE_URL", "OPENAI_API_BASE"], "https://api.openai.com/v1", "openai"),
+    provider("anthropic", Platform::Anthropic, &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"], &["ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"], "https://api.anthropic.com", "anthropic"),
+    provider("gemini", Platform::Gemini, &["GEMINI_API_KEY", "GOOGLE_API_KEY"], &["GEMINI_API_BASE"], "https://generativelanguage.googleapis.com/v1beta", "google"),
+    provider("azure", Platform::Azure, &["AZURE_API_KEY", "AZURE_OPENAI_API_KEY", "AZURE_AD_TOKEN"], &["AZURE_API_BASE"], "", "azure"),
+    provider("bedrock", Platform::Bedrock, &["AWS_BEARER_TOKEN_BEDROCK"], &["AWS_BEDROCK_RUNTIME_ENDPOINT"], "", "aws"),
+    provider("vertex_ai", Platform::Vertex, &[], &["VERTEXAI_API_BASE"], "", "google"),
+    provider("ollama", Platform::Ollama, &["OLLAMA_API_KEY"], &["OLLAMA_API_BASE"], "http://localhost:11434", ""),
+    provider("ollama_chat", Platform::Ollama, &["OLLAMA_API_KEY"], &["OLLAMA_API_BASE"], "http://localhost:11434", ""),
+    provider("openrouter", Platform::OpenAi, &["OPENROUTER_API_KEY", "OR_API_KEY"], &["OPENROUTER_API_BASE"], "https://openrouter.ai/api/v1", "openrouter"),
+    provider("groq", Platform::OpenAi, &["GROQ_API_KEY"], &["GROQ_API_BASE"], "https://api.groq.com/openai/v1", "groq"),
+    provider("mistral", Platform::OpenAi, &["MISTRAL_API_KEY"], &["MISTRAL_API_BASE"], "https://api.mistral.ai/v1", "mistral"),
+    provider("deepseek", Platform::OpenAi, &["DEEPSEEK_API_KEY"], &["DEEPSEEK_API_BASE"], "https://api.deepseek.com/beta", "deepseek"),
+    provider("xai", Platform::OpenAi, &["XAI_API_KEY"], &["XAI_API_BASE"], "https://api.x.ai/v1", "x-ai"),
+    provider("together_ai", Platform::OpenAi, &["TOGETHER_API_KEY", "TOGETHERAI_API_KEY", "TOGETHER_AI_API_KEY"], &["TOGETHER_AI_API_BASE"], "https://api.together.ai/v1", "together"),
+    provider("fireworks_ai", Platform::OpenAi, &["FIREWORKS_API_KEY", "FIREWORKS_AI_API_KEY"], &["FIREWORKS_API_BASE"], "https://api.fireworks.ai/inference/v1", "fireworks"),
+    provider("cerebras", Platform::OpenAi, &["CEREBRAS_API_KEY"], &["CEREBRAS_API_BASE"], "https://api.cerebras.ai/v1", "cerebras"),
+    provider("perplexity", Platform::OpenAi, &["PERPLEXITYAI_API_KEY", "PERPLEXITY_API_KEY"], &["PERPLEXITY_API_BASE"], "https://api.perplexity.ai", "perplexity"),
+    provider("cohere_chat", Platform::OpenAi, &["COHERE_API_KEY", "CO_API_KEY"], &["COHERE_API_BASE"], "https://api.cohere.ai", "cohere"),
+    provider("hosted_vllm", Platform::OpenAi, &["HOSTED_VLLM_API_KEY"], &["HOSTED_VLLM_API_BASE"], "", ""),
+    provider("lm_studio", Platform::OpenAi, &["LM_STUDIO_API_KEY"], &["LM_STUDIO_API_BASE"], "", ""),
 ];
 
 /// For model names that have no `provider/` before them: each provider, with the prefixes of its models' names.
@@ -94,26 +97,41 @@ impl Provider {
 
     /// Every variable that decides where a call goes, and as whom.
     pub(crate) fn variables(&self) -> impl Iterator<Item = &'static str> {
-        let others: &[&str] = match self.wire {
-            Wire::Azure => &["AZURE_API_VERSION"],
-            Wire::Bedrock => {
-                &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION_NAME", "AWS_REGION"]
-            }
-            Wire::Vertex => {
+        let others: &[&str] = match self.platform {
+            Platform::Azure => &["AZURE_API_VERSION"],
+            Platform::Bedrock => &[
+                "AWS_ACCESS_KEY_ID",
+                "AWS_SECRET_ACCESS_KEY",
+                "AWS_SESSION_TOKEN",
+                "AWS_REGION_NAME",
+                "AWS_REGION",
+                "AWS_DEFAULT_REGION",
+            ],
+            Platform::Vertex => {
                 &["VERTEXAI_CREDENTIALS", "GOOGLE_APPLICATION_CREDENTIALS", "VERTEXAI_PROJECT", "VERTEXAI_LOCATION"]
             }
-            Wire::OpenAi | Wire::Anthropic | Wire::Gemini | Wire::Ollama => &[],
+            Platform::OpenAi | Platform::Anthropic | Platform::Gemini | Platform::Ollama => &[],
         };
         self.keys.iter().chain(self.bases).chain(others).copied()
     }
 
+    /// A name may begin with the API to use, as in `converse/NAME`. The route is empty if it does not.
+    fn split_route<'a>(&self, name: &'a str) -> (&'a str, &'a str) {
+        match (self.platform, name.split_once('/')) {
+            (Platform::OpenAi | Platform::Azure, Some(parts @ ("responses", _)))
+            | (Platform::Bedrock, Some(parts @ ("converse" | "invoke", _)))
+            | (Platform::Vertex, Some(parts @ ("gemini", _))) => parts,
+            _ => ("", name),
+        }
+    }
+
     /// Whether the provider serves from the user's own machine, where nothing is billed.
     pub(crate) fn is_local(&self) -> bool {
-        self.wire == Wire::Ollama || self.name == "lm_studio"
+        self.platform == Platform::Ollama || self.name == "lm_studio"
     }
 }
 
-/// A model and its provider. It is serialised as it was written, such as `openai/gpt-4o-mini`.
+/// A model and its provider. It is serialised as it was written, such as `openai/gpt-5.4-mini`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub(crate) struct Model {
@@ -121,6 +139,8 @@ pub(crate) struct Model {
     pub(crate) provider: &'static Provider,
     /// The name by which the provider knows the model.
     pub(crate) name: String,
+    /// Whether it is written `responses/NAME`, for OpenAI's Responses API.
+    pub(crate) asks_for_responses: bool,
 }
 
 impl Model {
@@ -130,10 +150,13 @@ impl Model {
             Some(parts) => parts,
             None => (provider_of_bare_name(written)?, written),
         };
+        let provider = Provider::named(provider)?;
+        let (route, name) = provider.split_route(name);
         if name.is_empty() {
             return None;
         }
-        Some(Self { written: written.to_owned(), provider: Provider::named(provider)?, name: name.to_owned() })
+        let name = if provider.name == "fireworks_ai" { fireworks_name(name) } else { name.to_owned() };
+        Some(Self { written: written.to_owned(), provider, name, asks_for_responses: route == "responses" })
     }
 
     /// Why `parse` gives nothing for a text.
@@ -148,6 +171,19 @@ impl Model {
     pub(crate) fn unknown_provider_in(written: &str) -> Option<&str> {
         let (provider, name) = written.split_once('/')?;
         if name.is_empty() { None } else { Some(provider) }
+    }
+}
+
+/// Fireworks knows its own models only by their paths.
+fn fireworks_name(name: &str) -> String {
+    if name.starts_with("accounts/") || name.contains('#') {
+        name.to_owned()
+    } else if name.starts_with("models/") || name.starts_with("routers/") {
+        format!("accounts/fireworks/{name}")
+    } else if name.ends_with("-fast") {
+        format!("accounts/fireworks/routers/{name}")
+    } else {
+        format!("accounts/fireworks/models/{name}")
     }
 }
 

@@ -84,6 +84,10 @@ impl RunState {
             }
             Change::Noted { node, note } => self.add_note(node, at, note),
             Change::AttemptFailed { node, failure, discarded } => self.back_off(node, at, failure, discarded),
+            Change::AttemptPaused { node, until, failure } => {
+                self.nodes[node].end_attempt(at, AttemptEnd::Paused { until });
+                self.nodes[node].phase = Phase::Paused { until, failure };
+            }
             Change::AttemptInterrupted { node, held, reason } => self.interrupt(node, at, held, reason),
             Change::Released { node } => self.release(node),
             Change::Asked { node, question } => self.ask(node, question),

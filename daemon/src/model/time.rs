@@ -20,6 +20,14 @@ impl Timestamp {
     }
 }
 
+impl std::fmt::Display for Timestamp {
+    /// In UTC, to the second.
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let time = jiff::Timestamp::from_microsecond(self.0).unwrap_or(jiff::Timestamp::MAX);
+        write!(formatter, "{}", time.strftime("%Y-%m-%d %H:%M:%S UTC"))
+    }
+}
+
 impl Add<Duration> for Timestamp {
     type Output = Self;
 

@@ -11,10 +11,11 @@ use serde_json::{Value, json};
 use super::conventions::{ASSISTANT, EventMeaning, Kind, SYSTEM, TOOL, USER};
 use super::messages::{
     ChatMessage, Request, Response, has_more_than_messages, items, message_from, message_of_event, messages_in,
-    replies_in, request_in, text_of_result, tool_message_in, without_thinking,
+    replies_in, request_in, text_of_result, tool_message_in,
 };
 use super::spans::{Span, decoded};
 use crate::model::{Json, Message, ToolCall};
+use crate::wires::without_thinking;
 
 #[derive(Default)]
 pub(super) struct Conversation {
@@ -164,7 +165,7 @@ fn answer_of(span: &Span, kind: Kind, replies: &[ChatMessage]) -> Option<Json> {
     let answer = stated.or_else(|| span.values(|it| it.output).next())?;
     match answer.as_str() {
         // A model's answer is text, even if that text is JSON.
-        Some(text) if kind == Kind::Model => Some(Json::of(without_thinking(text))),
+        Some(text) if kind == Kind::Model => Some(Json::of(&without_thinking(text))),
         Some(_) | None => Some(content_of(&answer)),
     }
 }
@@ -223,7 +224,18 @@ fn tool_uses_in(turn: impl Iterator<Item = ChatMessage>) -> Vec<ToolUse> {
 
 fn unanswered(Request { id, name, arguments }: Request, round: usize, position: usize) -> ToolCall {
     let result = String::new();
-    ToolCall { round, position, id, name, arguments, result, is_error: false, latency_ms: 0, workspace: None }
+    ToolCall {
+        round,
+        position,
+        id,
+        name,
+        arguments: Json::of(&arguments),
+        result,
+        files: Vec::new(),
+        is_error: false,
+        latency_ms: 0,
+        workspace: None,
+    }
 }
 
 /// Python's decorators record a call as `{"args": [], "kwargs": {…}}`, and LangChain as `{"input_str", "inputs"}`.

@@ -6,13 +6,13 @@ use http_body_util::{BodyExt, Limited};
 use opentelemetry_proto::tonic::collector::trace::v1::{ExportTracePartialSuccess, ExportTraceServiceResponse};
 use prost::Message;
 use prost::bytes::Bytes;
-use reqwest::header::{HeaderMap, RETRY_AFTER};
+use reqwest::header::HeaderMap;
 use reqwest::{Body, RequestBuilder, StatusCode};
 use serde_json::Value;
 use tonic::Code;
 
 use super::spans::amount_in;
-use crate::http::{root_cause, transport_failure};
+use crate::http::{retry_after, root_cause, transport_failure};
 use crate::model::Failure;
 
 const MAX_REPLY_BYTES: usize = 4 << 20;
@@ -105,16 +105,6 @@ fn http_refusal(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Refusal
         Retry::Never
     };
     Refusal { message: format!("the collector refused them ({status}): {reason}"), retry }
-}
-
-/// Reads `Retry-After`, which holds seconds or a date.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
-    if let Ok(seconds) = value.parse() {
-        return Some(Duration::from_secs(seconds));
-    }
-    let date = jiff::fmt::rfc2822::parse(value).ok()?.timestamp();
-    date.duration_since(jiff::Timestamp::now()).try_into().ok()
 }
 
 fn check_grpc_status(headers: &HeaderMap) -> Result<(), Refusal> {

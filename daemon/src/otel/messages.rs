@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::conventions::{ASSISTANT, SYSTEM, TOOL, USER};
 use super::spans::{SpanEvent, decoded};
 use crate::model::Json;
+use crate::wires::without_thinking;
 
 /// Keys under which the real message, part or call is nested.
 const WRAPPERS: &[&str] = &["message", "tool_call", "message_content", "functionCall", "functionResponse"];
@@ -215,7 +216,7 @@ impl ChatMessage {
     }
 
     fn add_text(&mut self, text: &str) {
-        let text = if self.role == ASSISTANT { without_thinking(text) } else { text };
+        let text = if self.role == ASSISTANT { &without_thinking(text) } else { text };
         if !text.is_empty() {
             self.texts.push(text.to_owned());
         }
@@ -283,12 +284,6 @@ fn response_in(response: &Value) -> Response {
 pub(super) fn text_of_result(result: &Value) -> String {
     let has_parts = is_list_of(result, |part_type| matches!(part_type, PartType::Text | PartType::Media));
     if has_parts { message_from(TOOL, result).text() } else { plain(result) }
-}
-
-/// Some models write their thinking into the start of their reply.
-pub(super) fn without_thinking(reply: &str) -> &str {
-    let Some(thinking) = reply.trim_start().strip_prefix("<think>") else { return reply };
-    thinking.split_once("</think>").map_or("", |(_, answer)| answer.trim_start())
 }
 
 /// The items of a list. Anything else is a list of one.

@@ -93,7 +93,7 @@ impl Key {
     }
 
     fn by_arguments(call: &ToolCall) -> Self {
-        let mut arguments = call.arguments.clone();
+        let mut arguments: serde_json::Value = serde_json::from_str(call.arguments.raw()).unwrap_or_default();
         arguments.sort_all_objects();
         Self::Arguments { name: call.name.clone(), json: arguments.to_string() }
     }

@@ -32,10 +32,7 @@ pub(crate) struct Environments {
 impl Environments {
     pub(crate) fn open(home: &Path) -> Self {
         let base_file = home.join("base-environment.json");
-        let stored: Option<Variables> =
-            std::fs::read(&base_file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        // 0.1.0 stored CA settings too.
-        let base = stored.map(base_variables_of);
+        let base = std::fs::read(&base_file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         Self { home_dotenv: home.join(".env"), base_file, base: Mutex::new(base) }
     }
 

@@ -30,9 +30,20 @@ pub(super) struct CloudAccess {
     pub(super) token: String,
 }
 
+impl CloudAccess {
+    pub(super) fn into_parts(self) -> (String, String) {
+        (self.base, self.token)
+    }
+}
+
 /// `base` and `token` are what the user has set, if anything.
-pub(super) fn bedrock(base: Option<&str>, token: Option<&str>, env: &Environment) -> Result<CloudAccess, Failure> {
-    let region = env.first_of(&["AWS_REGION_NAME", "AWS_REGION"]).map_or("us-west-2", |(_, region)| region);
+pub(super) fn bedrock(
+    model: &str,
+    base: Option<&str>,
+    token: Option<&str>,
+    env: &Environment,
+) -> Result<CloudAccess, Failure> {
+    let region = bedrock_region(model, env);
     let base = match base {
         Some(base) => base.to_owned(),
         None => format!("https://bedrock-runtime.{region}.amazonaws.com"),
@@ -43,6 +54,22 @@ pub(super) fn bedrock(base: Option<&str>, token: Option<&str>, env: &Environment
             .map_err(|cause| unauthorized(format!("the AWS credentials cannot be used: {cause}")))?,
     };
     Ok(CloudAccess { base, token })
+}
+
+/// A model that is named by its ARN is only in that ARN's region.
+fn bedrock_region<'a>(model: &'a str, env: &'a Environment) -> &'a str {
+    if model.starts_with("arn:")
+        && let Some(region) = model.split(':').nth(3)
+        && is_region(region)
+    {
+        return region;
+    }
+    env.first_of(&["AWS_REGION_NAME", "AWS_REGION", "AWS_DEFAULT_REGION"]).map_or("us-west-2", |(_, region)| region)
+}
+
+/// A region becomes part of a host's name, to which the key is sent.
+fn is_region(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
 fn aws_credentials(env: &Environment) -> Result<Credentials, Failure> {
@@ -131,6 +158,8 @@ fn vertex_base(host: Option<&str>, account_project: Option<&str>, env: &Environm
     let host = match host {
         Some(host) => host.to_owned(),
         None if location == "global" => "https://aiplatform.googleapis.com".to_owned(),
+        // A group of regions, such as `eu`.
+        None if !location.contains('-') => format!("https://aiplatform.{location}.rep.googleapis.com"),
         None => format!("https://{location}-aiplatform.googleapis.com"),
     };
     Ok(format!("{host}/v1/projects/{project}/locations/{location}"))

@@ -1,10 +1,11 @@
-//! What a call cost: by `config.yaml`, else by the genai-prices table, else unknown.
+//! What a call cost: by `config.yaml`, else as the provider states it, else by the genai-prices table, else unknown.
 
 use genai_prices::{PriceRequest, Usage, UsageKey};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::config::{Config, Price};
-use crate::model::{Cost, CostSource, Json, Model, rounded};
+use crate::model::{Cost, CostSource, Model, rounded};
+use crate::wires::{self, Reply};
 
 /// Prose has about four bytes to a token, so an estimate errs on the high side.
 const BYTES_PER_TOKEN: usize = 3;
@@ -29,14 +30,8 @@ impl Tokens {
         Self { input, output, cache_read: 0, cache_write: 0 }
     }
 
-    fn of_usage(usage: &genai::chat::Usage) -> Self {
-        let details = usage.prompt_tokens_details.as_ref();
-        Self {
-            input: count_or_zero(usage.prompt_tokens),
-            output: count_or_zero(usage.completion_tokens),
-            cache_read: count_or_zero(details.and_then(|details| details.cached_tokens)),
-            cache_write: count_or_zero(details.and_then(|details| details.cache_creation_tokens)),
-        }
+    fn of_usage(usage: &wires::Usage) -> Self {
+        Self { input: usage.input, output: usage.output, cache_read: usage.cache_read, cache_write: usage.cache_write }
     }
 
     fn estimated_from(traffic: Traffic) -> Self {
@@ -56,19 +51,16 @@ impl Tokens {
     }
 }
 
-/// The cost of a call that Binex made. `traffic` is measured only if the usage says nothing.
-pub(super) fn cost_of(
-    model: &Model,
-    usage: &genai::chat::Usage,
-    served_by: Option<&str>,
-    traffic: impl FnOnce() -> Traffic,
-    config: &Config,
-) -> Cost {
+/// The cost of a call that Binex made. `traffic` counts only if the reply has no usage.
+pub(super) fn cost_of(model: &Model, reply: &Reply, traffic: Traffic, config: &Config) -> Cost {
     let name = Some(model.written.clone());
-    match Tokens::of_usage(usage).checked() {
-        Some(tokens) => counted_cost(name, tokens, price_of(model, served_by, tokens, config)),
-        None => {
-            let estimate = price_of(model, served_by, Tokens::estimated_from(traffic()), config);
+    let served_by = Some(reply.model.as_str());
+    let stated = if configured_price(model, config).is_none() { reply.usage.cost } else { None };
+    match (Tokens::of_usage(&reply.usage).checked(), stated) {
+        (Some(tokens), _) => counted_cost(name, tokens, stated.or_else(|| price_of(model, served_by, tokens, config))),
+        (None, Some(_)) => counted_cost(name, Tokens::uncached(0, 0), stated),
+        (None, None) => {
+            let estimate = price_of(model, served_by, Tokens::estimated_from(traffic), config);
             Cost { estimate: estimate.map(rounded), ..uncounted_cost(name) }
         }
     }
@@ -92,13 +84,9 @@ pub(crate) fn estimate_cost(name: &str, input: u64, output: u64, config: &Config
     cost_of_tokens(Some(name.to_owned()), input, output, config).amount
 }
 
+/// OpenRouter states the cost of each call.
 pub(crate) fn has_price(model: &Model, config: &Config) -> bool {
-    price_of(model, None, Tokens::uncached(1, 1), config).is_some()
-}
-
-/// Measures a request or a reply, for [`Traffic`].
-pub(super) fn json_bytes(value: &impl Serialize) -> usize {
-    Json::of(value).raw().len()
+    model.provider.name == "openrouter" || price_of(model, None, Tokens::uncached(1, 1), config).is_some()
 }
 
 fn counted_cost(model: Option<String>, tokens: Tokens, price: Option<f64>) -> Cost {
@@ -117,14 +105,17 @@ fn uncounted_cost(model: Option<String>) -> Cost {
     Cost { source: CostSource::LlmTokensUnavailable, model, ..Cost::default() }
 }
 
-fn count_or_zero(reported: Option<i32>) -> u64 {
-    u64::try_from(reported.unwrap_or(0)).unwrap_or(0)
+fn configured_price<'a>(model: &Model, config: &'a Config) -> Option<&'a Price> {
+    if config.prices.is_empty() {
+        return None;
+    }
+    let names = [&model.written, &format!("{}/{}", model.provider.name, model.name), &model.name];
+    names.into_iter().find_map(|name| config.prices.get(name))
 }
 
 fn price_of(model: &Model, served_by: Option<&str>, tokens: Tokens, config: &Config) -> Option<f64> {
     let provider = model.provider;
-    let names = [&model.written, &format!("{}/{}", provider.name, model.name), &model.name];
-    if let Some(price) = names.into_iter().find_map(|name| config.prices.get(name)) {
+    if let Some(price) = configured_price(model, config) {
         return Some(at_configured_price(price, tokens));
     }
     if provider.price_list.is_empty() {

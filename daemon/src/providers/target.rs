@@ -1,17 +1,32 @@
-//! Where a model's calls go, and with which key. Everything comes from the caller, never from the daemon's variables.
+//! Where a model's calls go, on which wire and with which key. Everything comes from the caller, never from the daemon's
+//! variables.
 
-use genai::adapter::AdapterKind;
-use genai::resolver::{AuthData, Endpoint};
-use genai::{Headers, ModelIden, ServiceTarget};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::RequestBuilder;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
 use super::call::OwnEndpoint;
-use super::cloud_auth::{self, CloudAccess, CloudAuth};
-use crate::model::{Failure, FailureKind, Model, Provider, Wire};
+use super::cloud_auth::{self, CloudAuth};
+use crate::model::{Failure, FailureKind, Model, Platform, Provider};
 use crate::project::Environment;
+use crate::wires::{Abilities, Api, Dialect, Request, Wire};
 
 const AZURE_API_VERSION: &str = "2025-02-01-preview";
+const ANTHROPIC_VERSION: &str = "2023-06-01";
 /// Sent to a server of the user's own, which needs no key.
 const NO_KEY: &str = "none";
+/// What is escaped where a model's name is one segment of a path.
+const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+const GOOGLE_SEGMENT: &AsciiSet = &SEGMENT.remove(b'@');
+
+pub(super) struct Target {
+    model: Model,
+    /// Without a slash at its end.
+    base: String,
+    headers: Vec<(String, String)>,
+    /// `None` for Azure's `v1` API, which has no versions, and for other providers.
+    azure_version: Option<String>,
+}
 
 /// The address and the key that the user has set, on the node or else in the provider's variables.
 struct Chosen<'a> {
@@ -21,44 +36,149 @@ struct Chosen<'a> {
     key_variable: Option<&'a str>,
 }
 
-/// The address and the key to use, with the provider's defaults filled in.
-struct Access<'a> {
-    base: &'a str,
-    key: &'a str,
-    key_variable: Option<&'a str>,
+/// The wire on which a model is first asked.
+pub(crate) fn wire_of(model: &Model, request: &Request) -> Wire {
+    match model.provider.platform {
+        Platform::OpenAi | Platform::Azure if needs_responses(model, request) => Wire::Responses,
+        Platform::OpenAi | Platform::Azure => Wire::Chat,
+        Platform::Anthropic => Wire::Anthropic,
+        Platform::Gemini => Wire::Gemini,
+        Platform::Bedrock => Wire::Converse,
+        Platform::Ollama => Wire::Ollama,
+        Platform::Vertex if model.name.starts_with("claude") => Wire::Anthropic,
+        // The open models there are written `maker/model`.
+        Platform::Vertex if model.name.contains('/') || is_mistrals(model) => Wire::Chat,
+        Platform::Vertex => Wire::Gemini,
+    }
 }
 
-/// How genai is to reach a model.
-struct Route {
-    protocol: AdapterKind,
-    base: String,
-    auth: AuthData,
+/// A name with a slash is that of another maker's model, or of one behind a router.
+pub(super) fn has_both_apis(model: &Model) -> bool {
+    matches!(model.provider.name, "openai" | "azure") && !model.name.contains('/') && !model.asks_for_responses
 }
 
-pub(super) async fn resolve(
-    model: &Model,
-    own: OwnEndpoint<'_>,
-    env: &Environment,
-    cloud: &CloudAuth,
-) -> Result<ServiceTarget, Failure> {
-    let provider = model.provider;
-    let chosen = Chosen::of(provider, own, env);
-    let route = match provider.wire {
-        Wire::OpenAi => openai_route(model, chosen.with_defaults(provider)?),
-        Wire::Anthropic => anthropic_route(chosen.with_defaults(provider)?),
-        Wire::Azure => azure_route(model, chosen.with_defaults(provider)?, env),
-        Wire::Gemini => gemini_route(chosen.with_defaults(provider)?),
-        Wire::Ollama => ollama_route(chosen.with_defaults(provider)?),
-        Wire::Bedrock => cloud_route(AdapterKind::BedrockApi, cloud_auth::bedrock(chosen.base, chosen.key, env)?),
-        Wire::Vertex => cloud_route(AdapterKind::Vertex, cloud.vertex(chosen.base, chosen.key, env).await?),
-    };
-    Ok(ServiceTarget {
-        endpoint: Endpoint::from_owned(format!("{}/", route.base)),
-        auth: route.auth,
-        // genai takes what stands before a `::` for a prefix of its own, and cuts it off. With this prefix, a name that
-        // has a `::`, as a fine-tuned model's does, stays whole.
-        model: ModelIden::new(route.protocol, format!("binex::{}", model.name)),
-    })
+fn needs_responses(model: &Model, request: &Request) -> bool {
+    if !has_both_apis(model) {
+        return model.asks_for_responses;
+    }
+    let has_tools = !request.tools.is_empty();
+    let effort = request.settings.get("reasoning_effort");
+    match Abilities::of(&model.name).api {
+        Api::Either => false,
+        Api::ResponsesForToolsWithEffort => has_tools && effort.is_some_and(|effort| effort != "none"),
+        // Chat Completions lacks the highest effort too.
+        Api::ResponsesForTools => has_tools || effort.is_some_and(|effort| effort == "max"),
+        Api::ResponsesOnly => true,
+    }
+}
+
+fn is_mistrals(model: &Model) -> bool {
+    let is_on_vertex = model.provider.platform == Platform::Vertex;
+    model.provider.name == "mistral"
+        || is_on_vertex && ["mistral", "codestral"].iter().any(|maker| model.name.starts_with(maker))
+}
+
+impl Target {
+    pub(super) async fn resolve(
+        model: &Model,
+        own: OwnEndpoint<'_>,
+        env: &Environment,
+        cloud: &CloudAuth,
+    ) -> Result<Self, Failure> {
+        let provider = model.provider;
+        let chosen = Chosen::of(provider, own, env);
+        let (base, key) = match provider.platform {
+            Platform::Bedrock => cloud_auth::bedrock(&model.name, chosen.base, chosen.key, env)?.into_parts(),
+            Platform::Vertex => cloud.vertex(chosen.base, chosen.key, env).await?.into_parts(),
+            Platform::OpenAi | Platform::Azure | Platform::Anthropic | Platform::Gemini | Platform::Ollama => {
+                (tidy_base(provider, chosen.base_or_default(provider)?), chosen.key_or_none(provider)?.to_owned())
+            }
+        };
+        let mut headers = key_headers(provider, chosen.key_variable, key);
+        if let Some(extra) = own.extra_headers {
+            headers.extend(extra.clone());
+        }
+        let azure_version = match env.setting("AZURE_API_VERSION").unwrap_or(AZURE_API_VERSION) {
+            _ if provider.platform != Platform::Azure => None,
+            "v1" | "preview" | "latest" => None,
+            version => Some(version.to_owned()),
+        };
+        Ok(Self { model: model.clone(), base, headers, azure_version })
+    }
+
+    pub(super) fn base(&self) -> &str {
+        &self.base
+    }
+
+    pub(super) fn dialect(&self) -> Dialect {
+        if is_mistrals(&self.model) {
+            Dialect::Mistral
+        } else if self.model.provider.platform == Platform::Vertex {
+            Dialect::Vertex
+        } else {
+            Dialect::Standard
+        }
+    }
+
+    /// On Vertex AI, a version after `@` belongs in the address only.
+    pub(super) fn model_in_body(&self) -> &str {
+        match self.model.name.split_once('@') {
+            Some((name, _)) if self.model.provider.platform == Platform::Vertex => name,
+            Some(_) | None => &self.model.name,
+        }
+    }
+
+    /// A request that lacks only its body.
+    pub(super) fn post(&self, http: &reqwest::Client, wire: Wire, stream: bool) -> Result<RequestBuilder, Failure> {
+        let mut headers = HeaderMap::new();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        // A later header takes the place of an earlier one, so the node's own win.
+        for (name, value) in &self.headers {
+            let (Ok(header), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value.trim())) else {
+                let message = format!("the header `{name}` cannot be sent; look for a line break in its key or value");
+                return Err(Failure::new(FailureKind::Config, message));
+            };
+            headers.insert(header, value);
+        }
+        Ok(http.post(format!("{}/{}", self.base, self.path(wire, stream))).headers(headers))
+    }
+
+    fn path(&self, wire: Wire, stream: bool) -> String {
+        let name = utf8_percent_encode(&self.model.name, SEGMENT);
+        let api = if wire == Wire::Responses { "responses" } else { "chat/completions" };
+        match self.model.provider.platform {
+            Platform::OpenAi => api.to_owned(),
+            Platform::Azure => match &self.azure_version {
+                Some(version) if wire == Wire::Chat => format!("openai/deployments/{name}/{api}?api-version={version}"),
+                Some(_) | None => format!("openai/v1/{api}"),
+            },
+            Platform::Anthropic => "v1/messages".to_owned(),
+            Platform::Gemini | Platform::Vertex => self.google_path(wire, stream),
+            Platform::Bedrock => format!("model/{name}/{}", if stream { "converse-stream" } else { "converse" }),
+            Platform::Ollama => "api/chat".to_owned(),
+        }
+    }
+
+    fn google_path(&self, wire: Wire, stream: bool) -> String {
+        let model = &self.model;
+        let name = utf8_percent_encode(model.name.trim_start_matches("models/"), GOOGLE_SEGMENT);
+        let generate = if stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
+        let predict = if stream { "streamRawPredict" } else { "rawPredict" };
+        if model.provider.platform == Platform::Gemini {
+            format!("models/{name}:{generate}")
+        } else if wire == Wire::Anthropic {
+            format!("publishers/anthropic/models/{name}:{predict}")
+        } else if model.name.contains('/') {
+            "endpoints/openapi/chat/completions".to_owned()
+        } else if is_mistrals(model) {
+            format!("publishers/mistralai/models/{name}:{predict}")
+        } else if model.name.bytes().all(|digit| digit.is_ascii_digit()) {
+            // A tuned model goes by the number of its endpoint.
+            format!("endpoints/{name}:{generate}")
+        } else {
+            format!("publishers/google/models/{name}:{generate}")
+        }
+    }
 }
 
 impl<'a> Chosen<'a> {
@@ -79,100 +199,37 @@ impl<'a> Chosen<'a> {
         chosen
     }
 
-    fn with_defaults(self, provider: &Provider) -> Result<Access<'a>, Failure> {
+    fn base_or_default(&self, provider: &Provider) -> Result<&'a str, Failure> {
         if self.base.is_none() && provider.default_base.is_empty() {
             let message = format!("no address is set; set {} or `config.api_base`", provider.bases[0]);
             return Err(Failure::new(FailureKind::Config, message));
         }
+        Ok(self.base.unwrap_or(provider.default_base))
+    }
+
+    fn key_or_none(&self, provider: &Provider) -> Result<&'a str, Failure> {
         let may_be_own_server = self.base.is_some() || provider.is_local();
         if self.key.is_none() && !may_be_own_server {
             let message = format!("no API key is set; export {}, or add it to the project's .env", provider.keys[0]);
             return Err(Failure::new(FailureKind::Auth, message));
         }
-        Ok(Access {
-            base: self.base.unwrap_or(provider.default_base),
-            key: self.key.unwrap_or(NO_KEY),
-            key_variable: self.key_variable,
-        })
+        Ok(self.key.unwrap_or(NO_KEY))
     }
 }
 
-impl Access<'_> {
-    /// Has genai send the key in the protocol's usual way.
-    fn usual_auth(&self) -> AuthData {
-        AuthData::Key(self.key.to_owned())
+/// People give an address with more or less of its path.
+fn tidy_base(provider: &Provider, base: &str) -> String {
+    match provider.platform {
+        Platform::OpenAi if provider.name == "cohere_chat" => {
+            with_path(base.trim_end_matches("/v2/chat"), "compatibility/v1")
+        }
+        Platform::OpenAi => base.trim_end_matches("/chat/completions").trim_end_matches("/responses").to_owned(),
+        Platform::Azure => base.trim_end_matches("/openai/v1").to_owned(),
+        Platform::Anthropic => base.trim_end_matches("/messages").trim_end_matches("/v1").to_owned(),
+        Platform::Gemini => with_path(base, "v1beta"),
+        Platform::Ollama => base.trim_end_matches("/api/chat").to_owned(),
+        Platform::Bedrock | Platform::Vertex => base.to_owned(),
     }
-
-    fn bearer_header(&self) -> (&'static str, String) {
-        ("authorization", format!("Bearer {}", self.key))
-    }
-}
-
-fn openai_route(model: &Model, access: Access) -> Route {
-    let auth = access.usual_auth();
-    if model.provider.name == "cohere_chat" {
-        let base = with_path(access.base.trim_end_matches("/v2/chat"), "compatibility/v1");
-        return Route { protocol: AdapterKind::OpenAI, base, auth };
-    }
-    Route { protocol: openai_dialect(model), base: access.base.trim_end_matches("/chat/completions").to_owned(), auth }
-}
-
-fn anthropic_route(access: Access) -> Route {
-    let base = format!("{}/v1", access.base.trim_end_matches("/messages").trim_end_matches("/v1"));
-    let auth = if access.key_variable == Some("ANTHROPIC_AUTH_TOKEN") {
-        let headers = Headers::from([access.bearer_header(), ("anthropic-version", "2023-06-01".to_owned())]);
-        AuthData::RequestOverride { url: format!("{base}/messages"), headers }
-    } else {
-        access.usual_auth()
-    };
-    Route { protocol: AdapterKind::Anthropic, base, auth }
-}
-
-fn azure_route(model: &Model, access: Access, env: &Environment) -> Route {
-    let base = access.base.to_owned();
-    let url = match env.setting("AZURE_API_VERSION").unwrap_or(AZURE_API_VERSION) {
-        "v1" | "preview" | "latest" => format!("{base}/openai/v1/chat/completions"),
-        version => format!("{base}/openai/deployments/{}/chat/completions?api-version={version}", model.name),
-    };
-    let is_token = access.key_variable == Some("AZURE_AD_TOKEN");
-    let header = if is_token { access.bearer_header() } else { ("api-key", access.key.to_owned()) };
-    let auth = AuthData::RequestOverride { url, headers: Headers::from([header]) };
-    Route { protocol: AdapterKind::OpenAI, base, auth }
-}
-
-fn gemini_route(access: Access) -> Route {
-    Route { protocol: AdapterKind::Gemini, base: with_path(access.base, "v1beta"), auth: access.usual_auth() }
-}
-
-fn ollama_route(access: Access) -> Route {
-    let base = access.base.to_owned();
-    let auth = if access.key == NO_KEY {
-        access.usual_auth()
-    } else {
-        AuthData::RequestOverride { url: format!("{base}/api/chat"), headers: Headers::from([access.bearer_header()]) }
-    };
-    Route { protocol: AdapterKind::Ollama, base, auth }
-}
-
-fn cloud_route(protocol: AdapterKind, access: CloudAccess) -> Route {
-    Route { protocol, base: access.base, auth: AuthData::Key(access.token) }
-}
-
-fn openai_dialect(model: &Model) -> AdapterKind {
-    match model.provider.name {
-        "openai" if needs_responses_api(model) => AdapterKind::OpenAIResp,
-        "groq" => AdapterKind::Groq,
-        "mistral" => AdapterKind::Mistral,
-        "deepseek" => AdapterKind::DeepSeek,
-        "xai" => AdapterKind::Xai,
-        _ => AdapterKind::OpenAI,
-    }
-}
-
-/// OpenAI's own `codex` and `pro` models have no chat completions. Another maker's model behind `openai/` does.
-fn needs_responses_api(model: &Model) -> bool {
-    let is_openais_own = Model::parse(&model.name).is_some_and(|bare| bare.provider == model.provider);
-    is_openais_own && model.name.split('-').any(|word| matches!(word, "codex" | "pro"))
 }
 
 /// Adds the usual path to an address that is only a host.
@@ -180,4 +237,28 @@ fn with_path(base: &str, path: &str) -> String {
     // Two slashes belong to `https://`.
     let has_path = base.matches('/').count() > 2;
     if has_path { base.to_owned() } else { format!("{base}/{path}") }
+}
+
+fn key_headers(provider: &Provider, key_variable: Option<&str>, key: String) -> Vec<(String, String)> {
+    let is_token = matches!(key_variable, Some("ANTHROPIC_AUTH_TOKEN" | "AZURE_AD_TOKEN"));
+    let own_header = match provider.platform {
+        Platform::Ollama if key == NO_KEY => return Vec::new(),
+        Platform::Anthropic if !is_token => Some("x-api-key"),
+        Platform::Azure if !is_token => Some("api-key"),
+        Platform::Gemini => Some("x-goog-api-key"),
+        Platform::OpenAi
+        | Platform::Anthropic
+        | Platform::Azure
+        | Platform::Bedrock
+        | Platform::Vertex
+        | Platform::Ollama => None,
+    };
+    let mut headers = vec![match own_header {
+        Some(name) => (name.to_owned(), key),
+        None => ("authorization".to_owned(), format!("Bearer {key}")),
+    }];
+    if provider.platform == Platform::Anthropic {
+        headers.push(("anthropic-version".to_owned(), ANTHROPIC_VERSION.to_owned()));
+    }
+    headers
 }

@@ -73,6 +73,10 @@ impl Driver<'_> {
         loop {
             self.machine.advance(&mut self.slots, Timestamp::now());
             self.slots.return_unused();
+            if self.machine.state().progress.status.is_final() && !self.in_flight.is_empty() {
+                self.context.run.count_open_calls();
+                self.receive_waiting_messages();
+            }
             self.commit_if_due().await?;
             for effect in self.machine.take_effects() {
                 self.carry_out(effect);
@@ -95,11 +99,15 @@ impl Driver<'_> {
                 Some(message) = self.task.port.inbox.recv() => self.receive(message),
                 () = sleep_until(self.notes_due) => {}
             }
-            // Only those that are there now, or a stream of notes could keep the commit waiting for ever.
-            for _ in 0..self.task.port.inbox.len() {
-                if let Ok(message) = self.task.port.inbox.try_recv() {
-                    self.receive(message);
-                }
+            self.receive_waiting_messages();
+        }
+    }
+
+    /// Only those that are there now, or a stream of notes could keep the commit waiting for ever.
+    fn receive_waiting_messages(&mut self) {
+        for _ in 0..self.task.port.inbox.len() {
+            if let Ok(message) = self.task.port.inbox.try_recv() {
+                self.receive(message);
             }
         }
     }

@@ -27,6 +27,8 @@ struct Inner {
     inbox: mpsc::UnboundedSender<Message>,
     committed: watch::Receiver<Committed>,
     spending: Mutex<Spending>,
+    /// For each node's latest call to a model: what reports its cost, if it has not ended.
+    open_calls: Mutex<HashMap<NodeIndex, Box<dyn FnOnce() + Send>>>,
     parent_node: Mutex<Option<Arc<dyn ParentNode>>>,
     /// Its nested runs that have not ended.
     children: Mutex<BTreeMap<RunId, LiveRun>>,
@@ -137,6 +139,7 @@ impl LiveRun {
             inbox: sender,
             committed: receiver,
             spending: Mutex::default(),
+            open_calls: Mutex::default(),
             parent_node: Mutex::default(),
             children: Mutex::default(),
             caps: OnceLock::new(),
@@ -192,6 +195,21 @@ impl LiveRun {
 
     pub(super) fn spending(&self) -> MutexGuard<'_, Spending> {
         crate::lock(&self.0.spending)
+    }
+
+    pub(super) fn set_open_call(&self, node: NodeIndex, count: Box<dyn FnOnce() + Send>) {
+        crate::lock(&self.0.open_calls).insert(node, count);
+    }
+
+    /// Reports the calls that are in flight here and in the runs below. The run's end would cut them off uncounted.
+    pub(super) fn count_open_calls(&self) {
+        let calls = std::mem::take(&mut *crate::lock(&self.0.open_calls));
+        for count in calls.into_values() {
+            count();
+        }
+        for child in self.children() {
+            child.count_open_calls();
+        }
     }
 
     pub(super) fn parent_node(&self) -> Option<Arc<dyn ParentNode>> {

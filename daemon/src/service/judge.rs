@@ -12,10 +12,11 @@ use crate::config::Config;
 use crate::document::{Piece, scan};
 use crate::model::{Cost, Model, RunId, Spend, Timestamp, quote};
 use crate::project::Environment;
-use crate::providers::{ModelCall, ModelClient, Observer, OwnEndpoint};
+use crate::providers::{ModelCall, ModelClient, Observer, OnUsageLimit, OwnEndpoint};
 use crate::runtime::{RunReader, WorkflowLoader};
 use crate::secrets::Secrets;
 use crate::store::Shelf;
+use crate::wires::{Caching, Stop};
 
 /// Makes a judge for each run that is to be judged.
 #[derive(Clone)]
@@ -115,6 +116,8 @@ impl Judge {
             model: &self.model,
             endpoint: OwnEndpoint::default(),
             stream: false,
+            caching: Caching::default(),
+            on_usage_limit: OnUsageLimit::WaitBriefly,
             time_limit: self.config.limits.call,
             deadline: None,
             env: &self.env,
@@ -126,11 +129,11 @@ impl Judge {
         let reply = self.client.judge(&call, instructions.to_owned(), lines.join("\n")).await;
         // The store keeps writes in order, so an empty write returns once the call's cost is on disk.
         self.costs.reader.store().write_shelves(Vec::new()).await.map_err(|error| error.to_string())?;
-        let completion = reply.map_err(|failure| quote(&self.secrets, &failure.message))?;
-        if completion.is_cut_at_token_limit() {
+        let reply = reply.map_err(|failure| quote(&self.secrets, &failure.message))?;
+        if reply.stop() == Stop::TokenLimit {
             return Err("the judge gave no reply".into());
         }
-        Ok(self.secrets.hide(&completion.text).into())
+        Ok(self.secrets.hide(&reply.turn.text).into())
     }
 }
 

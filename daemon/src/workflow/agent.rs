@@ -1,5 +1,6 @@
 //! A node's `agent`, with the settings that its kind takes from the node.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -45,8 +46,10 @@ pub(crate) struct LlmSettings {
     pub(crate) fallbacks: Vec<Model>,
     pub(crate) api_base: Option<String>,
     pub(crate) api_key: Option<String>,
-    /// The sampling settings that the node sets, under OpenAI's names.
+    /// The sampling settings that the node sets, under OpenAI's names, and Ollama's options.
     pub(crate) sampling: Map<String, Value>,
+    pub(crate) extra_body: Map<String, Value>,
+    pub(crate) extra_headers: BTreeMap<String, String>,
     pub(crate) tools: Vec<ToolUse>,
     /// 0 turns tools off.
     pub(crate) max_tool_rounds: u32,
@@ -133,13 +136,31 @@ impl LlmSettings {
             api_base: None,
             api_key: None,
             sampling: Map::new(),
+            extra_body: Map::new(),
+            extra_headers: BTreeMap::new(),
             tools: Vec::new(),
             max_tool_rounds: DEFAULT_MAX_TOOL_ROUNDS,
         }
     }
 
-    /// The most tokens that a reply may have, under either of OpenAI's two names for that.
+    /// The same model at the same address, with none of the settings that shape its replies.
+    pub(super) fn for_a_judge(&self) -> Self {
+        Self {
+            api_base: self.api_base.clone(),
+            api_key: self.api_key.clone(),
+            extra_headers: self.extra_headers.clone(),
+            ..Self::of(self.model.clone())
+        }
+    }
+
+    pub(crate) fn has_extras(&self) -> bool {
+        !self.extra_body.is_empty() || !self.extra_headers.is_empty()
+    }
+
+    /// The most tokens that a reply may have, under any of the names for that.
     pub(crate) fn token_limit(&self) -> Option<u64> {
-        self.sampling.get("max_tokens").or(self.sampling.get("max_completion_tokens"))?.as_u64()
+        let in_options = self.sampling.get("options").and_then(|options| options.get("num_predict"));
+        let names = ["num_predict", "max_tokens", "max_completion_tokens"];
+        in_options.or_else(|| names.iter().find_map(|name| self.sampling.get(*name)))?.as_u64()
     }
 }

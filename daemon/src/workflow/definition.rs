@@ -97,7 +97,15 @@ impl Workflow {
 fn agent_json(node: &Node) -> Json {
     let agent = match &node.agent {
         Agent::Llm(llm) => {
-            let sorted_sampling: BTreeMap<_, _> = llm.sampling.iter().collect();
+            let mut sorted_sampling: BTreeMap<_, _> =
+                llm.sampling.iter().map(|(name, value)| (name.as_str(), Json::of(value))).collect();
+            if !llm.extra_body.is_empty() {
+                sorted_sampling.insert("extra_body", Json::of(&llm.extra_body));
+            }
+            // A header's value may be a key, or may differ between machines as an address does.
+            if !llm.extra_headers.is_empty() {
+                sorted_sampling.insert("extra_headers", Json::of(&Vec::from_iter(llm.extra_headers.keys())));
+            }
             Json::of(&(&llm.model.written, sorted_sampling))
         }
         Agent::A2a(remote) if remote.url().is_some() => Json::of("a2a"),

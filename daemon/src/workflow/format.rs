@@ -54,7 +54,7 @@ pub(super) struct Workflow {
 #[schemars(deny_unknown_fields, extend("patternProperties" = {"^x-": true, "^<<$": true}))]
 pub(super) struct Node {
     id: Option<String>,
-    /// Such as `llm://openai/gpt-4o-mini`, `a2a://…`, `local://module.function`, `human://approve` or `workflow://file.yaml`.
+    /// Such as `llm://openai/gpt-5.4-mini`, `a2a://…`, `local://module.function`, `human://approve` or `workflow://file.yaml`.
     agent: Option<String>,
     description: Option<String>,
     /// Text, or `file://path`.

@@ -61,6 +61,8 @@ pub(crate) struct Node {
     pub(crate) also_reads: Vec<SpecIndex>,
     /// Whether some node has this one among its `sources`.
     pub(crate) has_readers: bool,
+    /// Whether it is in the body of some loop.
+    pub(crate) is_in_loop: bool,
     pub(crate) when: Option<Condition>,
     pub(crate) retry: RetryPolicy,
     pub(crate) deadline: Option<Duration>,
@@ -171,6 +173,16 @@ impl Node {
         let mut config: serde_json::Map<_, _> = serde_json::from_str(json.raw()).unwrap_or_default();
         config.remove("api_key");
         config
+    }
+
+    /// Whether the node, which stands at `index`, is likely to send one system prompt several times.
+    pub(crate) fn repeats_its_prompt(&self, index: SpecIndex) -> bool {
+        let Some(prompt) = &self.system_prompt else { return false };
+        // What a prompt refers to may differ in each pass, and a worker's item does.
+        let is_same_in_each_pass = self.is_in_loop && prompt.references().next().is_none();
+        let is_same_for_each_item =
+            self.fan_out().is_some() && prompt.references().all(|reference| reference.node != index);
+        is_same_in_each_pass || is_same_for_each_item
     }
 
     pub(crate) fn tools(&self) -> &[ToolUse] {

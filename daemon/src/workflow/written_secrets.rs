@@ -135,7 +135,7 @@ fn is_written_secret(parent_key: &str, key: &str, value: &str) -> bool {
         return false;
     }
     match parent_key {
-        "env" | "headers" => is_credential(key, value),
+        "env" | "headers" | "extra_headers" => is_credential(key, value),
         "nodes" => false,
         _ => is_secret_var(key) && !value.contains(' '),
     }

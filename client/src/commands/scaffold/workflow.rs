@@ -137,7 +137,7 @@ fn has_any_word(id: &str, words: &[&str]) -> bool {
 }
 
 fn ask_for_agent(id: &str) -> String {
-    let reply = prompt::ask(format_args!("Model for `{}`, such as openai/gpt-4o-mini [none]: ", safe(id)));
+    let reply = prompt::ask(format_args!("Model for `{}`, such as openai/gpt-5.4-mini [none]: ", safe(id)));
     if reply.is_empty() {
         ECHO_AGENT.to_owned()
     } else if reply.contains("://") {

@@ -15,6 +15,9 @@ pub(super) fn print_record(record: &Record) {
     if let Some(prompt) = &record.prompt {
         print_section("prompt", prompt);
     }
+    if let Some(thinking) = &record.thinking {
+        print_section("thinking", thinking);
+    }
     for call in &record.tool_calls {
         print_section("tool call", &print::tool_call(call, usize::MAX));
     }

@@ -1,39 +1,26 @@
 //! A node's whole exchange with its models: rounds of tool calls, repairs of its output, and changes of model.
 //!
-//! Each reply that needs another is a `Turn`, and is committed before it is acted on. A later attempt goes through the
-//! committed turns again without calling anything, and so arrives where the last one stopped.
+//! Each reply that needs another is committed before it is acted on. A later attempt goes through the committed turns
+//! again without calling anything, and so arrives where the last one stopped.
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
-use genai::chat::{ChatMessage, ChatRequest, ContentPart, StopReason};
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::saved_turn::{NextStep, SavedTurn};
 use crate::adapters::tools::{Round, Toolbox};
 use crate::adapters::{Call, Reply};
 use crate::blocking::blocking;
 use crate::model::{Failure, FailureKind, Json, Model, Note, Output, Payload, Question};
-use crate::providers::{Completion, ModelCall, ModelClient, OwnEndpoint, RESPONSE_FORMAT, Sampling, drop_signatures};
+use crate::providers::{Concessions, ModelCall, ModelClient, OnUsageLimit, Refusal, wire_of};
+use crate::wires::{self, Caching, Message, Repeated, Request, Stop, Turn};
 use crate::workflow::{LlmSettings, OutputSchema};
 
-#[derive(Serialize, Deserialize)]
-struct Turn {
-    /// The position of its model among the node's own and the fallbacks.
-    model: usize,
-    reply: ChatMessage,
-    #[serde(rename = "sequel")]
-    next: NextStep,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum NextStep {
-    /// Make the tool calls in the reply.
-    Tools,
-    /// Tell the model this about why its answer does not fit the schema.
-    Correction(String),
-    /// Ask the next model, from where this one's answers began.
-    Escalation,
+enum Asked {
+    Answered(wires::Reply),
+    /// No model answered, and one of them has a usage limit that ends after this time.
+    Limited(Duration, Failure),
 }
 
 pub(super) struct Conversation<'a> {
@@ -41,12 +28,13 @@ pub(super) struct Conversation<'a> {
     call: &'a Call,
     settings: &'a LlmSettings,
     toolbox: Toolbox<'a>,
-    request: ChatRequest,
+    request: Request,
     /// The node's own model, and then its fallbacks.
     models: Vec<&'a Model>,
     /// The position of the model that is being asked.
     current: usize,
-    sampling: Sampling,
+    /// What the current model has refused.
+    concessions: Concessions,
     tool_rounds: usize,
     /// For each correction that the current model has had, where the corrected answer stands in the messages.
     corrected: Vec<usize>,
@@ -59,15 +47,23 @@ impl<'a> Conversation<'a> {
         client: &'a ModelClient,
         call: &'a Call,
         settings: &'a LlmSettings,
-        mut request: ChatRequest,
+        messages: Vec<Message>,
         toolbox: Toolbox<'a>,
     ) -> Self {
-        request.tools = toolbox.descriptions();
+        let mut request =
+            Request { messages, tools: toolbox.descriptions(), settings: settings.sampling.clone(), schema: None };
+        // Some servers would hold a tool call to the schema too, and OpenAI takes only objects.
+        if let Some(schema) = &call.request.node.schema
+            && request.tools.is_empty()
+            && schema.schema["type"] == "object"
+        {
+            request.schema = Some(schema.schema.clone());
+        }
         let mut models = vec![&settings.model];
         if !call.request.node.no_fallback {
             models.extend(&settings.fallbacks);
         }
-        let mut conversation = Self {
+        Self {
             client,
             call,
             settings,
@@ -75,13 +71,11 @@ impl<'a> Conversation<'a> {
             request,
             models,
             current: 0,
-            sampling: Sampling::new(),
+            concessions: Concessions::default(),
             tool_rounds: 0,
             corrected: Vec::new(),
             metadata: Map::new(),
-        };
-        conversation.switch_to(0);
-        conversation
+        }
     }
 
     pub(super) async fn run(mut self) -> Result<Reply, Failure> {
@@ -94,8 +88,12 @@ impl<'a> Conversation<'a> {
             }
         }
         loop {
-            let completion = self.ask_first_model_that_answers().await?;
-            let Some(turn) = self.turn_of(&completion).await? else { return Ok(self.conclude(completion)) };
+            let reply = match self.ask_first_model_that_answers().await? {
+                Asked::Answered(reply) => reply,
+                Asked::Limited(wait, failure) => return Ok(Reply::Limited(wait, failure)),
+            };
+            let Some(next) = self.step_after(&reply.turn).await? else { return Ok(self.conclude(&reply)) };
+            let turn = SavedTurn::new(self.current, reply.turn, next);
             host.reporter.commit(Note::Turn(host.content.keep(Json::of(&turn)).await?)).await;
             if let ControlFlow::Break(question) = self.act_on(turn).await? {
                 return Ok(Reply::Ask(question));
@@ -103,7 +101,7 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    async fn read_turn(&self, stored: &Payload) -> Result<Turn, Failure> {
+    async fn read_turn(&self, stored: &Payload) -> Result<SavedTurn, Failure> {
         let json = self.call.host.content.fetch(stored.clone()).await?;
         serde_json::from_str(json.raw()).map_err(|cause| {
             Failure::new(FailureKind::Internal, format!("a stored turn of the conversation cannot be read: {cause}"))
@@ -111,21 +109,23 @@ impl<'a> Conversation<'a> {
     }
 
     /// Breaks off if a person must first approve a tool call.
-    async fn act_on(&mut self, Turn { model, reply, next }: Turn) -> Result<ControlFlow<Question>, Failure> {
-        if model != self.current {
-            self.switch_to(model);
+    async fn act_on(&mut self, saved: SavedTurn) -> Result<ControlFlow<Question>, Failure> {
+        if saved.model != self.current {
+            self.switch_to(saved.model);
         }
+        let next = saved.next.clone();
+        let mut turn = saved.into_turn(wire_of(self.models[self.current], &self.request));
         match next {
-            NextStep::Correction(text) => self.correct(reply, text),
+            NextStep::Correction(text) => self.correct(turn, text),
             NextStep::Escalation => self.escalate(),
             NextStep::Tools => {
                 self.tool_rounds += 1;
-                let results = match self.toolbox.run_round(self.tool_rounds, &reply.content.tool_calls()).await? {
+                turn.give_distinct_ids(self.tool_rounds);
+                let results = match self.toolbox.run_round(self.tool_rounds, &turn.calls).await? {
                     Round::Done(results) => results,
                     Round::Asks(question) => return Ok(ControlFlow::Break(question)),
                 };
-                self.request.messages.push(with_object_arguments(reply));
-                self.request.messages.push(results.into());
+                self.request.messages.extend([Message::Assistant(turn), Message::ToolResults(results)]);
             }
         }
         Ok(ControlFlow::Continue(()))
@@ -134,39 +134,49 @@ impl<'a> Conversation<'a> {
     fn switch_to(&mut self, model: usize) {
         // A resume with `--no-fallback` has fewer models than the turns that it takes over.
         let model = model.min(self.models.len() - 1);
-        if self.models[model].provider != self.models[self.current].provider {
-            drop_signatures(&mut self.request);
+        let (old, new) = (self.models[self.current], self.models[model]);
+        if new.provider != old.provider || wire_of(new, &self.request) != wire_of(old, &self.request) {
+            self.request.forget_provider();
         }
         self.current = model;
-        self.sampling = self.settings.sampling.clone();
-        // Some servers would hold a tool call to the schema too, and OpenAI takes only objects.
-        if let Some(schema) = &self.call.request.node.schema
-            && self.request.tools.is_none()
-            && schema.schema["type"] == "object"
-        {
-            let format = json!({"type": "json_schema", "json_schema": {"name": "output", "schema": schema.schema}});
-            self.sampling.insert(RESPONSE_FORMAT.to_owned(), format);
-        }
+        self.concessions = Concessions::default();
     }
 
-    async fn ask_first_model_that_answers(&mut self) -> Result<Completion, Failure> {
-        let Call { host, request, .. } = self.call;
-        // Tokens are the only progress that a model can report.
-        let stream = request.node.stream || request.node.heartbeat.is_some();
+    async fn ask_first_model_that_answers(&mut self) -> Result<Asked, Failure> {
+        let host = &self.call.host;
+        let mut first_limit_to_end: Option<(Duration, Failure)> = None;
         loop {
             let model = self.models[self.current];
-            let requested = host.hide(&self.settings.model.written);
-            host.reporter.note(Note::Model { requested, actual: host.hide(&model.written) });
-            let call = ModelCall { endpoint: own_endpoint(self.settings, model), stream, ..self.call.to_model(model) };
-            let failure = match self.client.ask(&call, &mut self.request, &mut self.sampling).await {
-                Ok(completion) => return Ok(completion),
-                Err(failure) => failure,
+            let refusal = match self.ask_current_model().await {
+                Ok(reply) => {
+                    self.keep_thinking(&reply.turn.thinking).await?;
+                    return Ok(Asked::Answered(reply));
+                }
+                Err(refusal) => refusal,
             };
-            let (Some(reason), Some(next)) = (fallback_reason(failure.kind), self.models.get(self.current + 1)) else {
-                return Err(failure);
+            self.keep_thinking(&refusal.thinking).await?;
+            if let Some(wait) = refusal.usage_limit()
+                && first_limit_to_end.as_ref().is_none_or(|(shortest, _)| wait < *shortest)
+            {
+                first_limit_to_end = Some((wait, refusal.failure.clone()));
+            }
+            let failure = refusal.failure;
+            let Some(reason) = fallback_reason(failure.kind) else { return Err(failure) };
+            let Some(next) = self.models.get(self.current + 1) else {
+                let Some((wait, limit)) = first_limit_to_end else { return Err(failure) };
+                if limit != failure {
+                    host.notice(&failure.message);
+                }
+                return Ok(Asked::Limited(wait, limit));
             };
             host.budget.may_spend()?;
             host.notice(&format!("{}; falling back to {}", failure.message, next.written));
+            if self.settings.has_extras() && next.provider != self.settings.model.provider {
+                host.notice(&format!(
+                    "`extra_body` and `extra_headers` are not sent to {}, another provider",
+                    next.written
+                ));
+            }
             if let Value::Array(switches) = self.metadata.entry("fallbacks").or_insert(json!([])) {
                 switches.push(json!({"from": model.written, "to": next.written, "reason": reason}));
             }
@@ -174,27 +184,63 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    /// `None` if the reply is the last.
-    async fn turn_of(&self, completion: &Completion) -> Result<Option<Turn>, Failure> {
+    async fn ask_current_model(&mut self) -> Result<wires::Reply, Refusal> {
+        let Call { host, request, .. } = self.call;
+        let model = self.models[self.current];
+        let requested = host.hide(&self.settings.model.written);
+        host.reporter.note(Note::Model { requested, actual: host.hide(&model.written) });
+        let has_tools = !self.request.tools.is_empty();
+        let has_fallback = self.current + 1 < self.models.len();
+        let call = ModelCall {
+            // Tokens are the only progress that a model can report.
+            stream: request.node.stream || request.node.heartbeat.is_some(),
+            caching: Caching {
+                opening: if has_tools || request.node.is_prompt_repeated {
+                    Repeated::System
+                } else {
+                    Repeated::Nothing
+                },
+                is_continued: has_tools || (!self.corrected.is_empty() && self.may_correct()),
+            },
+            on_usage_limit: if has_fallback { OnUsageLimit::WaitBriefly } else { OnUsageLimit::Return },
+            ..self.call.to_model(model, self.settings)
+        };
+        self.client.ask(&call, &self.request, &mut self.concessions).await
+    }
+
+    async fn keep_thinking(&self, thinking: &str) -> Result<(), Failure> {
+        if !thinking.is_empty() {
+            let host = &self.call.host;
+            host.reporter.note(Note::Thinking(host.content.keep(Json::of(thinking)).await?));
+        }
+        Ok(())
+    }
+
+    fn may_correct(&self) -> bool {
+        self.call.request.node.schema.as_ref().is_some_and(|schema| self.corrected.len() < schema.repairs as usize)
+    }
+
+    /// `None` if the turn is the last.
+    async fn step_after(&self, turn: &Turn) -> Result<Option<NextStep>, Failure> {
         let model = self.current;
-        if let Some(reply) = completion.tool_use.clone() {
+        if !turn.calls.is_empty() {
             let limit = self.settings.max_tool_rounds as usize;
             if self.tool_rounds >= limit {
                 let message =
                     format!("the model still calls tools after {limit} rounds; raise `config.max_tool_rounds`");
                 return Err(Failure::new(FailureKind::Rejected, message));
             }
-            return Ok(Some(Turn { model, reply, next: NextStep::Tools }));
+            return Ok(Some(NextStep::Tools));
         }
 
         let Some(schema) = self.call.request.node.schema.clone() else { return Ok(None) };
-        let may_correct = self.corrected.len() < schema.repairs as usize;
+        let may_correct = self.may_correct();
         let may_escalate = schema.escalates && model + 1 < self.models.len();
         // The runtime checks the last reply itself.
         if !may_correct && !may_escalate {
             return Ok(None);
         }
-        let answer = Json::of(&completion.text);
+        let answer = Json::of(&turn.text);
         let Err(errors) = blocking(move || schema.check(&answer)).await else { return Ok(None) };
         let (next, whom) = if may_correct {
             (NextStep::Correction(OutputSchema::correction(&errors)), "it again")
@@ -202,14 +248,14 @@ impl<'a> Conversation<'a> {
             (NextStep::Escalation, self.models[model + 1].written.as_str())
         };
         let host = &self.call.host;
-        host.reporter.note(Note::Log(host.hide(&format!("refused: {}", completion.text))));
+        host.reporter.note(Note::Log(host.hide(&format!("refused: {}", turn.text))));
         host.notice(&format!("the reply does not fit `output_schema` ({}); asking {whom}", errors.join("; ")));
-        Ok(Some(Turn { model, reply: ChatMessage::assistant(completion.text.as_str()), next }))
+        Ok(Some(next))
     }
 
-    fn correct(&mut self, reply: ChatMessage, text: String) {
+    fn correct(&mut self, answer: Turn, text: String) {
         self.corrected.push(self.request.messages.len());
-        self.request.messages.extend([reply, ChatMessage::user(text)]);
+        self.request.messages.extend([Message::Assistant(answer), Message::user(text)]);
         let so_far = self.metadata.get("repair_attempts").and_then(Value::as_u64).unwrap_or(0);
         self.metadata.insert("repair_attempts".into(), json!(so_far + 1));
         self.metadata.insert("repair_step".into(), json!("feedback"));
@@ -225,20 +271,20 @@ impl<'a> Conversation<'a> {
         self.metadata.insert("escalated_to".into(), json!(self.models[self.current].written));
     }
 
-    fn conclude(self, completion: Completion) -> Reply {
-        let partial = completion.is_cut_at_token_limit();
+    fn conclude(self, reply: &wires::Reply) -> Reply {
+        let partial = reply.stop() == Stop::TokenLimit;
         let mut metadata = json!({
             "requested_model": self.settings.model.written,
             "actual_model": self.models[self.current].written,
-            "finish_reason": completion.stop.as_ref().map(StopReason::raw),
+            "finish_reason": reply.stop_reason,
         });
         for (key, value) in self.metadata {
             metadata[key] = value;
         }
-        let output = Output::new("llm_response", Json::of(&completion.text));
+        let output = Output::new("llm_response", Json::of(&reply.turn.text));
         let outputs = vec![Output { partial, metadata: Some(Json::of(&metadata)), ..output }];
 
-        if partial && !is_at_own_limit(&completion, self.settings) {
+        if partial && !is_at_own_limit(reply, self.settings) {
             let message = "the reply was cut off at the model's token limit; ask for less, or set `config.max_tokens` \
                            to raise the limit or to accept a reply that stops there";
             return Reply::Refused(outputs, Failure::new(FailureKind::TokenLimit, message));
@@ -246,7 +292,7 @@ impl<'a> Conversation<'a> {
         if partial {
             self.call.host.notice("the reply stopped at the node's token limit, and is marked partial");
         }
-        if self.call.request.node.is_output_passed_on && self.toolbox.has_marker_in(&completion.text) {
+        if self.call.request.node.is_output_passed_on && self.toolbox.has_marker_in(&reply.turn.text) {
             let message = "its reply has a marker for a secret that was hidden from it, which the next node would take \
                            for the value; have the model edit files with `write_file`, or leave the secret out of its \
                            reply";
@@ -256,39 +302,16 @@ impl<'a> Conversation<'a> {
     }
 }
 
-/// A node's key and address are for its own provider, and not for a fallback's.
-pub(super) fn own_endpoint<'a>(settings: &'a LlmSettings, model: &Model) -> OwnEndpoint<'a> {
-    if settings.model.provider != model.provider {
-        return OwnEndpoint::default();
-    }
-    OwnEndpoint { api_base: settings.api_base.as_deref(), api_key: settings.api_key.as_deref() }
-}
-
 /// Whether a reply stopped at the limit that its node set, and not at a lower one of the server's.
-fn is_at_own_limit(completion: &Completion, settings: &LlmSettings) -> bool {
+fn is_at_own_limit(reply: &wires::Reply, settings: &LlmSettings) -> bool {
     let Some(limit) = settings.token_limit() else { return false };
-    match completion.usage.completion_tokens {
-        // Providers count in their own ways, hence the margin.
-        Some(written) if written > 0 => written as u64 * 2 >= limit,
-        Some(_) | None => true,
-    }
-}
-
-/// Providers refuse a history whose tool arguments are not objects.
-fn with_object_arguments(mut reply: ChatMessage) -> ChatMessage {
-    for part in &mut reply.content {
-        if let ContentPart::ToolCall(call) = part
-            && !call.fn_arguments.is_object()
-        {
-            call.fn_arguments = json!({});
-        }
-    }
-    reply
+    // Providers count in their own ways, hence the margin. Some do not count at all.
+    reply.usage.output == 0 || reply.usage.output >= limit.div_ceil(2)
 }
 
 /// `None` for a failure that another model would not cure.
 fn fallback_reason(kind: FailureKind) -> Option<&'static str> {
-    const REASONS: [(FailureKind, &str); 7] = [
+    const REASONS: [(FailureKind, &str); 9] = [
         (FailureKind::RateLimit, "rate_limited"),
         (FailureKind::Timeout, "timeout"),
         (FailureKind::Connection, "connection_error"),
@@ -296,6 +319,8 @@ fn fallback_reason(kind: FailureKind) -> Option<&'static str> {
         (FailureKind::BadReply, "server_error"),
         (FailureKind::NotFound, "model_not_found"),
         (FailureKind::Auth, "auth_error"),
+        (FailureKind::NoCredit, "no_credit"),
+        (FailureKind::ContextOverflow, "context_overflow"),
     ];
     REASONS.iter().find(|(listed, _)| *listed == kind).map(|&(_, reason)| reason)
 }

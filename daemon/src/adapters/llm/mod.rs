@@ -1,18 +1,21 @@
 //! `llm://`: a node's conversation with its model, its fallbacks and its tools. `providers` makes the single calls.
 
 mod conversation;
+mod format_1_reply;
 mod prompt;
+mod saved_turn;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use self::conversation::{Conversation, own_endpoint};
+use self::conversation::Conversation;
+use self::prompt::Opening;
 use super::adapter::{Adapter, Health, Reply};
-use super::call::Call;
+use super::call::{Call, own_endpoint};
 use super::resources::Resources;
 use super::tools::Tools;
-use crate::model::{Failure, Json, Note};
+use crate::model::{Failure, Note};
 use crate::providers::ModelClient;
 use crate::workflow::{Agent, LlmSettings};
 
@@ -25,11 +28,10 @@ pub(super) struct LlmAdapter {
 impl Adapter for LlmAdapter {
     async fn execute(&self, call: &Call) -> Result<Reply, Failure> {
         let settings = settings_of(&call.request.node.agent);
-        let messages = prompt::messages(&call.request);
-        call.host.reporter.note(Note::Prompt(call.host.content.keep(Json::of(&messages)).await?));
-        let request = prompt::with_images(messages, call).await?;
+        let opening = Opening::of(call).await?;
+        call.host.reporter.note(Note::Prompt(call.host.content.keep(opening.as_json()).await?));
         let toolbox = self.tools.open(call, settings).await?;
-        Conversation::new(&self.client, call, settings, request, toolbox).run().await
+        Conversation::new(&self.client, call, settings, opening.into_messages(), toolbox).run().await
     }
 
     async fn health(&self, agent: &Agent, resources: &Resources) -> Health {

@@ -10,9 +10,10 @@ use super::handshake::{connect_to_program, connect_to_url};
 use super::listing::{McpTool, list_tools};
 use super::program::Program;
 use super::remote::Remote;
-use super::result::{McpResult, questions_in};
+use super::result::questions_in;
 use super::session::Session;
 use super::{sse, streamable};
+use crate::adapters::tool_output::ToolOutput;
 use crate::blocking::blocking;
 use crate::http::Clients;
 use crate::model::{Failure, FailureKind};
@@ -79,12 +80,12 @@ impl Connection {
         tool: &str,
         arguments: &Value,
         on_progress: impl Fn(),
-    ) -> Result<McpResult, String> {
+    ) -> Result<ToolOutput, String> {
         let mut params = json!({"name": tool, "arguments": arguments});
         for _ in 0..MAX_ROUNDS {
             let mut result = self.session.long_request("tools/call", params.clone(), &on_progress).await?;
             match result["resultType"].as_str() {
-                None | Some("complete") => return blocking(move || McpResult::of(&result)).await,
+                None | Some("complete") => return blocking(move || ToolOutput::of_mcp_result(&result)).await,
                 Some("input_required") => {}
                 Some(other) => {
                     return Err(format!("the server gave a result of the type `{other}`, which is not supported"));

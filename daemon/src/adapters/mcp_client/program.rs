@@ -45,7 +45,7 @@ impl Program<'_> {
     /// The program gets the variables that the workflow names for it, and of the run's own only the basic ones.
     fn spawn(&self) -> io::Result<Session> {
         let mut variables = self.run_env.0.clone();
-        variables.retain(|name, value| binex_proto::is_for_programs(name, value));
+        variables.retain(|name, value| binex_proto::is_base_variable(name, value));
         variables.extend(self.env.clone());
         let stderr = Arc::new(tempfile::tempfile()?);
         let mut command = Umask::of(self.run_env).command(self.command, variables);

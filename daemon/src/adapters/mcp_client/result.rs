@@ -4,24 +4,13 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde_json::Value;
 
+use crate::adapters::tool_output::{OutputFile, ToolOutput};
+
 const UNKNOWN_TYPE: &str = "application/octet-stream";
 
-pub(in crate::adapters) struct McpResult {
-    /// The parts, one to a line, and then the structured content. Each file is named in its place.
-    pub(in crate::adapters) text: String,
-    #[cfg_attr(not(test), expect(dead_code, reason = "no model is sent these yet"))]
-    pub(in crate::adapters) files: Vec<McpFile>,
-}
-
-#[cfg_attr(not(test), expect(dead_code, reason = "no model is sent these yet"))]
-pub(in crate::adapters) struct McpFile {
-    pub(in crate::adapters) mime: String,
-    pub(in crate::adapters) bytes: Vec<u8>,
-}
-
-impl McpResult {
-    /// A result that the server calls an error gives its text as one.
-    pub(super) fn of(result: &Value) -> Result<Self, String> {
+impl ToolOutput {
+    /// The text is the parts, one to a line, and then the structured content. A result that the server calls an error gives its text as one.
+    pub(super) fn of_mcp_result(result: &Value) -> Result<Self, String> {
         let parts = match result.get("content") {
             None | Some(Value::Null) => &[],
             Some(Value::Array(parts)) => parts.as_slice(),
@@ -56,7 +45,7 @@ pub(super) fn questions_in(result: &Value) -> Vec<&str> {
         .collect()
 }
 
-fn text_of_part(part: &Value, files: &mut Vec<McpFile>) -> String {
+fn text_of_part(part: &Value, files: &mut Vec<OutputFile>) -> String {
     let resource = &part["resource"];
     if let Some(text) = part["text"].as_str().or(part.as_str()) {
         text.to_owned()
@@ -74,7 +63,7 @@ fn text_of_part(part: &Value, files: &mut Vec<McpFile>) -> String {
 }
 
 /// `fields` is the object that has the file's URI and type.
-fn text_of_file(kind: &str, fields: &Value, base64: &str, files: &mut Vec<McpFile>) -> String {
+fn text_of_file(kind: &str, fields: &Value, base64: &str, files: &mut Vec<OutputFile>) -> String {
     let label = label(kind, fields);
     let Some(bytes) = bytes_of(base64) else {
         return format!("{label} is left out, since it is not valid base64");
@@ -86,7 +75,7 @@ fn text_of_file(kind: &str, fields: &Value, base64: &str, files: &mut Vec<McpFil
     {
         return format!("{label}\n{text}");
     }
-    files.push(McpFile { mime, bytes });
+    files.push(OutputFile { mime, bytes });
     label
 }
 
@@ -146,7 +135,7 @@ mod tests {
 
     #[test]
     fn each_part_keeps_its_place_and_its_names() {
-        let result = McpResult::of(&json!({"content": [
+        let result = ToolOutput::of_mcp_result(&json!({"content": [
             {"type": "text", "text": "before"},
             {"type": "image", "mimeType": "image/png", "data": "AQID"},
             {"type": "audio", "mimeType": "Audio/WAV; rate=8000", "data": "data:audio/wav;base64,-_\n8"},
@@ -197,7 +186,7 @@ mod tests {
         ];
         for (texts, structured, expected) in cases {
             let parts = Vec::from_iter(texts.iter().map(|text| json!({"type": "text", "text": text})));
-            let result = McpResult::of(&json!({"content": parts, "structuredContent": structured}));
+            let result = ToolOutput::of_mcp_result(&json!({"content": parts, "structuredContent": structured}));
             assert_eq!(result.unwrap().text, expected);
         }
     }
@@ -208,7 +197,7 @@ mod tests {
         #[test]
         fn only_an_error_fails_whatever_the_parts_are(part in any_json(), structured in any_json(), is_error: bool) {
             let result = json!({"content": [part], "structuredContent": structured, "isError": is_error});
-            prop_assert_eq!(McpResult::of(&result).is_err(), is_error);
+            prop_assert_eq!(ToolOutput::of_mcp_result(&result).is_err(), is_error);
         }
     }
 }

@@ -96,7 +96,7 @@ impl PythonAdapter {
         &self,
         host: &Host,
         path: &str,
-        arguments: &serde_json::Value,
+        arguments: &Json,
     ) -> Result<String, String> {
         let request = Request::CallTool { path, arguments };
         match self.ask_tool(&host.resources, Some(host.clone()), path, &request).await {

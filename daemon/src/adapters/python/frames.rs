@@ -22,7 +22,7 @@ pub(super) enum Request<'a> {
     },
     CallTool {
         path: &'a str,
-        arguments: &'a serde_json::Value,
+        arguments: &'a Json,
     },
     Load {
         target: &'a Target,

@@ -4,16 +4,21 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Instant;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use futures_util::{StreamExt, TryStreamExt};
-use genai::chat::{Tool, ToolCall as ToolRequest, ToolResponse};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::built_in::BuiltIns;
 use super::hiding::HiddenValues;
 use super::offers::{Handler, Offers, Tools};
 use super::outcome::Outcome;
 use crate::adapters::Call;
-use crate::model::{Answer, Continuation, Failure, FailureKind, Json, Note, Question, QuestionKind, ToolCall};
+use crate::adapters::tool_output::{OutputFile, ToolOutput};
+use crate::model::{
+    Answer, Continuation, Failure, FailureKind, Json, Note, Question, QuestionKind, ToolCall, ToolFile,
+};
+use crate::wires::{File, Tool, ToolResult, ToolUse};
 use crate::workflow::{Access, BuiltIn, LlmSettings};
 
 const CALLS_AT_ONCE: usize = 16;
@@ -37,7 +42,7 @@ struct Place {
 }
 
 pub(in crate::adapters) enum Round {
-    Done(Vec<ToolResponse>),
+    Done(Vec<ToolResult>),
     Asks(Question),
 }
 
@@ -85,14 +90,16 @@ impl Toolbox<'_> {
         Ok(())
     }
 
-    pub(in crate::adapters) fn descriptions(&self) -> Option<Vec<Tool>> {
+    pub(in crate::adapters) fn descriptions(&self) -> Vec<Tool> {
         let mut tools = Vec::new();
         for (name, offer) in &self.offers {
-            tools.push(
-                Tool::new(name.as_str()).with_description(&offer.description).with_schema(offer.parameters.clone()),
-            );
+            tools.push(Tool {
+                name: name.clone(),
+                description: offer.description.clone(),
+                parameters: offer.parameters.clone(),
+            });
         }
-        if tools.is_empty() { None } else { Some(tools) }
+        tools
     }
 
     /// Whether the model has repeated a marker, in the belief that it is the value.
@@ -101,14 +108,10 @@ impl Toolbox<'_> {
     }
 
     /// Makes the calls side by side, up to the first about which a person must be asked.
-    pub(in crate::adapters) async fn run_round(
-        &self,
-        round: usize,
-        requests: &[&ToolRequest],
-    ) -> Result<Round, Failure> {
+    pub(in crate::adapters) async fn run_round(&self, round: usize, requests: &[ToolUse]) -> Result<Round, Failure> {
         let mut calls = Vec::new();
         let mut unapproved = None;
-        for (position, &request) in requests.iter().enumerate() {
+        for (position, request) in requests.iter().enumerate() {
             let place = Place { round, position };
             if self.needs_asking(place, request) {
                 unapproved = Some((place, request));
@@ -120,25 +123,24 @@ impl Toolbox<'_> {
         if let Some((place, request)) = unapproved {
             return Ok(Round::Asks(self.question_about(place, request).await?));
         }
-        let responses = requests.iter().zip(results).map(|(request, result)| self.response_to(request, &result));
-        Ok(Round::Done(responses.collect()))
+        let mut shown = Vec::new();
+        for (request, done) in requests.iter().zip(&results) {
+            shown.push(self.as_shown(request, done).await?);
+        }
+        Ok(Round::Done(shown))
     }
 
-    fn needs_asking(&self, place: Place, request: &ToolRequest) -> bool {
-        let is_guarded = self.offers.get(&request.fn_name).is_some_and(|offer| offer.needs_approval);
+    fn needs_asking(&self, place: Place, request: &ToolUse) -> bool {
+        let is_guarded = self.offers.get(&request.name).is_some_and(|offer| offer.needs_approval);
         is_guarded && !self.finished.contains_key(&place) && self.answer_about(place).is_none()
     }
 
-    async fn question_about(
-        &self,
-        Place { round, position }: Place,
-        request: &ToolRequest,
-    ) -> Result<Question, Failure> {
+    async fn question_about(&self, Place { round, position }: Place, request: &ToolUse) -> Result<Question, Failure> {
         let host = &self.call.host;
         Ok(Question {
             kind: QuestionKind::Approval,
-            text: host.hide(&format!("May the model call `{}`?", request.fn_name)),
-            context: vec![("arguments".into(), host.content.keep(Json::of(&request.fn_arguments)).await?)],
+            text: host.hide(&format!("May the model call `{}`?", request.name)),
+            context: vec![("arguments".into(), host.content.keep(request.arguments.compact()).await?)],
             continuation: Some(Continuation::ToolApproval { round, position }),
         })
     }
@@ -153,30 +155,53 @@ impl Toolbox<'_> {
         if answered.may_have_been_used && answered.answer.is_approval() { None } else { Some(&answered.answer) }
     }
 
-    fn response_to(&self, request: &ToolRequest, result: &str) -> ToolResponse {
-        let is_a_file = self.offers.get(&request.fn_name).is_some_and(|offer| offer.is(BuiltIn::ReadFile));
-        let shown = crate::lock(&self.hidden).hide(result, is_a_file, &self.call.host.resources.secrets);
-        ToolResponse::from_tool_call(request, shown)
+    /// A result as the model gets it: with its secrets hidden, and cut to the limit if it is an MCP server's.
+    async fn as_shown(&self, request: &ToolUse, done: &ToolCall) -> Result<ToolResult, Failure> {
+        let host = &self.call.host;
+        let offer = self.offers.get(&request.name);
+        let is_a_file = offer.is_some_and(|offer| offer.is(BuiltIn::ReadFile));
+        let mut text = crate::lock(&self.hidden).hide(&done.result, is_a_file, &host.resources.secrets);
+        let max_bytes = host.resources.config.limits.tool_result_bytes;
+        if text.len() > max_bytes && offer.is_some_and(|offer| matches!(offer.handler, Handler::Mcp { .. })) {
+            let whole = text.len();
+            text.truncate(text.floor_char_boundary(max_bytes));
+            text += &format!("\n[The result is cut here, at {max_bytes} of {whole} bytes. Ask for less at a time.]");
+            host.reporter.warn(&format!(
+                "the model got only the first {} KiB of a result of `{}`; `limits.tool_result_kb` in config.yaml raises that",
+                max_bytes >> 10,
+                request.name
+            ));
+        }
+        let mut files = Vec::new();
+        for ToolFile { mime, sha256 } in &done.files {
+            let bytes = host.content.read_file(sha256.clone()).await?;
+            if host.resources.secrets.found_in(&bytes).is_some() {
+                text += &format!("\n[The file of type {mime} holds a secret, and is not shown to you.]");
+            } else {
+                files.push(File { mime: File::plain_type(mime), name: None, base64: STANDARD.encode(bytes) });
+            }
+        }
+        Ok(ToolResult { call_id: request.id.clone(), name: request.name.clone(), text, is_error: done.is_error, files })
     }
 
-    /// The call's result as the tool gave it, from an earlier attempt if one made the call.
-    async fn result_of(&self, place: Place, request: &ToolRequest) -> Result<String, Failure> {
+    /// The finished call, from an earlier attempt if one made it.
+    async fn result_of(&self, place: Place, request: &ToolUse) -> Result<ToolCall, Failure> {
         let Some(done) = self.finished.get(&place) else { return self.make_call(place, request).await };
-        if done.id != request.call_id || done.name != request.fn_name {
+        let has_its_id = done.id == request.id || ToolUse::is_own_id(&request.id);
+        if !has_its_id || done.name != request.name {
             let message = format!(
                 "its stored result of `{}` is not for the model's call to `{}`; replay the node",
-                done.name, request.fn_name
+                done.name, request.name
             );
             return Err(Failure::new(FailureKind::Internal, message));
         }
-        Ok(done.result.clone())
+        Ok(done.clone())
     }
 
-    async fn make_call(&self, place: Place, request: &ToolRequest) -> Result<String, Failure> {
+    async fn make_call(&self, place: Place, request: &ToolUse) -> Result<ToolCall, Failure> {
         let host = &self.call.host;
-        let name = &request.fn_name;
-        let has_no_arguments = request.fn_arguments.is_null() || request.fn_arguments == "";
-        let arguments = if has_no_arguments { json!({}) } else { request.fn_arguments.clone() };
+        let name = &request.name;
+        let arguments = request.arguments.compact();
         let started = Instant::now();
         let outcome = self.invoke_if_allowed(place, name, &arguments).await;
         host.reporter.progress();
@@ -184,17 +209,23 @@ impl Toolbox<'_> {
             Ok(_) => host.notice(&format!("called {name}")),
             Err(problem) => host.notice(&format!("called {name}, which failed: {}", host.resources.quote(problem))),
         }
+        let is_error = outcome.is_err();
+        let output = outcome.unwrap_or_else(|problem| format!("Error: {problem}").into());
         let mut done = ToolCall {
             round: place.round,
             position: place.position,
-            id: request.call_id.clone(),
+            id: request.id.clone(),
             name: name.clone(),
             arguments,
-            is_error: outcome.is_err(),
-            result: outcome.unwrap_or_else(|problem| format!("Error: {problem}")),
+            is_error,
+            result: output.text,
+            files: Vec::new(),
             latency_ms: started.elapsed().as_millis() as u64,
             workspace: None,
         };
+        for OutputFile { mime, bytes } in output.files {
+            done.files.push(ToolFile { mime, sha256: host.content.write_file(bytes).await.sha256 });
+        }
         // The lock is held until the commit, so that the last record has the last save.
         let mut _files_lock = None;
         if self.call.workspace.is_some() && self.call.request.node.workspace == Some(Access::Write) {
@@ -202,12 +233,12 @@ impl Toolbox<'_> {
             done.workspace = Some(host.resources.workspace.save().await?);
         }
         host.reporter.commit(Note::Tool(host.content.keep(Json::of(&done)).await?)).await;
-        Ok(done.result)
+        Ok(done)
     }
 
-    async fn invoke_if_allowed(&self, place: Place, name: &str, arguments: &Value) -> Outcome {
-        if !arguments.is_object() {
-            return Err(format!("the arguments are not a JSON object: {arguments}"));
+    async fn invoke_if_allowed(&self, place: Place, name: &str, arguments: &Json) -> Outcome<ToolOutput> {
+        if !arguments.raw().starts_with('{') {
+            return Err(format!("the arguments are not a JSON object: {}", arguments.raw()));
         }
         if let Some(answer) = self.answer_about(place)
             && !answer.is_approval()
@@ -222,7 +253,9 @@ impl Toolbox<'_> {
         }
     }
 
-    async fn invoke(&self, name: &str, arguments: &Value) -> Outcome {
+    async fn invoke(&self, name: &str, exact: &Json) -> Outcome<ToolOutput> {
+        let arguments: &Value =
+            &serde_json::from_str(exact.raw()).map_err(|cause| format!("the arguments cannot be read: {cause}"))?;
         let offer = self.offers.get(name).ok_or_else(|| format!("there is no tool `{name}`"))?;
         // `write_file` alone may have markers in its content, and puts the secrets back for them.
         let must_have_no_marker = if offer.is(BuiltIn::WriteFile) { &arguments["path"] } else { arguments };
@@ -237,14 +270,31 @@ impl Toolbox<'_> {
                     files_lock: &self.files_lock,
                     hidden: &self.hidden,
                 };
-                built_ins.run(*tool, arguments).await
+                Ok(built_ins.run(*tool, arguments).await?.into())
             }
-            Handler::Python(path) => self.tools.python.call_tool(&self.call.host, path, arguments).await,
+            Handler::Python(path) => Ok(self.tools.python.call_tool(&self.call.host, path, exact).await?.into()),
             Handler::Mcp { server, tool } => {
+                refuse_long_integers(exact)?;
                 let connection = self.tools.connect(server, self.call).await.map_err(|failure| failure.message)?;
-                Ok(connection.call(tool, arguments, || self.call.host.reporter.progress()).await?.text)
+                connection.call(tool, arguments, || self.call.host.reporter.progress()).await
             }
             Handler::None => Err(format!("`{name}` is only described, and has nothing to run")),
         }
+    }
+}
+
+/// The MCP library would round such a number, and the tool would act on another than the one that was meant.
+fn refuse_long_integers(arguments: &Json) -> Outcome<()> {
+    let mut too_long = None;
+    arguments.rewritten(|scalar| {
+        let is_integer = scalar.is_number && !scalar.text.contains(['.', 'e', 'E']);
+        if is_integer && scalar.text.parse::<i64>().is_err() && scalar.text.parse::<u64>().is_err() {
+            too_long = Some(scalar.text.to_owned());
+        }
+        None
+    });
+    match too_long {
+        Some(number) => Err(format!("{number} is too long to be passed on as a number; give it as a string")),
+        None => Ok(()),
     }
 }

@@ -37,6 +37,9 @@ pub(super) async fn card(request: &PageRequest, run: &api::Run, details: NodeDet
             @if let Some(prompt) = &record.prompt {
                 (collapsible("Prompt", Starts::Open, conversation(&messages, prompt)))
             }
+            @if let Some(thinking) = &record.thinking {
+                (collapsible("Thinking", Starts::Closed, html! { pre { (thinking) } }))
+            }
             @if !record.tool_calls.is_empty() { (collapsible("Tool calls", Starts::Open, tool_calls(&record))) }
             @if !record.inputs.is_empty() {
                 (collapsible("Inputs", inputs_start, artifacts(&record.inputs, Direction::Input)))
@@ -113,7 +116,7 @@ fn tool_calls(record: &api::Record) -> Markup {
     html! {
         @for call in calls {
             h3 { (call.name) span.muted { " round " (call.round) ", " (figures::duration(call.latency_ms)) } }
-            (preformatted(&call.arguments.to_string()))
+            (preformatted(call.arguments.raw()))
             div.wrong[call.is_error] { (preformatted(&call.result)) }
         }
     }

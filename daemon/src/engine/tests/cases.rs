@@ -192,3 +192,48 @@ fn a_persons_own_deadline_holds_across_a_crash() {
     run Failed
     "#);
 }
+
+#[test]
+fn a_paused_node_holds_no_slot_and_waits_as_long_after_a_restart() {
+    let mut rig = rig("concurrency: 1", &[("a", "on_interrupt: hold"), ("b", "")]);
+    rig.limit("a", 3600).reply("b", "").crash();
+    assert!(rig.jobs.is_empty());
+    assert_snapshot!(rig.sit_out("a").reply("a", "").story(), @r#"
+    a started
+    a paused until 3600 s
+    b started
+    run Running `a` waits until 1970-01-01 01:00:00 UTC for a usage limit to end: limited
+    b completed
+    a started
+    run Running
+    a completed
+    run Completed
+    "#);
+}
+
+#[test]
+fn pauses_share_one_deadline_and_use_no_retry() {
+    let mut rig = rig("", &[("a", "deadline_ms: 100000, retry_policy: {max_retries: 2}")]);
+    rig.limit("a", 60).sit_out("a");
+    assert_eq!((rig.jobs[0].deadline.unwrap().as_secs(), rig.jobs[0].earlier_failures), (39, 0));
+    rig.limit("a", 60).fire_timers();
+    assert_eq!(rig.jobs.last().unwrap().deadline, Some(Duration::from_secs(100)));
+    assert!(rig.limit("a", 100).story().contains("limited; the node waits no longer than its deadline"));
+}
+
+#[test]
+fn a_limit_that_never_ends_is_asked_ever_less_often_and_for_a_day() {
+    let mut rig = rig("", &[("a", "")]);
+    while rig.limit("a", 1).state().progress.unfinished() > 0 {
+        rig.sit_out("a");
+    }
+    assert!(rig.story().contains("no longer than a day"));
+    assert_eq!((rig.clock / 3_600_000_000, rig.state().nodes[rig.attempt("a").node].attempts.len()), (23, 105));
+}
+
+#[test]
+fn a_spent_budget_ends_a_pause() {
+    let mut rig = rig("budget: {max_cost: 1}", &[("a", ""), ("b", "")]);
+    let story = rig.limit("a", 3600).spend("b", Some(2.0)).reply("b", "").story();
+    assert!(story.contains("a failed, keeping 0: no budget is left") && story.contains("run OverBudget"), "{story}");
+}

@@ -6,11 +6,12 @@ mod loop_limits;
 mod properties;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::*;
 use crate::model::{
     Answer, Answerer, Change, Cost, Definition, Ending, Event, Failure, FailureKind, Json, NodeIndex, Note, Output,
-    Payload, Question, QuestionKind, RunId, RunState, Starter, StoredOutput, Subject, Timestamp,
+    Payload, Phase, Question, QuestionKind, RunId, RunState, Starter, StoredOutput, Subject, Timestamp,
 };
 use crate::secrets::Secrets;
 use crate::testing::sealed;
@@ -132,6 +133,23 @@ impl Rig {
         self.send(failed(self.attempt(name), kind))
     }
 
+    fn limit(&mut self, name: &str, seconds: u64) -> &mut Self {
+        let failure = Failure { kind: FailureKind::RateLimit, message: "limited".into() };
+        self.send(Input::AttemptEnded(
+            self.attempt(name),
+            AttemptResult::Limited(Duration::from_secs(seconds), failure),
+        ))
+    }
+
+    /// Lets time pass until the node's pause is over.
+    fn sit_out(&mut self, name: &str) -> &mut Self {
+        let Phase::Paused { until, .. } = self.state().nodes[self.attempt(name).node].phase else {
+            panic!("{}", self.story())
+        };
+        self.clock = until.0;
+        self.fire_timers()
+    }
+
     fn spend(&mut self, name: &str, amount: Option<f64>) -> &mut Self {
         self.send(Input::Noted(self.attempt(name), Note::Cost(Cost { amount, ..Cost::default() })))
     }
@@ -166,6 +184,9 @@ impl Rig {
                 Change::Reused { node, .. } => format!("{} reused", name(node)),
                 Change::AttemptStarted { node, .. } => format!("{} started", name(node)),
                 Change::AttemptFailed { node, .. } => format!("{} will retry", name(node)),
+                Change::AttemptPaused { node, until, .. } => {
+                    format!("{} paused until {} s", name(node), until.0 / 1_000_000)
+                }
                 Change::AttemptInterrupted { node, held, .. } => format!("{} interrupted, held: {held}", name(node)),
                 Change::Released { node } => format!("{} released", name(node)),
                 Change::Asked { node, .. } => format!("{} asked", name(node)),

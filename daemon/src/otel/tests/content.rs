@@ -22,7 +22,11 @@ fn shown(node: &NodeState) -> Vec<String> {
         } else if let Note::Tool(call) = note {
             let ToolCall { round, position, name, arguments, result, is_error, .. } =
                 serde_json::from_value(json_in(call)).unwrap();
-            lines.push(format!("{round}.{position} {name} {arguments} {} {result}", if is_error { "✗" } else { "→" }));
+            lines.push(format!(
+                "{round}.{position} {name} {} {} {result}",
+                arguments.raw(),
+                if is_error { "✗" } else { "→" }
+            ));
         } else if let Note::Log(line) = note {
             lines.push(format!("log: {line}"));
         }

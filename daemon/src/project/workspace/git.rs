@@ -221,7 +221,7 @@ impl Git {
 /// The few of a run's variables that git gets.
 pub(super) fn variables_for_git(env: &Environment) -> Variables {
     let mut variables = env.0.clone();
-    variables.retain(|name, value| binex_proto::is_for_programs(name, value) || name == "SSH_AUTH_SOCK");
+    variables.retain(|name, value| binex_proto::is_base_variable(name, value) || name == "SSH_AUTH_SOCK");
     variables.insert("GIT_TERMINAL_PROMPT".into(), "0".into());
     variables
 }

@@ -18,7 +18,7 @@ use super::parts::{Attempt, Outcome};
 use super::reporter::AttemptReporter;
 use crate::adapters::{AttemptRequest, BudgetGuard, Call, GatewayUse, Reporter, RunFiles};
 use crate::blocking::blocking;
-use crate::engine::Task;
+use crate::engine::{Input, Task};
 use crate::model::{
     Answerer, Continuation, Cost, Failure, FailureKind, Json, Mode, Note, Question, RunId, RunState, RunStatus, Sequel,
 };
@@ -108,13 +108,21 @@ impl Attempt {
     /// What the nested run waits for, or `None` when it has ended.
     async fn wait_for_pause_or_end(&self, run: &LiveRun) -> Result<Option<Outcome>, Failure> {
         let mut seen = 0;
+        let mut waits_for = None;
         loop {
             let next = run.wait_until(|committed| committed.position > seen || committed.progress.status.is_final());
             let committed = next.await.map_err(failure_of)?;
             seen = committed.position;
             self.reporter.progress();
             match committed.progress.status {
-                RunStatus::Running => {}
+                RunStatus::Running if committed.progress.reason == waits_for => {}
+                RunStatus::Running => {
+                    waits_for = committed.progress.reason;
+                    if let Some(reason) = &waits_for {
+                        self.reporter.note(Note::Notice(reason.clone()));
+                    }
+                    self.context.run.tell(Input::WaitsInside(self.job.attempt, waits_for.clone()));
+                }
                 RunStatus::Interrupted => {
                     return Ok(Some(Outcome::Held(committed.progress.reason.unwrap_or_default())));
                 }

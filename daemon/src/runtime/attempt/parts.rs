@@ -1,6 +1,8 @@
 //! An attempt's parts, and who does its work.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use super::account::Account;
 use super::content::AttemptContent;
@@ -21,6 +23,8 @@ pub(in crate::runtime) struct Attempt {
     pub(super) content: Arc<AttemptContent>,
     /// The folders with open copies of sealed files, which are deleted with the attempt.
     pub(super) open_copies: Vec<tempfile::TempDir>,
+    /// Whether the agent has replied, so that a timeout is not laid at its door.
+    pub(super) is_checking: AtomicBool,
 }
 
 /// Who does an attempt's work.
@@ -38,6 +42,7 @@ pub(super) enum Outcome {
     Outputs(Vec<Output<Json>>),
     Refused(Vec<Output<Json>>, Failure),
     Ask(Question),
+    Limited(Duration, Failure),
     /// The nested run skipped all its last nodes.
     Skipped,
     /// The nested run is interrupted, for this reason.
@@ -53,6 +58,7 @@ impl From<crate::adapters::Reply> for Outcome {
             Reply::Outputs(outputs) => Self::Outputs(outputs),
             Reply::Refused(outputs, failure) => Self::Refused(outputs, failure),
             Reply::Ask(question) => Self::Ask(question),
+            Reply::Limited(wait, failure) => Self::Limited(wait, failure),
         }
     }
 }
@@ -60,7 +66,7 @@ impl From<crate::adapters::Reply> for Outcome {
 impl Attempt {
     pub(in crate::runtime) fn new(context: Arc<RunContext>, job: Job, slot: Arc<ProviderSlot>) -> Self {
         let account = Arc::new(Account::new(context.clone(), &job, slot));
-        let reporter = Arc::new(AttemptReporter::new(context.clone(), job.attempt, account.clone()));
+        let reporter = AttemptReporter::new(context.clone(), job.attempt, account.clone());
         // A gatherer's output has each result twice, and each item of the list besides.
         let copies = if matches!(job.task, Task::Gather(_)) { 3 } else { 1 };
         let content = Arc::new(AttemptContent {
@@ -69,7 +75,7 @@ impl Attempt {
             max_bytes: context.scope.resources.config.limits.artifact_bytes.saturating_mul(copies),
             is_from_baseline: matches!(performer_of(&context, &job), Performer::Recording),
         });
-        Self { context, job, account, reporter, content, open_copies: Vec::new() }
+        Self { context, job, account, reporter, content, open_copies: Vec::new(), is_checking: AtomicBool::new(false) }
     }
 
     /// What the workflow says of the node.

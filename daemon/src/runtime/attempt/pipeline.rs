@@ -1,5 +1,7 @@
 //! The stages of an attempt's work: the cache, the budget, the workspace, the agent, the checks, and storing the output.
 
+use std::sync::atomic::Ordering;
+
 use super::cache::CacheUse;
 use super::parts::{Attempt, Outcome, Performer};
 use super::{fan_out, recorded};
@@ -38,7 +40,11 @@ impl Attempt {
             Some(outputs) => Outcome::Outputs(outputs),
             None => self.perform(call).await?,
         };
-        if let Outcome::Outputs(outputs) = outcome { Ok(self.check(call, outputs).await) } else { Ok(outcome) }
+        let Outcome::Outputs(outputs) = outcome else { return Ok(outcome) };
+        self.is_checking.store(true, Ordering::Relaxed);
+        let checked = self.check(call, outputs).await;
+        self.is_checking.store(false, Ordering::Relaxed);
+        Ok(checked)
     }
 
     async fn perform(&self, call: &Call) -> Result<Outcome, Failure> {
@@ -66,6 +72,7 @@ impl Attempt {
                 failure: self.context.hide(&failure),
             },
             Outcome::Ask(question) => AttemptResult::Asked(question),
+            Outcome::Limited(wait, failure) => AttemptResult::Limited(wait, self.context.hide(&failure)),
             Outcome::Skipped => AttemptResult::Skipped,
             Outcome::Held(reason) => AttemptResult::Held(reason),
             Outcome::Suspended => return Ok(Worked::Suspended),

@@ -1,7 +1,7 @@
 //! Passes what an attempt reports on to its run: notes to the engine, and streamed text to the watchers.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use async_trait::async_trait;
 use tokio::sync::Notify;
@@ -11,6 +11,7 @@ use super::context::RunContext;
 use crate::adapters::Reporter;
 use crate::engine::{AttemptId, Input};
 use crate::model::Note;
+use crate::providers::OpenCall;
 use crate::secrets::StreamMask;
 
 const MAX_LOG_BYTES: usize = 1 << 20;
@@ -25,18 +26,20 @@ pub(super) struct AttemptReporter {
     /// Holds back the end of the streamed text while it could be the start of a secret.
     stream: Mutex<StreamMask>,
     log_bytes: AtomicUsize,
+    itself: Weak<Self>,
 }
 
 impl AttemptReporter {
-    pub(super) fn new(context: Arc<RunContext>, attempt: AttemptId, account: Arc<Account>) -> Self {
-        Self {
+    pub(super) fn new(context: Arc<RunContext>, attempt: AttemptId, account: Arc<Account>) -> Arc<Self> {
+        Arc::new_cyclic(|itself| Self {
             context,
             attempt,
             account,
             heartbeat: Notify::new(),
             stream: Mutex::default(),
             log_bytes: AtomicUsize::new(0),
-        }
+            itself: itself.clone(),
+        })
     }
 
     pub(super) async fn next_heartbeat(&self) {
@@ -108,5 +111,18 @@ impl Reporter for AttemptReporter {
 
     fn progress(&self) {
         self.heartbeat.notify_one();
+    }
+
+    fn opened(&self, call: &Arc<OpenCall>) {
+        let reporter = self.itself.clone();
+        let call = Arc::downgrade(call);
+        let count = move || {
+            if let Some(reporter) = reporter.upgrade()
+                && let Some(cost) = call.upgrade().and_then(|call| call.abandon())
+            {
+                reporter.note(Note::Cost(cost));
+            }
+        };
+        self.context.run.set_open_call(self.attempt.node, Box::new(count));
     }
 }

@@ -88,11 +88,12 @@ impl Attempt {
             agent: spec.agent.clone(),
             schema: spec.schema.clone(),
             retry: spec.retry,
-            deadline: spec.deadline,
+            deadline: self.job.deadline,
             heartbeat: spec.heartbeat,
             workspace: spec.workspace,
             mcp_servers: scope.workflow.mcp_servers.clone(),
             is_output_passed_on: spec.has_readers || !scope.options.nesting.callers.is_empty(),
+            is_prompt_repeated: spec.repeats_its_prompt(self.job.spec),
             stream: scope.options.stream,
             no_fallback: scope.options.no_fallback,
         }

@@ -1,6 +1,7 @@
 //! An attempt's task: it ends with the work, at a time limit, at a panic, or when the engine dismisses it.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -83,8 +84,10 @@ impl Attempt {
         if let Some(deadline) = spec.deadline
             && !spec.agent.is_human()
         {
-            tokio::time::sleep(deadline).await;
-            return format!("timed out: no result within the deadline of {} ms", deadline.as_millis());
+            tokio::time::sleep(self.job.deadline.unwrap_or(deadline)).await;
+            let is_checking = self.is_checking.load(Ordering::Relaxed);
+            let what = if is_checking { "its `output_schema` and `assertions` were not checked" } else { "no result" };
+            return format!("timed out: {what} within the deadline of {} ms", deadline.as_millis());
         }
         // Other agents hold each call to a model or a tool to this limit by themselves.
         if let Agent::A2a(_) = spec.agent {

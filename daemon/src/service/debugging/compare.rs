@@ -7,12 +7,11 @@ use super::{semantic, workflow_diff};
 use crate::analysis::bisect::{self, Comparison};
 use crate::analysis::{Digest, diff};
 use crate::blocking::blocking;
-use crate::model::{RunId, RunState};
+use crate::model::{DEFAULT_JUDGE, Model, Note, RunState};
 use crate::runtime::{RunReader, WorkflowLoader, project_around};
 use crate::service::judge::{Judge, Judges};
 use crate::service::lookup::{LoadedRun, load_run};
 
-const DEFAULT_JUDGE: &str = "gpt-4o-mini";
 const JUDGES_AT_ONCE: usize = 4;
 const DEFAULT_MIN_SIMILARITY: f64 = 0.9;
 
@@ -83,7 +82,7 @@ impl Comparisons {
     /// This blocks.
     fn begin_diff(&self, request: &api::DiffRequest) -> Result<(api::Diff, Judging)> {
         let ComparedRuns { b, diff, .. } = self.compare(request)?;
-        let judging = self.judging_of(request, &diff, b.info.id)?;
+        let judging = self.judging_of(request, &diff, &b.state)?;
         Ok((diff, judging))
     }
 
@@ -101,7 +100,7 @@ impl Comparisons {
         }
         let min_similarity = request.threshold.unwrap_or(DEFAULT_MIN_SIMILARITY);
         let nodes = bisect::node_map(&diff, [&good.state, &bad.state], min_similarity);
-        let judging = self.judging_of(request, &diff, bad.info.id)?;
+        let judging = self.judging_of(request, &diff, &bad.state)?;
         Ok(UnjudgedBisection { diff, nodes, good: good.state, bad: bad.state, judging })
     }
 
@@ -116,17 +115,31 @@ impl Comparisons {
 
     /// Prices the judging of a diff, and gives the judge unless only the price was asked for. The judge's calls are
     /// listed with the costs of `billed_run`. This blocks.
-    fn judging_of(&self, request: &api::DiffRequest, diff: &api::Diff, billed_run: RunId) -> Result<Judging> {
+    fn judging_of(&self, request: &api::DiffRequest, diff: &api::Diff, billed_run: &RunState) -> Result<Judging> {
         let Some(options) = &request.semantic else { return Ok(Judging::default()) };
         let caller = request.a.as_ref().and_then(|run| run.caller.clone()).unwrap_or_default();
         let project = project_around(&caller.cwd);
         let env = self.loader.environments().assemble(&project, &caller.env)?;
-        let model = options.model.as_deref().or(env.setting("BINEX_JUDGE_MODEL")).unwrap_or(DEFAULT_JUDGE);
+        let named = options.model.as_deref().or(env.setting("BINEX_JUDGE_MODEL"));
+        let model = named.or_else(|| first_model_of(billed_run)).unwrap_or(DEFAULT_JUDGE);
         let config = self.loader.config().current()?;
         let estimate = semantic::estimate(diff, model, &config);
-        let judge = self.judges.judge_of(billed_run, model, env.clone())?;
+        let judge = self.judges.judge_of(billed_run.id, model, env.clone())?;
         Ok(Judging { estimate: Some(estimate), judge: if options.estimate_only { None } else { Some(judge) } })
     }
+}
+
+/// The first model that gave the run a result.
+fn first_model_of(run: &RunState) -> Option<&str> {
+    let last_attempts = run.nodes.iter().filter(|node| node.has_completed()).filter_map(|node| node.attempts.last());
+    for note in last_attempts.flat_map(|attempt| attempt.notes.iter().rev()) {
+        if let Note::Model { actual, .. } = note
+            && Model::parse(actual).is_some()
+        {
+            return Some(actual);
+        }
+    }
+    None
 }
 
 /// Has the judge overrule the comparison of each node in turn, up to the first node that still differs.

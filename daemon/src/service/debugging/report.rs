@@ -63,6 +63,7 @@ fn debug_node(record: api::Record, index: NodeIndex, blockers: &[NodeIndex], sta
         status: record.status,
         latency_ms: record.latency_ms,
         prompt: record.prompt,
+        thinking: record.thinking,
         model: record.model,
         error: record.error,
         blocked_by: blockers.iter().map(|&node| state.nodes[node].plan.id.clone()).collect(),

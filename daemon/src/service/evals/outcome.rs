@@ -190,6 +190,7 @@ impl UntilApprovals {
             Change::AttemptStarted { node, .. }
             | Change::Noted { node, .. }
             | Change::AttemptFailed { node, .. }
+            | Change::AttemptPaused { node, .. }
             | Change::AttemptInterrupted { node, .. }
             | Change::Released { node }
             | Change::QuestionWithdrawn { node }

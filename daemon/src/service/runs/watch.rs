@@ -212,6 +212,7 @@ impl Watcher {
         match change {
             Change::AttemptStarted { node, .. }
             | Change::AttemptFailed { node, .. }
+            | Change::AttemptPaused { node, .. }
             | Change::AttemptInterrupted { node, .. }
             | Change::Asked { node, .. }
             | Change::Reused { node, .. }
@@ -249,6 +250,7 @@ impl Watcher {
             | Note::Log(_)
             | Note::Trace(_)
             | Note::Turn(_)
+            | Note::Thinking(_)
             | Note::Tool(_)
             | Note::Child(_)
             | Note::RefusedChild(_)

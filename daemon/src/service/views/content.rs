@@ -163,6 +163,7 @@ impl<'a> Views<'a> {
         self.add_notes_of_all_attempts(&mut record, node)?;
         self.add_notes_of_last_attempt(&mut record, node)?;
         record.model = record.actual_model.clone();
+        record.thinking = self.thinking_of(node)?;
         record.prompt = record.messages.as_ref().map(prompt_text);
         Ok(record)
     }
@@ -197,6 +198,17 @@ impl<'a> Views<'a> {
         Ok(())
     }
 
+    /// The thinking that led to the node's result, over the attempts that carried one another on.
+    fn thinking_of(&self, node: &NodeState) -> Result<Option<String>> {
+        let mut thoughts = Vec::new();
+        for note in node.continued_attempts().iter().flat_map(|attempt| &attempt.notes) {
+            if let Note::Thinking(thought) = note {
+                thoughts.push(self.content(thought)?.readable().into_owned());
+            }
+        }
+        Ok(if thoughts.is_empty() { None } else { Some(thoughts.join("\n\n")) })
+    }
+
     /// Adds how the node's result came about, which only its last attempt can say.
     fn add_notes_of_last_attempt(&self, record: &mut api::Record, node: &NodeState) -> Result<()> {
         for note in last_notes(node) {
@@ -214,6 +226,7 @@ impl<'a> Views<'a> {
                 | Note::Notice(_)
                 | Note::Log(_)
                 | Note::Turn(_)
+                | Note::Thinking(_)
                 | Note::Tool(_)
                 | Note::Child(_)
                 | Note::RefusedChild(_)

@@ -102,6 +102,7 @@ pub(in crate::service) fn span(attempt: &Attempt) -> api::Span {
         None => NodeStatus::Running,
         Some(AttemptEnd::Completed) => NodeStatus::Completed,
         Some(AttemptEnd::Failed(failure)) => EndStatus::of_failure(failure).into(),
+        Some(AttemptEnd::Paused { .. }) => NodeStatus::Waiting,
         Some(AttemptEnd::Interrupted { .. }) => NodeStatus::Interrupted,
         Some(AttemptEnd::Cancelled) => NodeStatus::Cancelled,
     };

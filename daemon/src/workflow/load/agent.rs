@@ -24,7 +24,7 @@ impl Loader<'_> {
     /// `uri` is the text of `item`, with its variables filled in.
     pub(super) fn agent(&mut self, item: &Item, uri: &str, node: Fields) -> Option<Agent> {
         let Some((scheme, target)) = uri.split_once("://") else {
-            let example = if Model::parse(uri).is_some() { uri } else { "openai/gpt-4o-mini" };
+            let example = if Model::parse(uri).is_some() { uri } else { "openai/gpt-5.4-mini" };
             self.findings
                 .error(&item.span, format!("`{uri}` has no scheme"))
                 .hint(format!("write it as a URI, such as `llm://{example}`"));

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use fancy_regex::Regex;
-use serde_json::json;
 
 use super::loader::Loader;
 use crate::document::{Fields, Item, Read};
+use crate::model::DEFAULT_JUDGE;
 use crate::workflow::checks::SchemaSettings;
 use crate::workflow::format::{self, keys_of};
 use crate::workflow::settings::JUDGE_MODEL;
 use crate::workflow::{Agent, Assertion, Check, LlmSettings, OutputSchema};
 
-const DEFAULT_JUDGE_MODEL: &str = "gpt-4o-mini";
 /// Every other key of an assertion is a check.
 const KEYS_THAT_ARE_NO_CHECK: [&str; 2] = ["name", "judge_model"];
 
@@ -51,7 +50,7 @@ impl Loader<'_> {
     }
 
     /// The checks come in the order of the format's keys, whatever their order in the file. So the judge is last.
-    pub(super) fn assertion(&mut self, item: &Item) -> Option<Assertion> {
+    pub(super) fn assertion(&mut self, item: &Item, agent: &Agent) -> Option<Assertion> {
         let mut keys = keys_of::<format::Assertion>();
         let fields = self.fields(item, &keys)?;
         keys.retain(|key| !KEYS_THAT_ARE_NO_CHECK.contains(key) && fields.get(key).is_some());
@@ -61,12 +60,12 @@ impl Loader<'_> {
                 .error(&item.span, "this assertion checks nothing, or has a `judge_model` and no `judge`")
                 .hint("add a check, such as `contains: TEXT`");
         }
-        let checks = keys.into_iter().filter_map(|key| self.check(fields, key)).collect();
+        let checks = keys.into_iter().filter_map(|key| self.check(fields, key, agent)).collect();
         let name = fields.get("name").and_then(|item| self.text(item));
         Some(Assertion { name, checks })
     }
 
-    fn check(&mut self, assertion: Fields, key: &str) -> Option<Check> {
+    fn check(&mut self, assertion: Fields, key: &str, agent: &Agent) -> Option<Check> {
         let item = assertion.get(key)?;
         match key {
             "contains" => self.text(item).map(Check::Contains),
@@ -77,7 +76,7 @@ impl Loader<'_> {
             "max_length" => self.whole_number(item, 0).map(Check::MaxLength),
             "cost_max" => self.non_negative_number(item).map(Check::CostMax),
             "latency_max_ms" => self.whole_number(item, 0).map(Check::LatencyMaxMs),
-            "judge" => self.judge(item, assertion.get("judge_model")),
+            "judge" => self.judge(item, assertion.get("judge_model"), agent),
             _ => None,
         }
     }
@@ -92,15 +91,19 @@ impl Loader<'_> {
         }
     }
 
-    fn judge(&mut self, rubric: &Item, judge_model: Option<&Item>) -> Option<Check> {
-        let model = if let Some(item) = judge_model {
-            self.model_named(item)?
+    /// Unless a judge is named, it is a model that the run uses anyway, so that no other provider is sent the output.
+    fn judge(&mut self, rubric: &Item, judge_model: Option<&Item>, agent: &Agent) -> Option<Check> {
+        let settings = if let Some(item) = judge_model {
+            LlmSettings::of(self.model_named(item)?)
+        } else if let Some(name) = self.bindings.env.setting(JUDGE_MODEL) {
+            LlmSettings::of(self.model(rubric, name.trim_start_matches("llm://"))?)
+        } else if let Agent::Llm(own) = agent {
+            own.for_a_judge()
+        } else if let Some(first) = &self.first_model {
+            first.for_a_judge()
         } else {
-            let name = self.bindings.env.setting(JUDGE_MODEL).unwrap_or(DEFAULT_JUDGE_MODEL);
-            self.model(rubric, name.trim_start_matches("llm://"))?
+            LlmSettings::of(self.model(rubric, DEFAULT_JUDGE)?)
         };
-        let mut settings = LlmSettings::of(model);
-        settings.sampling.insert("temperature".into(), json!(0));
         Some(Check::Judge { rubric: self.text(rubric)?, model: Box::new(settings) })
     }
 }

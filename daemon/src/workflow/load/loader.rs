@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::node_ids::NodeIds;
 use super::options::{Bindings, Origin, Purpose};
@@ -9,6 +10,7 @@ use super::placeholder::Namespace;
 use crate::config::Limits;
 use crate::document::{Findings, Item, Span, Value};
 use crate::model::{Override, Snapshot, SpecIndex};
+use crate::workflow::LlmSettings;
 
 /// The position given to a problem that has none in the file.
 pub(super) const START_OF_FILE: Span = 0..0;
@@ -30,6 +32,8 @@ pub(super) struct Loader<'a> {
     pub(super) ids: NodeIds,
     pub(super) mcp_server_names: Vec<String>,
     pub(super) has_workspace: bool,
+    /// The settings of the first `llm://` node, whose model judges the nodes that have none of their own.
+    pub(super) first_model: Option<Arc<LlmSettings>>,
 
     pub(super) current_node: CurrentNode,
     /// What `find_plugin` said of each scheme, so that it is asked only once.
@@ -78,6 +82,7 @@ impl<'a> Loader<'a> {
             purpose,
             limits,
             ids: NodeIds::default(),
+            first_model: None,
             mcp_server_names: Vec::new(),
             has_workspace: false,
             current_node: CurrentNode::default(),

@@ -46,6 +46,9 @@ pub(super) fn close_loops(nodes: &mut BySpec<Node>) -> Result<(), MisplacedTarge
                     waits.insert(Wait { node: closer, awaited: subject.node });
                 }
             }
+            for &member in &body {
+                nodes[member].is_in_loop = true;
+            }
             nodes[closer].back_edges[edge_index].body = body.into_iter().collect();
         }
     }

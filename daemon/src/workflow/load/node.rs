@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use indexmap::IndexSet;
 
+use std::sync::Arc;
+
 use super::loader::{CurrentNode, Loader};
 use super::placeholder::Place;
 use super::policy::Defaults;
@@ -11,7 +13,7 @@ use super::raw_node::{RawNode, RawRole};
 use crate::document::{Fields, Read};
 use crate::model::{Json, SpecIndex};
 use crate::workflow::format::{self, keys_of};
-use crate::workflow::{Agent, DependencyKind, Node, SpecRole};
+use crate::workflow::{Agent, DependencyKind, LlmSettings, Node, SpecRole};
 
 const MAX_ID_CHARS: usize = 200;
 static NODE_KEYS: LazyLock<Vec<&str>> = LazyLock::new(keys_of::<format::Node>);
@@ -53,12 +55,22 @@ impl Loader<'_> {
         note_whether_list_is_read(&mut node);
         self.read_policies(&mut node, fields, defaults);
         node.schema = self.output_schema(fields, &node.agent);
-        node.assertions = self.list(fields.get("assertions")).iter().filter_map(|item| self.assertion(item)).collect();
+        let assertions = self.list(fields.get("assertions"));
+        node.assertions = assertions.iter().filter_map(|item| self.assertion(item, &node.agent)).collect();
         node.settings = self.quietly(|loader| loader.kept_settings(fields));
         if let Some(wiring) = raw.wiring() {
             wiring.apply(&mut node);
         }
         node
+    }
+
+    /// The settings of an `llm://` node, ahead of the rest of it.
+    pub(super) fn model_of(&mut self, raw: &RawNode) -> Option<Arc<LlmSettings>> {
+        let item = raw.entry.item.get("agent")?;
+        let uri = self.text(item)?;
+        let model = uri.trim().strip_prefix("llm://")?;
+        let fields = self.fields(&raw.entry.item, &NODE_KEYS)?;
+        self.llm(item, model, fields).map(Arc::new)
     }
 
     fn check_id(&mut self, raw: &RawNode, fields: Fields) {

@@ -75,6 +75,7 @@ impl Loader<'_> {
         for raw in &mut raw_nodes {
             self.apply_overrides(raw);
         }
+        self.first_model = self.quietly(|loader| raw_nodes.iter().find_map(|raw| loader.model_of(raw)));
         let mut nodes = BySpec::with_capacity(raw_nodes.len());
         for (index, raw) in raw_nodes.iter_enumerated() {
             nodes.push(self.node(index, raw, defaults));

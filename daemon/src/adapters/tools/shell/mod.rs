@@ -27,7 +27,7 @@ pub(super) async fn run(command: &str, root: &Root, env: &Environment, secrets: 
     }
     let program = words.remove(0);
     let mut variables = env.0.clone();
-    variables.retain(|name, value| binex_proto::is_for_programs(name, value));
+    variables.retain(|name, value| binex_proto::is_base_variable(name, value));
     if !is_allowed_by_user(&program, env) {
         words = allow_list::checked_arguments(&program, words, root)?;
         // The run's own PATH may lead into the project, where a model can write.

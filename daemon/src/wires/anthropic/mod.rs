@@ -1,0 +1,11 @@
+//! Anthropic's Messages, at Anthropic or on Vertex AI.
+
+mod effort;
+mod fold;
+mod read;
+mod write;
+
+pub(super) use effort::write_thinking;
+pub(super) use fold::AnthropicFold;
+pub(super) use read::{read_reply, read_request, read_turn};
+pub(super) use write::write;

@@ -1,0 +1,10 @@
+//! OpenAI's Chat Completions, with the liberties that other providers and proxies take with it.
+
+mod calls;
+mod fold;
+mod read;
+mod write;
+
+pub(super) use fold::ChatFold;
+pub(super) use read::{read_reply, read_request, read_tools, read_turn};
+pub(super) use write::{write, write_tools};
