@@ -1,4 +1,5 @@
 from autogen_agentchat.agents import AssistantAgent
+from autogen_core.models import ModelInfo
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 from crewai import Agent, Crew, Task
 from langchain_core.prompts import ChatPromptTemplate
@@ -15,6 +16,6 @@ writers = Crew(
 )
 
 # AutoGen must be told what a model can do if it is newer than AutoGen's own list.
-info = {"family": "unknown", "vision": True, "function_calling": True, "json_output": True, "structured_output": True}
+info = ModelInfo(family="unknown", vision=True, function_calling=True, json_output=True, structured_output=True)
 client = OpenAIChatCompletionClient(model=MODEL, model_info=info)
 reviewer = AssistantAgent("reviewer", client, system_message="Tighten this article.")
