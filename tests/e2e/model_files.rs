@@ -36,7 +36,36 @@ fn a_text_file_is_in_the_prompt_however_it_was_saved() {
         let prompt = model.seen().pop().unwrap().said("user");
         assert!(prompt.ends_with("from file]\na;é\n1"), "{mime}: {prompt}");
     }
-    with_file(&model, "'é'.encode('cp1252')", "text/csv", READER).binex("run w.yaml").exits(1).says("charset=");
+    for bytes in ["'é'.encode('cp1252')", "'a'.encode('utf-32')", "'a'.encode('utf-16-le')"] {
+        with_file(&model, bytes, "text/csv", READER).binex("run w.yaml").exits(1).says("charset=");
+    }
+}
+
+#[test]
+fn a_secret_in_a_utf_16_file_is_sealed() {
+    let model = Mock::model("ok");
+    for encoding in ["utf-16", "utf-16-le"] {
+        let bytes = format!("__import__('os').environ['MY_TOKEN'].encode('{encoding}')");
+        let world = with_file(&model, &bytes, "text/plain", "");
+        world.write(".env", "MY_TOKEN=tok-4711-Abcd");
+        world.json("run w.yaml");
+        assert_eq!(world.files_holding("4\x007\x001\x001\0-\0A"), Vec::<std::path::PathBuf>::new());
+    }
+}
+
+#[test]
+fn a_pdf_is_cached_with_its_prompt_and_claude_at_bedrock_sees_its_pages() {
+    let server = Mock::new(|_| {
+        Reply::json(json!({"output": {"message": {"content": [{"text": "ok"}]}}, "stopReason": "end_turn"}))
+    });
+    let reader = "  a: {agent: llm://bedrock/us.anthropic.claude-haiku-4-5, depends_on: file}";
+    let world = with_file(&server, "b'%PDF'", "application/pdf", reader);
+    world.write(".env", &format!("AWS_BEDROCK_RUNTIME_ENDPOINT={}\nAWS_BEARER_TOKEN_BEDROCK=0123456789", server.url));
+    world.json("run w.yaml");
+    world.json("run w.yaml");
+    let blocks = &server.seen()[1].body["messages"][0]["content"];
+    assert_eq!(blocks[1]["document"]["citations"], json!({"enabled": true}));
+    assert_eq!(blocks[2], json!({"cachePoint": {"type": "default"}}));
 }
 
 #[test]

@@ -76,3 +76,67 @@ fn a_fallback_that_cannot_serve_leaves_the_node_waiting_for_its_own_model() {
     let world = one_node(&server, "gpt-5.4", "", "fallbacks: [mistral/no-key-set]");
     assert!(wait_for_pause(&world, &world.detach()).contains("gpt-5.4: HTTP 429"));
 }
+
+#[test]
+fn a_fallback_that_was_paid_for_nothing_is_not_paid_again_after_a_wait() {
+    let server = Mock::new(|request| match request.body["model"].as_str() {
+        Some("gpt-5.4") => Reply::error(429, "later").header("retry-after", "600"),
+        _ => Reply::chat(request, "half", "network_error"),
+    });
+    one_node(&server, "gpt-5.4", "", "fallbacks: [gpt-5.4-mini]").binex("run w.yaml").exits(1).says("broke off");
+    assert_eq!(server.seen().len(), 2);
+}
+
+#[test]
+fn an_output_waits_for_its_judge_through_a_restart_and_is_made_once() {
+    let server = Mock::new(|request| match request.number {
+        0 => Reply::error(429, "later").header("retry-after", "2"),
+        _ => Reply::text(request, "PASS."),
+    });
+    let writer = "{agent: local://m.write, workspace: write, assertions: [{judge: Polite., judge_model: gpt-5.4}]}";
+    let reader = "{agent: local://m.read, workspace: read, depends_on: a}";
+    let long_wait = Mock::new(|request| match request.number {
+        0 => Reply::error(429, "later").header("retry-after", "600"),
+        _ => Reply::text(request, "PASS."),
+    });
+    let world =
+        World::with_model(&long_wait, &format!("workspace: {{source: empty}}\nnodes: {{a: {writer}, b: {reader}}}"));
+    let handlers = "import pathlib\n\
+        def note(task): return pathlib.Path(task.config['_workspace_root'], 'note')\n\
+        def write(task, artifacts):\n    open('calls', 'a').write('x')\n    note(task).write_text('kept')\n    return 'thanks'\n\
+        def read(task, artifacts): return note(task).read_text()\n";
+    world.write("m.py", handlers);
+    let run = world.detach();
+    assert_has(&json!(wait_for_pause(&world, &run)), "its judge gpt-5.4: HTTP 429");
+    world.kill_daemon();
+    world.binex(&format!("cancel {run}")).exits(0);
+    world.binex(&format!("resume {run}")).exits(0).says("kept");
+    assert_eq!((world.read("calls").as_str(), long_wait.seen()[1].said("user").as_str()), ("x", "thanks"));
+
+    let world = World::with_model(&server, "nodes: {a: {agent: local://m.count, assertions: [{judge: Polite.}]}}");
+    world.write("m.py", "def count(task, artifacts): return str(open('calls', 'a').write('x'))\n");
+    world.binex("run w.yaml").exits(0).says("trying again in 2s");
+    assert_eq!((world.read("calls").as_str(), server.seen().len()), ("x", 2));
+}
+
+#[test]
+fn a_nested_wait_misses_no_heartbeat_of_the_node_above() {
+    let model = Mock::new(|request| match request.number {
+        0 => Reply::error(429, "later").header("retry-after", "7"),
+        _ => Reply::text(request, "ok"),
+    });
+    let world = World::with_model(&model, "nodes: {a: {agent: workflow://child.yaml, heartbeat_timeout_ms: 5000}}");
+    world.write("child.yaml", "name: child\nnodes: {a: {agent: llm://gpt-5.4}}");
+    world.binex("run w.yaml").exits(0);
+}
+
+#[test]
+fn a_fan_out_under_a_limit_on_its_rate_comes_back_spread_out() {
+    let model = Mock::new(|_| Reply::error(429, "later").header("retry-after", "600"));
+    let nodes: String = (0..5).map(|number| format!("  n{number}: {{agent: MODEL}}\n")).collect();
+    let world = World::with_model(&model, &format!("nodes:\n{nodes}"));
+    world.detach();
+    let shown = || world.json("debug latest").to_string();
+    eventually("the last to pause waits longest", || shown().contains("trying again in 600.2s"));
+    assert!(shown().contains("trying again in 600s"));
+}

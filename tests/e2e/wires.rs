@@ -349,3 +349,74 @@ fn a_judge_is_a_model_that_the_run_already_uses() {
     world.json("run w.yaml");
     assert_eq!(Vec::from_iter(server.seen().iter().map(|seen| seen.body["model"].clone())), ["own", "own", "own"]);
 }
+
+#[test]
+fn a_judge_has_its_nodes_fallbacks_and_choice_of_hosts() {
+    let server = Mock::new(|request| match request.body["model"].as_str() {
+        Some("gone") => Reply::error(404, "no such model"),
+        _ => Reply::text(request, "PASS."),
+    });
+    let config = "extra_body: {provider: {zdr: true}, guided_choice: [yes]}";
+    one_node(&server, "openai/gone", config, "fallbacks: [gpt-5.4], assertions: [{judge: Fine.}]").json("run w.yaml");
+    let judged = server.seen().pop().unwrap().body;
+    assert_eq!((&judged["provider"], &judged["guided_choice"]), (&json!({"zdr": true}), &Value::Null));
+    assert_eq!(server.seen().len(), 4);
+}
+
+#[test]
+fn an_effort_that_a_model_lacks_becomes_the_nearest_that_it_has() {
+    let server = Mock::new(|request| match request.body["reasoning_effort"].as_str() {
+        Some("xhigh") => Reply::error(400, "Unsupported value: 'reasoning_effort' does not support 'xhigh'."),
+        _ => Reply::text(request, "ok"),
+    });
+    one_node(&server, "gpt-5.1", "reasoning_effort: xhigh", "").json("run w.yaml");
+    assert_eq!(server.seen()[1].body["reasoning_effort"], "high");
+}
+
+#[test]
+fn a_replay_at_another_provider_gets_none_of_the_nodes_additions_and_they_are_stored_sealed() {
+    let first = Mock::model("ok");
+    let other = Mock::model("ok");
+    let config =
+        "extra_headers: {Cookie: 'sid=c00k1e-4711'}, extra_body: {source: {authentication: {key: k3y-0815-Zq}}}";
+    let world = one_node(&first, "gpt-5.4", config, "");
+    world.write(".env", &format!("GROQ_API_BASE={}\nGROQ_API_KEY=gsk-0123456789\n", other.url));
+    world.json("run w.yaml");
+    world.json("replay latest --from a --model groq/m");
+    assert_eq!(first.seen()[0].header("cookie"), "sid=c00k1e-4711");
+    assert_eq!((other.seen()[0].header("cookie"), &other.seen()[0].body["source"]), ("", &Value::Null));
+    for secret in ["c00k1e-4711", "k3y-0815-Zq"] {
+        assert_eq!(world.files_holding(secret), Vec::<std::path::PathBuf>::new());
+    }
+}
+
+#[test]
+fn a_conversation_that_another_provider_began_is_taken_up_by_thinking_models() {
+    let first = Mock::new(|request| match request.said("tool").as_str() {
+        "" => Reply::calls(request, &[("calculator", r#"{"expression": "1+1"}"#)]),
+        _ => Reply::error(402, "no credit"),
+    });
+    let other = Mock::new(|request| {
+        if request.path.ends_with("/messages") && request.body["thinking"].is_null() {
+            claude(&json!([{"type": "text", "text": "two"}]))
+        } else if request.path.ends_with("/messages") {
+            Reply::error(
+                400,
+                "messages.1.content.0.type: Expected `thinking` or `redacted_thinking`, but found `tool_use`.",
+            )
+        } else if request.body["messages"][1]["reasoning_content"].is_null() {
+            Reply::error(400, "Missing `reasoning_content` field in the assistant message at message index 1.")
+        } else {
+            Reply::text(request, "two")
+        }
+    });
+    let world =
+        one_node(&first, "groq/m", "reasoning_effort: low", &format!("{CALCULATOR}, fallbacks: [claude-haiku-4-5]"));
+    let variables =
+        ["ANTHROPIC", "DEEPSEEK"].map(|name| format!("{name}_API_BASE={}\n{name}_API_KEY=sk-0123456789\n", other.url));
+    world.write(".env", &variables.concat());
+    world.binex("run w.yaml").exits(0).says("asking again without `reasoning_effort`");
+    world.edit("w.yaml", "claude-haiku-4-5", "deepseek/deepseek-reasoner");
+    world.json("run w.yaml");
+    assert_eq!(other.seen().pop().unwrap().body["messages"][1]["reasoning_content"], "thinking");
+}

@@ -30,7 +30,7 @@ impl Call {
     }
 
     /// An unstreamed call to a model, at the attempt's cost and within its limits.
-    pub(crate) fn to_model<'a>(&'a self, model: &'a Model, settings: &'a LlmSettings) -> ModelCall<'a> {
+    pub(super) fn to_model<'a>(&'a self, model: &'a Model, settings: &'a LlmSettings) -> ModelCall<'a> {
         let resources = &self.host.resources;
         ModelCall {
             model,

@@ -29,6 +29,7 @@ pub(crate) use adapter::{Adapter, Health, Reply};
 pub(crate) use attachments::{attach, store_attachments};
 pub(crate) use call::Call;
 pub(crate) use host::{BudgetGuard, Content, Host, Reporter, RunFiles, StoredFile, TrustedFiles};
+pub(crate) use llm::{Asked, ask_judge};
 pub(crate) use python::{PythonAdapter, plugin_for};
 pub(crate) use registry::Adapters;
 pub(crate) use request::{Answered, AttemptRequest, InputArtifact, NodeSettings};

@@ -80,6 +80,11 @@ fn usable_checkpoints(earlier: &NodeState) -> Vec<Note> {
         return Vec::new();
     }
     let mut checkpoints: Vec<_> = earlier.checkpoints().cloned().collect();
+    // An output that once waited for its judge has since been accepted or refused.
+    let was_refused = matches!(earlier.ending(), Some(Ending::Failed { discarded, .. }) if !discarded.is_empty());
+    if was_refused || earlier.has_completed() {
+        checkpoints.retain(|note| !matches!(note, Note::Unjudged(_)));
+    }
     // A tool's result is of no use without the reply that called for it, which 0.1.0 did not keep for a reused worker.
     if !checkpoints.iter().any(|note| matches!(note, Note::Turn(_))) {
         checkpoints.retain(|note| !note.is_of_conversation());

@@ -9,12 +9,15 @@ use std::time::Duration;
 use super::job::AttemptId;
 use super::machine::Machine;
 use super::messages::{Effect, Input};
-use crate::model::{Attempt, AttemptEnd, Change, NodeIndex, NodeState, Note, Phase, StoredFailure};
+use crate::model::{Attempt, AttemptEnd, Change, NodeIndex, NodeState, Note, Phase, StoredFailure, Timestamp};
 use crate::secrets::Hidden;
 
 const MAX_PAUSED: Duration = Duration::from_secs(24 * 60 * 60);
 /// A limit that is still there when it was said to end is asked less and less often, but at least this often.
 const MAX_BACKOFF: Duration = Duration::from_secs(15 * 60);
+/// Nodes that meet a limit together come back this far apart, within `MAX_SPREAD_MS`, lest they all meet it again.
+const SPACING_MS: u64 = 50;
+const MAX_SPREAD_MS: u64 = 60_000;
 
 impl Machine {
     /// Gives the failure back if the limit lasts too long.
@@ -25,7 +28,11 @@ impl Machine {
         failure: StoredFailure,
     ) -> Result<(), StoredFailure> {
         let node = self.node(index);
-        let wait = asked.max(least_wait(node));
+        let last_answer = self.state().costs.last().map(|call| call.at);
+        let mut wait = asked.max(least_wait(node, last_answer));
+        if self.spec(index).deadline.is_none() {
+            wait = wait.saturating_add(Duration::from_millis(self.waits.len() as u64 * SPACING_MS % MAX_SPREAD_MS));
+        }
         let running_for = node.attempts.last().map_or(Duration::ZERO, |attempt| self.now.since(attempt.started_at));
         let used = (time_before_attempt(node) + running_for).saturating_add(wait);
         let too_long = match self.spec(index).deadline {
@@ -100,9 +107,12 @@ pub(super) fn time_before_attempt(node: &NodeState) -> Duration {
     used
 }
 
-/// Doubles from the third time in a row that an attempt has met the limit without getting any further.
-fn least_wait(node: &NodeState) -> Duration {
-    let got_further = |attempt: &Attempt| attempt.notes.iter().any(Note::is_checkpoint);
+/// Doubles from the third time in a row that an attempt has met the limit without getting any further. While other calls
+/// of the run are answered, the limit is only on their rate, and nothing doubles.
+fn least_wait(node: &NodeState, last_answer: Option<Timestamp>) -> Duration {
+    let got_further = |attempt: &Attempt| {
+        last_answer.is_some_and(|at| at >= attempt.started_at) || attempt.notes.iter().any(Note::is_checkpoint)
+    };
     if node.attempts.last().is_some_and(got_further) {
         return Duration::ZERO;
     }

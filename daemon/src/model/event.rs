@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::defaults::is_default;
 use super::{
     Answer, Answerer, Artifact, ArtifactId, Cost, FailureKind, NodeIndex, Payload, PlannedNode, Question, RunId,
-    RunStatus, Spend, StoredFailure, Timestamp, Try,
+    RunStatus, Spend, StoredFailure, StoredOutput, Timestamp, Try,
 };
 use crate::secrets::{Hidden, Sealed, SealedText};
 
@@ -168,6 +168,8 @@ pub(crate) enum Note {
     Thinking(Payload),
     /// A finished `ToolCall`.
     Tool(Payload),
+    /// An output whose judge has met a usage limit. The next attempt checks it again, and does not call the agent.
+    Unjudged(Box<Unjudged>),
     /// The nested run that serves a `workflow://` node.
     Child(RunId),
     /// A nested run whose output the node refused. The next attempt runs its last nodes again.
@@ -188,10 +190,25 @@ pub(crate) enum Note {
     },
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Unjudged {
+    pub(crate) outputs: Vec<StoredOutput>,
+    pub(crate) effort: Effort,
+    /// For a writer: the commit in which its changes to the workspace are saved.
+    pub(crate) workspace: Option<String>,
+}
+
+/// What an agent took to give its output.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Effort {
+    pub(crate) spent: Spend,
+    pub(crate) latency_ms: u64,
+}
+
 impl Note {
     /// Whether a later attempt carries on from it.
     pub(crate) fn is_checkpoint(&self) -> bool {
-        matches!(self, Self::Turn(_) | Self::Tool(_) | Self::Child(_) | Self::RefusedChild(_))
+        matches!(self, Self::Turn(_) | Self::Tool(_) | Self::Unjudged(_) | Self::Child(_) | Self::RefusedChild(_))
     }
 
     /// Whether it is a checkpoint of a model's conversation.

@@ -31,7 +31,7 @@ mod tool_call;
 pub(crate) use artifact::{Artifact, BinaryEnvelope, CacheEntry, Output, Payload, StoredOutput};
 pub(crate) use cost::{BudgetOwner, Cost, CostSource, Spend, rounded};
 pub(crate) use definition::{Definition, Override, Recording, Request, short_hash};
-pub(crate) use event::{Change, EndStatus, Ending, Event, Message, Note, Repeats, Skip};
+pub(crate) use event::{Change, Effort, EndStatus, Ending, Event, Message, Note, Repeats, Skip, Unjudged};
 pub(crate) use excerpt::{excerpt, quote};
 pub(crate) use failure::{Failure, FailureKind, StoredFailure};
 pub(crate) use gathered::{Gathered, GatheredItem};

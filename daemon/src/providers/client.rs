@@ -61,15 +61,13 @@ impl ModelClient {
     pub(crate) async fn judge(
         &self,
         call: &ModelCall<'_>,
-        instructions: String,
-        material: String,
-    ) -> Result<Reply, Failure> {
-        let request = Request {
-            messages: vec![Message::System(instructions), Message::user(material)],
-            settings: Settings::from_iter([("temperature".to_owned(), 0.into())]),
-            ..Request::default()
-        };
-        self.ask(call, &request, &mut Concessions::default()).await.map_err(|refusal| refusal.failure)
+        instructions: &str,
+        material: &str,
+        mut settings: Settings,
+    ) -> Result<Reply, Refusal> {
+        settings.insert("temperature".to_owned(), 0.into());
+        let messages = vec![Message::System(instructions.to_owned()), Message::user(material.to_owned())];
+        self.ask(call, &Request { messages, settings, ..Request::default() }, &mut Concessions::default()).await
     }
 
     /// What the model refuses is added to `concessions`, so that later calls can leave it out too.
@@ -118,8 +116,7 @@ impl ModelClient {
                 stream = false;
                 call.observer.notice(&format!("{}; asking again without streaming", refusal.failure.message));
             } else if let Some(wait) = waits.next().and_then(|usual| wait_after(&refusal, usual, call)) {
-                let when = if wait.is_zero() { String::new() } else { format!(" in {wait:?}") };
-                call.observer.notice(&format!("{}; trying again{when}", refusal.failure.message));
+                call.observer.notice(&format!("{}; trying again in {wait:?}", refusal.failure.message));
                 tokio::time::sleep(wait).await;
             } else {
                 return Err(refusal);
@@ -218,7 +215,12 @@ impl Asking<'_> {
 /// `None` if another try would be of no use or come too late, or if the caller is to do the waiting.
 fn wait_after(refusal: &Refusal, usual: Duration, call: &ModelCall) -> Option<Duration> {
     let kind = refusal.failure.kind;
-    let wait = refusal.retry_after.unwrap_or(usual);
+    let wait = match refusal.retry_after {
+        // This is a wait that was rounded down. Tries without any would all meet the same limit.
+        Some(Duration::ZERO) => usual / 8,
+        Some(wait) => wait,
+        None => usual,
+    };
     let may_pass = kind.is_transient() && kind != FailureKind::BadReply;
     let outlasts_deadline = call.deadline.is_some_and(|deadline| wait > deadline.duration_since(Instant::now()));
     let is_for_caller = call.on_usage_limit == OnUsageLimit::Return && refusal.usage_limit() >= Some(BRIEF);

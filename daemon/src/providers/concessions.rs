@@ -4,9 +4,11 @@
 //! the node asks for. If the refusal names a part of it as unsupported, the call goes again without that part, and so do
 //! the later calls of the conversation. Each such change is told to the author.
 
+use serde_json::Value;
+
 use super::refusal::Refusal;
 use crate::model::FailureKind;
-use crate::wires::{Extra, Settings, Wire};
+use crate::wires::{Extra, Settings, Wire, plain_level};
 
 /// How providers say that they do not take something.
 const UNSUPPORTED: &[&str] = &[
@@ -23,6 +25,22 @@ const UNSUPPORTED: &[&str] = &[
     "unrecognized",
     "unknown",
     "extraneous",
+    // Claude cannot begin to think in the middle of a conversation that another model began.
+    "expected `thinking`",
+];
+
+/// How errors speak of the files in a request.
+const FILE_WORDS: &[&str] = &[
+    "image",
+    "images",
+    "image_url",
+    "input_image",
+    "vision",
+    "multimodal",
+    "document",
+    "audio",
+    "input_audio",
+    "file",
 ];
 
 /// The settings that a call can do without, in the order in which they are given up, each with its names in errors.
@@ -56,6 +74,8 @@ pub(crate) struct Concessions {
     pub(super) default_limit: Option<u64>,
     settings: Vec<&'static str>,
     renames_token_limit: bool,
+    /// Whether the effort is sent as the nearest of `low`, `medium` and `high`.
+    has_plain_effort: bool,
     /// What the author has been told, so that each round of a conversation does not tell it again.
     told: Vec<String>,
 }
@@ -78,6 +98,11 @@ impl Concessions {
             && let Some(limit) = settings.shift_remove("max_tokens")
         {
             settings.insert("max_completion_tokens".into(), limit);
+        }
+        if self.has_plain_effort
+            && let Some(Value::String(effort)) = settings.get_mut("reasoning_effort")
+        {
+            *effort = plain_level(effort).to_owned();
         }
         settings
     }
@@ -116,9 +141,17 @@ impl Concessions {
             self.renames_token_limit = true;
             return Some("sending `max_completion_tokens` instead".into());
         }
-        let is_named = |names: &[&str]| tokens_of(words).any(|token| names.contains(&token));
-        let (name, _) =
-            OPTIONAL_SETTINGS.iter().find(|(name, names)| sent.settings.contains_key(*name) && is_named(names))?;
+        let (name, _) = OPTIONAL_SETTINGS
+            .iter()
+            .find(|(name, names)| sent.settings.contains_key(*name) && has_any(words, names))?;
+        if *name == "reasoning_effort"
+            && let Some(effort) = sent.settings[*name].as_str()
+            && plain_level(effort) != effort
+            && has_any(words, &[effort])
+        {
+            self.has_plain_effort = true;
+            return Some(format!("asking again with `reasoning_effort: {}`", plain_level(effort)));
+        }
         self.settings.push(name);
         Some(format!("asking again without `{name}`"))
     }
@@ -156,8 +189,10 @@ impl Concessions {
             }
             Extra::NativeTurns => (is_rejection && is_about_earlier_turns(words), "its earlier reasoning"),
             Extra::EncryptedReasoning => (is_rejection && words.contains("encrypted"), "encrypted reasoning"),
+            // A passing fault of the server's may name a file too, in its traceback.
             Extra::ToolFiles => (
-                contains_any(words, &["image", "vision", "multimodal", "document", "audio", "file", "role 'user'"]),
+                (is_rejection || contains_any(words, &["not support", "unsupported"]))
+                    && (has_any(words, FILE_WORDS) || words.contains("role 'user'")),
                 "the files that its tools gave",
             ),
             Extra::DefaultLimit(sent) => return self.lower_default_limit(sent, words),
@@ -192,6 +227,11 @@ fn is_about_earlier_turns(words: &str) -> bool {
 
 fn tokens_of(words: &str) -> impl Iterator<Item = &str> {
     words.split(|character: char| !character.is_ascii_alphanumeric() && character != '_')
+}
+
+/// Whether one of `names` is there as a whole word.
+fn has_any(words: &str, names: &[&str]) -> bool {
+    tokens_of(words).any(|token| names.contains(&token))
 }
 
 fn contains_any(words: &str, phrases: &[&str]) -> bool {

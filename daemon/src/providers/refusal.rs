@@ -72,6 +72,8 @@ const KINDS: &[(FailureKind, &[&str])] = &[
             "`inputs` tokens + `max_new_tokens`",
             "too many tokens: ",
             "reduce the length of the messages",
+            "exceeded model token limit",
+            "range of input length",
             "request too large",
             "request_too_large",
         ],
@@ -102,6 +104,8 @@ const KINDS: &[(FailureKind, &[&str])] = &[
             "model_not_found",
             "model_decommissioned",
             "invalid_model",
+            "invalid model name",
+            "model not exist",
             "not a valid model id",
             "model identifier is invalid",
         ],
@@ -159,8 +163,8 @@ impl Refusal {
         let kind = kind_of(&words, status.or(stated_status.map(|code| code as u16)));
 
         let mut retry_after = http::retry_after(headers);
-        if kind == FailureKind::RateLimit && retry_after.is_none() {
-            retry_after = http::end_of_limit(&json, message, headers);
+        if kind == FailureKind::RateLimit && retry_after.is_none_or(|wait| wait.is_zero()) {
+            retry_after = http::end_of_limit(&json, message, headers).or(retry_after);
         }
         let advice = match retry_after {
             Some(wait) if !wait.is_zero() => format!(" (retry after {wait:?})"),

@@ -115,6 +115,8 @@ impl Target {
             Dialect::Mistral
         } else if self.model.provider.platform == Platform::Vertex {
             Dialect::Vertex
+        } else if self.model.provider.name == "deepseek" {
+            Dialect::DeepSeek
         } else {
             Dialect::Standard
         }

@@ -27,7 +27,7 @@ fn error(message: &str) -> Value {
 
 #[test]
 fn an_errors_words_decide_its_kind_before_its_status() {
-    use FailureKind::{Auth, ContextOverflow, NoCredit, RateLimit, Rejected, Server};
+    use FailureKind::{Auth, ContextOverflow, NoCredit, NotFound, RateLimit, Rejected, Server};
     let quota = "You exceeded your current quota, please check your plan and billing details.";
     let cases = [
         (429, json!({"error": {"message": quota, "code": "insufficient_quota"}}), NoCredit),
@@ -40,6 +40,10 @@ fn an_errors_words_decide_its_kind_before_its_status() {
         (400, json!({"error": {"message": "Too long.", "code": "context_length_exceeded"}}), ContextOverflow),
         (400, error("The input token count (2000000) exceeds the maximum number of tokens allowed"), ContextOverflow),
         (400, json!({"message": "Input is too long for requested model."}), ContextOverflow),
+        (400, error("Invalid request: Your request exceeded model token limit: 8192"), ContextOverflow),
+        (400, error("Range of input length should be [1, 30720]"), ContextOverflow),
+        (400, error("Model Not Exist"), NotFound),
+        (400, error("/chat/completions: Invalid model name passed in model=m"), NotFound),
         (500, error("the request exceeds the available context size"), ContextOverflow),
         (
             429,
@@ -62,7 +66,8 @@ fn the_end_of_a_limit_is_found_wherever_it_is_given() {
     let http_date = in_an_hour.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string();
     let regain = format!("You will regain access on {} UTC.", in_an_hour.strftime("%Y-%m-%d at %H:%M"));
     let nothing = error("Slow down");
-    let cases: [(Value, &[(&str, &str)]); 11] = [
+    let cases: [(Value, &[(&str, &str)]); 12] = [
+        (error("Please try again in 1h."), &[("retry-after", "0")]),
         (nothing.clone(), &[("retry-after", "3600")]),
         (nothing.clone(), &[("retry-after-ms", "3600000"), ("retry-after", "1")]),
         (nothing.clone(), &[("retry-after", &http_date)]),

@@ -74,6 +74,9 @@ pub(crate) trait ParentNode: Send + Sync {
     /// Counts a cost of the nested run as the node's own.
     fn add_cost(&self, cost: Cost);
 
+    /// Counts progress in the nested run as the node's own.
+    fn progress(&self);
+
     /// Returns once the costs so far are on disk, in every run above.
     async fn flush(&self);
 

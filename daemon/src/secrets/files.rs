@@ -31,15 +31,18 @@ impl SealedFile {
 impl Secrets {
     /// Returns `None` for bytes that hold no secret.
     pub(crate) fn seal_file(&self, bytes: &[u8], key: &SealKey) -> Option<SealedFile> {
-        let Ok(text) = str::from_utf8(bytes) else {
-            let label = self.found_in(bytes)?;
-            return Some(SealedFile::Whole { label, ciphertext: key.encrypt(bytes) });
-        };
-        let sealed = self.seal_text(text, key);
-        if sealed.if_plain().is_some() {
-            return None;
+        if let Ok(text) = str::from_utf8(bytes) {
+            let sealed = self.seal_text(text, key);
+            if sealed.if_plain().is_none() {
+                return Some(SealedFile::Text(sealed));
+            }
+            // UTF-16 may be valid UTF-8 too.
+            if !text.contains('\0') {
+                return None;
+            }
         }
-        Some(SealedFile::Text(sealed))
+        let label = self.found_in(bytes)?;
+        Some(SealedFile::Whole { label, ciphertext: key.encrypt(bytes) })
     }
 
     pub(crate) fn open_file(&self, sealed: &SealedFile, key: &SealKey) -> Result<Vec<u8>, Unopened> {

@@ -175,6 +175,17 @@ impl Secrets {
     /// The label of a secret in the bytes of a file. A file cannot always be sealed and may have to be left out, so a
     /// value that may well be no secret, such as a short `PARTITION_KEY`, does not count.
     pub(crate) fn found_in(&self, bytes: &[u8]) -> Option<String> {
+        let found = self.found_as_written_in(bytes);
+        if found.is_some() || !bytes.contains(&0) {
+            return found;
+        }
+        // In UTF-16 and UTF-32, zeros stand between the bytes of ASCII text.
+        let mut without_zeros = bytes.to_vec();
+        without_zeros.retain(|&byte| byte != 0);
+        self.found_as_written_in(&without_zeros)
+    }
+
+    fn found_as_written_in(&self, bytes: &[u8]) -> Option<String> {
         let finder = self.finder();
         for span in finder.known_in(bytes) {
             let name = name_in_label(&span.label);

@@ -16,7 +16,7 @@ use crate::providers::{ModelCall, ModelClient, Observer, OnUsageLimit, OwnEndpoi
 use crate::runtime::{RunReader, WorkflowLoader};
 use crate::secrets::Secrets;
 use crate::store::Shelf;
-use crate::wires::{Caching, Stop};
+use crate::wires::{Caching, Settings, Stop};
 
 /// Makes a judge for each run that is to be judged.
 #[derive(Clone)]
@@ -126,10 +126,10 @@ impl Judge {
             observer: &self.costs,
         };
         let lines: Vec<_> = material.iter().map(|(name, text)| format!("{name}: {text}")).collect();
-        let reply = self.client.judge(&call, instructions.to_owned(), lines.join("\n")).await;
+        let reply = self.client.judge(&call, instructions, &lines.join("\n"), Settings::new()).await;
         // The store keeps writes in order, so an empty write returns once the call's cost is on disk.
         self.costs.reader.store().write_shelves(Vec::new()).await.map_err(|error| error.to_string())?;
-        let reply = reply.map_err(|failure| quote(&self.secrets, &failure.message))?;
+        let reply = reply.map_err(|refusal| quote(&self.secrets, &refusal.failure.message))?;
         if reply.stop() == Stop::TokenLimit {
             return Err("the judge gave no reply".into());
         }

@@ -14,6 +14,8 @@ pub(crate) struct Abilities {
     pub(super) has_completion_limit: bool,
     /// Whether its prompts are cached only where they are marked.
     pub(crate) needs_cache_marks: bool,
+    /// Whether Bedrock gives it only the text of a PDF, without pictures or scanned pages, unless citations are on.
+    pub(super) sees_pdfs_only_with_citations: bool,
 }
 
 /// Which of OpenAI's two APIs serves a model.
@@ -58,6 +60,7 @@ const UNKNOWN: Abilities = Abilities {
     max_output: None,
     has_completion_limit: false,
     needs_cache_marks: false,
+    sees_pdfs_only_with_citations: false,
 };
 const BUDGET: Thinking = UNKNOWN.thinking;
 const ALWAYS_THINKS: Thinking = Thinking::Adaptive { can_stop: false };
@@ -81,8 +84,8 @@ const TABLE: &[Row] = &[
     row(&["o3"], ANY, openai(Api::Either)),
     row(&["o4"], ANY, openai(Api::Either)),
 
-    row(&["claude"], 300..305, claude(BUDGET, 4096)),
-    row(&["claude"], 305..307, claude(BUDGET, 8192)),
+    row(&["claude"], 300..305, early_claude(4096)),
+    row(&["claude"], 305..307, early_claude(8192)),
     row(&["claude", "opus"], 400..405, claude(BUDGET, 32_000)),
     row(&["claude"], 307..406, claude(BUDGET, 64_000)),
     row(&["claude", "sonnet"], 406..407, claude(Thinking::Adaptive { can_stop: true }, 64_000)),
@@ -110,7 +113,17 @@ const fn openai(api: Api) -> Abilities {
 }
 
 const fn claude(thinking: Thinking, max_output: u64) -> Abilities {
-    Abilities { thinking, max_output: Some(max_output), needs_cache_marks: true, ..UNKNOWN }
+    Abilities {
+        thinking,
+        max_output: Some(max_output),
+        needs_cache_marks: true,
+        sees_pdfs_only_with_citations: true,
+        ..UNKNOWN
+    }
+}
+
+const fn early_claude(max_output: u64) -> Abilities {
+    Abilities { sees_pdfs_only_with_citations: false, ..claude(BUDGET, max_output) }
 }
 
 const fn thinks(thinking: Thinking) -> Abilities {
@@ -157,7 +170,7 @@ pub(super) fn budget_of(effort: &str) -> u64 {
 }
 
 /// The nearest of `low`, `medium` and `high`.
-pub(super) fn plain_level(effort: &str) -> &str {
+pub(crate) fn plain_level(effort: &str) -> &str {
     match effort {
         "none" | "minimal" => "low",
         "xhigh" | "max" => "high",

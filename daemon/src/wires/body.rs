@@ -31,6 +31,7 @@ pub(crate) struct Sending<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Dialect {
     Standard,
+    DeepSeek,
     Mistral,
     Vertex,
 }
@@ -50,7 +51,7 @@ pub(crate) enum Repeated {
     Nothing,
     /// The tools and the system prompt.
     System,
-    /// Those, and the first part of the first user message.
+    /// Those, and the first part of the first user message with the files that follow it.
     FirstPart,
 }
 

@@ -172,6 +172,12 @@ impl Part {
         }
         Some(whole)
     }
+
+    /// How many parts make up the first one and the files that go with it.
+    pub(super) fn count_of_first_with_files(parts: &[Self]) -> usize {
+        let files = parts.iter().skip(1).take_while(|part| matches!(part, Self::File(_)));
+        parts.len().min(1) + files.count()
+    }
 }
 
 impl File {

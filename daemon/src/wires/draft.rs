@@ -183,7 +183,7 @@ impl<T: Into<Member>> From<Vec<T>> for Member {
     }
 }
 
-pub(super) fn is_json(text: &str) -> bool {
+fn is_json(text: &str) -> bool {
     serde_json::from_str::<&RawValue>(text).is_ok()
 }
 

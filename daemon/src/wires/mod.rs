@@ -28,7 +28,7 @@ mod responses;
 mod tests;
 mod thinking;
 
-pub(crate) use abilities::{Abilities, Api};
+pub(crate) use abilities::{Abilities, Api, plain_level};
 pub(crate) use body::{Caching, Dialect, Extra, Repeated, Sending, Unsendable, Written};
 pub(crate) use conversation::{File, Message, Native, Part, Request, Settings, Tool, ToolResult, ToolUse, Turn, Wire};
 pub(crate) use dispatch::Folding;

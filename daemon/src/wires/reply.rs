@@ -90,17 +90,23 @@ const STOP_REASONS: &[(Stop, &[&str])] = &[
     ),
 ];
 
+impl Stop {
+    pub(crate) fn of(stop_reason: &str) -> Self {
+        for (stop, reasons) in STOP_REASONS {
+            if reasons.iter().any(|reason| reason.eq_ignore_ascii_case(stop_reason)) {
+                return *stop;
+            }
+        }
+        Self::BrokenOff
+    }
+}
+
 impl Reply {
     pub(crate) fn stop(&self) -> Stop {
         if self.refusal.is_some() {
             return Stop::Withheld;
         }
-        for (stop, reasons) in STOP_REASONS {
-            if reasons.iter().any(|reason| reason.eq_ignore_ascii_case(&self.stop_reason)) {
-                return *stop;
-            }
-        }
-        Stop::BrokenOff
+        Stop::of(&self.stop_reason)
     }
 
     /// Whether the stop reason says that the model is calling tools.

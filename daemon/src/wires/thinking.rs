@@ -33,12 +33,14 @@ pub(crate) fn without_thinking(text: &str) -> String {
     turn.text
 }
 
-/// Such a tag begins or ends a line, and is not quoted as code.
+/// Such a tag is the only one, begins or ends a line, has an answer after it, and is not quoted as code.
 fn split_at_lone_closing_tag(text: &str) -> Option<(&str, &str)> {
     let (before, after) = text.split_once(CLOSE)?;
     let is_at_line_break = before.is_empty() || before.ends_with('\n') || after.starts_with(['\n', '\r']);
     let is_in_code = before.matches('`').count() % 2 == 1;
-    if is_at_line_break && !is_in_code && !before.contains(OPEN) { Some((before, after)) } else { None }
+    let is_only_tag = !text.contains(OPEN) && !after.contains(CLOSE);
+    let has_answer = !after.trim().is_empty();
+    if is_only_tag && is_at_line_break && has_answer && !is_in_code { Some((before, after)) } else { None }
 }
 
 /// Keeps the thinking that opens a streamed text from being shown as the answer.
@@ -47,6 +49,8 @@ pub(super) struct AnswerFilter {
     place: Place,
     /// Text that may yet turn out to be part of a tag.
     held: String,
+    /// The white space that the text began with.
+    indent: String,
 }
 
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -75,14 +79,16 @@ impl AnswerFilter {
                 self.held.drain(..close + CLOSE.len());
                 self.place = Place::AfterThinking;
             }
-            let start = self.held.trim_start();
-            if let Some(inside) = start.strip_prefix(OPEN) {
+            let blank_bytes = self.held.len() - self.held.trim_start().len();
+            self.indent.extend(self.held.drain(..blank_bytes));
+            if let Some(inside) = self.held.strip_prefix(OPEN) {
                 self.held = inside.to_owned();
                 self.place = Place::InThinking;
-            } else if OPEN.starts_with(start) {
+            } else if OPEN.starts_with(&self.held) {
                 return String::new();
             } else {
-                let shown = if self.place == Place::AfterThinking { start } else { &self.held }.to_owned();
+                let indent = if self.place == Place::Start { self.indent.as_str() } else { "" };
+                let shown = [indent, &self.held].concat();
                 self.place = Place::InAnswer;
                 return shown;
             }

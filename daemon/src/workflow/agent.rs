@@ -143,14 +143,25 @@ impl LlmSettings {
         }
     }
 
-    /// The same model at the same address, with none of the settings that shape its replies.
+    /// The same models at the same address, with none of the settings that shape their replies.
     pub(super) fn for_a_judge(&self) -> Self {
-        Self {
+        let mut judge = Self {
+            fallbacks: self.fallbacks.clone(),
             api_base: self.api_base.clone(),
             api_key: self.api_key.clone(),
             extra_headers: self.extra_headers.clone(),
             ..Self::of(self.model.clone())
+        };
+        // At OpenRouter, this says which hosts may see the text.
+        if let Some(hosts) = self.extra_body.get("provider") {
+            judge.extra_body.insert("provider".to_owned(), hosts.clone());
         }
+        // With its usual context, Ollama would load the model again, and refuse a long output.
+        let in_options = self.sampling.get("options").and_then(|options| options.get("num_ctx"));
+        if let Some(context_size) = in_options.or(self.sampling.get("num_ctx")) {
+            judge.sampling.insert("num_ctx".to_owned(), context_size.clone());
+        }
+        judge
     }
 
     pub(crate) fn has_extras(&self) -> bool {

@@ -135,7 +135,8 @@ fn is_written_secret(parent_key: &str, key: &str, value: &str) -> bool {
         return false;
     }
     match parent_key {
-        "env" | "headers" | "extra_headers" => is_credential(key, value),
+        "headers" | "extra_headers" if key.eq_ignore_ascii_case("cookie") => true,
+        "env" | "headers" | "extra_headers" | "auth" | "authentication" | "credentials" => is_credential(key, value),
         "nodes" => false,
         _ => is_secret_var(key) && !value.contains(' '),
     }

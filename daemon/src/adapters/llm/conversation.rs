@@ -4,24 +4,18 @@
 //! again without calling anything, and so arrives where the last one stopped.
 
 use std::ops::ControlFlow;
-use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
+use super::fallbacks::{AfterRefusal, Asked, Refusals, models_of, on_usage_limit};
 use super::saved_turn::{NextStep, SavedTurn};
 use crate::adapters::tools::{Round, Toolbox};
 use crate::adapters::{Call, Reply};
 use crate::blocking::blocking;
 use crate::model::{Failure, FailureKind, Json, Model, Note, Output, Payload, Question};
-use crate::providers::{Concessions, ModelCall, ModelClient, OnUsageLimit, Refusal, wire_of};
-use crate::wires::{self, Caching, Message, Repeated, Request, Stop, Turn};
+use crate::providers::{Concessions, ModelCall, ModelClient, Refusal, wire_of};
+use crate::wires::{self, Caching, Message, Repeated, Request, Stop, Turn, Wire};
 use crate::workflow::{LlmSettings, OutputSchema};
-
-enum Asked {
-    Answered(wires::Reply),
-    /// No model answered, and one of them has a usage limit that ends after this time.
-    Limited(Duration, Failure),
-}
 
 pub(super) struct Conversation<'a> {
     client: &'a ModelClient,
@@ -59,17 +53,13 @@ impl<'a> Conversation<'a> {
         {
             request.schema = Some(schema.schema.clone());
         }
-        let mut models = vec![&settings.model];
-        if !call.request.node.no_fallback {
-            models.extend(&settings.fallbacks);
-        }
         Self {
             client,
             call,
             settings,
             toolbox,
             request,
-            models,
+            models: models_of(settings, call),
             current: 0,
             concessions: Concessions::default(),
             tool_rounds: 0,
@@ -135,7 +125,10 @@ impl<'a> Conversation<'a> {
         // A resume with `--no-fallback` has fewer models than the turns that it takes over.
         let model = model.min(self.models.len() - 1);
         let (old, new) = (self.models[self.current], self.models[model]);
-        if new.provider != old.provider || wire_of(new, &self.request) != wire_of(old, &self.request) {
+        let wire = wire_of(new, &self.request);
+        // One Gemini model refuses another's signatures, and the lack of them.
+        let is_other_gemini = wire == Wire::Gemini && new.name != old.name;
+        if new.provider != old.provider || wire != wire_of(old, &self.request) || is_other_gemini {
             self.request.forget_provider();
         }
         self.current = model;
@@ -144,7 +137,7 @@ impl<'a> Conversation<'a> {
 
     async fn ask_first_model_that_answers(&mut self) -> Result<Asked, Failure> {
         let host = &self.call.host;
-        let mut first_limit_to_end: Option<(Duration, Failure)> = None;
+        let mut refusals = Refusals::default();
         loop {
             let model = self.models[self.current];
             let refusal = match self.ask_current_model().await {
@@ -155,22 +148,11 @@ impl<'a> Conversation<'a> {
                 Err(refusal) => refusal,
             };
             self.keep_thinking(&refusal.thinking).await?;
-            if let Some(wait) = refusal.usage_limit()
-                && first_limit_to_end.as_ref().is_none_or(|(shortest, _)| wait < *shortest)
-            {
-                first_limit_to_end = Some((wait, refusal.failure.clone()));
-            }
-            let failure = refusal.failure;
-            let Some(reason) = fallback_reason(failure.kind) else { return Err(failure) };
-            let Some(next) = self.models.get(self.current + 1) else {
-                let Some((wait, limit)) = first_limit_to_end else { return Err(failure) };
-                if limit != failure {
-                    host.notice(&failure.message);
-                }
-                return Ok(Asked::Limited(wait, limit));
+            let reason = match refusals.add(refusal, self.next_model(), self.call)? {
+                AfterRefusal::FallBack { reason } => reason,
+                AfterRefusal::Wait(wait, limit) => return Ok(Asked::Limited(wait, limit)),
             };
-            host.budget.may_spend()?;
-            host.notice(&format!("{}; falling back to {}", failure.message, next.written));
+            let next = self.models[self.current + 1];
             if self.settings.has_extras() && next.provider != self.settings.model.provider {
                 host.notice(&format!(
                     "`extra_body` and `extra_headers` are not sent to {}, another provider",
@@ -190,7 +172,6 @@ impl<'a> Conversation<'a> {
         let requested = host.hide(&self.settings.model.written);
         host.reporter.note(Note::Model { requested, actual: host.hide(&model.written) });
         let has_tools = !self.request.tools.is_empty();
-        let has_fallback = self.current + 1 < self.models.len();
         let call = ModelCall {
             // Tokens are the only progress that a model can report.
             stream: request.node.stream || request.node.heartbeat.is_some(),
@@ -202,10 +183,14 @@ impl<'a> Conversation<'a> {
                 },
                 is_continued: has_tools || (!self.corrected.is_empty() && self.may_correct()),
             },
-            on_usage_limit: if has_fallback { OnUsageLimit::WaitBriefly } else { OnUsageLimit::Return },
+            on_usage_limit: on_usage_limit(self.next_model(), self.call),
             ..self.call.to_model(model, self.settings)
         };
         self.client.ask(&call, &self.request, &mut self.concessions).await
+    }
+
+    fn next_model(&self) -> Option<&'a Model> {
+        self.models.get(self.current + 1).copied()
     }
 
     async fn keep_thinking(&self, thinking: &str) -> Result<(), Failure> {
@@ -307,20 +292,4 @@ fn is_at_own_limit(reply: &wires::Reply, settings: &LlmSettings) -> bool {
     let Some(limit) = settings.token_limit() else { return false };
     // Providers count in their own ways, hence the margin. Some do not count at all.
     reply.usage.output == 0 || reply.usage.output >= limit.div_ceil(2)
-}
-
-/// `None` for a failure that another model would not cure.
-fn fallback_reason(kind: FailureKind) -> Option<&'static str> {
-    const REASONS: [(FailureKind, &str); 9] = [
-        (FailureKind::RateLimit, "rate_limited"),
-        (FailureKind::Timeout, "timeout"),
-        (FailureKind::Connection, "connection_error"),
-        (FailureKind::Server, "server_error"),
-        (FailureKind::BadReply, "server_error"),
-        (FailureKind::NotFound, "model_not_found"),
-        (FailureKind::Auth, "auth_error"),
-        (FailureKind::NoCredit, "no_credit"),
-        (FailureKind::ContextOverflow, "context_overflow"),
-    ];
-    REASONS.iter().find(|(listed, _)| *listed == kind).map(|&(_, reason)| reason)
 }

@@ -1,7 +1,9 @@
 //! `llm://`: a node's conversation with its model, its fallbacks and its tools. `providers` makes the single calls.
 
 mod conversation;
+mod fallbacks;
 mod format_1_reply;
+mod judge;
 mod prompt;
 mod saved_turn;
 
@@ -10,6 +12,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use self::conversation::Conversation;
+pub(crate) use self::fallbacks::Asked;
+pub(crate) use self::judge::ask_judge;
 use self::prompt::Opening;
 use super::adapter::{Adapter, Health, Reply};
 use super::call::{Call, own_endpoint};

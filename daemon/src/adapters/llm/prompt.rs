@@ -180,5 +180,6 @@ fn read(mime: &str, name: Option<String>, bytes: &[u8]) -> Option<Content> {
     let charset = mime.split(';').find_map(|parameter| parameter.trim().strip_prefix("charset="));
     let encoding = charset.and_then(|label| encoding_rs::Encoding::for_label(label.trim_matches('"').as_bytes()));
     let (text, _, is_malformed) = encoding.unwrap_or(encoding_rs::UTF_8).decode(bytes);
-    if is_malformed { None } else { Some(Content::Text(text.replace("\r\n", "\n"))) }
+    // UTF-32, and UTF-16 without a mark, decode without an error and are full of these.
+    if is_malformed || text.contains('\0') { None } else { Some(Content::Text(text.replace("\r\n", "\n"))) }
 }

@@ -22,6 +22,9 @@ use crate::wires::{File, Tool, ToolResult, ToolUse};
 use crate::workflow::{Access, BuiltIn, LlmSettings};
 
 const CALLS_AT_ONCE: usize = 16;
+/// Providers refuse a request with more or larger files, and with it every later round.
+const MAX_FILES_SHOWN: usize = 20;
+const MAX_FILE_BYTES_SHOWN: usize = 3 << 20;
 
 pub(in crate::adapters) struct Toolbox<'a> {
     tools: &'a Tools,
@@ -177,6 +180,10 @@ impl Toolbox<'_> {
             let bytes = host.content.read_file(sha256.clone()).await?;
             if host.resources.secrets.found_in(&bytes).is_some() {
                 text += &format!("\n[The file of type {mime} holds a secret, and is not shown to you.]");
+            } else if bytes.len() > MAX_FILE_BYTES_SHOWN || files.len() == MAX_FILES_SHOWN {
+                let limit = format!("{MAX_FILES_SHOWN} files of {} MiB each", MAX_FILE_BYTES_SHOWN >> 20);
+                text += &format!("\n[The file of type {mime} is not shown to you: a result may have {limit}.]");
+                host.reporter.warn(&format!("the model got only {limit} from a result of `{}`", request.name));
             } else {
                 files.push(File { mime: File::plain_type(mime), name: None, base64: STANDARD.encode(bytes) });
             }

@@ -1,8 +1,10 @@
 //! A project's cache of node outputs. Its key is a hash of all that the agent is asked.
 
+use serde_json::Value;
+
 use super::context::RunContext;
 use super::parts::Attempt;
-use crate::adapters::{AttemptRequest, Call, Content, Reporter};
+use crate::adapters::{AttemptRequest, Call, Reporter};
 use crate::blocking::blocking;
 use crate::model::{
     BinaryEnvelope, CacheEntry, Cost, CostSource, Failure, FailureKind, Json, Mode, Note, Output, Payload,
@@ -10,6 +12,7 @@ use crate::model::{
 };
 use crate::secrets::Sealed;
 use crate::store::Shelf;
+use crate::wires::{Stop, without_thinking};
 use crate::workflow::{Agent, BuiltIn, Node, ToolKind};
 
 /// Part of every key. Raising it makes all older entries misses.
@@ -98,6 +101,8 @@ impl Attempt {
         let asked = (&request.system_prompt, &request.inputs, artifacts_in_key(request), request.pass);
         let outer_passes = &scope.options.nesting.outer_passes;
         let asked = if outer_passes.is_empty() { Json::of(&asked) } else { Json::of(&(asked, outer_passes)) };
+        let documents = documents_in_key(request);
+        let asked = if documents.is_empty() { asked } else { Json::of(&(asked, documents)) };
         let project = scope.resources.project.root.to_string_lossy();
         sha256_hex(Json::of(&(FORMAT, project, &spec.uri, whom, config, settings, code, asked)).raw().as_bytes())
     }
@@ -107,13 +112,9 @@ impl Attempt {
         let entry: CacheEntry = self.context.shared.store.find(Shelf::Cache, key).ok()??;
         let stored: Vec<StoredOutput> =
             serde_json::from_str(self.context.load(entry.outputs).await.ok()?.raw()).ok()?;
-        let mut outputs = Vec::new();
-        for output in stored {
-            let output = self.context.fetch_output(output).await.ok()?;
-            if let Some(file) = BinaryEnvelope::of(&output.content) {
-                self.content.adopt_file(file.sha256).await.ok()?;
-            }
-            outputs.push(output);
+        let outputs = self.content.adopt_outputs(stored).await.ok()?;
+        if matches!(self.spec().agent, Agent::Llm(_)) && !outputs.iter().all(is_whole_answer) {
+            return None;
         }
         self.reporter.note(Note::CachedFrom(entry.run));
         self.reporter.note(Note::Cost(Cost { amount: Some(0.0), source: CostSource::Cache, ..Cost::default() }));
@@ -159,6 +160,33 @@ fn artifacts_in_key(request: &AttemptRequest) -> Vec<Json> {
     described
 }
 
+/// The types of the files, other than images, that a model is sent. A type says how the bytes are read.
+///
+/// 0.1.0 sent a model only the names of such files. Its keys lack this part, so its answers to them are not found.
+fn documents_in_key(request: &AttemptRequest) -> Vec<String> {
+    let mut types = Vec::new();
+    if let Agent::Llm(_) = request.node.agent {
+        for content in request.artifacts.iter().map(|artifact| &artifact.content).chain(request.inputs.values()) {
+            types.extend(BinaryEnvelope::all_in(content).into_iter().map(|file| file.mime));
+        }
+    }
+    types.retain(|mime| !mime.starts_with("image/") || mime.contains("svg"));
+    types
+}
+
+/// 0.1.0 also cached replies that had broken off, and replies with the model's thinking in them.
+fn is_whole_answer(output: &Output<Json>) -> bool {
+    let metadata = output.metadata.as_ref().and_then(|json| serde_json::from_str::<Value>(json.raw()).ok());
+    // An entry that was imported from Python Binex names no stop reason.
+    if let Some(reason) = metadata.unwrap_or_default().get("finish_reason")
+        && Stop::of(reason.as_str().unwrap_or_default()) != Stop::Finished
+    {
+        return false;
+    }
+    let text = output.content.text();
+    without_thinking(&text) == text
+}
+
 /// Work that changes something, or reads what its key cannot cover, is done every time. Where Binex cannot see what a
 /// tool does, the node's own `cache: true` vouches for it, and a flag for the whole run does not.
 fn why_never_cached(node: &Node) -> Option<&'static str> {
@@ -184,4 +212,26 @@ fn why_never_cached(node: &Node) -> Option<&'static str> {
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_whole_answer_without_thinking_is_a_hit() {
+        let cases = [
+            ("yes", json!({"finish_reason": "end_turn"}), true),
+            ("yes", json!({}), true),
+            ("ye", json!({"finish_reason": "network_error"}), false),
+            ("ye", json!({"finish_reason": null}), false),
+            ("<think>No?</think>yes", json!({"finish_reason": "stop"}), false),
+        ];
+        for (text, metadata, is_hit) in cases {
+            let output = Output { metadata: Some(Json::of(&metadata)), ..Output::new("llm_response", Json::of(text)) };
+            assert_eq!(is_whole_answer(&output), is_hit, "{text} {metadata}");
+        }
+    }
 }

@@ -10,7 +10,7 @@ use super::reporter::AttemptReporter;
 use crate::adapters::{Content, Reporter, StoredFile};
 use crate::blocking::blocking;
 use crate::http::too_large;
-use crate::model::{Failure, Json, Note, Output, Payload, Provider, StoredOutput};
+use crate::model::{BinaryEnvelope, Failure, Json, Note, Output, Payload, Provider, StoredOutput};
 use crate::secrets::{Sealed, Secrets, SpanKind, span_for_marker};
 use crate::store::{Blobs, StoreError};
 
@@ -36,6 +36,19 @@ impl AttemptContent {
             });
         }
         Ok(stored)
+    }
+
+    /// Reads outputs that were stored earlier, perhaps by another run, and makes their files this run's own.
+    pub(super) async fn adopt_outputs(&self, stored: Vec<StoredOutput>) -> Result<Vec<Output<Json>>, Failure> {
+        let mut outputs = Vec::new();
+        for output in stored {
+            let output = self.context.fetch_output(output).await?;
+            if let Some(file) = BinaryEnvelope::of(&output.content) {
+                self.adopt_file(file.sha256).await?;
+            }
+            outputs.push(output);
+        }
+        Ok(outputs)
     }
 
     /// What is written has been paid for, or typed by a person. So it waits in memory until there is disk or a descriptor.

@@ -20,6 +20,7 @@ mod recorded;
 mod reporter;
 mod request;
 mod supervise;
+mod unjudged;
 mod workspace;
 
 pub(super) use context::RunContext;

@@ -4,6 +4,7 @@
 //! adopts the run, which reports each cost to the node and asks it before each call. The run's questions and holds become
 //! the node's own, and `nested_result.rs` turns its end into the node's.
 
+use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -111,7 +112,10 @@ impl Attempt {
         let mut waits_for = None;
         loop {
             let next = run.wait_until(|committed| committed.position > seen || committed.progress.status.is_final());
-            let committed = next.await.map_err(failure_of)?;
+            let committed = tokio::select! {
+                committed = next => committed.map_err(failure_of)?,
+                never = self.keep_heartbeat(), if waits_for.is_some() => match never {},
+            };
             seen = committed.position;
             self.reporter.progress();
             match committed.progress.status {
@@ -139,6 +143,15 @@ impl Attempt {
                     return Ok(None);
                 }
             }
+        }
+    }
+
+    /// A node that waits out a usage limit misses no heartbeat, and so neither does the node above it.
+    async fn keep_heartbeat(&self) -> Infallible {
+        let Some(period) = self.spec().heartbeat else { return std::future::pending().await };
+        loop {
+            tokio::time::sleep(period / 2).await;
+            self.reporter.progress();
         }
     }
 
@@ -348,6 +361,10 @@ struct NestingNode {
 impl ParentNode for NestingNode {
     fn add_cost(&self, cost: Cost) {
         self.reporter.note(Note::Cost(cost));
+    }
+
+    fn progress(&self) {
+        self.reporter.progress();
     }
 
     async fn flush(&self) {

@@ -1,13 +1,12 @@
 //! The stages of an attempt's work: the cache, the budget, the workspace, the agent, the checks, and storing the output.
 
-use std::sync::atomic::Ordering;
-
 use super::cache::CacheUse;
 use super::parts::{Attempt, Outcome, Performer};
+use super::unjudged::unjudged_in;
 use super::{fan_out, recorded};
 use crate::adapters::{BudgetGuard, Call};
 use crate::engine::AttemptResult;
-use crate::model::{Failure, Json, Output, StoredOutput};
+use crate::model::{Effort, Failure, Json, Output, StoredOutput};
 
 pub(super) enum Worked {
     Result(AttemptResult),
@@ -36,15 +35,16 @@ impl Attempt {
     }
 
     async fn checked_outcome(&self, call: &Call, cached: Option<Vec<Output<Json>>>) -> Result<Outcome, Failure> {
+        if let Some(unjudged) = unjudged_in(call) {
+            return self.check(call, self.take_up(call, unjudged).await?, unjudged.effort).await;
+        }
         let outcome = match cached {
             Some(outputs) => Outcome::Outputs(outputs),
             None => self.perform(call).await?,
         };
         let Outcome::Outputs(outputs) = outcome else { return Ok(outcome) };
-        self.is_checking.store(true, Ordering::Relaxed);
-        let checked = self.check(call, outputs).await;
-        self.is_checking.store(false, Ordering::Relaxed);
-        Ok(checked)
+        let effort = Effort { spent: self.account.spent(), latency_ms: call.started.elapsed().as_millis() as u64 };
+        self.check(call, outputs, effort).await
     }
 
     async fn perform(&self, call: &Call) -> Result<Outcome, Failure> {

@@ -111,6 +111,9 @@ impl Reporter for AttemptReporter {
 
     fn progress(&self) {
         self.heartbeat.notify_one();
+        if let Some(parent) = self.context.run.parent_node() {
+            parent.progress();
+        }
     }
 
     fn opened(&self, call: &Arc<OpenCall>) {

@@ -251,6 +251,7 @@ impl Watcher {
             | Note::Trace(_)
             | Note::Turn(_)
             | Note::Thinking(_)
+            | Note::Unjudged(_)
             | Note::Tool(_)
             | Note::Child(_)
             | Note::RefusedChild(_)

@@ -227,6 +227,7 @@ impl<'a> Views<'a> {
                 | Note::Log(_)
                 | Note::Turn(_)
                 | Note::Thinking(_)
+                | Note::Unjudged(_)
                 | Note::Tool(_)
                 | Note::Child(_)
                 | Note::RefusedChild(_)

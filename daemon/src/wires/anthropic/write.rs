@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::effort::write_thinking;
 use crate::wires::body::{Body, Dialect, Repeated, SettingPaths, Unsendable, Written, write_parts};
-use crate::wires::conversation::{File, Message, Request, Tool, ToolResult, Turn, Wire};
+use crate::wires::conversation::{File, Message, Part, Request, Tool, ToolResult, Turn, Wire};
 
 pub(super) const SETTINGS: SettingPaths = &[
     ("temperature", "temperature"),
@@ -55,8 +55,8 @@ pub(in crate::wires) fn write(request: &Request, mut body: Body) -> Result<Writt
             Message::User(parts) => write_parts(parts, text_block, file_block)?,
             Message::ToolResults(results) => results.iter().map(|result| result_block(result, &mut body)).collect(),
         };
-        if marks_first_part {
-            mark_for_cache(blocks.first_mut());
+        if marks_first_part && let Message::User(parts) = message {
+            mark_for_cache(blocks[..Part::count_of_first_with_files(parts)].last_mut());
             marks_first_part = false;
         }
         // The cache is searched only 20 blocks back from a mark, so the end of the last request is marked again.

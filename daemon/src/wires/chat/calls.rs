@@ -5,9 +5,13 @@
 //! one id, or send a finished call again. So a piece is first matched to the call that it most likely belongs to, and then
 //! what it carries decides whether it continues that call or opens another.
 
+use std::collections::HashSet;
+
 use serde_json::value::RawValue;
 
-use crate::wires::draft::{Draft, is_json};
+use super::nesting::Nesting;
+use crate::json::Json;
+use crate::wires::draft::Draft;
 use crate::wires::fields::{Fields, is_string, text_of};
 
 #[derive(Default)]
@@ -22,7 +26,8 @@ struct Call {
     others: Draft,
     /// The members of its `function` other than the name.
     function: Draft,
-    /// Whether it was opened by a piece that may only have repeated the call before it.
+    nesting: Nesting,
+    /// Whether it was opened by a piece that may only have repeated an earlier call.
     may_be_a_repeat: bool,
 }
 
@@ -115,10 +120,16 @@ impl Calls {
 
     pub(super) fn into_whole_calls(mut self) -> Vec<Draft> {
         self.0.retain(|call| !call.name.is_empty() || call.has_arguments());
+        let mut known = HashSet::new();
+        self.0.retain(|call| {
+            let is_new = known.insert(call.identity());
+            // Without ids, two calls that are alike are taken for two.
+            let is_sent_again = !is_new && !call.id.is_empty();
+            !(call.may_be_a_repeat && (is_sent_again || !call.has_arguments()))
+        });
         if self.0.iter().all(|call| call.index.is_some()) {
             self.0.sort_by_key(|call| call.index);
         }
-        self.0.dedup_by(|later, earlier| later.repeats(earlier));
         let mut calls = Vec::new();
         for Call { id, name, others, function, .. } in self.0 {
             calls.push(others.with("id", id.as_str()).with("function", function.with("name", name.as_str())));
@@ -148,6 +159,12 @@ impl Call {
         let is_sent_again = self.is_complete() && self.function.holds("arguments", arguments);
         if !is_string(arguments) || is_placeholder || is_sent_again {
             self.function.remove("arguments");
+            self.nesting = Nesting::default();
+        }
+        if is_string(arguments) {
+            self.nesting.read(&text_of(arguments.get()));
+        } else {
+            self.nesting.read(arguments.get());
         }
         self.function.append("arguments", arguments);
     }
@@ -161,16 +178,16 @@ impl Call {
     }
 
     fn is_complete(&self) -> bool {
-        // A look at their end spares parsing long arguments at every piece.
-        let escaped = self.arguments();
-        let end = &escaped[escaped.floor_char_boundary(escaped.len().saturating_sub(16))..];
-        let may_be_closed = end.contains('}') || end.to_ascii_lowercase().contains("u007d");
-        may_be_closed && is_json(&self.function.text("arguments"))
+        self.nesting.is_closed()
     }
 
-    /// Without ids, two calls that are alike are taken for two.
-    fn repeats(&self, earlier: &Self) -> bool {
-        let is_sent_again = !self.id.is_empty() && self.arguments() == earlier.arguments();
-        self.may_be_a_repeat && (!self.has_arguments() || is_sent_again)
+    /// A call that is sent again may have its arguments spaced differently.
+    fn identity(&self) -> (String, String, String) {
+        let text = self.function.text("arguments");
+        let arguments = match Json::parse(text.clone()) {
+            Ok(json) => json.compact().raw().to_owned(),
+            Err(_) => text,
+        };
+        (self.id.clone(), self.name.clone(), arguments)
     }
 }

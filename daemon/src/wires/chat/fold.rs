@@ -4,8 +4,9 @@ use serde_json::value::RawValue;
 
 use super::calls::Calls;
 use crate::wires::draft::{Draft, Member};
-use crate::wires::fields::{Fields, is_string};
+use crate::wires::fields::{Fields, is_error, is_string};
 use crate::wires::fold::{Flow, Fold};
+use crate::wires::reply::Stop;
 
 /// The strings of a message that come in pieces, besides its `content`.
 const GROWING: [&str; 3] = ["reasoning_content", "reasoning", "refusal"];
@@ -35,13 +36,7 @@ impl Fold for ChatFold {
                 continue;
             }
             self.take_usage(&choice);
-            for key in ["finish_reason", "error"] {
-                if let Some(raw) = choice.get(key)
-                    && raw.get() != "\"\""
-                {
-                    self.choice.set(key, raw);
-                }
-            }
+            self.take_end(&choice);
             self.take_delta(&choice.object("delta"), text);
         }
         Flow::Open
@@ -80,6 +75,20 @@ impl ChatFold {
         let usage = Fields::of(raw.get());
         if usage.count("prompt_tokens") > 0 || usage.count("completion_tokens") > 0 || usage.has("cost") {
             self.completion.set("usage", raw);
+        }
+    }
+
+    /// Proxies add a last chunk that says `stop`, also to a reply that was cut or withheld.
+    fn take_end(&mut self, choice: &Fields) {
+        let reason = choice.text("finish_reason");
+        let earlier = self.choice.escaped("finish_reason");
+        if !reason.is_empty() && (earlier.is_empty() || Stop::of(earlier) == Stop::Finished) {
+            self.choice.set("finish_reason", reason.as_str());
+        }
+        if let Some(error) = choice.get("error")
+            && is_error(Some(error))
+        {
+            self.choice.set("error", error);
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod calls;
 mod fold;
+mod nesting;
 mod read;
 mod write;
 

@@ -108,7 +108,7 @@ fn file_part(file: &File, dialect: Dialect) -> Option<Value> {
 fn write_turn(turn: &Turn, body: &mut Body) {
     let native = match body.native_entries(turn, Wire::Chat) {
         Some([entry]) => Fields::of(entry.raw()),
-        Some(_) | None => return body.push_native(message_of(turn, plain_message(turn), &[])),
+        Some(_) | None => return body.push_native(message_of(turn, plain_message(turn, body.sending.dialect), &[])),
     };
     let mut message = Draft::default().with("role", "assistant").with("content", Member::of(&()));
     for (key, raw) in native.iter() {
@@ -120,9 +120,14 @@ fn write_turn(turn: &Turn, body: &mut Body) {
     body.push_native(message_of(turn, message, &native.objects("tool_calls")));
 }
 
-fn plain_message(turn: &Turn) -> Draft {
+fn plain_message(turn: &Turn, dialect: Dialect) -> Draft {
     let content = if turn.text.is_empty() { Member::of(&()) } else { turn.text.as_str().into() };
-    Draft::default().with("role", "assistant").with("content", content)
+    let mut message = Draft::default().with("role", "assistant").with("content", content);
+    // DeepSeek's thinking models refuse a turn with calls that lacks this, as another provider's turn does.
+    if dialect == Dialect::DeepSeek && !turn.calls.is_empty() {
+        message.set("reasoning_content", turn.thinking.as_str());
+    }
+    message
 }
 
 /// Each call keeps the provider's own members, and gets the id and the arguments that a history needs.

@@ -4,10 +4,10 @@ use std::cell::Cell;
 
 use serde_json::{Value, json};
 
-use crate::wires::abilities::{Api, Thinking, plain_level};
+use crate::wires::abilities::{Abilities, Api, Thinking, plain_level};
 use crate::wires::anthropic;
 use crate::wires::body::{Body, Repeated, SettingPaths, Unsendable, Written, write_parts};
-use crate::wires::conversation::{File, Message, Request, Tool, ToolResult, Turn, Wire};
+use crate::wires::conversation::{File, Message, Part, Request, Tool, ToolResult, Turn, Wire};
 
 pub(super) const SETTINGS: SettingPaths = &[
     ("temperature", "inferenceConfig.temperature"),
@@ -48,7 +48,8 @@ pub(in crate::wires) fn write(request: &Request, mut body: Body) -> Result<Writt
     }
 
     let documents = Cell::new(0);
-    let file_block = |file: &File| file_block(file, &documents);
+    let abilities = body.abilities;
+    let file_block = |file: &File| file_block(file, abilities, &documents);
     let mut marks_first_part = caching.opening == Repeated::FirstPart;
     for (position, message) in request.messages.iter().enumerate() {
         let mut blocks = match message {
@@ -62,8 +63,8 @@ pub(in crate::wires) fn write(request: &Request, mut body: Body) -> Result<Writt
                 results.iter().map(|result| result_block(result, file_block, &mut body)).collect()
             }
         };
-        if marks_first_part {
-            blocks.insert(blocks.len().min(1), cache_point());
+        if marks_first_part && let Message::User(parts) = message {
+            blocks.insert(Part::count_of_first_with_files(parts), cache_point());
             marks_first_part = false;
         }
         let is_last = position + 1 == request.messages.len();
@@ -118,12 +119,15 @@ fn text_block(text: &str) -> Value {
 }
 
 /// Each document of a request needs a name of its own, in few characters, so `documents` counts them.
-fn file_block(file: &File, documents: &Cell<usize>) -> Option<Value> {
+fn file_block(file: &File, abilities: Abilities, documents: &Cell<usize>) -> Option<Value> {
     let &(_, kind, format) = FILE_TYPES.iter().find(|(mime, ..)| *mime == file.mime)?;
     let mut block = json!({"format": format, "source": {"bytes": file.base64}});
     if kind == "document" {
         documents.set(documents.get() + 1);
         block["name"] = format!("document {}", documents.get()).into();
+    }
+    if file.mime == File::PDF && abilities.sees_pdfs_only_with_citations {
+        block["citations"] = json!({"enabled": true});
     }
     Some(json!({kind: block}))
 }

@@ -10,10 +10,13 @@ pub(in crate::wires) struct ResponsesFold {
     /// The items that are done. Some servers leave them out of the last event.
     items: Vec<Member>,
     is_in_commentary: bool,
+    /// The length of all pieces so far, of thinking and arguments too.
+    streamed_bytes: usize,
 }
 
 impl Fold for ResponsesFold {
     fn push(&mut self, event: &Fields, text: &mut String) -> Flow {
+        self.streamed_bytes += event.get("delta").map_or(0, |piece| piece.get().len());
         match event.text("type").as_str() {
             "response.output_item.added" => self.is_in_commentary = event.object("item").is("phase", "commentary"),
             "response.output_text.delta" if !self.is_in_commentary => *text += &event.text("delta"),
@@ -34,7 +37,8 @@ impl Fold for ResponsesFold {
     }
 
     fn size(&self) -> usize {
-        self.response.size() + self.items.iter().map(Member::size).sum::<usize>()
+        let held = self.response.size() + self.items.iter().map(Member::size).sum::<usize>();
+        held.max(self.streamed_bytes)
     }
 
     fn into_body(self: Box<Self>) -> Draft {

@@ -41,6 +41,23 @@ fn a_call_that_is_streamed_oddly_is_made_once() {
 }
 
 #[test]
+fn calls_that_are_all_sent_again_at_the_end_are_made_once() {
+    let first = [(0, "a", "pay", r#"{"to":"}"}"#), (0, "b", "pay", r#"{"to":"\""}"#)];
+    let again = [(0, "a", "pay", r#"{"to": "}"}"#), (0, "b", "pay", r#"{"to": "\""}"#)];
+    assert_eq!(calls_of(&[first, again].concat()), [r#"pay {"to":"}"}"#, r#"pay {"to":"\""}"#]);
+}
+
+#[test]
+fn a_last_chunk_that_says_stop_does_not_undo_a_bad_end() {
+    for (reason, stop) in [("length", Stop::TokenLimit), ("content_filter", Stop::Withheld), ("abort", Stop::BrokenOff)]
+    {
+        let end = |reason| format!("data: {}\n\n", json!({"choices": [{"finish_reason": reason}]})).into_bytes();
+        assert_eq!(fold(Wire::Chat, vec![end(reason), end("stop")]).reply.unwrap().stop(), stop);
+        assert_eq!(fold(Wire::Chat, vec![end("stop"), end(reason)]).reply.unwrap().stop(), stop);
+    }
+}
+
+#[test]
 fn calls_that_are_alike_stay_two() {
     for pieces in [
         [(0, "a", "ring", ""), (0, "b", "ring", "")],
@@ -56,6 +73,9 @@ fn an_answer_that_speaks_of_think_tags_is_left_whole() {
     for text in
         ["Use <think>…</think>\nto think.", "End with </think> always.", "```\n</think>\n```", "  kept\n", "<thinker>"]
     {
+        assert_eq!(chat_text(text), (String::new(), text.to_owned()));
+    }
+    for text in ["The closing tag is\n</think>", "Close:\n</think>\nOpen:\n<think>", "a\n</think>\nb\n</think>\nc"] {
         assert_eq!(chat_text(text), (String::new(), text.to_owned()));
     }
     assert_eq!(chat_text("Low? No.\n</think>\n\nhigh"), ("Low? No.".into(), "high".into()));

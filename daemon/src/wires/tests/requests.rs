@@ -159,7 +159,7 @@ fn a_prompt_has_at_most_four_cache_marks_and_one_is_at_its_end() {
                 .unwrap()
                 .last()
                 .cloned();
-            assert!((3..=4).contains(&body.matches(mark).count()) && last_block.unwrap().get(mark).is_some(), "{body}");
+            assert!((2..=4).contains(&body.matches(mark).count()) && last_block.unwrap().get(mark).is_some(), "{body}");
             assert!(!written(wire, "claude", &request).contains(mark));
         }
     }

@@ -16,14 +16,14 @@ pub(super) fn set_mapping(node: &mut Map, key: &str, mapping: Map, span: &Span) 
     node.insert(key.to_owned(), entry_at(span, Value::Map(Box::new(mapping))));
 }
 
-/// A node's `api_key` and `api_base` are for the provider that it named, so they are dropped unless that stays.
+/// A node's key, address and additions are for the provider that it named, so they are dropped unless that stays.
 pub(super) fn set_agent(node: &mut Map, agent: &str, span: &Span) {
     if let Some(old_agent) = node.get("agent").and_then(|entry| entry.item.as_written())
         && !have_same_provider(old_agent, agent)
         && let Some(config) = node.get_mut("config")
         && let Value::Map(config) = &mut config.item.value
     {
-        config.retain(|key, _| key != "api_key" && key != "api_base");
+        config.retain(|key, _| !matches!(key.as_str(), "api_key" | "api_base" | "extra_body" | "extra_headers"));
     }
     set_text(node, "agent", agent, span);
 }
