@@ -10,10 +10,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// The length of an escape such as `\u00e9`.
 const UNICODE_ESCAPE_LEN: usize = 6;
+/// Every integer with fewer digits fits 64 bits.
+const LONG_INTEGER_DIGITS: usize = 19;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -120,6 +123,28 @@ pub(crate) struct Scalar<'a> {
     /// The key that this scalar stands under, if it is a string and the value of an object's member.
     pub(crate) key: Option<&'a str>,
     pub(crate) is_number: bool,
+}
+
+impl Scalar<'_> {
+    /// Whether it is an integer that does not fit 64 bits, and so becomes a double in a `Value`.
+    pub(crate) fn is_long_integer(&self) -> bool {
+        let is_integer = self.is_number && !self.text.contains(['.', 'e', 'E']);
+        is_integer && self.text.parse::<i64>().is_err() && self.text.parse::<u64>().is_err()
+    }
+}
+
+/// Parses JSON that is to be passed on. An integer that a `Value` would round becomes a string, as in protobuf's JSON.
+pub(crate) fn parse_keeping_digits(bytes: &[u8]) -> serde_json::Result<Value> {
+    let mut digit_runs = bytes.split(|byte| !byte.is_ascii_digit());
+    if digit_runs.all(|digits| digits.len() < LONG_INTEGER_DIGITS) {
+        return serde_json::from_slice(bytes);
+    }
+    let quoted = serde_json::from_slice::<Json>(bytes)?.rewritten(|scalar| {
+        // JavaScript writes a double such as 1e20 in full.
+        let is_a_double = || scalar.text.parse::<f64>().is_ok_and(|double| double.to_string() == scalar.text);
+        if scalar.is_long_integer() && !is_a_double() { Some(Replacement::Text(scalar.text.to_owned())) } else { None }
+    });
+    serde_json::from_str(quoted.raw())
 }
 
 /// What takes a scalar's place.
@@ -263,7 +288,6 @@ fn number_len(text: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::Value;
 
     use super::*;
     use crate::testing::{any_json, seeded};
@@ -276,6 +300,13 @@ mod tests {
         let json = Json::parse(r#"["x\ud800\u0078\ud83d\ude00\\ud800\udc00", 1]"#.into()).unwrap();
         let rewritten = json.rewritten(|scalar| Some(Replacement::Text(scalar.text.replace('x', "\"\n"))));
         assert_eq!(rewritten.raw(), r#"["\"\n\ud800\"\n😀\\ud800\udc00","1"]"#);
+    }
+
+    #[test]
+    fn only_an_integer_that_would_be_rounded_is_parsed_as_a_string() {
+        let written = "[18446744073709551615, 18446744073709551617, -9223372036854775809, 100000000000000000000, 0.5]";
+        let expected = serde_json::json!([u64::MAX, "18446744073709551617", "-9223372036854775809", 1e20, 0.5]);
+        assert_eq!(parse_keeping_digits(written.as_bytes()).unwrap(), expected);
     }
 
     #[test]

@@ -212,3 +212,42 @@ fn the_history_is_polled_for_only_when_it_holds_the_output() {
     );
     assert_eq!(agent.seen_at("/rpc")[1].body["params"], json!({"id": "t", "historyLength": 0}));
 }
+
+#[test]
+fn a_question_that_has_been_answered_is_not_taken_for_the_output() {
+    let agent = Mock::new(|request| {
+        let said = |role, text| json!({"role": role, "parts": [{"text": text}]});
+        let history = [said("user", "go"), said("agent", "Which city?"), said("user", "Oslo")];
+        let task = json!({"id": "t", "status": {"state": "completed"}, "history": history});
+        Reply::json(if is_for_card(request) { card_listing("/rpc") } else { json!({"result": task}) })
+    });
+    let report = World::with_agent(&agent, "nodes:\n  a: {agent: AGENT}").json("run w.yaml");
+    assert!(report["status"] == "completed" && report["output"]["a"].is_null(), "{report}");
+}
+
+#[test]
+fn a_token_that_runs_out_does_not_send_the_work_again_on_another_wire() {
+    let agent = Mock::new(|request| match request.number {
+        0 => Reply::json(card_listing("/rpc")),
+        1 => Reply::json(json!({"result": {"id": "t", "status": {"state": "working"}}})),
+        _ => Reply::error(401, "the token has expired"),
+    });
+    let world = World::with_agent(&agent, "nodes:\n  a: {agent: AGENT, config: {api_key: the-key-1}}");
+    world.binex("run w.yaml").exits(1).says("the token has expired");
+    assert!(agent.seen_at("/execute").is_empty());
+}
+
+#[test]
+fn a_later_version_is_passed_over_and_an_interfaces_query_is_kept() {
+    let agent = Mock::new(|request| {
+        let listed = |url, version| json!({"url": url, "protocolBinding": "HTTP+JSON", "protocolVersion": version});
+        let interfaces = [listed("/two", "2.0"), listed("/one?api-version=7", "1.0")];
+        let task = |state| json!({"id": "t", "status": {"state": state}, "artifacts": [{"parts": [{"text": "ok"}]}]});
+        match request.path.as_str() {
+            "/one/message:send?api-version=7" => Reply::json(json!({"task": task("TASK_STATE_WORKING")})),
+            "/one/tasks/t?historyLength=0&api-version=7" => Reply::json(task("TASK_STATE_COMPLETED")),
+            _ => Reply::json(json!({"name": "x", "skills": [], "capabilities": {}, "supportedInterfaces": interfaces})),
+        }
+    });
+    assert_eq!(World::with_agent(&agent, "nodes:\n  a: {agent: AGENT}").json("run w.yaml")["output"]["a"], "ok");
+}

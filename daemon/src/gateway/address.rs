@@ -1,10 +1,9 @@
 //! Where a remote agent is, and what it takes to call it.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, COOKIE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Url};
 
+use crate::http::{basic_authorization, take_login};
 use crate::model::Protocol;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -60,13 +59,8 @@ impl Address {
     /// Turns the `user:password@` of the endpoint into a header, since endpoints are shown, and a card's URLs lack it.
     pub(crate) fn with_login_as_header(mut self) -> Self {
         let Ok(mut url) = Url::parse(&self.endpoint) else { return self };
-        let login = format!("{}:{}", url.username(), url.password().unwrap_or(""));
-        if login == ":" || url.set_password(None).is_err() || url.set_username("").is_err() {
-            return self;
-        }
-        if let Ok(value) = HeaderValue::try_from(basic_authorization(&Vec::from_iter(percent_decode_str(&login)))) {
-            self.headers.push((AUTHORIZATION, value));
-        }
+        let Some(login) = take_login(&mut url) else { return self };
+        self.headers.push((AUTHORIZATION, login));
         self.endpoint = url.as_str().trim_end_matches('/').to_owned();
         self
     }
@@ -116,10 +110,6 @@ impl Address {
     pub(super) fn request_path(&self, client: &Client, method: Method, path: &str) -> RequestBuilder {
         self.request(client, method, &format!("{}/{path}", self.endpoint), &KeyPlace::USUAL)
     }
-}
-
-fn basic_authorization(login: &[u8]) -> String {
-    format!("Basic {}", BASE64_STANDARD.encode(login))
 }
 
 fn with_parameter(url: &str, name: &str, value: &str) -> String {

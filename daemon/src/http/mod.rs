@@ -9,6 +9,7 @@
 
 mod certificate;
 mod clients;
+mod login;
 mod public;
 mod refusal;
 mod resets;
@@ -17,6 +18,7 @@ mod tls;
 mod trust;
 
 pub(crate) use self::clients::{ClientSettings, Clients, is_network_variable};
+pub(crate) use self::login::{basic_authorization, take_login};
 pub(crate) use self::public::require_public;
 pub(crate) use self::resets::{end_of_limit, retry_after};
 pub(crate) use self::responses::{read_body, root_cause, too_large, transport_failure};

@@ -1,5 +1,6 @@
 //! Workflows that are published as A2A agents: against the official SDK's clients, and request by request.
 
+mod artifacts;
 mod caller;
 mod listing;
 mod refusals;

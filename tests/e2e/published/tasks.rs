@@ -151,6 +151,54 @@ fn a_caller_neither_gives_nor_sees_an_approval() {
 }
 
 #[test]
+fn a_task_whose_approval_is_refused_is_rejected_also_in_a_nested_run() {
+    let gated = "nodes:\n  gate: {agent: human://approve}\n  send: {agent: local://echo, depends_on: gate}";
+    for (workflow, asking) in [(gated, "gate"), ("nodes:\n  sub: {agent: workflow://inner.yaml}", "sub")] {
+        let world = World::with(workflow);
+        world.write("inner.yaml", &format!("name: inner\n{gated}"));
+        let publisher = Publisher::serving(world, "[{path: w.yaml, name: greet}]");
+        let caller = publisher.caller();
+        let mut stream = caller.stream("SendStreamingMessage", json!({"message": message("go")}));
+        let id = stream.next().unwrap()["result"]["task"]["id"].take();
+        let id_text = id.as_str().unwrap();
+        publisher.world.binex(&format!("wait {id_text}")).exits(3);
+        publisher.world.binex(&format!("answer {id_text} {asking} no")).exits(0);
+        assert_eq!(stream.last().unwrap()["result"]["statusUpdate"]["status"]["state"], "TASK_STATE_REJECTED");
+        assert_eq!(caller.result("tasks/get", json!({"id": id}))["status"]["state"], "rejected");
+        for (state, total) in [("TASK_STATE_REJECTED", 1), ("TASK_STATE_COMPLETED", 0)] {
+            assert_eq!(caller.result("ListTasks", json!({"status": state}))["totalSize"], total);
+        }
+    }
+}
+
+#[test]
+fn a_message_finds_its_task_again_in_any_order_of_keys_and_after_an_edit() {
+    let publisher = Publisher::of(ASKS);
+    let send = |data: Value| publisher.caller().send(with(message(""), "parts", json!([{"data": data}])))["id"].take();
+    let id = send(json!({"who": "Ada", "age": 36}));
+    assert_eq!(send(json!({"age": 36, "who": "Ada"})), id);
+    publisher.world.edit("w.yaml", "user.who", "user.age");
+    assert_eq!(send(json!({"who": "Ada", "age": 36})), id);
+    assert_eq!(publisher.run_count(), 1);
+}
+
+#[test]
+fn a_failure_that_a_fan_out_went_on_without_is_not_given_as_the_reason() {
+    let agent = Mock::new(|request| match request.skill() {
+        "list" => Reply::artifact(json!(["good", "bad"])),
+        _ if request.body.to_string().contains(r#""content":"bad""#) => Reply::error(400, "a tolerated fault"),
+        _ => Reply::json(json!({"artifacts": [{"content": "done"}], "cost": 2})),
+    });
+    let each = "each: {agent: AGENT, foreach: list, on_item_failure: continue}";
+    let nodes = format!("list: {{agent: AGENT}}\n  {each}\n  last: {{agent: AGENT, depends_on: each}}");
+    let world = World::with_agent(&agent, &format!("budget: {{max_cost: 1}}\nnodes:\n  {nodes}"));
+    let status =
+        Publisher::serving(world, "[{path: w.yaml, name: greet}]").caller().send(message("go"))["status"].take();
+    assert_eq!(status["state"], "TASK_STATE_FAILED");
+    assert_has(&status["message"]["parts"][0]["text"], "udget");
+}
+
+#[test]
 fn a_caller_sees_only_the_runs_that_it_started_through_this_workflow() {
     let world = World::with("nodes:\n  sub: {agent: workflow://inner.yaml}");
     world.write("inner.yaml", "name: inner\nnodes:\n  ask: {agent: human://input}");
@@ -179,6 +227,18 @@ fn a_caller_sees_only_the_runs_that_it_started_through_this_workflow() {
         assert_eq!(lister.result("ListTasks", json!({}))["totalSize"], total);
         assert_eq!(lister.result("ListTasks", json!({"contextId": task["contextId"]}))["totalSize"], total);
     }
+}
+
+#[test]
+fn a_caller_is_not_told_the_path_of_a_missing_nested_workflow() {
+    let world = World::with(&format!("{ASKS}\n  sub: {{agent: workflow://private.yaml, depends_on: city}}"));
+    world.write("private.yaml", "name: inner\nnodes:\n  a: {agent: local://echo}");
+    let publisher = Publisher::serving(world, "[{path: w.yaml, name: greet}]");
+    let task = publisher.caller().send(message("Ada"));
+    std::fs::remove_file(publisher.world.project.join("private.yaml")).unwrap();
+    let failed = publisher.caller().send(answer("Paris", &task));
+    let reason = "`sub` failed: the fault is on the agent's side, where `binex diagnose` says why";
+    assert_eq!(failed["status"]["message"]["parts"][0]["text"], reason);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 use serde_json::{Value, json};
 
 use super::execute::Attachment;
+use crate::json::parse_keeping_digits;
 use crate::model::{Json, Protocol};
 
 pub(crate) const VERSION_HEADER: &str = "A2A-Version";
@@ -116,7 +117,7 @@ impl Part {
         if let Some(attachment) = Attachment::of(content) {
             return Self::File(attachment);
         }
-        match serde_json::from_str(content.raw()) {
+        match parse_keeping_digits(content.raw().as_bytes()) {
             Ok(Value::String(_) | Value::Null) | Err(_) => Self::Text(content.text().into_owned()),
             Ok(data) => Self::Data(data),
         }

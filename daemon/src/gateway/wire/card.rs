@@ -30,7 +30,7 @@ pub(crate) enum CardStatus {
     Served,
     /// The agent has no valid card.
     Absent,
-    /// The request met a fault, so the agent may have a card after all.
+    /// The request met a fault or was refused, so the agent may have a card after all.
     Unreadable,
 }
 
@@ -90,6 +90,10 @@ impl Card {
         if is_refusal(status) && address.is_of_card() {
             let message = format!("{} answered {status}; check the agent's `api_key`", shown_url(&address.endpoint));
             return Err(Failure::new(FailureKind::Auth, message));
+        }
+        // A token that has run out must not turn a standard agent into one of Binex's wire.
+        if is_refusal(status) {
+            return Ok(Self::unreadable(address));
         }
         if !status.is_success() {
             return Ok(Self::absent(address));
@@ -172,6 +176,7 @@ fn version_set_by_hand(address: &Address) -> Option<Version> {
 }
 
 /// The interfaces that a card lists, best first: those in the form of 1.0, and then those in the form of 0.3.
+/// One of a version that Binex does not know comes last.
 fn offers_in(card: &Value) -> Vec<Offer<'_>> {
     let mut offers = Vec::new();
     for listed in items_of(&card["supportedInterfaces"]) {
@@ -194,19 +199,21 @@ fn offers_in(card: &Value) -> Vec<Offer<'_>> {
             offers.push(Offer { url, binding: listed["transport"].as_str(), version, tenant: None });
         }
     }
+    offers.sort_by_key(Offer::is_of_later_version);
     offers
 }
 
 /// The best offer that Binex can use. A version that is set by hand picks among the offers, and if none has that
 /// version, it overrides that of the best.
 fn choose_interface(offers: &[Offer], address: &Address, security: &Security) -> Option<Interface> {
-    let mut usable: Vec<_> = offers.iter().filter_map(|offer| offer.to_interface(address, security)).collect();
-    if usable.is_empty() {
-        return None;
+    let mut usable = offers.iter().filter_map(|offer| offer.to_interface(address, security));
+    let best = usable.next()?;
+    match version_set_by_hand(address) {
+        Some(version) if version != best.version => {
+            Some(usable.find(|interface| interface.version == version).unwrap_or(Interface { version, ..best }))
+        }
+        Some(_) | None => Some(best),
     }
-    let Some(version) = version_set_by_hand(address) else { return Some(usable.swap_remove(0)) };
-    let position = usable.iter().position(|interface| interface.version == version).unwrap_or(0);
-    Some(Interface { version, ..usable.swap_remove(position) })
 }
 
 /// The ids and names of a card's skills, each once.
@@ -223,6 +230,11 @@ fn skills_in(card: &Value) -> Vec<String> {
 }
 
 impl Offer<'_> {
+    fn is_of_later_version(&self) -> bool {
+        let major = self.version.and_then(|version| version.split('.').next()?.parse::<u32>().ok());
+        major.is_some_and(|major| major > 1)
+    }
+
     /// Returns `None` for an offer that Binex cannot use.
     fn to_interface(&self, address: &Address, security: &Security) -> Option<Interface> {
         let is_before_1 = self.version.is_some_and(|version| version.starts_with("0."));

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::a2a::Version;
 use super::task::{Asking, Task, Work};
+use crate::json::parse_keeping_digits;
 use crate::model::Json;
 
 /// The parameters of the call that starts a task, or that answers its question.
@@ -24,7 +25,7 @@ pub(super) fn send_params(task: &Task, version: Version) -> Value {
 fn first_message(task: &Task, version: Version) -> Value {
     let mut message = version.user_message(task.idempotency_key, parts_for(task, version));
     // The metadata is for an agent that takes named values, as a published workflow does.
-    let inputs = serde_json::to_value(&task.work.inputs).unwrap_or_default();
+    let inputs = parse_keeping_digits(Json::of(&task.work.inputs).raw().as_bytes()).unwrap_or_default();
     message["metadata"] = json!({"skill": task.work.skill, "inputs": inputs});
     message
 }

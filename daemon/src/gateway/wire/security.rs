@@ -11,6 +11,9 @@ use crate::gateway::address::{Address, KeyPlace};
 use crate::model::excerpt;
 
 const QUOTED_CHARS: usize = 60;
+const MAX_DESCRIPTION_CHARS: usize = 500;
+/// Each alternative may name the same large schemes, so without a limit a small card could take gigabytes to read.
+const MAX_ALTERNATIVES: usize = 32;
 
 /// What Binex makes of a card's demands, given an address's credentials.
 #[derive(Debug, Clone, PartialEq)]
@@ -42,6 +45,7 @@ impl Security {
             // A card that lists schemes and requires none still says how a key is presented.
             names = names_in(&card["securitySchemes"]).into_iter().map(|name| vec![name]).collect();
         }
+        names.truncate(MAX_ALTERNATIVES);
         let alternatives: Vec<_> = names.iter().map(|names| unmet_schemes(names, card, address)).collect();
         let places: Vec<_> = alternatives.iter().filter_map(|unmet| sole_place(unmet)).collect();
         if let Some(key) = &address.key
@@ -96,7 +100,7 @@ fn describe(alternatives: &[Vec<Scheme>]) -> String {
     for schemes in alternatives {
         descriptions.push(Vec::from_iter(schemes.iter().map(|scheme| scheme.description.as_str())).join(" and "));
     }
-    descriptions.join(", or ")
+    excerpt(&descriptions.join(", or "), MAX_DESCRIPTION_CHARS)
 }
 
 impl Scheme {
@@ -199,6 +203,13 @@ mod tests {
         let with_token = security_of(both.clone(), Some("k"), &[("authorization", "Bearer t")]);
         assert_eq!(with_token, Security::Met(KeyPlace::Cookie("id".into())));
         assert_eq!(security_of(both, Some("k"), &[("cookie", "a=1; id=2")]), Security::Met(KeyPlace::Bearer));
+    }
+
+    #[test]
+    fn what_is_kept_of_a_cards_demands_is_short() {
+        let endless = Value::from(vec![json!({"tls": []}); 50_000]);
+        let Security::Unmet(reason) = security_of(endless, None, &[]) else { panic!("no key met it") };
+        assert!(reason.len() < 2 * MAX_DESCRIPTION_CHARS, "{}", reason.len());
     }
 
     proptest! {

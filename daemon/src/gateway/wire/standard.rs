@@ -17,6 +17,7 @@ use super::request::{CANCEL_TIMEOUT, Fetched, fetch};
 use super::security::Security;
 use super::task::{Asking, Returned, Task, WireArtifact};
 use crate::gateway::address::{Address, KeyPlace};
+use crate::json::parse_keeping_digits;
 use crate::model::{Failure, FailureKind, Json};
 
 const FIRST_POLL: Duration = Duration::from_millis(2);
@@ -212,19 +213,31 @@ impl Session<'_> {
     }
 
     fn http_json_request(&self, call: Call, params: &Value) -> RequestBuilder {
-        let mut base = self.interface.url.trim_end_matches('/').to_owned();
-        if let Some(tenant) = &self.interface.tenant {
-            base = format!("{base}/{}", utf8_percent_encode(tenant, NON_ALPHANUMERIC));
-        }
         let id = utf8_percent_encode(params["id"].as_str().unwrap_or(""), NON_ALPHANUMERIC);
+        let request = |method, path: &str| self.request_to(method, &self.http_json_url(path));
         match call {
-            Call::Send => self.request_to(Method::POST, &format!("{base}/message:send")).json(params),
+            Call::Send => request(Method::POST, "message:send").json(params),
             Call::Get => {
                 let query = params.get("historyLength").map(|length| format!("?historyLength={length}"));
-                self.request_to(Method::GET, &format!("{base}/tasks/{id}{}", query.unwrap_or_default()))
+                request(Method::GET, &format!("tasks/{id}{}", query.unwrap_or_default()))
             }
-            Call::Cancel => self.request_to(Method::POST, &format!("{base}/tasks/{id}:cancel")).json(&json!({})),
+            Call::Cancel => request(Method::POST, &format!("tasks/{id}:cancel")).json(&json!({})),
         }
+    }
+
+    /// `path` may have a query, and so may the interface's URL.
+    fn http_json_url(&self, path: &str) -> String {
+        let (base, own_query) = self.interface.url.split_once('?').unwrap_or((&self.interface.url, ""));
+        let mut url = base.trim_end_matches('/').to_owned();
+        if let Some(tenant) = &self.interface.tenant {
+            url += &format!("/{}", utf8_percent_encode(tenant, NON_ALPHANUMERIC));
+        }
+        url += &format!("/{path}");
+        if !own_query.is_empty() {
+            url.push(if path.contains('?') { '&' } else { '?' });
+            url += own_query;
+        }
+        url
     }
 
     fn request_to(&self, method: Method, url: &str) -> RequestBuilder {
@@ -238,7 +251,7 @@ impl Session<'_> {
 
 /// The `result` of a JSON-RPC reply, or the whole of an HTTP+JSON one.
 fn result_in(fetched: Fetched, task: &Task) -> Result<Value, Failure> {
-    let mut reply: Value = task.parse("agent", &fetched)?;
+    let mut reply = task.parse_with("agent", &fetched, parse_keeping_digits)?;
     let error = &reply["error"];
     if error.is_object() {
         let kind = match error["code"].as_i64() {
@@ -269,9 +282,10 @@ fn output_of(report: &Value) -> Vec<WireArtifact> {
     if status_message.is_object() {
         return artifacts_in(status_message);
     }
-    match items_of(&report["history"]).iter().rfind(|message| is_from_agent(message)) {
-        Some(message) => artifacts_in(message),
-        None => Vec::new(),
+    // What the agent said before the caller's last message is a question that has been answered, and no output.
+    match items_of(&report["history"]).last() {
+        Some(message) if is_from_agent(message) => artifacts_in(message),
+        Some(_) | None => Vec::new(),
     }
 }
 

@@ -77,12 +77,21 @@ pub(crate) struct Asking {
 
 impl Task<'_> {
     /// Reads a successful reply as JSON. `sender` is what an error calls the other side, such as `agent`.
-    pub(crate) fn parse<T: DeserializeOwned>(&self, sender: &str, (status, body): &Fetched) -> Result<T, Failure> {
+    pub(crate) fn parse<T: DeserializeOwned>(&self, sender: &str, fetched: &Fetched) -> Result<T, Failure> {
+        self.parse_with(sender, fetched, |body| serde_json::from_slice(body))
+    }
+
+    pub(super) fn parse_with<T>(
+        &self,
+        sender: &str,
+        (status, body): &Fetched,
+        parser: impl FnOnce(&[u8]) -> serde_json::Result<T>,
+    ) -> Result<T, Failure> {
         if !status.is_success() {
             let kind = FailureKind::of_http_status(status.as_u16());
             return Err(Failure::new(kind, format!("the {sender} answered {status}: {}", self.quote(body))));
         }
-        serde_json::from_slice(body).map_err(|cause| {
+        parser(body).map_err(|cause| {
             let cause = self.quote(cause.to_string().as_bytes());
             let message = format!("the {sender}'s reply is malformed ({cause}): {}", self.quote(body));
             Failure::new(FailureKind::BadReply, message)

@@ -70,6 +70,13 @@ impl Launcher {
         Ok(Launched { id: run.info().id, run: Some(run), warnings, unused_vars })
     }
 
+    /// The run that an idempotency key has started.
+    pub(crate) async fn run_with_key(&self, key: &str) -> Result<Option<RunId>> {
+        let key = self.shared.store.fingerprint(key);
+        let _no_start_in_progress = self.locks.lock(&key).await;
+        Ok(self.shared.store.lookup(&key)?)
+    }
+
     async fn take_locks(&self, source: &Source, request: Option<&KeyedRequest>) -> Result<StartLocks> {
         let mut resumed_run = None;
         if let Source::Rerun(Rerun { of, kind: RerunKind::Resume { .. }, .. }) = source {
@@ -138,8 +145,6 @@ impl Launch for Launcher {
     }
 
     async fn started_with(&self, key: &str) -> Result<Option<RunId>> {
-        let key = self.shared.store.fingerprint(key);
-        let _no_start_in_progress = self.locks.lock(&key).await;
-        Ok(self.shared.store.lookup(&key)?)
+        self.run_with_key(key).await
     }
 }

@@ -44,6 +44,7 @@ impl Dialect {
             TaskState::Working => "working",
             TaskState::InputRequired => "input-required",
             TaskState::Completed => "completed",
+            TaskState::Rejected => "rejected",
             TaskState::Failed => "failed",
             TaskState::Cancelled if self == Self::V03HttpJson => "cancelled",
             TaskState::Cancelled => "canceled",

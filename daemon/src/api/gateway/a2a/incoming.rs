@@ -13,6 +13,7 @@ use crate::api::gateway::server::Server;
 use crate::api::headers::header_text;
 use crate::blocking::blocking;
 use crate::gateway::wire::a2a::{VERSION_HEADER, Version};
+use crate::json::parse_keeping_digits;
 use crate::model::excerpt;
 use crate::service::published::TaskCaller;
 
@@ -81,6 +82,6 @@ pub(super) async fn read_json(server: &Server, head: &Parts, body: Body) -> Resu
     {
         return Err(A2aError::new(Kind::ContentTypeNotSupported, "a request's Content-Type must be application/json"));
     }
-    let json = blocking(move || serde_json::from_slice(&bytes)).await;
+    let json = blocking(move || parse_keeping_digits(&bytes)).await;
     json.map(Some).map_err(|cause| A2aError::new(Kind::NotJson, format!("the body is not JSON: {cause}")))
 }

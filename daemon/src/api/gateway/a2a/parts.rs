@@ -10,6 +10,7 @@ use super::error::{A2aError, Kind};
 use super::fields::Fields;
 use crate::gateway::wire::a2a::{Part, Version, as_object, with_whole_numbers};
 use crate::gateway::wire::execute::{Attachment, decode_base64};
+use crate::json::parse_keeping_digits;
 use crate::service::published::MessagePart;
 
 /// The names that a dialect has for the fields of a file.
@@ -107,7 +108,7 @@ impl Dialect {
         if media == Media::Text {
             return Ok(MessagePart::Text(text));
         }
-        let data = serde_json::from_str(&text).map_err(|_| file.invalid(names.bytes, "must hold JSON"))?;
+        let data = parse_keeping_digits(text.as_bytes()).map_err(|_| file.invalid(names.bytes, "must hold JSON"))?;
         Ok(MessagePart::Data(data))
     }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::dialect::Dialect;
-use super::error::A2aError;
+use super::error::{A2aError, Kind};
 use super::reply::TaskIds;
 use super::request::Request;
 use crate::api::gateway::server::Server;
@@ -52,7 +52,11 @@ pub(super) async fn perform(
                 Outcome::Result(blocking(move || dialect.task(task)).await)
             }
             Request::List(query) => {
-                let page = workflows.list_tasks(caller, query).await?;
+                let page = workflows.list_tasks(caller, query, server.relay.limits.artifact_bytes).await?;
+                if dialect != Dialect::V1 && page.next_token.is_some() {
+                    let message = "the tasks are too large for one reply (`limits.artifact_mb`): list them in A2A 1.0";
+                    return Err(A2aError::new(Kind::UnsupportedOperation, message));
+                }
                 Outcome::Result(blocking(move || dialect.page(page)).await)
             }
             Request::SendStreaming { sent, detail } => streamed(workflows.stream_message(caller, sent, detail).await?),

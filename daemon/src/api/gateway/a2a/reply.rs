@@ -104,7 +104,9 @@ impl Dialect {
     }
 
     fn artifact(self, artifact: TaskArtifact) -> Value {
-        let TaskArtifact { id, node, content } = artifact;
-        json!({"artifactId": id.to_string(), "name": node, "parts": [self.write_part(Part::of(&content))]})
+        let TaskArtifact { id, node, parts } = artifact;
+        let mut fields = json!({"artifactId": id.to_string(), "name": node});
+        fields["parts"] = parts.iter().map(|content| self.write_part(Part::of(content))).collect();
+        fields
     }
 }

@@ -6,7 +6,7 @@ use super::dialect::Dialect;
 use super::error::{A2aError, Kind};
 use super::fields::Fields;
 use crate::gateway::wire::a2a::with_whole_numbers;
-use crate::model::{Json, Timestamp};
+use crate::model::Timestamp;
 use crate::service::published::{Artifacts, CallerMessage, Detail, Message, ReplyWhen, Role, TaskQuery, TaskState};
 
 const DEFAULT_PAGE_SIZE: usize = 50;
@@ -21,7 +21,7 @@ const STATES: [(&str, Option<TaskState>); 8] = [
     ("FAILED", Some(TaskState::Failed)),
     ("CANCELED", Some(TaskState::Cancelled)),
     ("INPUT_REQUIRED", Some(TaskState::InputRequired)),
-    ("REJECTED", None),
+    ("REJECTED", Some(TaskState::Rejected)),
     ("AUTH_REQUIRED", None),
 ];
 
@@ -127,10 +127,17 @@ fn read_message(params: &Fields, dialect: Dialect) -> Result<CallerMessage, A2aE
     let referenced_tasks = fields.texts("referenceTaskIds")?;
     Ok(CallerMessage {
         message: Message { id, role: Role::Caller, parts, metadata, extensions, referenced_tasks },
-        identity: Json::of(fields.map).raw().to_owned(),
+        identity: identity_of(&fields),
         task: fields.name("taskId")?,
         context: fields.name("contextId")?,
     })
+}
+
+/// Protobuf writes the keys of an object in any order, so the same message may come in two spellings.
+fn identity_of(message: &Fields) -> String {
+    let mut whole = Value::Object(message.map.clone());
+    whole.sort_all_objects();
+    whole.to_string()
 }
 
 /// Either role will do, since an agent that calls another may well call itself one.

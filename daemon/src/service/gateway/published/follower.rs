@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use binex_proto::{Error, Result};
 
+use super::artifacts::{TaskArtifact, artifacts_of};
 use super::message::{AnsweringMessage, Message};
-use super::task::{Artifacts, Detail, Task, TaskArtifact, TaskState, TaskStatus};
-use crate::adapters::attach;
+use super::task::{Artifacts, Detail, Task, TaskState, TaskStatus};
 use crate::blocking::blocking;
-use crate::model::{BinaryEnvelope, Event, QuestionKind, RunState, RunStatus, Timestamp};
+use crate::model::{Event, FailureKind, QuestionKind, RunState, RunStatus, Timestamp};
 use crate::runtime::RunReader;
 use crate::store::{LogPosition, Shelf, TaskEntry};
 
@@ -129,7 +129,9 @@ impl TaskFollower {
     /// Returns whether the stage has changed.
     fn update_stage(&mut self) -> bool {
         let status = self.run.progress.status;
-        let stage = if let Some(state) = TaskState::of_ended_run(status) {
+        let stage = if status == RunStatus::Completed && !self.run.open_rejections.is_empty() {
+            Stage::Ended(TaskState::Rejected)
+        } else if let Some(state) = TaskState::of_ended_run(status) {
             Stage::Ended(state)
         } else if status == RunStatus::Running {
             Stage::Working { completed_nodes: self.run.progress.completed }
@@ -198,6 +200,9 @@ impl TaskFollower {
         let message = match self.stage {
             Stage::Asking { question } => Some(self.question_message(question)),
             Stage::WaitingForPerson => Some(remark("Waiting for a person on the agent's side.".to_owned())),
+            Stage::Ended(TaskState::Rejected) => Some(remark(
+                "A person on the agent's side has rejected a step, so what follows it did not run.".to_owned(),
+            )),
             Stage::Ended(TaskState::Failed) => why_failed(&self.run).map(remark),
             Stage::Working { completed_nodes: 0 } | Stage::Ended(_) => None,
             Stage::Working { completed_nodes } => Some(remark(format!("Steps completed: {completed_nodes}."))),
@@ -215,23 +220,12 @@ impl TaskFollower {
         Ok(Task { id: self.entry.run, context: self.entry.context.clone(), status: self.status(), history, artifacts })
     }
 
-    /// Only a completed task has any, since until then a loop may replace an output, or a person reject it. This blocks.
+    /// There are none until the run has completed, since a loop may replace an output. This blocks.
     pub(super) fn artifacts(&self) -> Result<Vec<TaskArtifact>> {
-        let mut artifacts = Vec::new();
-        if self.state() != TaskState::Completed {
-            return Ok(artifacts);
+        if !matches!(self.state(), TaskState::Completed | TaskState::Rejected) {
+            return Ok(Vec::new());
         }
-        let blobs = self.reader.store().blobs();
-        for node in self.run.terminal_nodes() {
-            for artifact in node.outputs() {
-                let mut content = blobs.shown(&artifact.output.content)?;
-                if let Some(envelope) = BinaryEnvelope::of(&content) {
-                    content = attach(&envelope, &blobs.get(&envelope.sha256)?);
-                }
-                artifacts.push(TaskArtifact { id: artifact.id, node: node.plan.id.clone(), content });
-            }
-        }
-        Ok(artifacts)
+        artifacts_of(&self.run, self.reader.store().blobs())
     }
 
     /// The latest messages, oldest first.
@@ -284,12 +278,17 @@ impl TaskFollower {
     }
 }
 
-/// The first line of the first failure of a node, or else the run's own reason.
+/// The first line of the first failure that the run has not gone on without, or else the run's own reason.
 fn why_failed(state: &RunState) -> Option<String> {
     for node in &state.nodes {
         if let Some(failure) = node.failure()
+            && !state.is_tolerated(node)
             && let Some(line) = failure.message.lines().next()
         {
+            // These quote the agent's own paths, settings and workflows.
+            let is_private = matches!(failure.kind, FailureKind::Config | FailureKind::Internal);
+            let line =
+                if is_private { "the fault is on the agent's side, where `binex diagnose` says why" } else { line };
             return Some(format!("`{}` failed: {line}", node.plan.id));
         }
     }

@@ -1,7 +1,7 @@
 //! A caller's tasks, a page at a time, with the latest change of status first.
 //!
 //! The store has an index of each caller's tasks, so other runs cost nothing. An ended task is placed by its run's small
-//! record of progress. Only the tasks that have not ended, and those on the page, have their logs read.
+//! record of progress. Only the tasks that this record cannot place, and those on the page, have their logs read.
 
 use std::cmp::Reverse;
 
@@ -11,7 +11,7 @@ use binex_proto::Result;
 use super::follower::TaskFollower;
 use super::task::{Detail, Task, TaskCaller, TaskState, TaskStatus, parse_task_id};
 use super::task_error::TaskError;
-use crate::model::{RunId, Timestamp};
+use crate::model::{RunId, RunStatus, Timestamp};
 use crate::runtime::RunReader;
 use crate::store::TaskEntry;
 
@@ -54,11 +54,16 @@ struct Listed {
 enum Source {
     Ended(TaskEntry),
     /// The task may go on meanwhile, and must be shown with the status by which it was filtered and placed.
-    Unfinished(Box<TaskFollower>),
+    Followed(Box<TaskFollower>),
 }
 
-/// This blocks.
-pub(super) fn list(reader: &RunReader, caller: &TaskCaller, query: &TaskQuery) -> Result<TaskPage, TaskError> {
+/// A page ends early once its tasks take `max_bytes`. This blocks.
+pub(super) fn list(
+    reader: &RunReader,
+    caller: &TaskCaller,
+    query: &TaskQuery,
+    max_bytes: usize,
+) -> Result<TaskPage, TaskError> {
     let last_of_page_before = query.page_token.as_deref().map(Place::of_token).transpose()?;
     let mut matches = Vec::new();
     for entry in caller.tasks(reader.store())? {
@@ -76,17 +81,22 @@ pub(super) fn list(reader: &RunReader, caller: &TaskCaller, query: &TaskQuery) -
     matches.retain(|listed| last_of_page_before.is_none_or(|last| listed.place < last));
     matches.sort_unstable_by_key(|listed| Reverse(listed.place));
 
-    let mut next_token = None;
-    if matches.len() > query.page_size {
-        matches.truncate(query.page_size);
-        next_token = matches.last().map(|last| last.place.token());
-    }
     let mut tasks = Vec::new();
+    let mut bytes = 0;
+    let mut next_token = None;
+    let mut last_place = None;
     for listed in matches {
-        tasks.push(match listed.source {
+        if tasks.len() == query.page_size || bytes >= max_bytes {
+            next_token = last_place.map(Place::token);
+            break;
+        }
+        let task = match listed.source {
             Source::Ended(entry) => TaskFollower::up_to_date(reader, entry)?.task(query.detail)?,
-            Source::Unfinished(follower) => follower.task(query.detail)?,
-        });
+            Source::Followed(follower) => follower.task(query.detail)?,
+        };
+        bytes += task.size();
+        tasks.push(task);
+        last_place = Some(listed.place);
     }
     Ok(TaskPage { tasks, next_token, page_size: query.page_size, total })
 }
@@ -95,14 +105,17 @@ impl Listed {
     fn read(reader: &RunReader, entry: TaskEntry) -> Result<Self> {
         let run = entry.run;
         let progress = reader.committed(run)?.progress;
-        if let Some(state) = TaskState::of_ended_run(progress.status)
+        // A run that has ended on a rejection gives that or its spending as a reason.
+        let may_be_rejected = progress.status == RunStatus::Completed && progress.reason.is_some();
+        if !may_be_rejected
+            && let Some(state) = TaskState::of_ended_run(progress.status)
             && let Some(changed_at) = progress.ended_at
         {
             return Ok(Self { place: Place { changed_at, run }, state, source: Source::Ended(entry) });
         }
         let follower = TaskFollower::up_to_date(reader, entry)?;
         let TaskStatus { state, since, .. } = follower.status();
-        Ok(Self { place: Place { changed_at: since, run }, state, source: Source::Unfinished(Box::new(follower)) })
+        Ok(Self { place: Place { changed_at: since, run }, state, source: Source::Followed(Box::new(follower)) })
     }
 }
 

@@ -44,7 +44,7 @@ pub(crate) enum MessagePart {
 #[derive(Debug)]
 pub(crate) struct CallerMessage {
     pub(crate) message: Message,
-    /// The whole message as it was written, by which a message that is sent again is recognised.
+    /// The whole message with its keys in order, by which a message that is sent again is recognised.
     pub(crate) identity: String,
     /// The task whose question the message answers. Without a task, the message starts one.
     pub(crate) task: Option<String>,

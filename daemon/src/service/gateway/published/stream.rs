@@ -5,8 +5,9 @@
 use binex_proto::Result;
 use tokio::sync::mpsc;
 
+use super::artifacts::TaskArtifact;
 use super::follower::TaskFollower;
-use super::task::{Detail, Task, TaskArtifact, TaskStatus};
+use super::task::{Detail, Task, TaskStatus};
 use super::task_error::TaskError;
 use crate::model::RunId;
 

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use super::artifacts::TaskArtifact;
 use super::message::Message;
 use super::task_error::TaskError;
-use crate::model::{ArtifactId, Json, RunId, RunStatus, Timestamp, excerpt};
+use crate::model::{Json, RunId, RunStatus, Timestamp, excerpt};
 use crate::store::{Store, TaskEntry};
 
 const QUOTED_ID_CHARS: usize = 60;
@@ -13,7 +14,7 @@ const QUOTED_ID_CHARS: usize = 60;
 #[derive(Clone)]
 pub(crate) struct TaskCaller {
     pub(crate) workflow: PathBuf,
-    /// The name of the key that it presented.
+    /// The name of the key that it presented. Keys of one name are one caller, so that a key can be replaced.
     pub(crate) name: String,
 }
 
@@ -40,16 +41,10 @@ pub(crate) enum TaskState {
     Working,
     InputRequired,
     Completed,
+    /// The run has completed, but for what follows an approval that a person has refused.
+    Rejected,
     Failed,
     Cancelled,
-}
-
-/// An output of one of the run's last nodes.
-pub(crate) struct TaskArtifact {
-    pub(crate) id: ArtifactId,
-    pub(crate) node: String,
-    /// The content of a binary artifact includes its bytes.
-    pub(crate) content: Json,
 }
 
 /// How much of a task a caller wants.
@@ -93,8 +88,17 @@ pub(super) fn parse_task_id(id: &str) -> Option<RunId> {
     if run.to_string() == id { Some(run) } else { None }
 }
 
+impl Task {
+    /// About how many bytes its messages and artifacts take.
+    pub(super) fn size(&self) -> usize {
+        let messages = self.history.iter().chain(&self.status.message).map(Json::of);
+        let parts = self.artifacts.iter().flatten().flat_map(|artifact| artifact.parts.iter().cloned());
+        messages.chain(parts).map(|json| json.raw().len()).sum()
+    }
+}
+
 impl TaskState {
-    /// `None` for a run that has not ended.
+    /// `None` for a run that has not ended. The status does not tell whether a completed run's task is `Rejected`.
     pub(super) fn of_ended_run(status: RunStatus) -> Option<Self> {
         match status {
             RunStatus::Running | RunStatus::Waiting | RunStatus::Interrupted => None,
@@ -105,7 +109,7 @@ impl TaskState {
     }
 
     pub(super) fn has_ended(self) -> bool {
-        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
+        matches!(self, Self::Completed | Self::Rejected | Self::Failed | Self::Cancelled)
     }
 
     /// Whether the agent has nothing more to do until the caller acts. Blocking calls and streams end there.

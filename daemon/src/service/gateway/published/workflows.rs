@@ -105,10 +105,15 @@ impl PublishedWorkflows {
         Ok(blocking(move || follower.task(detail)).await?)
     }
 
-    pub(crate) async fn list_tasks(&self, caller: &TaskCaller, query: TaskQuery) -> Result<TaskPage, TaskError> {
+    pub(crate) async fn list_tasks(
+        &self,
+        caller: &TaskCaller,
+        query: TaskQuery,
+        max_bytes: usize,
+    ) -> Result<TaskPage, TaskError> {
         let reader = self.reader.clone();
         let caller = caller.clone();
-        blocking(move || listing::list(&reader, &caller, &query)).await
+        blocking(move || listing::list(&reader, &caller, &query, max_bytes)).await
     }
 
     pub(crate) async fn cancel_task(&self, caller: &TaskCaller, task: &str) -> Result<Task, TaskError> {
@@ -157,6 +162,10 @@ impl PublishedWorkflows {
         message: Message,
         context: Option<String>,
     ) -> Result<TaskFollower, TaskError> {
+        // This comes first, so that a message finds its task again whatever has become of the workflow's file.
+        if let Some(earlier) = self.launcher.run_with_key(&key).await? {
+            return Ok(self.follow(self.find(caller, &earlier.to_string()).await?).await?);
+        }
         let outline = self.outline(&caller.workflow).await?;
         let (vars, message) = blocking(move || (message.vars(&outline.vars), Json::of(&message))).await;
         let request = api::StartRunRequest {
