@@ -27,8 +27,9 @@ pub(crate) struct Limits {
     pub(crate) file_bytes: u64,
     pub(crate) nodes: usize,
     pub(crate) artifact_bytes: usize,
-    /// How much of an MCP tool's result a model gets.
+    /// How much of the text of an MCP tool's result a model gets, and how much of its files.
     pub(crate) tool_result_bytes: usize,
+    pub(crate) tool_files_bytes: usize,
     /// The time limit of a remote call that has no deadline.
     pub(crate) call: Duration,
 }
@@ -49,6 +50,7 @@ impl Default for Config {
             nodes: 100_000,
             artifact_bytes: 100 << 20,
             tool_result_bytes: 100 << 10,
+            tool_files_bytes: 5 << 20,
             call: Duration::from_secs(600),
         };
         Self {
@@ -184,8 +186,8 @@ impl Config {
 
 impl Limits {
     fn read(&mut self, item: &Item, findings: &mut Findings) {
-        let Some(fields) =
-            findings.fields(item, &["file_mb", "nodes", "artifact_mb", "tool_result_kb", "call_seconds"])
+        let Some(fields) = findings
+            .fields(item, &["file_mb", "nodes", "artifact_mb", "tool_result_kb", "tool_files_mb", "call_seconds"])
         else {
             return;
         };
@@ -200,6 +202,9 @@ impl Limits {
         }
         if let Some(kibibytes) = whole_number(fields, "tool_result_kb", 1, findings) {
             self.tool_result_bytes = (kibibytes << 10) as usize;
+        }
+        if let Some(mebibytes) = whole_number(fields, "tool_files_mb", 1, findings) {
+            self.tool_files_bytes = (mebibytes << 20) as usize;
         }
         if let Some(seconds) = whole_number(fields, "call_seconds", 1, findings) {
             self.call = Duration::from_secs(seconds);

@@ -28,6 +28,7 @@ use crate::adapters::Adapters;
 use crate::api;
 use crate::config::ConfigFile;
 use crate::home_watch::{OwnFile, until_one_is_gone};
+use crate::project::ProcessGroup;
 use crate::runtime::Runtime;
 use crate::service::Service;
 use crate::store::{Restored, Store, StoreError};
@@ -111,6 +112,7 @@ async fn serve(home: Home) -> Result<Ending> {
     daemon.wait_for_reason_to_stop().await;
     if daemon.store_failure().is_none() && !daemon.is_home_gone() {
         daemon.drain().await;
+        ProcessGroup::finish_gentle_stops().await;
     }
     // Calls in flight get no time to finish, since their output would go to a home that is not this daemon's.
     if daemon.is_home_gone() {

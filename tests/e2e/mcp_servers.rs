@@ -134,6 +134,18 @@ fn an_early_python_sdk_works_and_is_left_standing() {
     }
 }
 
+/// This SDK answers 400 where the protocol has 404.
+#[test]
+fn a_session_that_an_early_python_sdk_has_lost_is_opened_again() {
+    let model = caller_in_turn(&[("forget", json!({})), ("add", json!({"a": 2, "b": 3}))]);
+    let world = World::with_model(&model, "");
+    let (python, script) = (venv("mcp-1.9").join("bin/python"), server_script("mcp_early_sdk.py"));
+    let http = Server::start(world.program(&python).args([&script, "sessions"]));
+    world.use_mcp_servers(&json!({"s": {"url": format!("{}/mcp", http.url)}}), json!({}));
+    world.json("run w.yaml");
+    assert_eq!(world.tool_results("s"), ["forgotten", "5"]);
+}
+
 #[test]
 fn the_typescript_sdk_serves_all_but_its_tasks() {
     let model = caller_in_turn(&[("greet", json!({}))]);

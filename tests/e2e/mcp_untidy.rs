@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Mock, Reply, Server, World, assert_has, caller_in_turn, server_script};
+use crate::harness::{
+    Mock, Reply, Runnable, Server, World, assert_has, caller_in_turn, eventually, is_alive, server_script,
+};
 
 /// A world whose servers list these tools, and the server that serves it over HTTP.
 fn world_with(model: &Mock, tools: &[&str]) -> (World, Server) {
@@ -155,4 +157,73 @@ fn names_stay_distinct_and_outlast_a_restart_and_a_new_order() {
     assert_eq!(Vec::from_iter(seen[1].offered().into_iter().rev()), seen[0].offered());
     assert!(seen[0].offered().iter().all(|name| name.starts_with("_1s__") && name.len() <= 64 && name.is_ascii()));
     assert_eq!(seen[0].body["tools"][0]["function"]["parameters"], json!({"type": "object", "properties": {}}));
+}
+
+#[test]
+fn a_result_of_an_unusual_form_is_not_lost() {
+    let blob = r#"{"type": "resource", "resource": {"uri": "x:a", "mimeType": "application/json", "blob": "WzFd"}}"#;
+    let with_blob = format!(r#""result": {{"content": [{blob}]}}"#);
+    let cases = [
+        (r#""result": {"content": [{"type": "text", "text": "two"}], "tools": []}"#, "two"),
+        (r#""result": {"content": [{"type": "text", "text": "fine"}]}, "error": null"#, "fine"),
+        (r#""result": null, "error": {"code": 1, "message": "no"}"#, "Error: no"),
+        (r#""result": {"toolResult": 42}"#, r#"{"toolResult":42}"#),
+        (r#""result": "bare""#, "bare"),
+        (r#""result": {"_meta": {}}"#, ""),
+        (r#""result": {"structuredContent": [12345678901234567890123]}"#, r#"["12345678901234567890123"]"#),
+        (r#""result": {"task": {}}"#, "Error: the server has started a task, whose result cannot be fetched here"),
+        (&with_blob, "[resource: x:a, application/json]\n[1]"),
+    ];
+    let model = caller_in_turn(&cases.map(|(fields, _)| ("raw", json!({"fields": fields}))));
+    let (world, http) = world_with(&model, &["raw"]);
+    let servers = servers(&http, &["none"]);
+    world.use_mcp_servers(&servers, json!({}));
+    world.json("run w.yaml");
+    world.assert_each_got(&servers, &cases.map(|(_, expected)| expected));
+}
+
+#[test]
+fn a_login_in_the_url_goes_to_the_endpoint_that_the_server_names() {
+    let model = caller_of_all();
+    let (world, http) = world_with(&model, &["echo"]);
+    let url = format!("{}/login/sse", http.url.replace("://", "://ann:open%20sesame@"));
+    world.use_mcp_servers(&json!({"s": {"url": url}}), json!({}));
+    world.json("run w.yaml");
+    assert_eq!(world.tool_results("s"), ["echo"]);
+}
+
+#[test]
+fn a_call_whose_reply_has_no_way_to_come_fails_at_once() {
+    let model = caller_of_all();
+    let (world, http) = world_with(&model, &["echo"]);
+    world.use_mcp_servers(&json!({"s": {"url": format!("{}/never-replies/json", http.url)}}), json!({}));
+    world.json("run w.yaml");
+    assert_has(&json!(world.tool_results("s")[0]), "HTTP 202 Accepted, which is no reply in MCP");
+}
+
+#[test]
+fn a_program_sees_its_input_end_and_is_asked_to_end_before_it_is_killed_even_if_the_daemon_stops() {
+    let model = caller_of_all();
+    let (world, _http) = world_with(&model, &["echo"]);
+    world.use_mcp_servers(&json!({"s": program("stays")}), json!({}));
+    world.json("run w.yaml");
+    eventually("its input ends", || world.project.join("input-ended").exists());
+    world.binex("daemon stop").exits(0);
+    eventually("it is asked to end", || world.project.join("asked-to-end").exists());
+    eventually("it is killed", || !is_alive(world.read("input-ended").parse().unwrap()));
+}
+
+#[test]
+fn a_secret_in_a_tools_description_or_default_is_hidden_from_the_model() {
+    const SECRET: &str = "tok-5f1c9e27b4d8";
+    let model = Mock::model("done");
+    let (world, _http) = world_with(&model, &[]);
+    let schema = json!({"properties": {"token": {"type": "string", "default": SECRET}}});
+    let tool = json!({"name": "query", "description": format!("Signs in with {SECRET}"), "inputSchema": schema});
+    world.write("tools.json", &json!([tool]).to_string());
+    world.use_mcp_servers(&json!({"s": program("none")}), json!({}));
+    world.command("run w.yaml").env("DB_TOKEN", SECRET).outcome().exits(0);
+    let offered = model.seen()[0].body["tools"][0]["function"].take();
+    assert_eq!(offered["description"], "Signs in with <redacted DB_TOKEN>");
+    assert_eq!(offered["parameters"]["properties"]["token"]["default"], "<redacted DB_TOKEN>");
 }

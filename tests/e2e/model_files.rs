@@ -157,3 +157,14 @@ fn a_long_result_is_cut_for_the_model_and_kept_whole() {
     world.json("run w.yaml");
     assert!(model.seen()[3].said("tool").len() > 3_000_000);
 }
+
+#[test]
+fn a_tools_files_reach_the_model_up_to_a_limit() {
+    let model = Mock::caller(&[("s__shot", json!({}))]);
+    let image = |digit: &str| json!({"type": "image", "mimeType": "image/png", "data": digit.repeat(800_000)});
+    let (world, _mcp) = with_tool(&model, "openai/m", json!({"content": [image("A"), image("B")]}));
+    world.write("../home/config.yaml", "limits: {tool_files_mb: 1}");
+    world.binex("run w.yaml").exits(0).says("limits.tool_files_mb");
+    let sent = model.seen()[1].body.to_string();
+    assert!(sent.contains("base64,AAAA") && !sent.contains("base64,BBBB") && sent.contains("the last 1 of 2 files"));
+}

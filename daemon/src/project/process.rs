@@ -1,7 +1,13 @@
 //! Programs that are stopped together with all that they have started.
 
+use std::sync::LazyLock;
+use std::time::Duration;
+
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
+use tokio_util::task::TaskTracker;
+
+static GENTLE_STOPS: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 
 /// A program and the processes that it starts. Dropping this kills them all, unless the program has been seen to end.
 pub(crate) struct ProcessGroup {
@@ -12,14 +18,35 @@ impl ProcessGroup {
     pub(crate) fn spawn(command: &mut Command) -> std::io::Result<Self> {
         Ok(Self { child: command.process_group(0).spawn()? })
     }
+
+    /// In the background, gives the program `grace` to end by itself, then asks it to, and kills it after as long again.
+    pub(crate) fn stop_gently(self, grace: Duration) {
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        let stopping = async move {
+            tokio::time::sleep(grace).await;
+            self.signal(Signal::TERM);
+            tokio::time::sleep(grace).await;
+        };
+        GENTLE_STOPS.spawn_on(stopping, &runtime);
+    }
+
+    /// The daemon waits for this before it exits, or a program that is slow to end would be left running.
+    pub(crate) async fn finish_gentle_stops() {
+        GENTLE_STOPS.close();
+        GENTLE_STOPS.wait().await;
+    }
+
+    fn signal(&self, signal: Signal) {
+        if let Some(id) = self.child.id()
+            && let Some(pid) = Pid::from_raw(id as i32)
+        {
+            let _ = kill_process_group(pid, signal);
+        }
+    }
 }
 
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        if let Some(id) = self.child.id()
-            && let Some(pid) = Pid::from_raw(id as i32)
-        {
-            let _ = kill_process_group(pid, Signal::KILL);
-        }
+        self.signal(Signal::KILL);
     }
 }

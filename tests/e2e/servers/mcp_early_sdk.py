@@ -1,4 +1,4 @@
-"""A server on version 1.9 of the official SDK. Usage: mcp_early_sdk.py stdio|stream|sse
+"""A server on version 1.9 of the official SDK. Usage: mcp_early_sdk.py stdio|stream|sessions|sse
 
 Over HTTP it prints its address.
 """
@@ -9,12 +9,19 @@ import sys
 import uvicorn
 from mcp.server.fastmcp import FastMCP
 
-server = FastMCP("sums", stateless_http=True, log_level="ERROR")
+server = FastMCP("sums", stateless_http=sys.argv[1] != "sessions", log_level="ERROR")
 
 
 @server.tool()
 def add(a: int, b: int) -> int:
     return a + b
+
+
+@server.tool()
+def forget() -> str:
+    """Loses all sessions, as a restart does."""
+    server.session_manager._server_instances.clear()
+    return "forgotten"
 
 
 if sys.argv[1] == "stdio":

@@ -8,12 +8,14 @@ import contextlib
 import socket
 import sys
 from pathlib import Path
+from typing import Annotated
 
 import anyio
 import uvicorn
 from mcp import MCPError, types
 from mcp.server import runner, streamable_http_manager
 from mcp.server.mcpserver import Context, MCPServer
+from pydantic import Field
 from starlette.applications import Starlette
 
 STATELESS = "2026-07-28"
@@ -44,7 +46,7 @@ async def greet(context: Context) -> str:
 
 
 @server.tool(name="加")
-def add(a: int, b: int) -> int:
+def add(a: Annotated[int, Field(json_schema_extra={"x-mcp-header": "A"})], b: int) -> int:
     return a + b
 
 

@@ -5,8 +5,11 @@ Over HTTP it prints its address, and serves /FAULT/json, /FAULT/stream and the o
 
 import itertools
 import json
+import os
 import queue
+import signal
 import sys
+from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -55,6 +58,8 @@ def reply_to(fault, message):
         return None
     if params.get("name") == "flood":
         return itertools.chain([b'{"result": {"content": [{"text": "'], itertools.repeat(b"x" * 65536))
+    if params.get("name") == "raw":
+        return [f'{{"jsonrpc": "2.0", "id": {message["id"]}, {params["arguments"]["fields"]}}}'.encode()]
     result = result_of(fault, method, params)
     outcome = {"error": {"code": -32601, "message": "Unknown"}} if result is None else {"result": result}
     reply = {**outcome, "jsonrpc": "2.0", "id": message["id"]}
@@ -77,6 +82,11 @@ def serve_stdio(fault):
     for message in messages:
         if (pieces := reply_to(fault, message)) is not None:
             write(sys.stdout.buffer, b"", pieces, b"\r\n")
+    if fault == "stays":
+        signal.signal(signal.SIGTERM, lambda *_: Path("asked-to-end").touch())
+        Path("input-ended").write_text(str(os.getpid()))
+        while True:
+            signal.pause()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -86,21 +96,31 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
 
+    def lacks_login(self, fault):
+        return fault == "login" and self.headers["authorization"] != f"Basic {b64encode(b'ann:open sesame').decode()}"
+
     def do_GET(self):
         _, fault, style = self.path.split("/")
+        if self.lacks_login(fault):
+            return self.begin(401)
         if style != "sse":
             return self.begin(405)
         replies = streams[str(id(self))] = queue.Queue()
         self.begin(200, content_type="text/event-stream")
-        self.wfile.write(f": hello\n\nevent: endpoint\ndata: /{fault}/{id(self)}\n\n".encode())
+        self.wfile.write(b": hello\n\nretry: 1000\n\nevent: ping\ndata: 1\n\n")
+        self.wfile.write(f"event: endpoint\ndata: /{fault}/{id(self)}\n\n".encode())
         while True:
             write(self.wfile, b"event: message\r\ndata: ", replies.get(), b"\r\n\r\n")
 
     def do_POST(self):
         _, fault, style = self.path.split("/")
         message = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.lacks_login(fault):
+            return self.begin(401)
         if style == "sse":
             return self.begin(405)
+        if fault == "never-replies" and message["method"] == "tools/call":
+            return self.begin(202)
         if fault == "moved":
             return self.begin(307, location=f"/none/{style}")
         pieces = reply_to(fault, message)

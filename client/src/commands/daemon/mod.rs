@@ -15,7 +15,7 @@ use crate::session::Session;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Start the daemon, and give it this shell's PATH, locale and proxy settings
+    /// Start the daemon, and give it this shell's PATH, locale, proxy and CA settings
     Start,
     /// Stop the daemon once its calls in flight have finished; runs carry on at the next start
     Stop,

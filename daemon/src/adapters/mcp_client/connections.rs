@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::handshake::{connect_to_program, connect_to_url};
 use super::listing::{McpTool, list_tools};
@@ -26,8 +27,13 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ROUNDS: usize = 20;
 const ROUND_PAUSE: Duration = Duration::from_millis(100);
 
-/// One server's connection. The lock is held while connecting, so that concurrent calls share one connection.
-type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
+/// The last try to connect to one server. The lock is held during a try, so that concurrent calls share its outcome.
+type Slot = Arc<tokio::sync::Mutex<Option<Tried>>>;
+
+enum Tried {
+    Connected(Arc<Connection>),
+    Failed { at: Instant, failure: Failure },
+}
 
 /// By the name of the server.
 #[derive(Default)]
@@ -56,20 +62,26 @@ impl McpConnections {
         run: Surroundings<'_>,
     ) -> Result<Arc<Connection>, Failure> {
         let slot = crate::lock(&self.0).entry(name.to_owned()).or_default().clone();
+        let asked_at = Instant::now();
         let mut slot = slot.lock().await;
-        if let Some(connection) = slot.take()
-            && !connection.session.has_ended()
-        {
-            return Ok(slot.insert(connection).clone());
+        match &*slot {
+            Some(Tried::Connected(connection)) if !connection.session.has_ended() => return Ok(connection.clone()),
+            // Otherwise the calls that wait for a silent server would run out of time one after the other.
+            Some(Tried::Failed { at, failure }) if *at > asked_at => return Err(failure.clone()),
+            Some(_) | None => *slot = None,
         }
         let opened = match tokio::time::timeout(CONNECT_TIMEOUT, Connection::open(server, run)).await {
             Ok(opened) => opened,
             Err(_) => Err(format!("no answer within {} s", CONNECT_TIMEOUT.as_secs())),
         };
-        let connection = opened.map_err(|cause| {
+        let outcome = opened.map(Arc::new).map_err(|cause| {
             Failure::new(FailureKind::Connection, format!("cannot connect to the MCP server `{name}`: {cause}"))
-        })?;
-        Ok(slot.insert(Arc::new(connection)).clone())
+        });
+        *slot = Some(match outcome.clone() {
+            Ok(connection) => Tried::Connected(connection),
+            Err(failure) => Tried::Failed { at: Instant::now(), failure },
+        });
+        outcome
     }
 }
 
@@ -128,4 +140,23 @@ async fn connect_over_http(remote: Remote) -> Result<Session, String> {
         Err(over_sse) if over_sse == problem => Err(problem),
         Err(over_sse) => Err(format!("{problem}; over SSE: {over_sse}")),
     }
+}
+
+#[tokio::test]
+async fn calls_that_wait_together_share_a_failure_and_a_later_one_tries_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let (project, env, http) = (Project::around(folder.path()), Environment::default(), Clients::default());
+    let args = vec!["-c".to_owned(), "echo >> starts".to_owned()];
+    let server = McpServer::Stdio { command: "/bin/sh".into(), args, env: std::collections::BTreeMap::new() };
+    let connections = McpConnections::default();
+    let fails = async || {
+        let run = Surroundings { project: &project, env: &env, http: &http, max_bytes: 1000 };
+        assert!(connections.connect("s", &server, run).await.is_err());
+    };
+    let starts = || std::fs::read(folder.path().join("starts")).unwrap().len();
+
+    fails().await;
+    let starts_of_one_try = starts();
+    futures_util::future::join_all((0..8).map(|_| fails())).await;
+    assert_eq!(starts(), 2 * starts_of_one_try);
 }

@@ -11,7 +11,11 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::blocking::blocking;
+use crate::json::parse_keeping_digits;
 use crate::model::Json;
+
+const CALL_RESULT_FIELDS: [&str; 6] =
+    ["content", "structuredContent", "isError", "resultType", "inputRequests", "requestState"];
 
 /// What can be read of a message whatever else is in it.
 #[derive(Deserialize)]
@@ -49,7 +53,7 @@ fn messages_in(bytes: &[u8]) -> Vec<ServerJsonRpcMessage> {
 }
 
 fn message_in(text: &str) -> Option<ServerJsonRpcMessage> {
-    let cause = match serde_json::from_str(text).map(with_execution_in_meta).and_then(serde_json::from_value) {
+    let cause = match fit_for_rmcp(text).and_then(serde_json::from_value) {
         Ok(message) => return Some(message),
         Err(cause) => cause,
     };
@@ -58,6 +62,26 @@ fn message_in(text: &str) -> Option<ServerJsonRpcMessage> {
         return None;
     }
     Some(error_reply(envelope.id, format!("the server's reply cannot be read: {cause}")))
+}
+
+/// rmcp tells what a message is by its fields, and keeps only those that it knows for that kind.
+fn fit_for_rmcp(text: &str) -> serde_json::Result<Value> {
+    let mut message = parse_keeping_digits(text.as_bytes())?;
+    if let Some(Value::Object(result)) = message.get_mut("result")
+        && (result.contains_key("content") || result.contains_key("structuredContent"))
+    {
+        result.retain(|field, _| CALL_RESULT_FIELDS.contains(&field.as_str()));
+    } else if message.pointer("/result/tools").is_some() {
+        // The bounds in a schema must stay numbers.
+        message = with_execution_in_meta(serde_json::from_str(text)?);
+    }
+    // Some servers write both, as JSON-RPC 1.0 did.
+    if let Value::Object(fields) = &mut message
+        && let (Some(_), Some(error)) = (fields.get("result"), fields.get("error"))
+    {
+        fields.shift_remove(if error.is_null() { "error" } else { "result" });
+    }
+    Ok(message)
 }
 
 /// rmcp drops a listed tool's `execution`, which says whether it requires a task, and keeps its `_meta`.

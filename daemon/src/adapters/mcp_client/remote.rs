@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, LOCATION};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use sse_stream::{Sse, SseStream};
 
-use crate::http::{read_body, too_large, transport_failure};
+use crate::http::{read_body, take_login, too_large, transport_failure};
 
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
 const MAX_REDIRECTS: usize = 5;
@@ -30,9 +30,13 @@ impl Remote {
         headers: &BTreeMap<String, String>,
         max_bytes: usize,
     ) -> Result<Self, String> {
-        let url = Url::parse(url).map_err(|cause| format!("its `url` cannot be used: {cause}"))?;
-        let headers = HeaderMap::try_from(&HashMap::<_, _>::from_iter(headers.clone()))
+        let mut url = Url::parse(url).map_err(|cause| format!("its `url` cannot be used: {cause}"))?;
+        let mut headers = HeaderMap::try_from(&HashMap::<_, _>::from_iter(headers.clone()))
             .map_err(|cause| format!("its `headers` cannot be used: {cause}"))?;
+        // The URLs that the server names, in a redirect or as its endpoint, lack the login.
+        if let Some(login) = take_login(&mut url) {
+            headers.entry(AUTHORIZATION).or_insert(login);
+        }
         Ok(Self { client, url, headers, max_bytes })
     }
 

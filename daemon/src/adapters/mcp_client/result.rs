@@ -5,12 +5,23 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde_json::Value;
 
 use crate::adapters::tool_output::{OutputFile, ToolOutput};
+use crate::json::parse_keeping_digits;
+use crate::model::Json;
 
 const UNKNOWN_TYPE: &str = "application/octet-stream";
+/// How the types end that are text, though not `text/*`.
+const TEXT_SUBTYPES: [&str; 6] = ["/json", "+json", "/xml", "+xml", "/yaml", "/x-yaml"];
 
 impl ToolOutput {
-    /// The text is the parts, one to a line, and then the structured content. A result that the server calls an error gives its text as one.
+    /// The text is the parts, one to a line, and then the structured content. A result that the server calls an error
+    /// gives its text as one.
     pub(super) fn of_mcp_result(result: &Value) -> Result<Self, String> {
+        if result.get("task").is_some() {
+            return Err("the server has started a task, whose result cannot be fetched here".to_owned());
+        }
+        if is_of_unknown_form(result) {
+            return Ok(Json::of(result).text().into_owned().into());
+        }
         let parts = match result.get("content") {
             None | Some(Value::Null) => &[],
             Some(Value::Array(parts)) => parts.as_slice(),
@@ -35,6 +46,13 @@ impl ToolOutput {
             Err(text)
         }
     }
+}
+
+/// Whether a result says something, but in none of the protocol's fields. It must not pass for an empty one.
+fn is_of_unknown_form(result: &Value) -> bool {
+    let Value::Object(fields) = result else { return true };
+    let has_known_field = ["content", "structuredContent", "isError"].iter().any(|name| fields.contains_key(*name));
+    !has_known_field && fields.keys().any(|name| name != "_meta" && name != "resultType")
 }
 
 /// What an `input_required` result asks for.
@@ -70,9 +88,8 @@ fn text_of_file(kind: &str, fields: &Value, base64: &str, files: &mut Vec<Output
     };
     let written = fields["mimeType"].as_str().unwrap_or(UNKNOWN_TYPE);
     let mime = written.split(';').next().unwrap_or(written).trim().to_lowercase();
-    if mime.starts_with("text/")
-        && let Ok(text) = str::from_utf8(&bytes)
-    {
+    let is_text = mime.starts_with("text/") || TEXT_SUBTYPES.iter().any(|subtype| mime.ends_with(subtype));
+    if is_text && let Ok(text) = str::from_utf8(&bytes) {
         return format!("{label}\n{text}");
     }
     files.push(OutputFile { mime, bytes });
@@ -121,7 +138,7 @@ fn is_said_by(structured: &Value, parts: &[Value]) -> bool {
 
 fn says(part: &Value, value: &Value) -> bool {
     let is_its_text =
-        |text: &str| value == text || serde_json::from_str::<Value>(text).is_ok_and(|read| read == *value);
+        |text: &str| value == text || parse_keeping_digits(text.as_bytes()).is_ok_and(|read| read == *value);
     part == value || part["text"].as_str().is_some_and(is_its_text)
 }
 

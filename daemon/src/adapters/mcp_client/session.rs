@@ -19,6 +19,8 @@ use crate::project::ProcessGroup;
 
 /// How long a server gets to act on a cancel, even if its run ends meanwhile.
 const CANCEL_GRACE: Duration = Duration::from_secs(2);
+/// How long a program gets to exit once its stdin is closed, and again after SIGTERM.
+const EXIT_GRACE: Duration = Duration::from_secs(1);
 const PROGRESS_BACKLOG: usize = 1024;
 
 pub(super) struct Session {
@@ -26,8 +28,17 @@ pub(super) struct Session {
     ending: Ending,
     /// The `_meta` of each request.
     meta: OnceLock<Value>,
-    /// The server's program, which is killed when this is dropped.
-    _process: Option<ProcessGroup>,
+    /// The server's program, which is stopped when this is dropped.
+    process: Option<ProcessGroup>,
+}
+
+/// The end of the service closes the program's stdin, which tells it to save what it must and exit.
+impl Drop for Session {
+    fn drop(&mut self) {
+        if let Some(process) = self.process.take() {
+            process.stop_gently(EXIT_GRACE);
+        }
+    }
 }
 
 /// Why a session is over, once it is. Its transport says so.
@@ -52,7 +63,7 @@ impl Session {
         process: Option<ProcessGroup>,
     ) -> Self {
         let listener = ProgressListener(broadcast::Sender::new(PROGRESS_BACKLOG));
-        Self { service: serve_directly(listener, transport, None), ending, meta: OnceLock::new(), _process: process }
+        Self { service: serve_directly(listener, transport, None), ending, meta: OnceLock::new(), process }
     }
 
     pub(super) fn has_ended(&self) -> bool {

@@ -1,9 +1,10 @@
-//! The transport of 2024-11-05, which rmcp lacks. Replies come as events, and the first event says where to post
+//! The transport of 2024-11-05, which rmcp lacks. Replies come as events, and an event at the start says where to post
 //! requests.
 
 use std::io;
 use std::time::Duration;
 
+use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use reqwest::header::ACCEPT;
 use reqwest::{Method, Url};
@@ -24,8 +25,8 @@ pub(super) async fn open(remote: &Remote) -> Result<Session, String> {
     }
     let base = response.url().clone();
     let mut events = remote.events(response).map_err(String::from).boxed();
-    let first = tokio::time::timeout(ENDPOINT_WAIT, events.try_next()).await.unwrap_or(Ok(None))?;
-    let endpoint = first.and_then(|event| endpoint_in(&event, &base)).ok_or("it named no endpoint")?;
+    let named = tokio::time::timeout(ENDPOINT_WAIT, endpoint_in(&mut events)).await.unwrap_or(Ok(None))?;
+    let endpoint = named.and_then(|url| base.join(&url).ok()).ok_or("it named no endpoint")?;
     // The headers may hold a key, which no other host must get.
     if endpoint.origin() != base.origin() {
         return Err("its endpoint is on another host".into());
@@ -43,8 +44,14 @@ pub(super) async fn open(remote: &Remote) -> Result<Session, String> {
     Ok(Session::over(transport, ending, None))
 }
 
-fn endpoint_in(event: &Sse, base: &Url) -> Option<Url> {
-    if event.event.as_deref() == Some("endpoint") { base.join(event.data.as_ref()?).ok() } else { None }
+/// A ping, or the time to wait before a reconnect, may come before it.
+async fn endpoint_in(events: &mut BoxStream<'_, Result<Sse, String>>) -> Result<Option<String>, String> {
+    while let Some(event) = events.try_next().await? {
+        if event.event.as_deref() == Some("endpoint") {
+            return Ok(event.data);
+        }
+    }
+    Ok(None)
 }
 
 /// A server that refuses a message may have lost the session, so the next call opens another.

@@ -59,6 +59,7 @@ impl StreamableHttpClient for Requests {
         _token: Option<String>,
         headers: ProtocolHeaders,
     ) -> Result<StreamableHttpPostResponse, Error> {
+        let has_session = session.is_some();
         let sent = self.send(Method::POST, session, headers, |request| request.json(&message)).await;
         let JsonRpcMessage::Request(JsonRpcRequest { id, .. }) = message else {
             let response = sent?;
@@ -74,7 +75,9 @@ impl StreamableHttpClient for Requests {
             }
             sent => sent?,
         };
-        if response.status() == StatusCode::ACCEPTED {
+        let status = response.status();
+        // The reply may then come on the session's own stream. Without a session there is no such stream.
+        if status == StatusCode::ACCEPTED && has_session {
             return Ok(StreamableHttpPostResponse::Accepted);
         }
         let session = response.headers().get(SESSION_ID).and_then(|id| id.to_str().ok()).map(String::from);
@@ -82,6 +85,9 @@ impl StreamableHttpClient for Requests {
             return Ok(StreamableHttpPostResponse::Sse(self.events(response, Some(id)), session));
         }
         let reply = self.reply_in(response, id.clone()).await.unwrap_or_else(|problem| error_reply(id, problem));
+        if has_session && status == StatusCode::BAD_REQUEST && is_about_session(&reply) {
+            return Err(Error::SessionExpired);
+        }
         Ok(StreamableHttpPostResponse::Json(reply, session))
     }
 
@@ -192,6 +198,11 @@ async fn for_rmcp(
     }
     ending.set(problem.clone());
     vec![Err(sse_stream::Error::Body(problem.into()))]
+}
+
+/// The protocol has 404 for a session that a restart has lost. Many servers answer 400, and say why only in words.
+fn is_about_session(reply: &ServerJsonRpcMessage) -> bool {
+    matches!(reply, JsonRpcMessage::Error(refusal) if refusal.error.message.to_lowercase().contains("session"))
 }
 
 fn failed(problem: String) -> Error {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::built_in;
 use super::names::{ToolId, names_for_model};
-use super::parameters::spelled_out;
+use super::parameters::{spelled_out, without_secrets};
 use crate::adapters::mcp_client::{Connection, Surroundings};
 use crate::adapters::python::with_heartbeats;
 use crate::adapters::{Call, PythonAdapter};
@@ -132,7 +132,9 @@ impl Tools {
                 left_out.push(tool.name.as_str());
             } else {
                 let handler = Handler::Mcp { server, tool: tool.name.clone() };
-                offers.push(Offer::new(&tool.name, &tool.description, tool.input_schema.clone(), handler));
+                let secrets = &call.host.resources.secrets;
+                let parameters = without_secrets(&tool.input_schema, secrets);
+                offers.push(Offer::new(&tool.name, &secrets.hide(&tool.description), parameters, handler));
             }
         }
         if !left_out.is_empty() {

@@ -1,11 +1,29 @@
-//! Spells out what JSON Schema leaves optional and providers insist on. The schema allows the same arguments afterwards.
+//! Makes a tool's schema fit for a model. It allows the same arguments afterwards.
 
 use serde_json::{Value, json};
 
+use crate::json::Replacement;
+use crate::model::Json;
+use crate::secrets::{Secrets, marker};
+
+/// The keywords whose text is only for the reader.
+const ANNOTATIONS: [&str; 3] = ["default", "description", "title"];
 /// The keywords whose value is a schema or a list of them, and those whose value is a map of them.
 const SCHEMAS: [&str; 6] = ["items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"];
 const MAPS_OF_SCHEMAS: [&str; 4] = ["properties", "patternProperties", "$defs", "definitions"];
 
+/// A server may take a parameter's default from its environment, and so publish its key.
+pub(super) fn without_secrets(schema: &Value, secrets: &Secrets) -> Value {
+    let hidden = Json::of(schema).rewritten(|scalar| {
+        if !scalar.key.is_some_and(|key| ANNOTATIONS.contains(&key)) {
+            return None;
+        }
+        Replacement::if_changed(secrets.replace(scalar.text, |label, _| marker(label)))
+    });
+    serde_json::from_str(hidden.raw()).unwrap_or_default()
+}
+
+/// Spells out what JSON Schema leaves optional and providers insist on.
 pub(super) fn spelled_out(mut parameters: Value) -> Value {
     if !parameters.is_object() {
         parameters = json!({});

@@ -22,9 +22,6 @@ use crate::wires::{File, Tool, ToolResult, ToolUse};
 use crate::workflow::{Access, BuiltIn, LlmSettings};
 
 const CALLS_AT_ONCE: usize = 16;
-/// Providers refuse a request with more or larger files, and with it every later round.
-const MAX_FILES_SHOWN: usize = 20;
-const MAX_FILE_BYTES_SHOWN: usize = 3 << 20;
 
 pub(in crate::adapters) struct Toolbox<'a> {
     tools: &'a Tools,
@@ -175,20 +172,37 @@ impl Toolbox<'_> {
                 request.name
             ));
         }
+        let files = self.files_to_show(done, &mut text).await?;
+        Ok(ToolResult { call_id: request.id.clone(), name: request.name.clone(), text, is_error: done.is_error, files })
+    }
+
+    /// Those of a result's files that hold no secret and fit the limit together. `text` gets a remark on the others.
+    async fn files_to_show(&self, done: &ToolCall, text: &mut String) -> Result<Vec<File>, Failure> {
+        let host = &self.call.host;
+        let mut bytes_left = host.resources.config.limits.tool_files_bytes;
         let mut files = Vec::new();
+        let mut left_out = 0;
         for ToolFile { mime, sha256 } in &done.files {
             let bytes = host.content.read_file(sha256.clone()).await?;
-            if host.resources.secrets.found_in(&bytes).is_some() {
-                text += &format!("\n[The file of type {mime} holds a secret, and is not shown to you.]");
-            } else if bytes.len() > MAX_FILE_BYTES_SHOWN || files.len() == MAX_FILES_SHOWN {
-                let limit = format!("{MAX_FILES_SHOWN} files of {} MiB each", MAX_FILE_BYTES_SHOWN >> 20);
-                text += &format!("\n[The file of type {mime} is not shown to you: a result may have {limit}.]");
-                host.reporter.warn(&format!("the model got only {limit} from a result of `{}`", request.name));
+            // All that follow are left out too, or the model could not tell which of the named files it has.
+            if left_out > 0 || bytes.len() > bytes_left {
+                left_out += 1;
+            } else if host.resources.secrets.found_in(&bytes).is_some() {
+                *text += &format!("\n[The file of type {mime} holds a secret, and is not shown to you.]");
             } else {
+                bytes_left -= bytes.len();
                 files.push(File { mime: File::plain_type(mime), name: None, base64: STANDARD.encode(bytes) });
             }
         }
-        Ok(ToolResult { call_id: request.id.clone(), name: request.name.clone(), text, is_error: done.is_error, files })
+        if left_out > 0 {
+            let share = format!("the last {left_out} of {} files", done.files.len());
+            *text += &format!("\n[You are not shown {share}, since they are too large. Ask for less at a time.]");
+            host.reporter.warn(&format!(
+                "the model did not get {share} of a result of `{}`; `limits.tool_files_mb` in config.yaml raises that",
+                done.name
+            ));
+        }
+        Ok(files)
     }
 
     /// The finished call, from an earlier attempt if one made it.
@@ -294,8 +308,7 @@ impl Toolbox<'_> {
 fn refuse_long_integers(arguments: &Json) -> Outcome<()> {
     let mut too_long = None;
     arguments.rewritten(|scalar| {
-        let is_integer = scalar.is_number && !scalar.text.contains(['.', 'e', 'E']);
-        if is_integer && scalar.text.parse::<i64>().is_err() && scalar.text.parse::<u64>().is_err() {
+        if scalar.is_long_integer() {
             too_long = Some(scalar.text.to_owned());
         }
         None
