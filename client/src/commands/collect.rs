@@ -15,7 +15,7 @@ pub(crate) struct Args {
     /// Seconds without a new span after which a trace with its root is stored
     #[arg(long, default_value_t = 10.0)]
     quiet_period: f64,
-    /// Seconds after which a trace is stored as it is
+    /// Seconds without a new span after which a trace is stored as it is
     #[arg(long, default_value_t = 300.0)]
     timeout: f64,
 }

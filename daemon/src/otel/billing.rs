@@ -2,29 +2,17 @@
 //!
 //! Usage is repeated in three ways. An agent's span gives the total of the calls under it. Two instrumentors, such as a
 //! framework's and an SDK's, put one's span of a call inside the other's. Or they put the two side by side, if the
-//! outer one does not pass its context on. The first two are found on a walk up the tree, and the third by time.
+//! outer one does not pass its context on. The first two are found here, on a walk up the tree, and the third in
+//! `side_by_side.rs`.
 //!
 //! The calls that a tool makes are its own: a span above the tool is not taken to repeat them, unless its numbers do.
 
+use super::call::{Call, agree, inputs_agree};
 use super::conventions::Kind;
+use super::side_by_side::merge_side_by_side;
 use super::spans::Span;
 use super::tree::Tree;
-use super::usage::{Usage, cached};
 use crate::providers::Tokens;
-
-/// How many of the calls that started before it a call is compared with. This keeps the time linear.
-const MAX_COMPARED: usize = 256;
-/// A call has a few instrumentors at most.
-const MAX_SCOPES: usize = 8;
-
-/// One call to a model.
-pub(super) struct Call<'a> {
-    /// The position of the span that is billed for it: the outermost of a model, which mostly has the prompt too.
-    pub(super) position: usize,
-    pub(super) usage: Usage,
-    /// The libraries that have reported it.
-    scopes: Vec<&'a str>,
-}
 
 /// The calls at or under a span.
 #[derive(Clone, Copy, Default)]
@@ -50,8 +38,9 @@ pub(super) fn calls_in(tree: &Tree) -> Vec<Call<'_>> {
     for &position in top_down.iter().rev() {
         let (span, kind) = (&tree.spans[position], kinds[position]);
         let mut below = subtotals[position];
-        let call = Call { position, usage: Usage::of(span), scopes: vec![&span.scope] };
-        if call.usage.is_known() {
+        let call = Call::of(span, position);
+        let is_total_of_earlier_run = span.has_calls_in_earlier_run && kind != Kind::Model;
+        if call.usage.is_known() && !is_total_of_earlier_run {
             add_unless_repeated(call, kind, &mut below, &mut calls);
         } else if kind == Kind::Model && !below.has_direct_model && !below.has_direct_call && span.failure().is_none() {
             unreported.push(call);
@@ -71,8 +60,7 @@ fn add_unless_repeated<'a>(call: Call<'a>, kind: Kind, below: &mut Subtotal, cal
     let tokens = call.usage.tokens;
     if below.count == 1 && below.has_direct_call {
         let inner = &mut calls[below.any_call];
-        // Instrumentors count a stream's output in different ways, so the input decides.
-        if !call.usage.has_tokens() || !inner.usage.has_tokens() || inputs_agree(tokens, inner.usage.tokens) {
+        if wraps(&call, kind, inner) {
             if kind == Kind::Model {
                 inner.position = call.position;
             }
@@ -83,7 +71,8 @@ fn add_unless_repeated<'a>(call: Call<'a>, kind: Kind, below: &mut Subtotal, cal
     let sum = Tokens { input: below.input, output: below.output, cache_read: 0, cache_write: 0 };
     let is_the_sum = below.count > 0 && (agree(tokens, sum) || !call.usage.has_tokens());
     let is_total = match kind {
-        Kind::Model => below.has_direct_call && is_the_sum,
+        // With one call below, that has just been found to be another call.
+        Kind::Model => below.has_direct_call && is_the_sum && below.count > 1,
         Kind::Tool | Kind::Other => below.has_direct_call || is_the_sum,
     };
     if is_total {
@@ -97,13 +86,17 @@ fn add_unless_repeated<'a>(call: Call<'a>, kind: Kind, below: &mut Subtotal, cal
     calls.push(call);
 }
 
-fn agree(a: Tokens, b: Tokens) -> bool {
-    a.output == b.output && inputs_agree(a, b)
-}
-
-/// One of the two may have left the cached tokens out.
-fn inputs_agree(a: Tokens, b: Tokens) -> bool {
-    a.input == b.input || a.input == b.input + cached(a) || b.input == a.input + cached(b)
+/// Whether a span tells of the one call that is under it.
+fn wraps(outer: &Call, kind: Kind, inner: &Call) -> bool {
+    // A stream's span may stay current while the program makes another call.
+    if outer.has_other_reply_than(inner) {
+        return false;
+    }
+    // Instrumentors count a stream's output in different ways, so the input decides. Some estimate that too.
+    !outer.usage.has_tokens()
+        || !inner.usage.has_tokens()
+        || inputs_agree(outer.usage.tokens, inner.usage.tokens)
+        || (kind == Kind::Model && outer.is_of_same_model_by_other_library(inner))
 }
 
 /// For each span, whether a span above it is billed for its work.
@@ -121,47 +114,6 @@ fn covered_by_ancestor(tree: &Tree, top_down: &[usize], kinds: &[Kind], calls: &
         }
     }
     is_covered
-}
-
-fn merge_side_by_side<'a>(mut calls: Vec<Call<'a>>, spans: &[Span]) -> Vec<Call<'a>> {
-    calls.sort_by_key(|call| call.position);
-    let mut distinct: Vec<Call> = Vec::new();
-    for call in calls {
-        match distinct.iter_mut().rev().take(MAX_COMPARED).find(|earlier| earlier.is_seen_again_in(&call, spans)) {
-            // The span that starts later is nearer to the wire, so its counts are the ones to keep.
-            Some(earlier) => {
-                let outer = std::mem::replace(earlier, Call { position: earlier.position, ..call });
-                earlier.merge(outer);
-            }
-            None => distinct.push(call),
-        }
-    }
-    distinct
-}
-
-impl Call<'_> {
-    fn merge(&mut self, outer: Self) {
-        self.usage.complete_with(outer.usage);
-        self.scopes.extend(outer.scopes);
-        self.scopes.truncate(MAX_SCOPES);
-    }
-
-    /// Whether another library reports the same reply of the same model, at the same time. One library reports a call
-    /// once, so two of its spans are two calls, however alike.
-    fn is_seen_again_in(&self, later: &Self, spans: &[Span]) -> bool {
-        let (span, later_span) = (&spans[self.position], &spans[later.position]);
-        let is_alike = later_span.start < span.end
-            && self.usage.has_tokens()
-            && inputs_agree(self.usage.tokens, later.usage.tokens)
-            && !self.scopes.iter().any(|scope| later.scopes.contains(scope))
-            && self.usage.price_names.iter().any(|name| later.usage.price_names.contains(name));
-        if !is_alike {
-            return false;
-        }
-        // A framework may make up an id of its own, so ids that differ prove nothing.
-        let id = span.text(|it| it.response_id);
-        agree(self.usage.tokens, later.usage.tokens) || (id.is_some() && id == later_span.text(|it| it.response_id))
-    }
 }
 
 impl Subtotal {

@@ -1,8 +1,9 @@
 //! The one table of what tracing libraries call things. To support another library, add a row.
 //!
 //! A span may mix conventions, so a column is looked up in every row, from the top, and the first name that the span
-//! has is taken. A name is an attribute's, with two additions: `a/b/c` leads into the JSON that the attribute `a`
-//! holds, and `a.*` is the list that attributes such as `a.0.role` spell out.
+//! has is taken. A name is an attribute's, with three additions: `a/b/c` leads into the JSON that the attribute `a`
+//! holds, `a/b*` is the object of its keys that start with `b`, and `a.*` is the list that attributes such as
+//! `a.0.role` spell out.
 
 use crate::model::Provider;
 
@@ -50,6 +51,8 @@ pub(super) struct Convention {
     /// Cached tokens that are not.
     pub(super) cache_read_on_top: Names,
     pub(super) cache_write_on_top: Names,
+    /// The same, by how long they are kept. All of them are added.
+    pub(super) cache_write_parts_on_top: Names,
     /// Other tokens that are counted apart. All of them are added.
     pub(super) input_on_top: Names,
     pub(super) output_on_top: Names,
@@ -66,7 +69,8 @@ const NONE: Convention = Convention {
     tool_name: &[], tool_call_id: &[], tool_arguments: &[], tool_result: &[],
     provider: &[], host: &[], requested_model: &[], served_model: &[], response_id: &[],
     input_tokens: &[], output_tokens: &[], total_tokens: &[], cache_read: &[], cache_write: &[],
-    cache_read_on_top: &[], cache_write_on_top: &[], input_on_top: &[], output_on_top: &[], cost: &[], cost_parts: &[],
+    cache_read_on_top: &[], cache_write_on_top: &[], cache_write_parts_on_top: &[],
+    input_on_top: &[], output_on_top: &[], cost: &[], cost_parts: &[],
 };
 
 /// A name within Langfuse's counts of tokens.
@@ -125,7 +129,12 @@ pub(super) static CONVENTIONS: [Convention; 6] = [
         served_model: &["langfuse.observation.model.name"],
         input_tokens: usage_details!["input", "prompt_tokens", "input_tokens"],
         output_tokens: usage_details!["output", "completion_tokens", "output_tokens"],
-        cache_read: usage_details!["prompt_tokens_details/cached_tokens", "input_tokens_details/cached_tokens"],
+        total_tokens: usage_details!["total", "total_tokens"],
+        cache_read: usage_details![
+            "prompt_tokens_details/cached_tokens",
+            "input_tokens_details/cached_tokens",
+            "input_priority_cache_read"
+        ],
         cache_write: usage_details![
             "prompt_tokens_details/cache_write_tokens",
             "input_tokens_details/cache_write_tokens"
@@ -133,6 +142,7 @@ pub(super) static CONVENTIONS: [Convention; 6] = [
         cache_read_on_top: usage_details![
             "input_cached_tokens",
             "input_cache_read",
+            "input_flex_cache_read",
             "cache_read_input_tokens",
             "cached_tokens"
         ],
@@ -141,16 +151,17 @@ pub(super) static CONVENTIONS: [Convention; 6] = [
             "input_cache_write",
             "input_cache_write_tokens",
             "cache_creation_input_tokens",
-            "cache_write_tokens",
-            "input_ephemeral_5m_input_tokens",
-            "input_ephemeral_1h_input_tokens"
+            "cache_write_tokens"
         ],
-        input_on_top: usage_details!["input_audio", "input_audio_tokens"],
+        cache_write_parts_on_top: usage_details!["input_cache_creation_*", "input_ephemeral_*"],
+        input_on_top: usage_details!["input_audio*", "input_image*", "input_text*", "input_modality_*", "input_flex"],
         output_on_top: usage_details![
-            "output_reasoning",
-            "output_reasoning_tokens",
-            "output_audio",
-            "output_audio_tokens"
+            "output_reasoning*",
+            "output_audio*",
+            "output_image*",
+            "output_text*",
+            "output_modality_*",
+            "output_flex*"
         ],
         cost: &["langfuse.observation.cost_details/total"],
         cost_parts: &["langfuse.observation.cost_details"],
@@ -196,7 +207,7 @@ pub(super) static CONVENTIONS: [Convention; 6] = [
     Convention {
         kind: &["openinference.span.kind"],
         input: &["llm.input_messages.*", "llm.input_messages", "input.value"],
-        output: &["llm.output_messages.*", "llm.output_messages", "output.value"],
+        output: &["llm.output_messages.*", "llm.output_messages", "output.value", "retrieval.documents.*"],
         finish_reason: &["llm.finish_reason"],
         tool_name: &["tool.name"],
         tool_call_id: &["tool.id"],
@@ -225,6 +236,12 @@ pub(super) static CONVENTIONS: [Convention; 6] = [
     },
 ];
 
+/// These models may leave their thinking out of the output's count, and have it only in the total.
+pub(super) const THINKING_IN_TOTAL: Names = &["gemini", "grok"];
+
+/// How the ids of providers' replies start. A framework may make up an id of its own, which starts otherwise.
+pub(super) const REPLY_ID_PREFIXES: Names = &["chatcmpl-", "cmpl-", "resp_", "msg_", "gen-"];
+
 /// The finish reasons, in lower case, of a reply that was cut short.
 pub(super) const TOKEN_LIMIT_REASONS: Names = &["length", "max_tokens", "max_output_tokens"];
 
@@ -252,6 +269,7 @@ pub(super) const SYSTEM: &str = "system";
 pub(super) const USER: &str = "user";
 pub(super) const ASSISTANT: &str = "assistant";
 pub(super) const TOOL: &str = "tool";
+pub(super) const UNKNOWN_ROLE: &str = "unknown";
 
 /// What a span's event, or a log record, says of its span.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -4,14 +4,15 @@
 //! messages, so the calls after the user's last message are taken out of it. The span of an agent's last call to its
 //! model then reads as the same work done by a node. Calls of earlier turns are history, and stay in the prompt.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
 use super::conventions::{ASSISTANT, EventMeaning, Kind, SYSTEM, TOOL, USER};
 use super::messages::{
-    ChatMessage, Request, Response, has_more_than_messages, items, message_from, message_of_event, messages_in,
-    replies_in, request_in, text_of_result, tool_message_in,
+    ChatMessage, Request, Response, has_more_than_messages, has_more_than_replies, items, message_from,
+    message_of_event, messages_in, messages_in_cut_list, replies_in, request_in, text_of_result, tool_message_in,
 };
 use super::spans::{Span, decoded};
 use crate::model::{Json, Message, ToolCall};
@@ -51,7 +52,7 @@ impl Conversation {
             return Self::of_tool(span);
         }
         let mut asked = input_messages(span, kind);
-        let mut replies = output_messages(span);
+        let mut replies = output_messages(span, kind);
         if asked.is_empty() {
             let transcript = span.values(|it| it.transcript).find_map(|value| messages_in(&value));
             asked = transcript.unwrap_or_default();
@@ -85,9 +86,9 @@ impl Conversation {
     fn of_tool(span: &Span) -> Self {
         let arguments = span.values(|it| it.tool_arguments).chain(span.values(|it| it.input)).next();
         let result = span.values(|it| it.tool_result).chain(span.values(|it| it.output)).next();
-        let (id, answer) = match result.as_deref().and_then(tool_message_in) {
-            Some(Response { id, text, .. }) => (id, Some(Json::of(&text))),
-            None => (String::new(), result.map(|result| content_of(&result))),
+        let (id, answer, is_error) = match result.as_deref().and_then(tool_message_in) {
+            Some(Response { id, text, is_error }) => (id, Some(Json::of(&text)), is_error),
+            None => (String::new(), result.map(|result| content_of(&result)), false),
         };
         let failure = span.failure();
         let request = Request {
@@ -96,7 +97,7 @@ impl Conversation {
             arguments: arguments.map_or(json!({}), |arguments| keyword_arguments(decoded(&arguments).into_owned())),
         };
         let call = ToolCall {
-            is_error: failure.is_some(),
+            is_error: is_error || failure.is_some(),
             result: match failure {
                 Some(message) if answer.is_none() => format!("Error: {message}"),
                 Some(_) | None => answer.as_ref().map(|answer| answer.text().into_owned()).unwrap_or_default(),
@@ -117,13 +118,18 @@ fn system_prompt(span: &Span) -> Option<ChatMessage> {
 }
 
 fn input_messages(span: &Span, kind: Kind) -> Vec<ChatMessage> {
-    for input in span.values(|it| it.input) {
-        if (kind == Kind::Model || !has_more_than_messages(&input))
-            && let Some(messages) = messages_in(&input)
-            && !messages.iter().all(ChatMessage::is_empty)
-        {
-            return messages;
-        }
+    let inputs = span.values(|it| it.input).filter(|input| kind == Kind::Model || !has_more_than_messages(input));
+    let has_content = |messages: &Vec<ChatMessage>| !messages.iter().all(ChatMessage::is_empty);
+    // A prompt that is spelled out in attributes passes a sender's limit after some 60 messages. The span may have it
+    // whole in another form.
+    let found = if span.dropped_attribute_count > 0 {
+        let forms = inputs.filter_map(|input| messages_in(&input).or_else(|| messages_in_cut_list(&input)));
+        forms.filter(has_content).min_by_key(|messages| Reverse(messages.len()))
+    } else {
+        inputs.filter_map(|input| messages_in(&input)).find(has_content)
+    };
+    if let Some(messages) = found {
+        return messages;
     }
     let mut messages = Vec::new();
     for event in &span.events {
@@ -134,8 +140,15 @@ fn input_messages(span: &Span, kind: Kind) -> Vec<ChatMessage> {
     messages
 }
 
-fn output_messages(span: &Span) -> Vec<ChatMessage> {
-    let mut replies = span.values(|it| it.output).find_map(|value| replies_in(&value)).unwrap_or_default();
+fn output_messages(span: &Span, kind: Kind) -> Vec<ChatMessage> {
+    let outputs = span.values(|it| it.output).filter(|output| kind == Kind::Model || !has_more_than_replies(output));
+    let mut replies = Vec::new();
+    for form in outputs.filter_map(|output| replies_in(&output)) {
+        replies = form;
+        if !replies.iter().all(ChatMessage::is_empty) {
+            break;
+        }
+    }
     if !replies.is_empty() {
         return replies;
     }

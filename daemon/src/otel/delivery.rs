@@ -132,9 +132,16 @@ fn retry_delay(status_details: &[u8]) -> Option<Duration> {
     RetryInfo::decode(&info.value[..]).ok()?.retry_delay?.try_into().ok()
 }
 
+impl RpcStatus {
+    /// The body of a refusal, in protobuf.
+    pub(crate) fn saying(message: String) -> Vec<u8> {
+        Self { message, details: Vec::new() }.encode_to_vec()
+    }
+}
+
 /// `google.rpc.Status`
 #[derive(Message)]
-struct RpcStatus {
+pub(crate) struct RpcStatus {
     #[prost(string, tag = "2")]
     message: String,
     #[prost(message, repeated, tag = "3")]

@@ -15,6 +15,7 @@ pub(crate) use super::run_spans::spans_of;
 use super::run_spans::text_attribute;
 use crate::gateway::Gateways;
 use crate::project::Environment;
+use crate::secrets::marker;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TRIES: i32 = 6;
@@ -23,6 +24,8 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const MAX_WAIT: Duration = Duration::from_secs(120);
 /// By default, a collector takes at most 4 MB in one request.
 const SPANS_PER_REQUEST: usize = 1000;
+/// A shorter word in a header, such as `Bearer`, is no key.
+const SHORTEST_KEY: usize = 8;
 const SERVICE_NAME: &str = "service.name";
 
 pub(crate) struct Exporter {
@@ -65,17 +68,28 @@ impl Exporter {
         let stopping = stopping.shared();
         let mut rejected_count = 0;
         let mut reason = String::new();
-        for batch in spans.chunks(SPANS_PER_REQUEST) {
-            let rejected = self.deliver(&client, &self.message_with(batch), stopping.clone()).await?;
+        // The run's own span is the first. It goes in the last request, since a collector takes it for the trace's end.
+        for batch in spans.chunks(SPANS_PER_REQUEST).rev() {
+            let delivered = self.deliver(&client, &self.message_with(batch), stopping.clone()).await;
+            let rejected = delivered.map_err(|message| self.without_headers(message))?;
             if rejected.rejected_spans > 0 {
                 rejected_count = rejected.rejected_spans.saturating_add(rejected_count);
-                reason = rejected.error_message;
+                reason = self.without_headers(rejected.error_message);
             }
         }
         if rejected_count > 0 {
             return Err(format!("the collector rejected {rejected_count} of {}: {reason}", spans.len()));
         }
         Ok(())
+    }
+
+    /// A collector may quote the key that it refuses, and a header may have any name.
+    fn without_headers(&self, mut reply: String) -> String {
+        let words = self.headers.iter().flat_map(|header| header.value.split_whitespace());
+        for word in words.filter(|word| word.len() >= SHORTEST_KEY) {
+            reply = reply.replace(word, &marker("OTEL_EXPORTER_OTLP_HEADERS"));
+        }
+        reply
     }
 
     async fn deliver(
@@ -179,7 +193,8 @@ fn protocol_of(env: &Environment) -> Protocol {
         Some(_) => Protocol::HttpProtobuf,
         None => {
             // Python Binex speaks gRPC without being told to, so settings that were made for it name only gRPC's port.
-            let is_grpc_port = otlp_setting(env, "ENDPOINT").is_none_or(|endpoint| endpoint.contains(":4317"));
+            let is_grpc_port = otlp_setting(env, "ENDPOINT")
+                .is_none_or(|endpoint| endpoint.split('/').any(|part| part.ends_with(":4317")));
             if is_grpc_port { Protocol::Grpc } else { Protocol::HttpProtobuf }
         }
     }
@@ -219,4 +234,19 @@ fn pairs_in(list: &str) -> Vec<Pair> {
     let decode = |text: &str| percent_encoding::percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
     let items = list.split(',').filter_map(|item| item.split_once('='));
     items.map(|(key, value)| Pair { key: decode(key), value: decode(value) }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_grpcs_own_port_implies_grpc() {
+        let is_grpc = |endpoint: &str| {
+            let variables = [("OTEL_EXPORTER_OTLP_ENDPOINT".to_owned(), endpoint.to_owned())];
+            protocol_of(&Environment(variables.into())) == Protocol::Grpc
+        };
+        assert!(is_grpc("localhost:4317") && is_grpc("http://localhost:4317/"));
+        assert!(!is_grpc("http://localhost:43170"));
+    }
 }

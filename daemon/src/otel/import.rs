@@ -21,6 +21,8 @@ use crate::model::{
 use crate::secrets::{Hidden, SealKey, Sealed, Secrets};
 use crate::store::Result;
 
+const DROPPED_BY_SENDER: &str = "were dropped by the sender; raise OTEL_ATTRIBUTE_COUNT_LIMIT there";
+
 pub(crate) struct Importer<'a> {
     pub(crate) run: RunId,
     pub(crate) config: &'a Config,
@@ -62,12 +64,12 @@ impl Importer<'_> {
                 artifact_count += 1;
             }
             let ending = self.ending_of(span, artifacts);
-            events.push(Event(span.end.max(span.start), Change::NodeEnded { node, ending }));
+            events.push(Event(span.end, Change::NodeEnded { node, ending }));
         }
         let ended_at = tree.spans.iter().map(|span| span.end).max().unwrap_or(started_at);
         let status = if is_partial { RunStatus::Partial } else { status_of(&tree) };
         events.push(Event(ended_at, Change::StatusChanged { status, reason: None }));
-        Ok(Imported { name: self.secrets.hide(name_of_trace(&tree)), events, warnings: orphan_warnings(&tree) })
+        Ok(Imported { name: self.secrets.hide(name_of_trace(&tree)), events, warnings: warnings_about(&tree) })
     }
 
     fn plans_of(&self, tree: &Tree) -> Vec<PlannedNode> {
@@ -100,6 +102,10 @@ impl Importer<'_> {
         if let Some(mut cost) = cost {
             cost.model = cost.model.map(|model| self.secrets.hide(&model).into());
             notes.push(Note::Cost(cost));
+        }
+        if span.dropped_attribute_count > 0 {
+            let text = format!("{} attributes of this span {DROPPED_BY_SENDER}", span.dropped_attribute_count);
+            notes.push(Note::Log(self.secrets.hide(&text)));
         }
         for exception in span.exceptions() {
             let text = exception.text("exception.stacktrace").map_or(exception.exception_summary(), String::from);
@@ -152,19 +158,28 @@ impl Models {
     }
 }
 
-/// The root decides, since a failure under a root that is fine was dealt with. Spans whose parents are missing decide
-/// only if there is no root.
+/// The root decides, since a failure under a root that is fine was dealt with. Without a root, as after a crash,
+/// nothing says that the work was finished.
 fn status_of(tree: &Tree) -> RunStatus {
     let mut deciding: Vec<_> = tree.roots().filter(|span| span.is_local_root()).collect();
+    let mut unless_failed = RunStatus::Completed;
     if deciding.is_empty() {
         deciding = tree.roots().collect();
+        unless_failed = RunStatus::Partial;
     }
-    if deciding.iter().any(|span| span.failure().is_some()) { RunStatus::Failed } else { RunStatus::Completed }
+    if deciding.iter().any(|span| span.failure().is_some()) { RunStatus::Failed } else { unless_failed }
 }
 
-fn orphan_warnings(tree: &Tree) -> Vec<String> {
-    let orphans = tree.roots().filter(|span| !span.is_local_root());
-    orphans.map(|span| format!("span {} has no parent in the trace, and became a root", span.id)).collect()
+fn warnings_about(tree: &Tree) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let cut_count = tree.spans.iter().filter(|span| span.dropped_attribute_count > 0).count();
+    if cut_count > 0 {
+        warnings.push(format!("attributes of {cut_count} of the spans {DROPPED_BY_SENDER}"));
+    }
+    for orphan in tree.roots().filter(|span| !span.is_local_root()) {
+        warnings.push(format!("span {} has no parent in the trace, and became a root", orphan.id));
+    }
+    warnings
 }
 
 /// The name of the first root span that has one, or else that of a service.

@@ -6,7 +6,7 @@
 
 use serde_json::{Value, json};
 
-use super::conventions::{ASSISTANT, SYSTEM, TOOL, USER};
+use super::conventions::{ASSISTANT, SYSTEM, TOOL, UNKNOWN_ROLE, USER};
 use super::spans::{SpanEvent, decoded};
 use crate::model::Json;
 use crate::wires::without_thinking;
@@ -38,6 +38,29 @@ const RESULT_ENDINGS: &[&str] = &["tool_call_response", "tool-result", "tool_res
 /// Their bytes are of no use as text, so only the type is shown.
 const MEDIA_TYPES: &[&str] =
     &["image", "image_url", "input_image", "audio", "input_audio", "file", "input_file", "document", "blob", "binary"];
+
+/// Where a part of those types has its bytes, or their address.
+const MEDIA_KEYS: &[&str] = &[
+    "source",
+    "data",
+    "base64",
+    "url",
+    "image",
+    "image_url",
+    "input_audio",
+    "file",
+    "file_id",
+    "file_data",
+    "file_url",
+];
+/// What a part may have besides its text or its bytes.
+#[rustfmt::skip]
+const PART_DETAILS: &[&str] = &[
+    "type", "id", "index", "annotations", "citations", "logprobs", "extras", "cache_control", "providerOptions", "_meta",
+    "modality", "mimeType", "mime_type", "mediaType", "media_type", "source_type", "detail", "filename",
+];
+/// What tells a provider's whole reply from a program's own result.
+const REPLY_DETAILS: &[&str] = &["object", "usage"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum PartType {
@@ -98,26 +121,65 @@ pub(super) fn messages_in(value: &Value) -> Option<Vec<ChatMessage>> {
 fn decode_parts(message: &mut Value) {
     let Some(content) = message.get_mut("content") else { return };
     let parts = decoded(content);
-    if is_list_of(&parts, |part_type| part_type != PartType::Unknown) {
+    let is_part = |part: &Value| match type_of(part) {
+        PartType::Text | PartType::Media => is_plain_content(part),
+        PartType::Call | PartType::Result => field(unwrapped(part), CALL_ID).is_some() || part.get("type").is_none(),
+        PartType::Unsaid => true,
+        PartType::Unknown => false,
+    };
+    if is_list_of(&parts, is_part) {
         *content = parts.into_owned();
     }
 }
 
-fn is_list_of(value: &Value, is_wanted: impl Fn(PartType) -> bool) -> bool {
-    value.as_array().is_some_and(|parts| !parts.is_empty() && parts.iter().map(type_of).all(is_wanted))
+fn is_list_of(value: &Value, is_wanted: impl Fn(&Value) -> bool) -> bool {
+    value.as_array().is_some_and(|parts| !parts.is_empty() && parts.iter().all(is_wanted))
+}
+
+/// Whether a value is a text or a medium and nothing more. A record of a file or of a form's field has such a `type`
+/// too, and would lose its other fields if it were shown as a part.
+fn is_plain_content(outer: &Value) -> bool {
+    let part = unwrapped(outer);
+    let content_keys = match type_of(outer) {
+        PartType::Text => TEXT,
+        PartType::Media if part["type"] == "blob" || part["type"] == "binary" => &["content", "data"],
+        PartType::Media => MEDIA_KEYS,
+        PartType::Unsaid | PartType::Call | PartType::Result | PartType::Unknown => return false,
+    };
+    let is_known = |(key, value): (&String, &Value)| {
+        value.is_null() || content_keys.contains(&key.as_str()) || PART_DETAILS.contains(&key.as_str())
+    };
+    field(part, content_keys).is_some() && part.as_object().is_some_and(|fields| fields.iter().all(is_known))
+}
+
+/// The messages in a list whose first has lost its role, as when the sender's limit cut off the oldest attributes.
+pub(super) fn messages_in_cut_list(value: &Value) -> Option<Vec<ChatMessage>> {
+    let (first, rest) = value.as_array()?.split_first()?;
+    let rest = messages_in(&Value::from(rest))?;
+    Some(message_in(first, Some(UNKNOWN_ROLE)).into_iter().chain(rest).collect())
 }
 
 /// Whether a value has more than a conversation in it, as the state of a graph may.
 pub(super) fn has_more_than_messages(value: &Value) -> bool {
-    let is_known = |key: &String| [REQUEST_MESSAGES, REQUEST_SYSTEM].concat().contains(&key.as_str());
-    decoded(value).as_object().is_some_and(|fields| !fields.keys().all(is_known))
+    let value = decoded(value);
+    let Some(fields) = value.as_object() else { return false };
+    let has_any = |keys: &[&str]| usize::from(keys.iter().any(|key| fields.contains_key(*key)));
+    fields.len() > has_any(REQUEST_MESSAGES) + has_any(REQUEST_SYSTEM)
+}
+
+/// Whether a value has fields of the program's own beside a reply, such as its sources or a score.
+pub(super) fn has_more_than_replies(value: &Value) -> bool {
+    let value = decoded(value);
+    let Some(fields) = value.as_object() else { return false };
+    fields.len() > 1 && field(&value, REPLY_MESSAGES).is_some() && field(&value, REPLY_DETAILS).is_none()
 }
 
 /// The message in which a framework wraps a tool's result, if the value is one.
 pub(super) fn tool_message_in(value: &Value) -> Option<Response> {
     let value = decoded(value);
     let message = unwrapped(value.get("output").unwrap_or(&value));
-    if message["tool_call_id"].is_string() { Some(response_in(message)) } else { None }
+    let is_message = message["tool_call_id"].is_string() && message.get("content").is_some();
+    if is_message { Some(response_in(message)) } else { None }
 }
 
 /// The messages that a model replied with. JSON that only looks like a message, as an answer may, gives `None`.
@@ -268,7 +330,7 @@ pub(super) fn request_in(call: &Value) -> Request {
 }
 
 fn response_in(response: &Value) -> Response {
-    let mut result = field(response, RESULT).unwrap_or(&Value::Null);
+    let mut result = field(response, RESULT).or_else(|| field(response, PARTS)).unwrap_or(&Value::Null);
     let mut is_error = response["is_error"] == true || response["isError"] == true || response["status"] == "error";
     // Vercel's SDK says of what type a result is, as in `{"type": "error-text", "value": "…"}`.
     if let Some(kind @ ("text" | "json" | "content" | "error-text" | "error-json")) = result["type"].as_str()
@@ -282,8 +344,7 @@ fn response_in(response: &Value) -> Response {
 
 /// A list of text and media is shown as a message is, and any other result as it is.
 pub(super) fn text_of_result(result: &Value) -> String {
-    let has_parts = is_list_of(result, |part_type| matches!(part_type, PartType::Text | PartType::Media));
-    if has_parts { message_from(TOOL, result).text() } else { plain(result) }
+    if is_list_of(result, is_plain_content) { message_from(TOOL, result).text() } else { plain(result) }
 }
 
 /// The items of a list. Anything else is a list of one.

@@ -2,7 +2,7 @@
 //!
 //! Spans are parsed one at a time, so that a trace with too many is refused before the rest takes time and memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -16,7 +16,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::conventions::meaning_of_event;
-use super::spans::{Attributes, LogRecord, SPAN_ID_BYTES, Span, SpanEvent, TRACE_ID_BYTES, Trace};
+use super::spans::{Attributes, LogId, LogRecord, SPAN_ID_BYTES, Span, SpanEvent, TRACE_ID_BYTES, Trace, parsed};
 use crate::model::{Timestamp, hex};
 
 /// JSON says itself whether it holds spans or log records. Protobuf does not.
@@ -51,8 +51,8 @@ struct Document<'a> {
 /// The spans, or the log records, of one service.
 #[derive(Deserialize)]
 struct Resource<'a> {
-    #[serde(default)]
-    resource: Value,
+    #[serde(borrow)]
+    resource: Option<&'a RawValue>,
     #[serde(borrow, rename = "scopeSpans", alias = "scopeLogs")]
     scopes: Option<Vec<Scope<'a>>>,
 }
@@ -99,19 +99,19 @@ struct Reader {
 impl Reader {
     fn add_spans(&mut self, resource: Resource) -> Result<(), Unreadable> {
         let max_spans = self.max_spans;
-        let about_resource = attributes_of(&resource.resource);
+        let about_resource = attributes_of(&parsed(resource.resource.map_or("null", RawValue::get))?);
         let service = about_resource.get("service.name").and_then(Value::as_str);
         for Scope { scope, items } in resource.scopes.into_iter().flatten() {
             let scope_name = non_empty_text(&scope["name"]).unwrap_or("unknown");
             for item in items.into_iter().flatten() {
-                let span: Value = serde_json::from_str(item.get())?;
+                let span = parsed(item.get())?;
                 let (Some(trace), Some(span)) = (self.trace_of(&span), span_of(&span, scope_name, service)) else {
                     return Err(Unreadable::Malformed("a span has no valid traceId or spanId".to_owned()));
                 };
                 if trace.spans.len() == max_spans {
                     return Err(Unreadable::TooManySpans);
                 }
-                trace.spans.push(span);
+                trace.spans.push(Span { bytes: item.get().len(), ..span });
             }
         }
         Ok(())
@@ -119,13 +119,16 @@ impl Reader {
 
     /// Keeps only the records that belong to a span, and that some convention gives a meaning.
     fn add_logs(&mut self, resource: Resource) -> Result<(), Unreadable> {
+        let mut occurrences = HashMap::new();
         for item in resource.scopes.into_iter().flatten().filter_map(|scope| scope.items).flatten() {
-            let record: Value = serde_json::from_str(item.get())?;
+            let record = parsed(item.get())?;
             if let Some(span) = id_of(&record["spanId"], SPAN_ID_BYTES)
                 && let Some(event) = event_of(&record)
                 && let Some(trace) = self.trace_of(&record)
             {
-                trace.logs.push(LogRecord { span, event });
+                let hash = blake3::hash(item.get().as_bytes());
+                let occurrence = *occurrences.entry(hash).and_modify(|count| *count += 1).or_insert(1);
+                trace.logs.push(LogRecord { id: LogId { hash, occurrence }, span, event, bytes: item.get().len() });
             }
         }
         Ok(())
@@ -140,6 +143,9 @@ impl Reader {
 fn span_of(span: &Value, scope: &str, service: Option<&str>) -> Option<Span> {
     let status = &span["status"];
     let has_failed = status["code"] == StatusCode::Error as i32 || status["code"] == StatusCode::Error.as_str_name();
+    let (start, end) = (time_of(&span["startTimeUnixNano"]), time_of(&span["endTimeUnixNano"]));
+    // One span without a start would date the whole run to 1970.
+    let start = if start == Timestamp(0) { end } else { start };
     Some(Span {
         id: id_of(&span["spanId"], SPAN_ID_BYTES)?,
         parent: id_of(&span["parentSpanId"], SPAN_ID_BYTES),
@@ -147,17 +153,20 @@ fn span_of(span: &Value, scope: &str, service: Option<&str>) -> Option<Span> {
         name: span["name"].as_str().unwrap_or("").to_owned(),
         service: service.map(String::from),
         scope: scope.to_owned(),
-        start: time_of(&span["startTimeUnixNano"]),
-        end: time_of(&span["endTimeUnixNano"]),
+        start,
+        end: end.max(start),
         error: if has_failed { Some(status["message"].as_str().unwrap_or("").to_owned()) } else { None },
         attributes: attributes_of(span),
+        dropped_attribute_count: integer_of(&span["droppedAttributesCount"]),
         events: list(span, "events").iter().filter_map(event_of).collect(),
+        has_calls_in_earlier_run: false,
+        bytes: 0,
     })
 }
 
 /// Older SDKs set no flags. There, a span that serves a request or a message is taken to have come from elsewhere.
 fn has_remote_parent(span: &Value) -> bool {
-    let has_flag = |flag: SpanFlags| span["flags"].as_u64().is_some_and(|flags| flags & flag as u64 != 0);
+    let has_flag = |flag: SpanFlags| integer_of(&span["flags"]) & flag as u64 != 0;
     if has_flag(SpanFlags::ContextHasIsRemoteMask) {
         return has_flag(SpanFlags::ContextIsRemoteMask);
     }
@@ -169,7 +178,7 @@ fn has_remote_parent(span: &Value) -> bool {
 fn event_of(event: &Value) -> Option<SpanEvent> {
     let mut fields = attributes_of(event);
     let body = match unwrapped(&event["body"]) {
-        Value::String(text) => serde_json::from_str(&text).unwrap_or_default(),
+        Value::String(text) => parsed(&text).unwrap_or_default(),
         body @ (Value::Null | Value::Bool(_) | Value::Number(_) | Value::Array(_) | Value::Object(_)) => body,
     };
     if let Value::Object(body) = body {
@@ -194,13 +203,14 @@ fn id_of(id: &Value, length_in_bytes: usize) -> Option<String> {
     if id.bytes().all(|digit| digit == b'0') { None } else { Some(id) }
 }
 
-/// Reads nanoseconds, written as a number or as text.
-fn time_of(time: &Value) -> Timestamp {
-    let nanoseconds = match time.as_str() {
-        Some(digits) => digits.parse().ok(),
-        None => time.as_u64(),
-    };
-    Timestamp((nanoseconds.unwrap_or(0) / 1000) as i64)
+fn time_of(nanoseconds: &Value) -> Timestamp {
+    Timestamp((integer_of(nanoseconds) / 1000) as i64)
+}
+
+/// Protobuf's JSON may write an integer as a number or as text, and with an exponent. One that is left out is 0.
+fn integer_of(value: &Value) -> u64 {
+    let number = value.as_str().and_then(|text| text.parse().ok()).or_else(|| value.as_number().cloned());
+    number.and_then(|number| number.as_u64().or(number.as_f64().map(|float| float as u64))).unwrap_or(0)
 }
 
 fn attributes_of(holder: &Value) -> Attributes {
@@ -214,7 +224,10 @@ fn key_and_value(pair: &Value) -> Option<(String, Value)> {
 
 /// OTLP wraps each value in an object whose one key names its type, as in `{"intValue": "7"}`.
 fn unwrapped(wrapper: &Value) -> Value {
-    let Some((kind, value)) = wrapper.as_object().and_then(|fields| fields.iter().next()) else { return Value::Null };
+    let mut fields = wrapper.as_object().into_iter().flatten();
+    let Some((kind, value)) = fields.find(|(key, value)| key.ends_with("Value") && !value.is_null()) else {
+        return Value::Null;
+    };
     match kind.as_str() {
         "intValue" if let Value::String(digits) = value => digits.parse::<i64>().map_or(Value::Null, Value::from),
         "arrayValue" => list(value, "values").iter().map(unwrapped).collect(),

@@ -71,22 +71,35 @@ fn error_status(message: &str) -> Status {
 }
 
 fn attributes_of_node(state: &RunState, node: &NodeState) -> Vec<KeyValue> {
-    let calls = || node.costs.iter().map(|&position| &state.costs[position].cost);
-    let input_tokens: u64 = calls().filter_map(|call| call.prompt_tokens).sum();
-    let output_tokens: u64 = calls().filter_map(|call| call.completion_tokens).sum();
-
     let mut attributes = vec![
         text_attribute("binex.node.agent", &node.plan.agent),
         attribute("binex.node.attempts", Value::IntValue(node.attempts.len() as i64)),
     ];
+    // A nested run is a trace of its own with the same calls, and a backend adds up the usage of all traces.
+    if let Some(child) = node.child() {
+        attributes.push(text_attribute("binex.nested_run.id", &child.to_string()));
+        attributes.push(attribute("binex.nested_run.cost", Value::DoubleValue(node.spend.known)));
+    } else {
+        attributes.extend(usage_of_node(state, node));
+    }
+    attributes
+}
+
+fn usage_of_node(state: &RunState, node: &NodeState) -> Vec<KeyValue> {
+    let calls = || node.costs.iter().map(|&position| &state.costs[position].cost);
+    let counts: [(&str, u64); 3] = [
+        ("gen_ai.usage.input_tokens", calls().filter_map(|call| call.prompt_tokens).sum()),
+        ("gen_ai.usage.cache_read.input_tokens", calls().filter_map(|call| call.cached_tokens).sum()),
+        ("gen_ai.usage.output_tokens", calls().filter_map(|call| call.completion_tokens).sum()),
+    ];
+    let mut attributes = Vec::new();
     if let Some(model) = calls().find_map(|call| call.model.as_deref()) {
         attributes.push(text_attribute("gen_ai.request.model", model));
     }
-    if input_tokens > 0 {
-        attributes.push(attribute("gen_ai.usage.input_tokens", Value::IntValue(input_tokens as i64)));
-    }
-    if output_tokens > 0 {
-        attributes.push(attribute("gen_ai.usage.output_tokens", Value::IntValue(output_tokens as i64)));
+    for (name, count) in counts {
+        if count > 0 {
+            attributes.push(attribute(name, Value::IntValue(count as i64)));
+        }
     }
     if node.spend.known > 0.0 {
         attributes.push(attribute("gen_ai.usage.total_cost", Value::DoubleValue(node.spend.known)));

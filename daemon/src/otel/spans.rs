@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::conventions::{CONVENTIONS, Convention, EventMeaning, Kind, Names, kind_named};
-use crate::model::Timestamp;
+use crate::model::{Json, Timestamp};
 
 pub(super) const TRACE_ID_BYTES: usize = 16;
 pub(super) const SPAN_ID_BYTES: usize = 8;
@@ -39,7 +39,13 @@ pub(crate) struct Span {
     /// If the span's status is an error: its message, which may be empty.
     pub(super) error: Option<String>,
     pub(super) attributes: Attributes,
+    /// How many more attributes it had, which the sender's limit cut off.
+    pub(super) dropped_attribute_count: u64,
     pub(super) events: Vec<SpanEvent>,
+    /// Whether calls under it are billed already, in the run that holds an earlier part of the trace.
+    pub(crate) has_calls_in_earlier_run: bool,
+    /// Its size as JSON.
+    pub(crate) bytes: usize,
 }
 
 pub(super) struct SpanEvent {
@@ -51,8 +57,20 @@ pub(super) struct SpanEvent {
 
 /// An event of a span that was sent apart from it.
 pub(crate) struct LogRecord {
-    pub(super) span: String,
+    pub(crate) id: LogId,
+    pub(crate) span: String,
     pub(super) event: SpanEvent,
+    /// Its size as JSON.
+    pub(crate) bytes: usize,
+}
+
+/// What tells a record that is sent again from one that is only alike. Two messages of a prompt may have the same text
+/// and the same time, but they then come in one request.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct LogId {
+    pub(super) hash: blake3::Hash,
+    /// It is the first, the second and so on with this hash in its request.
+    pub(super) occurrence: usize,
 }
 
 impl Span {
@@ -109,12 +127,19 @@ impl Span {
     }
 
     fn value_named(&self, name: &str) -> Option<Cow<'_, Value>> {
-        if let Some(prefix) = name.strip_suffix('*') {
-            return self.indexed_list(prefix).map(Cow::Owned);
-        }
-        let Some(slash) = name.find('/') else { return self.attributes.get(name).map(Cow::Borrowed) };
+        let Some(slash) = name.find('/') else {
+            return match name.strip_suffix('*') {
+                Some(prefix) => self.indexed_list(prefix).map(Cow::Owned),
+                None => self.attributes.get(name).map(Cow::Borrowed),
+            };
+        };
         let (attribute, pointer) = name.split_at(slash);
-        decoded(self.attributes.get(attribute)?).pointer(pointer).cloned().map(Cow::Owned)
+        let json = decoded(self.attributes.get(attribute)?);
+        let Some(prefix) = pointer[1..].strip_suffix('*') else {
+            return json.pointer(pointer).cloned().map(Cow::Owned);
+        };
+        let fields = json.as_object()?.iter().filter(|(key, _)| key.starts_with(prefix));
+        Some(Cow::Owned(fields.map(|(key, value)| (key.clone(), value.clone())).collect()))
     }
 
     /// The list that indexed attributes, such as `gen_ai.prompt.0.tool_calls.1.name`, spell out.
@@ -163,11 +188,16 @@ pub(super) fn amount_in(value: &Value) -> Option<f64> {
 pub(super) fn decoded(value: &Value) -> Cow<'_, Value> {
     if let Value::String(text) = value
         && text.trim_start().starts_with(['{', '['])
-        && let Ok(json) = serde_json::from_str(text)
+        && let Ok(json) = parsed(text)
     {
         return Cow::Owned(json);
     }
     Cow::Borrowed(value)
+}
+
+/// JavaScript that cuts a text short can leave half a surrogate pair, which is read as U+FFFD.
+pub(super) fn parsed(json: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(json).or_else(|_| serde_json::from_str(&Json::parse(json.to_owned())?.without_half_pairs()))
 }
 
 /// Turns each object whose keys are all indexes into a list.

@@ -2,8 +2,8 @@
 //!
 //! The span in which a model asks for a call ends before there is a result. The result is in the prompt of the model's
 //! next span, and in the tool's own span if there is one, which alone knows how long it took and whether it failed.
-//! Calls are matched by their ids, or by their arguments where a span has no id. Some providers use an id again, so the
-//! match is the nearest in time.
+//! Calls are matched by their ids, or by their arguments where a span has no id. Some providers use an id again, so a
+//! call with the same arguments too comes first, and of several the nearest in time.
 
 use std::collections::HashMap;
 
@@ -12,6 +12,7 @@ use crate::model::ToolCall;
 
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
+    Exact { name: String, id: String, json: String },
     Id { name: String, id: String },
     Arguments { name: String, json: String },
 }
@@ -62,28 +63,28 @@ impl Index {
             if wanted.contains(stage) {
                 let key = if call.id.is_empty() { Key::by_arguments(call) } else { Key::by_id(call) };
                 places.entry(key).or_default().push(place);
+                places.entry(Key::exact(call)).or_default().push(place);
             }
         }
         Self(places)
     }
 
     fn first_after(&self, place: Place, call: &ToolCall) -> Option<Place> {
-        let (_, after) = self.split_at(place, call);
-        after.first().copied()
+        self.split_at(place, call).find_map(|(_, after)| after.first().copied())
     }
 
     /// An agent's span starts before those of the tools that it reports, so a later span serves if no earlier one does.
     fn nearest_before(&self, place: Place, call: &ToolCall) -> Option<Place> {
-        let (before, after) = self.split_at(place, call);
+        let (before, after) = self.split_at(place, call).next()?;
         before.last().or(after.first()).copied()
     }
 
-    /// The places of a call up to a span, and those after it.
-    fn split_at(&self, place: Place, call: &ToolCall) -> (&[Place], &[Place]) {
-        let keys = [Key::by_id(call), Key::Id { name: String::new(), id: call.id.clone() }, Key::by_arguments(call)];
-        let places = keys.iter().find_map(|key| self.0.get(key));
-        let places = places.map_or(&[][..], Vec::as_slice);
-        places.split_at(places.partition_point(|other| other.span <= place.span))
+    /// The places of a call up to a span, and those after it, under each of its keys. The surest key comes first.
+    fn split_at(&self, place: Place, call: &ToolCall) -> impl Iterator<Item = (&[Place], &[Place])> {
+        let nameless = Key::Id { name: String::new(), id: call.id.clone() };
+        let keys = [Key::exact(call), Key::by_id(call), nameless, Key::by_arguments(call)];
+        let lists = keys.into_iter().filter_map(|key| self.0.get(&key));
+        lists.map(move |places| places.split_at(places.partition_point(|other| other.span <= place.span)))
     }
 }
 
@@ -93,8 +94,16 @@ impl Key {
     }
 
     fn by_arguments(call: &ToolCall) -> Self {
-        let mut arguments: serde_json::Value = serde_json::from_str(call.arguments.raw()).unwrap_or_default();
-        arguments.sort_all_objects();
-        Self::Arguments { name: call.name.clone(), json: arguments.to_string() }
+        Self::Arguments { name: call.name.clone(), json: sorted_arguments(call) }
     }
+
+    fn exact(call: &ToolCall) -> Self {
+        Self::Exact { name: call.name.clone(), id: call.id.clone(), json: sorted_arguments(call) }
+    }
+}
+
+fn sorted_arguments(call: &ToolCall) -> String {
+    let mut arguments: serde_json::Value = serde_json::from_str(call.arguments.raw()).unwrap_or_default();
+    arguments.sort_all_objects();
+    arguments.to_string()
 }

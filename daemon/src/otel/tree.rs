@@ -48,8 +48,11 @@ impl Tree {
 
 fn attach_logs(spans: &mut [Span], logs: Vec<LogRecord>) {
     let mut logs_by_span: HashMap<_, Vec<_>> = HashMap::new();
-    for LogRecord { span, event } in logs {
-        logs_by_span.entry(span).or_default().push(event);
+    let mut seen = HashSet::new();
+    for LogRecord { id, span, event, .. } in logs {
+        if seen.insert(id) {
+            logs_by_span.entry(span).or_default().push(event);
+        }
     }
     for span in spans {
         span.events.extend(logs_by_span.remove(&span.id).unwrap_or_default());

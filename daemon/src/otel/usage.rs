@@ -1,11 +1,12 @@
 //! What one span says that it used, and what that costs at the prices of a native call.
 
+use std::num::NonZero;
 use std::sync::LazyLock;
 
 use fancy_regex::Regex;
 use serde_json::Value;
 
-use super::conventions::provider_named;
+use super::conventions::{THINKING_IN_TOTAL, provider_named};
 use super::spans::{Column, Span, amount_in, decoded};
 use crate::config::Config;
 use crate::model::{Cost, CostSource, Model, Provider, rounded};
@@ -69,7 +70,10 @@ impl Usage {
             }
         }
         cost.model.clone_from(&self.model);
-        if let Some(amount) = self.stated_cost {
+        // Libraries state 0 for a model that is not in their own price list.
+        if let Some(amount) = self.stated_cost
+            && (amount > 0.0 || cost.amount.is_none())
+        {
             cost.amount = Some(rounded(amount));
             cost.source = CostSource::AgentReport;
         }
@@ -84,6 +88,12 @@ impl Usage {
     }
 }
 
+impl Span {
+    pub(crate) fn reports_usage(&self) -> bool {
+        Usage::of(self).is_known()
+    }
+}
+
 pub(super) fn cached(tokens: Tokens) -> u64 {
     tokens.cache_read + tokens.cache_write
 }
@@ -94,7 +104,9 @@ fn tokens_of(span: &Span) -> Tokens {
     let count = |column: Column| span.amounts(column).map(|amount| amount as u64).find(|&count| count > 0);
     let sum = |column: Column| sum_of(span, column).unwrap_or(0.0) as u64;
     let read_on_top = count(|it| it.cache_read_on_top);
-    let written_on_top = count(|it| it.cache_write_on_top);
+    let written_in_parts = NonZero::new(sum(|it| it.cache_write_parts_on_top)).map(NonZero::get);
+    let written_on_top = count(|it| it.cache_write_on_top).max(written_in_parts);
+    let total = count(|it| it.total_tokens);
     let mut tokens = Tokens {
         input: span.amounts(|it| it.input_tokens).next().unwrap_or(0.0) as u64 + sum(|it| it.input_on_top),
         output: count(|it| it.output_tokens).unwrap_or(0) + sum(|it| it.output_on_top),
@@ -106,9 +118,15 @@ fn tokens_of(span: &Span) -> Tokens {
     let is_on_top = read_on_top.is_some()
         || written_on_top.is_some()
         || cached(tokens) > tokens.input
-        || count(|it| it.total_tokens) == Some(tokens.input + cached(tokens) + tokens.output);
+        || total == Some(tokens.input + cached(tokens) + tokens.output);
     if is_on_top {
         tokens.input += cached(tokens);
+    }
+    if let Some(total) = total
+        && tokens.input > 0
+        && span.model().is_some_and(|model| THINKING_IN_TOTAL.iter().any(|family| model.contains(family)))
+    {
+        tokens.output = tokens.output.max(total.saturating_sub(tokens.input));
     }
     tokens
 }
@@ -138,6 +156,9 @@ fn alias_of(span: &Span) -> Option<String> {
 fn price_names_of(span: &Span) -> Vec<String> {
     let mut models = Vec::from_iter(span.text(|it| it.requested_model));
     models.extend(span.text(|it| it.served_model));
+    // Google's SDKs name a model by its path, as in `models/gemini-2.5-flash`.
+    let without_paths = models.iter().filter_map(|model| Some(model.rsplit_once("models/")?.1.to_owned()));
+    models.extend(Vec::from_iter(without_paths));
     let mut names = Vec::new();
     if !models.is_empty()
         && let Some(provider) = provider_of(span)
@@ -156,6 +177,9 @@ fn price_names_of(span: &Span) -> Vec<String> {
 fn provider_of(span: &Span) -> Option<&'static str> {
     if let Some(host) = span.text(|it| it.host) {
         let host = host.trim_start_matches("https://").split('/').next().unwrap_or("");
+        if host.ends_with(".azure.com") {
+            return Some("azure");
+        }
         let base = format!("https://{host}");
         let is_at_host = |name: &&str| {
             let default_base = Model::parse(&format!("{name}/any")).map_or("", |model| model.provider.default_base);

@@ -30,7 +30,7 @@ use self::judge::Judges;
 pub(crate) use self::runs::ReplayFields;
 use self::runs::Runs;
 use self::schedules::{Scheduler, Schedules};
-pub(crate) use self::upkeep::{Collection, PendingTraces, Receipt};
+pub(crate) use self::upkeep::{Collection, Receipt, TraceInbox};
 use self::upkeep::{Collector, HistoryImports, Housekeeping, TraceImports};
 use self::workflows::{Plugins, Workflows};
 use crate::runtime::Runtime;

@@ -1,8 +1,8 @@
 //! Runs as traces.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{await_import, collector};
+use super::{await_import, await_runs, collector};
 use crate::harness::{Mock, Reply, Runnable, Server, World, eventually, venv};
 
 const GREET: &str = "nodes:\n  greet: {agent: local://echo}";
@@ -78,4 +78,39 @@ fn a_busy_collector_does_not_hold_up_a_daemon_that_stops() {
     eventually("the spans are sent", || collector.seen().len() == 1);
     world.binex("daemon stop").exits(0);
     await_log(&world, "refused them (503");
+}
+
+#[test]
+fn a_nested_runs_calls_are_exported_once() {
+    let usage = json!({"prompt_tokens": 1000, "completion_tokens": 100});
+    let choice = json!({"message": {"role": "assistant", "content": "Hoot"}, "finish_reason": "stop"});
+    let model = Mock::new(move |_| Reply::json(json!({"choices": [choice], "usage": usage})));
+    let (sender, receiver) = (World::with("nodes:\n  inner: {agent: workflow://child.yaml}"), World::new());
+    sender.write("child.yaml", "name: child\nnodes:\n  ask: {agent: llm://openai/gpt-4o-mini, inputs: {a: b}}");
+    sender.write(".env", &format!("OPENAI_BASE_URL={}\nOPENAI_API_KEY=sk-test-0123456789\n", model.url));
+    let (_server, url) = collector(&receiver);
+    run_exporting(&sender, "http/protobuf", &url);
+    let runs = await_runs(&receiver, 2);
+    assert_eq!(runs.iter().filter_map(|run| run["total_cost"].as_f64()).sum::<f64>(), 0.00021);
+}
+
+#[test]
+fn the_runs_own_span_is_in_the_last_request() {
+    let collector = Mock::new(|_| Reply::json(json!({})));
+    let nodes = String::from_iter((0..1000).map(|number| format!("  n{number}: {{agent: local://echo}}\n")));
+    let world = World::with(&format!("nodes:\n{nodes}"));
+    run_exporting(&world, "http/json", &collector.url);
+    let has_root = |body: &Value| body.to_string().contains("binex.run.id");
+    eventually("the spans are sent", || collector.seen().len() == 2);
+    assert_eq!(Vec::from_iter(collector.seen().iter().map(|request| has_root(&request.body))), [false, true]);
+}
+
+#[test]
+fn a_key_that_the_collector_quotes_is_not_logged() {
+    let collector = Mock::new(|_| Reply::error(401, "no team has hoot-0123456789"));
+    let world = World::with(GREET);
+    world.write(".env", "OTEL_EXPORTER_OTLP_HEADERS=x-team=hoot-0123456789\n");
+    run_exporting(&world, "http/json", &collector.url);
+    await_log(&world, "no team has <redacted");
+    assert!(world.files_holding("hoot-0123456789").is_empty());
 }

@@ -114,3 +114,90 @@ fn a_trace_with_more_spans_than_the_limit_is_refused() {
     eventually("the trace is a run", || world.binex("status latest --json").stdout.contains("otel-collector-partial"));
     assert_eq!(world.json("debug latest")["nodes"].as_array().unwrap().len(), 2);
 }
+
+/// A span with the usage of a call that costs $0.00021.
+fn with_usage(mut span: Value, operation: &str) -> Value {
+    span["attributes"] = json!([
+        {"key": "gen_ai.operation.name", "value": {"stringValue": operation}},
+        {"key": "gen_ai.request.model", "value": {"stringValue": "gpt-4o-mini"}},
+        {"key": "gen_ai.usage.input_tokens", "value": {"intValue": "1000"}},
+        {"key": "gen_ai.usage.output_tokens", "value": {"intValue": "100"}},
+    ]);
+    span
+}
+
+fn await_runs(world: &World, count: usize) -> Vec<Value> {
+    let runs = || world.json("runs --limit 1000").as_array().unwrap().clone();
+    eventually("the traces are runs", || runs().len() == count);
+    runs()
+}
+
+#[test]
+fn a_daemon_that_stops_stores_every_trace_that_it_accepted() {
+    let world = World::new();
+    let (_server, url) = collector_with(&world, "--quiet-period inf --timeout inf");
+    let root_of = |trace: usize| json!({"traceId": format!("{trace:032x}"), "spanId": "cd".repeat(8)});
+    let roots = Vec::from_iter((1..=500).map(root_of));
+    assert_eq!(post(&format!("{url}/v1/traces"), &document(&roots)).0, 200);
+    world.binex("daemon stop").exits(0);
+    assert_eq!(world.json("runs --limit 1000").as_array().unwrap().len(), 500);
+}
+
+#[test]
+fn an_agents_total_that_comes_after_its_calls_were_stored_is_not_billed_again() {
+    let world = World::new();
+    let (_server, url) = collector_with(&world, "--quiet-period 0 --timeout 0");
+    let (url, call) = (format!("{url}/v1/traces"), with_usage(span(3, 2), "chat"));
+    post(&url, &document(std::slice::from_ref(&call)));
+    await_runs(&world, 1);
+    post(&url, &document(&[call, span(2, 1)]));
+    await_runs(&world, 2);
+    post(&url, &document(&[with_usage(span(1, 0), "invoke_agent")]));
+    let runs = await_runs(&world, 3);
+    assert_eq!(runs.iter().filter_map(|run| run["total_cost"].as_f64()).sum::<f64>(), 0.00021);
+    assert!(runs.iter().all(|run| run["status"] == "partial"), "{runs:?}");
+}
+
+#[test]
+fn a_slip_in_the_config_loses_no_collected_trace() {
+    let world = World::new();
+    let (_server, url) = collector(&world);
+    world.write("../home/config.yaml", "limits: [");
+    post(&format!("{url}/v1/traces"), &document(&[span(1, 0)]));
+    await_runs(&world, 1);
+}
+
+#[test]
+fn a_batch_may_be_as_large_as_an_artifact() {
+    let world = World::new();
+    world.write("../home/config.yaml", "limits: {artifact_mb: 18}");
+    let (_server, url) = collector(&world);
+    let padded = |mebibytes: usize| {
+        let mut batch = document(&[span(1, 0)]);
+        batch["padding"] = json!("x".repeat(mebibytes << 20));
+        post(&format!("{url}/v1/traces"), &batch)
+    };
+    assert_eq!(padded(17), (200, json!({"accepted": 1})));
+    let (status, refusal) = padded(18);
+    assert!(status == 400 && refusal["message"].as_str().unwrap().contains("limit of 18 MiB"), "{status} {refusal}");
+}
+
+#[test]
+fn a_request_in_protobuf_is_refused_in_protobuf() {
+    let world = World::new();
+    let (_server, url) = collector(&world);
+    let request = reqwest::blocking::Client::builder().no_proxy().build().unwrap().post(format!("{url}/v1/traces"));
+    let reply = request.header("content-type", "application/x-protobuf").body("no protobuf").send().unwrap();
+    assert_eq!(
+        (reply.status().as_u16(), &reply.headers()["content-type"]),
+        (400, &"application/x-protobuf".parse().unwrap())
+    );
+    // A `Status` has its message as field 2, which is a tag, a length and the text.
+    let status = reply.bytes().unwrap();
+    assert!(status[0] == 0x12 && status[2..].starts_with(b"the body is not OTLP"), "{status:?}");
+}
+
+#[test]
+fn a_wait_cannot_be_negative() {
+    World::new().binex("collect --port 0 --timeout=-1").exits(2).says("--timeout cannot be -1");
+}

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{failed, key_values, run_of, span, with};
+use super::{failed, key_values, run_of, run_with, span, trace_in, with};
+use crate::config::Config;
 use crate::model::{Message, NodeState, Note, Payload, ToolCall};
 
 fn json_in(payload: &Payload) -> Value {
@@ -239,4 +240,108 @@ fn an_exception_gives_the_error_and_the_log() {
     let run = run_of(&[failed(with(span(1, 0, json!({})), events))]);
     assert_eq!(run.nodes.raw[0].failure().unwrap().message.to_string(), "KeyError: owl");
     assert_eq!(shown(&run.nodes.raw[0]), ["log: line 7"]);
+}
+
+#[test]
+fn half_a_surrogate_pair_spoils_only_its_own_character() {
+    let spans = [span(1, 0, generation(json!([{"role": "user", "content": "An INNER"}]), json!("A OUTER")))];
+    let document = json!({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).to_string();
+    let trace = trace_in(&document.replace("INNER", r"\\ud83e").replace("OUTER", r"\ud83e"));
+    let run = run_with(&Config::default(), trace);
+    assert_eq!(shown(&run.nodes.raw[0]), ["user: An \u{fffd}", "llm_response: \"A \u{fffd}\""]);
+}
+
+#[test]
+fn log_records_that_are_sent_again_are_shown_once_and_those_that_are_alike_each() {
+    let fields = json!({"eventName": "gen_ai.user.message", "attributes": key_values(json!({"content": "Again"}))});
+    let record = with(span(1, 0, json!({})), fields);
+    let logs = json!({"resourceLogs": [{"scopeLogs": [{"logRecords": [record, record]}]}]});
+    let spans = json!({"resourceSpans": [{"scopeSpans": [{"spans": [span(1, 0, json!({}))]}]}]});
+    let run = run_with(&Config::default(), trace_in(&format!("{logs}{spans}{logs}")));
+    assert_eq!(shown(&run.nodes.raw[0]), ["user: Again", "user: Again"]);
+}
+
+#[test]
+fn a_prompt_that_the_senders_limit_cut_shows_what_is_left_and_says_so() {
+    let cut = json!({
+        "openinference.span.kind": "LLM",
+        "llm.input_messages.7.message.content": "An owl",
+        "llm.input_messages.8.message.role": "user",
+        "llm.input_messages.8.message.content": "Where?",
+    });
+    let shown_of = |attributes| {
+        shown(&run_of(&[with(span(1, 0, attributes), json!({"droppedAttributesCount": 15}))]).nodes.raw[0])
+    };
+    let log = "log: 15 attributes of this span were dropped by the sender; raise OTEL_ATTRIBUTE_COUNT_LIMIT there";
+    assert_eq!(shown_of(cut.clone()), ["unknown: An owl", "user: Where?", log]);
+
+    let messages = [("user", "Which?"), ("assistant", "An owl"), ("user", "Where?")];
+    let request = json!({"messages": messages.map(|(role, content)| json!({"role": role, "content": content}))});
+    let whole = shown_of(with(cut, json!({"input.value": request})));
+    assert_eq!(whole, ["user: Which?", "assistant: An owl", "user: Where?", log]);
+}
+
+#[test]
+fn records_that_only_look_like_parts_are_kept_as_they_are() {
+    for records in [
+        json!([{"type": "file", "name": "owl.txt", "url": "file:///owl.txt"}]),
+        json!([{"type": "document", "content": "Owls hoot."}]),
+        json!([{"type": "text", "text": "Owls hoot.", "score": 1}]),
+        json!([{"type": "phone_call", "from": "owl"}]),
+    ] {
+        for content in [json!(records.to_string()), records.clone()] {
+            let messages = json!([
+                {"role": "assistant", "tool_calls": [call("a", "owl")]},
+                {"role": "tool", "tool_call_id": "a", "content": content},
+            ]);
+            check(generation(messages, json!("")), &[&format!(r#"1.0 find {{"bird":"owl"}} → {records}"#)]);
+        }
+    }
+}
+
+#[test]
+fn a_tools_result_may_be_in_parts() {
+    let messages = json!([
+        {"role": "assistant", "tool_calls": [call("a", "owl")]},
+        {"role": "tool", "parts": [{"type": "text", "content": "in the oak"}, {"type": "image", "data": "AAAA"}]},
+    ]);
+    check(generation(messages, json!("")), &["1.0 find {\"bird\":\"owl\"} → in the oak\n[image]"]);
+}
+
+#[test]
+fn a_tools_message_may_say_that_it_failed_and_a_record_with_a_calls_id_is_no_message() {
+    let tool = |result: &Value| json!({"gen_ai.tool.name": "find", "gen_ai.tool.call.result": result});
+    let message = json!({"tool_call_id": "a", "content": "gone", "status": "error"});
+    check(tool(&message), &["1.0 find {} ✗ gone", r#"result: "gone""#]);
+    let record = json!({"tool_call_id": "a", "tree": "oak"});
+    check(tool(&record), &[&format!("1.0 find {{}} → {record}"), &format!("result: {record}")]);
+}
+
+#[test]
+fn a_programs_own_fields_beside_messages_are_kept() {
+    let input = json!({"messages": [{"role": "user", "content": "Go"}], "prompt": "Be brief."});
+    let output = json!({"output": {"role": "assistant", "content": "An owl"}, "sources": ["a book"]});
+    check(
+        json!({"input.value": input, "output.value": output}),
+        &[&format!("input: {input}"), &format!("result: {output}")],
+    );
+    check(
+        json!({"retrieval.documents.0.document.content": "Owls hoot."}),
+        &[r#"result: [{"document":{"content":"Owls hoot."}}]"#],
+    );
+}
+
+#[test]
+fn agents_at_work_together_get_their_own_results_though_their_calls_have_one_id() {
+    let asking = |bird| generation(json!(""), json!({"role": "assistant", "tool_calls": [call("call_0", bird)]}));
+    let tool = |bird, tree| {
+        json!({
+            "gen_ai.tool.name": "find", "gen_ai.tool.call.id": "call_0",
+            "gen_ai.tool.call.arguments": {"bird": bird}, "gen_ai.tool.call.result": tree,
+        })
+    };
+    let all = [asking("owl"), asking("jay"), tool("jay", "elm"), tool("owl", "oak")];
+    let run = run_of(&Vec::from_iter((1..).zip(all).map(|(number, attributes)| span(number, 0, attributes))));
+    assert_eq!(shown(&run.nodes.raw[0]), [r#"1.0 find {"bird":"owl"} → oak"#]);
+    assert_eq!(shown(&run.nodes.raw[1]), [r#"1.0 find {"bird":"jay"} → elm"#]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{failed, run_of, run_with, span, with};
+use super::{failed, run_of, run_with, span, trace_of, with};
 use crate::config::{Config, Price};
 
 /// What `call` costs.
@@ -75,6 +75,15 @@ fn cached_tokens_are_priced_alike_whether_they_are_within_the_input_or_on_top() 
         langfuse(json!({
             "input": 2000, "input_cache_read": 600, "input_cache_creation": 400, "output": 70, "output_reasoning": 30,
         })),
+        langfuse(json!({
+            "input": 2000, "cache_read_input_tokens": 600, "output": 100,
+            "input_cache_creation_5m": 300, "input_cache_creation_1h": 100,
+        })),
+        langfuse(json!({
+            "input": 0, "input_modality_1": 1500, "input_modality_2": 500, "input_cache_read": 600,
+            "input_ephemeral_5m_input_tokens": 300, "input_ephemeral_1h_input_tokens": 100,
+            "output": 0, "output_modality_1": 100,
+        })),
     ];
     for counts in conventions {
         // At $3 in, $0.30 read, $3.75 written and $15 out.
@@ -99,6 +108,8 @@ fn a_stated_cost_is_taken() {
         assert_eq!(cost_of(with(call(), stated)), Some(0.5));
     }
     assert_eq!(cost_of(with(call(), json!({"llm.cost.total": "inf"}))), Some(CALL));
+    assert_eq!(cost_of(with(call(), json!({"gen_ai.usage.cost": 0}))), Some(CALL));
+    assert_eq!(cost_of(with(call(), json!({"gen_ai.usage.cost": 0, "gen_ai.request.model": "homemade"}))), Some(0.0));
 }
 
 #[test]
@@ -107,6 +118,11 @@ fn a_model_is_priced_at_its_provider() {
     assert_eq!(at("qwen3", json!({"gen_ai.system": "Ollama"})), Some(0.0));
     let azure = json!({"gen_ai.provider.name": "azure.ai.openai", "gen_ai.response.model": "gpt-4o-mini-2024-07-18"});
     assert_eq!(at("gpt-4", azure), Some(CALL));
+    let at_azures_host = json!({
+        "gen_ai.system": "openai", "server.address": "oak.openai.azure.com", "gen_ai.response.model": "gpt-4o-mini",
+    });
+    assert_eq!(at("gpt-4", at_azures_host), Some(CALL));
+    assert_eq!(at("models/gemini-2.5-flash", json!({"gen_ai.system": "Google"})), Some(0.00055));
     let through_openais_sdk = json!({"gen_ai.system": "openai", "server.address": "api.groq.com"});
     assert_eq!(at("llama-3.3-70b-versatile", through_openais_sdk), Some(0.000669));
     assert_eq!(at("homemade", json!({})), None);
@@ -121,7 +137,7 @@ fn a_configured_price_holds_for_the_dated_name_of_its_model() {
     let generation = json!({
         "langfuse.observation.model.name": "gpt-4o-2024-08-06", "langfuse.observation.usage_details": {"input": 1000},
     });
-    assert_eq!(run_with(&config, &[span(1, 0, generation)]).costs[0].cost.amount, Some(0.001));
+    assert_eq!(run_with(&config, trace_of(&[span(1, 0, generation)])).costs[0].cost.amount, Some(0.001));
 }
 
 #[test]
@@ -169,4 +185,56 @@ fn a_call_without_usage_is_unpriced_and_not_free() {
     check(&[span(1, 0, silent_call()), span(2, 1, silent_call())], &[("s2", None)]);
     check(&[span(1, 0, silent_call()), span(2, 1, call())], &[("s2", Some(CALL))]);
     check(&[failed(span(1, 0, silent_call()))], &[]);
+}
+
+#[test]
+fn thinking_that_is_only_in_the_total_is_billed_as_output() {
+    let gemini = json!({"gen_ai.request.model": "gemini-2.5-flash", "llm.usage.total_tokens": 2000});
+    // At $0.30 in and $2.50 out.
+    assert_eq!(cost_of(with(call(), gemini)), Some(0.0028));
+}
+
+#[test]
+fn a_thousand_calls_in_flight_that_two_libraries_see_count_once_each() {
+    for input_of in [|_| 1000, |number| 1000 + number % 1000] {
+        let report = |number: usize| {
+            let scope = if number <= 1000 { "framework" } else { "sdk" };
+            let fields = json!({"scope": scope, "endTimeUnixNano": 1_u64 << 40});
+            with(span(number, 9999, usage("chat", input_of(number as u64), 100)), fields)
+        };
+        assert_eq!(run_of(&Vec::from_iter((1..=2000).map(report))).costs.len(), 1000);
+    }
+}
+
+#[test]
+fn replies_with_ids_of_their_own_are_two_calls_however_alike() {
+    let by = |scope, number, parent, id| {
+        let fields = json!({"scope": scope, "endTimeUnixNano": 90_000_000});
+        with(span(number, parent, with(call(), json!({"gen_ai.response.id": id}))), fields)
+    };
+    let both = [("s1", Some(CALL)), ("s2", Some(CALL))];
+    check(&[by("a", 1, 9, "chatcmpl-1"), by("b", 2, 9, "chatcmpl-2")], &both);
+    check(&[by("a", 1, 0, "chatcmpl-1"), by("a", 2, 1, "chatcmpl-2")], &both);
+    check(&[by("a", 1, 9, "run-1"), by("b", 2, 9, "chatcmpl-2")], &both[..1]);
+}
+
+#[test]
+fn an_outer_librarys_estimate_of_a_call_is_no_second_call() {
+    let estimate = with(span(1, 0, usage("chat", 987, 98)), json!({"scope": "framework"}));
+    check(&[estimate, span(2, 1, call())], &[("s1", Some(CALL))]);
+}
+
+#[test]
+fn calls_that_are_alike_and_overlap_are_paired_by_their_ends_and_their_replies() {
+    let by = |scope, number, end: u64, id| {
+        let fields = json!({"scope": scope, "endTimeUnixNano": end * 10_000_000});
+        with(span(number, 99, with(call(), json!({"gen_ai.response.id": id}))), fields)
+    };
+    let both = [("s1", Some(CALL)), ("s2", Some(CALL))];
+    // The second call overtakes the first.
+    check(&[by("a", 1, 9, ""), by("a", 2, 5, ""), by("b", 3, 4, ""), by("b", 6, 8, "")], &both);
+    let without_ids = [by("a", 1, 9, ""), by("a", 2, 9, "")];
+    let first = [by("b", 3, 9, "msg_1"), by("c", 4, 9, "msg_1")];
+    let second = [by("b", 5, 9, "msg_2"), by("c", 6, 9, "msg_2")];
+    check(&[without_ids, first, second].concat(), &both);
 }

@@ -54,21 +54,25 @@ fn with(mut object: Value, more: Value) -> Value {
 fn trace_of(spans: &[Value]) -> Trace {
     let scopes: Vec<_> = spans.iter().map(|span| json!({"scope": {"name": span["scope"]}, "spans": [span]})).collect();
     let document = json!({"resourceSpans": [{"scopeSpans": scopes}]});
-    read_traces(document.to_string().as_bytes(), Format::Json, 1000).unwrap().remove(0)
+    trace_in(&document.to_string())
 }
 
-fn run_with(config: &Config, spans: &[Value]) -> RunState {
+fn trace_in(json: &str) -> Trace {
+    read_traces(json.as_bytes(), Format::Json, 10_000).unwrap().remove(0)
+}
+
+fn run_with(config: &Config, trace: Trace) -> RunState {
     let (run, secrets, key) = (RunId::random(), &Secrets::default(), &SealKey::derived_from("test"));
     let importer = Importer { run, config, secrets, key, keep: &|content| Ok(Payload::Inline(content)) };
     let mut state = RunState::new(run);
-    for event in importer.import(trace_of(spans), false).unwrap().events {
+    for event in importer.import(trace, false).unwrap().events {
         state.apply(event);
     }
     state
 }
 
 fn run_of(spans: &[Value]) -> RunState {
-    run_with(&Config::default(), spans)
+    run_with(&Config::default(), trace_of(spans))
 }
 
 fn failed(span: Value) -> Value {
@@ -81,7 +85,8 @@ fn the_root_decides_whether_the_run_failed() {
     let status = |spans: &[Value]| run_of(spans).progress.status;
     assert_eq!(status(&[root.clone(), failed(child.clone()), failed(orphan.clone())]), RunStatus::Completed);
     assert_eq!(status(&[failed(root), child]), RunStatus::Failed);
-    assert_eq!(status(&[failed(orphan)]), RunStatus::Failed);
+    assert_eq!(status(&[failed(orphan.clone())]), RunStatus::Failed);
+    assert_eq!(status(&[orphan]), RunStatus::Partial);
     assert_eq!(status(&[span(1, 0, json!({"langfuse.observation.level": "ERROR"}))]), RunStatus::Failed);
 }
 
@@ -94,6 +99,18 @@ fn a_span_is_a_root_if_its_parent_is_in_another_process() {
     assert!(is_root(json!({"attributes": key_values(json!({"langfuse.internal.as_root": true}))})));
     assert!(!is_root(json!({"flags": 0x101, "kind": 2})));
     assert!(!is_root(json!({"kind": 3})));
+}
+
+#[test]
+fn times_may_be_left_out_or_have_an_exponent() {
+    let times = |start: Value, end: Value| {
+        let trace =
+            trace_of(&[with(span(1, 0, json!({})), json!({"startTimeUnixNano": start, "endTimeUnixNano": end}))]);
+        (trace.spans[0].start.0, trace.spans[0].end.0)
+    };
+    assert_eq!(times(json!(2e9), json!("3e9")), (2_000_000, 3_000_000));
+    assert_eq!(times(Value::Null, json!("1798000000000001999")), (1_798_000_000_000_001, 1_798_000_000_000_001));
+    assert_eq!(times(json!(5000), Value::Null), (5, 5));
 }
 
 #[test]

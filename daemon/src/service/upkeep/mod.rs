@@ -5,10 +5,12 @@
 mod collector;
 mod history;
 mod housekeeping;
+mod pending_traces;
 mod traces;
 
 pub(super) use collector::Collector;
-pub(crate) use collector::{Collection, PendingTraces, Receipt};
+pub(crate) use collector::{Collection, TraceInbox};
 pub(super) use history::HistoryImports;
 pub(super) use housekeeping::Housekeeping;
+pub(crate) use pending_traces::Receipt;
 pub(super) use traces::TraceImports;

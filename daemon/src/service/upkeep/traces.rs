@@ -1,11 +1,12 @@
 //! Stores OpenTelemetry traces as runs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use binex_proto::{self as api, Error, Result};
 
 use crate::blocking::blocking;
+use crate::config::Limits;
 use crate::document::read_text;
 use crate::model::{
     Event, Json, KeyedRequest, Payload, RunId, RunInfo, RunSetup, RunSource, RunState, Snapshot, short_hash,
@@ -15,6 +16,7 @@ use crate::runtime::{Import, RunReader, Upkeep, WorkflowLoader, project_around};
 use crate::secrets::Secrets;
 
 const RUN_ID_DIGITS: usize = 12;
+const LATE_SPANS: &str = "the earlier spans of this trace are in another run; raise --quiet-period or --timeout";
 
 #[derive(Clone)]
 pub(crate) struct TraceImports {
@@ -23,13 +25,15 @@ pub(crate) struct TraceImports {
     upkeep: Upkeep,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Completeness {
     Whole,
     /// The collector gave up waiting for the trace's root span.
     WithoutRoot,
     /// The collector rejected the spans past `limits.nodes`.
     OverLimit,
+    /// The collector has stored the earlier spans as another run.
+    Late,
 }
 
 impl TraceImports {
@@ -49,9 +53,9 @@ impl TraceImports {
         Ok(api::ImportedRuns { first: runs.first().cloned(), runs })
     }
 
-    /// How many spans one trace may have. This blocks.
-    pub(super) fn max_spans(&self) -> Result<usize> {
-        Ok(self.loader.config().current()?.limits.nodes)
+    /// This blocks.
+    pub(super) fn limits(&self) -> Result<Limits> {
+        Ok(self.loader.config().current()?.limits)
     }
 
     /// The same spans always give the same run. A stored trace that comes again with more spans, or with log records,
@@ -114,12 +118,15 @@ impl TraceImports {
         let project = project_around(&caller.cwd);
         let env = self.loader.environments().assemble(&project, &caller.env)?;
         let secrets = Secrets::of(&env.0, |_| false);
-        let config = self.loader.config().current()?;
+        // Collected spans cannot be asked for again, so a slip in `config.yaml` must not lose them.
+        let config = self.loader.config().last_good();
         let keep = |content| import.keep(content);
         let importer = otel::Importer { run: id, config: &config, secrets: &secrets, key: store.key(), keep: &keep };
         let mut imported = importer.import(trace, completeness != Completeness::Whole)?;
-        if completeness == Completeness::OverLimit {
-            imported.warnings.insert(0, too_many_spans(config.limits.nodes));
+        match completeness {
+            Completeness::Whole | Completeness::WithoutRoot => {}
+            Completeness::OverLimit => imported.warnings.insert(0, too_many_spans(config.limits.nodes)),
+            Completeness::Late => imported.warnings.insert(0, LATE_SPANS.to_owned()),
         }
         let mut state = RunState::new(id);
         for event in &imported.events {
@@ -127,7 +134,7 @@ impl TraceImports {
         }
         let source = match completeness {
             Completeness::Whole => RunSource::OtelImport,
-            Completeness::WithoutRoot | Completeness::OverLimit => RunSource::OtelCollectorPartial,
+            Completeness::WithoutRoot | Completeness::OverLimit | Completeness::Late => RunSource::OtelCollectorPartial,
         };
         let started_at = imported.events.first().map(|Event(at, _)| *at).unwrap_or_default();
         let info = RunInfo { source: Some(source), ..RunInfo::new(id, imported.name, project.root, started_at) };
@@ -156,8 +163,9 @@ pub(super) fn too_many_spans(limit: usize) -> String {
 fn key_of(trace: &Trace) -> String {
     let span_ids: BTreeSet<_> = trace.spans.iter().map(|span| &span.id).collect();
     let mut contents = format!("{}{span_ids:?}", trace.id);
-    if !trace.logs.is_empty() {
-        contents += &trace.logs.len().to_string();
+    let log_ids: HashSet<_> = trace.logs.iter().map(|record| record.id).collect();
+    if !log_ids.is_empty() {
+        contents += &log_ids.len().to_string();
     }
     format!("otel\0{}", short_hash(&contents))
 }
