@@ -1,4 +1,4 @@
-//! Small files that must survive a power cut.
+//! Files that must survive a power cut.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -31,4 +31,34 @@ pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> io::Result<()> {
 /// Makes the names in a folder durable. Syncing a file does not do that for the file's name.
 pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
+}
+
+/// Syncs a long file as it is written. One large sync at its end would hold up every commit on the same disk.
+pub(crate) struct SteadyWriter<'a> {
+    file: &'a File,
+    unsynced_bytes: usize,
+}
+
+impl<'a> SteadyWriter<'a> {
+    const STEP_BYTES: usize = 2 << 20;
+
+    pub(crate) fn new(file: &'a File) -> Self {
+        Self { file, unsynced_bytes: 0 }
+    }
+}
+
+impl Write for SteadyWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.unsynced_bytes >= Self::STEP_BYTES {
+            self.file.sync_data()?;
+            self.unsynced_bytes = 0;
+        }
+        let written = self.file.write(&bytes[..bytes.len().min(Self::STEP_BYTES)])?;
+        self.unsynced_bytes += written;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -7,7 +7,7 @@
 //! Rust string can hold one, so it stays as its escape, and the caller is given the texts around it one by one.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -18,9 +18,19 @@ const UNICODE_ESCAPE_LEN: usize = 6;
 /// Every integer with fewer digits fits 64 bits.
 const LONG_INTEGER_DIGITS: usize = 19;
 
+/// The box saves a copy of the text, and lets it be freed while a `WeakJson` remains.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Json(Arc<RawValue>);
+pub(crate) struct Json(Arc<Box<RawValue>>);
+
+/// Leads to a `Json` for as long as anyone holds that.
+pub(crate) struct WeakJson(Weak<Box<RawValue>>);
+
+impl WeakJson {
+    pub(crate) fn upgrade(&self) -> Option<Json> {
+        self.0.upgrade().map(Json)
+    }
+}
 
 impl Json {
     pub(crate) fn of(value: &(impl Serialize + ?Sized)) -> Self {
@@ -37,6 +47,10 @@ impl Json {
 
     pub(crate) fn raw(&self) -> &str {
         self.0.get()
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakJson {
+        WeakJson(Arc::downgrade(&self.0))
     }
 
     pub(crate) fn is_null(&self) -> bool {

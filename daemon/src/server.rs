@@ -223,6 +223,8 @@ impl Daemon {
         }
         self.closing.cancel();
         let _ = tokio::time::timeout(CLOSE_TIMEOUT, &mut self.servers).await;
+        // An error here is the store's failure, which is reported below.
+        let _ = self.runtime.reader.store().save_index();
         if let Some(failure) = self.store_failure() {
             return Err(Error::from(failure)
                 .with_hint("free some disk space: runs carry on from their last step at the next start"));

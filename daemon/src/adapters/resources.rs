@@ -49,6 +49,11 @@ impl Resources {
         self.python_site.get_or_init(|| Site::of(&self.project, &self.env)).as_ref().map_err(Failure::clone)
     }
 
+    /// Whether an MCP server has been asked for. It may keep a state for the run.
+    pub(crate) fn has_servers(&self) -> bool {
+        !self.mcp.is_empty()
+    }
+
     /// The start of another program's text, fit for an error message.
     pub(crate) fn quote(&self, text: &str) -> String {
         quote(&self.secrets, text)

@@ -13,7 +13,7 @@ use crate::model::{
     Artifact, AttemptEnd, BinaryEnvelope, Json, NodeState, Note, Output, Phase, Recording, Request, RunInfo, RunState,
     RunStatus,
 };
-use crate::store::{Blobs, Result};
+use crate::store::{Contents, Result};
 
 const FORMAT: u32 = 1;
 
@@ -90,10 +90,10 @@ fn is_zero(count: &u32) -> bool {
 }
 
 impl Digest {
-    pub(crate) fn of(info: &RunInfo, state: &RunState, blobs: &Blobs) -> Result<Self> {
+    pub(crate) fn of(info: &RunInfo, state: &RunState, contents: &Contents) -> Result<Self> {
         let mut nodes = IndexMap::new();
         for node in &state.nodes {
-            nodes.insert(node.plan.id.clone(), NodeDigest::of(state, node, blobs)?);
+            nodes.insert(node.plan.id.clone(), NodeDigest::of(state, node, contents)?);
         }
         Ok(Self {
             format: FORMAT,
@@ -111,7 +111,7 @@ impl Digest {
     }
 
     /// Adds what each node was asked, so that its reply or its question can be played back.
-    pub(crate) fn with_requests(mut self, state: &RunState, blobs: &Blobs) -> Result<Self> {
+    pub(crate) fn with_requests(mut self, state: &RunState, contents: &Contents) -> Result<Self> {
         let artifacts = state.artifacts();
         for (digest, node) in self.nodes.values_mut().zip(&state.nodes) {
             // A worker has the definition of its splitter.
@@ -125,13 +125,13 @@ impl Digest {
                 }
                 let without_feedback = &attempt.inputs[..attempt.inputs.len() - attempt.feedback_count];
                 let inputs = without_feedback.iter().filter_map(|id| artifacts.get(id)).map(|&(_, artifact)| artifact);
-                let inputs = shown_outputs(inputs, blobs)?;
+                let inputs = shown_outputs(inputs, contents)?;
                 let request =
                     Request::new(definition, inputs.iter().map(|input| (input.kind.as_str(), &input.content)));
                 if attempt.pass == node.pass {
                     digest.request = Some(request);
                 } else {
-                    let outputs = shown_outputs(&attempt.superseded, blobs)?;
+                    let outputs = shown_outputs(&attempt.superseded, contents)?;
                     digest.earlier.push(Recording { pass: attempt.pass, request, outputs, question: None });
                 }
             }
@@ -141,7 +141,7 @@ impl Digest {
 }
 
 impl NodeDigest {
-    fn of(state: &RunState, node: &NodeState, blobs: &Blobs) -> Result<Self> {
+    fn of(state: &RunState, node: &NodeState, contents: &Contents) -> Result<Self> {
         let mut judged = Vec::new();
         let mut unjudged = Vec::new();
         for note in node.attempts.iter().flat_map(|attempt| &attempt.notes) {
@@ -163,7 +163,7 @@ impl NodeDigest {
             error: node.failure().map(|failure| failure.message.to_string()),
             request: None,
             question: None,
-            outputs: shown_outputs(node.outputs(), blobs)?,
+            outputs: shown_outputs(node.outputs(), contents)?,
             judged,
             unjudged,
             pass: node.pass,
@@ -241,12 +241,15 @@ pub(super) fn ids_in_either<'a>(first: &'a NodeDigests, second: &'a NodeDigests)
 }
 
 /// The outputs of artifacts as people see them, with a marker in place of each secret.
-fn shown_outputs<'a>(artifacts: impl IntoIterator<Item = &'a Artifact>, blobs: &Blobs) -> Result<Vec<Output<Json>>> {
+fn shown_outputs<'a>(
+    artifacts: impl IntoIterator<Item = &'a Artifact>,
+    contents: &Contents,
+) -> Result<Vec<Output<Json>>> {
     let mut outputs = Vec::new();
     for Artifact { output, .. } in artifacts {
         outputs.push(Output {
             kind: output.kind.clone(),
-            content: blobs.shown(&output.content)?,
+            content: contents.shown(&output.content)?,
             partial: output.partial,
             metadata: output.metadata.as_ref().map(|sealed| sealed.shown()),
         });

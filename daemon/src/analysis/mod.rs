@@ -2,7 +2,7 @@
 //!
 //! `diagnose` and `graph` explain one run, from its state. Two runs are compared as `Digest`s, which hold each node's
 //! content: `diff` lists what changed, `bisect` finds the first change in a diff, and `likeness` sums the changes up as
-//! one ratio. `verdict` reads the reply of a model that was asked to judge.
+//! one ratio. `verdict` reads the reply of a model that was asked to judge. `search` finds a text in a run.
 
 pub(crate) mod bisect;
 pub(crate) mod diagnose;
@@ -12,6 +12,7 @@ pub(crate) mod graph;
 mod json_similarity;
 mod likeness;
 mod ratio;
+pub(crate) mod search;
 mod text_similarity;
 pub(crate) mod verdict;
 

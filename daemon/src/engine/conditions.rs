@@ -91,10 +91,10 @@ impl Machine {
     }
 }
 
-/// `None` for content that the runtime must first read from a blob, or open because it holds a secret.
+/// `None` for content that the runtime must first read from the store, or open because it holds a secret.
 fn content_at_hand(subject: &Subject<Payload>) -> Option<Subject<Json>> {
     let json = match subject.content() {
-        Some(Payload::Blob { .. }) => return None,
+        Some(Payload::Stored { .. }) => return None,
         Some(Payload::Inline(content)) => content.if_plain()?.clone(),
         None => Json::null(),
     };

@@ -24,6 +24,10 @@ impl Ledger {
         &self.state
     }
 
+    pub(crate) fn into_state(self) -> RunState {
+        self.state
+    }
+
     pub(super) fn record(&mut self, now: Timestamp, change: Change) {
         if !matches!(change, Change::Noted { .. }) {
             self.is_urgent = true;

@@ -44,6 +44,12 @@ impl Machine {
         self.ledger.state()
     }
 
+    /// Whether nothing will happen before an answer or the end of a pause. A machine that is made anew from the log is then
+    /// the same as this one.
+    pub(crate) fn only_waits(&self) -> bool {
+        self.busy.len() == self.waits.len()
+    }
+
     pub(crate) fn take_effects(&mut self) -> Vec<Effect> {
         std::mem::take(&mut self.effects)
     }

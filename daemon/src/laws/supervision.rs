@@ -33,6 +33,6 @@ async fn a_panic_fails_its_run_with_a_message() {
     let ended = runs[0].wait_until(|committed| committed.progress.status.is_final()).await.unwrap().progress;
     assert_eq!((ended.status, ended.open_questions), (RunStatus::Failed, 0));
     assert!(ended.reason.unwrap().contains("a fault in Binex"));
-    assert_eq!(store.unfinished_runs().unwrap(), [runs[1].info().id]);
+    assert_eq!(Vec::from_iter(store.unfinished_runs(|_, _| true).map(|run| run.id)), [runs[1].info().id]);
     runs[1].cancel().await.unwrap();
 }

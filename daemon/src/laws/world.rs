@@ -106,7 +106,7 @@ impl World {
                 DaemonExit::Crashed => self.agents.journal().crashes += 1,
             }
         };
-        let progress = self.store.progress(run).unwrap();
+        let (progress, _) = self.store.progress(run).unwrap();
         let journal = std::mem::take(&mut *self.agents.journal());
         let files = self.files_of(project, run);
         Observed { run, status: progress.status, dollars_counted: progress.spend.known, journal, files }
@@ -137,7 +137,7 @@ impl World {
         }
         let Some(run) = run else { return DaemonExit::NothingToRun };
         self.answer_and_resume(&service, plan, run).await;
-        while !reader.live_runs().is_empty() {
+        while self.store.unfinished_runs(|_, _| true).next().is_some() || reader.is_live(run) {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
         DaemonExit::RunEnded(run)
@@ -154,7 +154,7 @@ impl World {
 
     /// The newest run of a project that is not nested in another.
     fn newest_run(&self, project: &Path) -> Option<RunId> {
-        self.store.runs(Some(project)).map(Result::unwrap).find(|&run| self.store.info(run).unwrap().parent.is_none())
+        Some(self.store.runs(|series, _| series.is_in(Some(project)) && !series.is_nested).next()?.id)
     }
 
     /// Answers each question as the plan says, and resumes the run whenever it is held, until it has ended.
@@ -216,7 +216,7 @@ impl World {
     }
 
     fn text_of(&self, artifact: &Artifact) -> String {
-        self.store.blobs().shown(&artifact.output.content).unwrap().raw().to_owned()
+        self.store.contents().shown(&artifact.output.content).unwrap().raw().to_owned()
     }
 
     pub(super) fn assert_no_secret_is_stored(&self) {

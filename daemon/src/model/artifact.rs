@@ -6,15 +6,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::defaults::is_default;
-use super::{ArtifactId, Json, RunId, Timestamp};
-use crate::secrets::{Sealed, SealedRecord};
+use super::{ArtifactId, ContentId, Json, RunId, Timestamp};
+use crate::secrets::Sealed;
 
-/// JSON that is either held in place or, when large, in a blob file.
+/// JSON that is either held in place or, when large, stored apart.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Payload {
     Inline(Sealed),
-    Blob { sha256: String, size: u64 },
+    Stored { id: ContentId, size: u64 },
 }
 
 impl Payload {
@@ -37,8 +37,6 @@ pub(crate) struct Output<C, M = Json> {
 }
 
 pub(crate) type StoredOutput = Output<Payload, Sealed>;
-
-impl SealedRecord for Vec<StoredOutput> {}
 
 impl<C, M> Output<C, M> {
     pub(crate) fn new(kind: impl Into<String>, content: C) -> Self {
@@ -106,6 +104,5 @@ impl BinaryEnvelope {
 pub(crate) struct CacheEntry {
     pub(crate) run: RunId,
     pub(crate) made_at: Timestamp,
-    /// A list of `Output`s.
-    pub(crate) outputs: Payload,
+    pub(crate) outputs: Vec<StoredOutput>,
 }

@@ -5,10 +5,9 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-const ID_BITS: u32 = 48;
 const SERIAL_BITS: u32 = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,14 +43,6 @@ impl RunId {
     pub(crate) fn slot_range(self) -> (Self, Self) {
         let serials = (1 << SERIAL_BITS) - 1;
         (Self(self.0 & !serials), Self(self.0 | serials))
-    }
-
-    /// This id, moved to the slot that follows the slot of `other`.
-    pub(crate) fn beside(self, other: Self) -> Self {
-        let serials = (1 << SERIAL_BITS) - 1;
-        let (_, last_in_slot) = other.slot_range();
-        let next_slot = (last_in_slot.0 + 1) & ((1 << ID_BITS) - 1);
-        Self(next_slot | (self.0 & serials))
     }
 
     pub(crate) fn successor(self) -> Self {
@@ -103,6 +94,46 @@ impl ArtifactId {
 impl fmt::Display for ArtifactId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "art_{:07x}{:05x}", self.0, self.1)
+    }
+}
+
+/// The BLAKE3 hash of a content. JSON has it in hex.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct ContentId([u8; 32]);
+
+impl ContentId {
+    pub(crate) const HEX_DIGITS: usize = 64;
+
+    pub(crate) fn of(content: &[u8]) -> Self {
+        Self(blake3::hash(content).into())
+    }
+
+    pub(crate) fn from_hex(digits: &[u8]) -> Option<Self> {
+        Some(Self(blake3::Hash::from_hex(digits).ok()?.into()))
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Serialize for ContentId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            serializer.serialize_str(&blake3::Hash::from(self.0).to_hex())
+        } else {
+            self.0.serialize(serializer)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for ContentId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return Deserialize::deserialize(deserializer).map(Self);
+        }
+        let digits = String::deserialize(deserializer)?;
+        Self::from_hex(digits.as_bytes()).ok_or_else(|| serde::de::Error::custom("not the id of a content"))
     }
 }
 

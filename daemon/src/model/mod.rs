@@ -35,7 +35,7 @@ pub(crate) use event::{Change, Effort, EndStatus, Ending, Event, Message, Note, 
 pub(crate) use excerpt::{excerpt, quote};
 pub(crate) use failure::{Failure, FailureKind, StoredFailure};
 pub(crate) use gathered::{Gathered, GatheredItem};
-pub(crate) use ids::{ArtifactId, RunId, hex, random_hex, sha256_hex};
+pub(crate) use ids::{ArtifactId, ContentId, RunId, hex, random_hex, sha256_hex};
 pub(crate) use indexes::{ByNode, BySpec, IndexRange, NodeIndex, SpecIndex};
 pub(crate) use node_state::{Attempt, AttemptEnd, NodeState, Phase};
 pub(crate) use plan::{NodeRole, PlannedNode};

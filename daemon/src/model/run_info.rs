@@ -1,6 +1,6 @@
 //! What lists show of a run: what was fixed at its start, and how far it has come.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +32,7 @@ pub(crate) struct RunInfo {
 }
 
 /// Where a run came from. The API shows these under their stored names.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum RunSource {
     Schedule,
@@ -42,6 +42,17 @@ pub(crate) enum RunSource {
     OtelImport,
     /// A trace whose root span never reached the collector.
     OtelCollectorPartial,
+}
+
+impl RunSource {
+    fn is_trace(self) -> bool {
+        matches!(self, Self::OtelImport | Self::OtelCollectorPartial)
+    }
+
+    /// The id of a run from this source, as people see it.
+    pub(crate) fn name_of_run(source: Option<Self>, id: RunId) -> String {
+        if source.is_some_and(Self::is_trace) { id.to_string().replace("run_", "otel-") } else { id.to_string() }
+    }
 }
 
 impl RunInfo {
@@ -66,30 +77,16 @@ impl RunInfo {
 
     /// Whether it was made from an OpenTelemetry trace, and so has no workflow.
     pub(crate) fn is_trace(&self) -> bool {
-        matches!(self.source, Some(RunSource::OtelImport | RunSource::OtelCollectorPartial))
+        self.source.is_some_and(RunSource::is_trace)
     }
 
     pub(crate) fn is_from_python_binex(&self) -> bool {
         self.source == Some(RunSource::PythonBinex)
     }
 
-    pub(crate) fn is_scheduled(&self) -> bool {
-        self.source == Some(RunSource::Schedule)
-    }
-
-    /// `None` stands for every project.
-    pub(crate) fn is_in(&self, project: Option<&Path>) -> bool {
-        project.is_none_or(|root| self.project == root || self.started_from == root)
-    }
-
-    /// Whether `latest` may mean this run.
-    pub(crate) fn is_started_by_hand(&self) -> bool {
-        self.eval.is_none() && self.parent.is_none() && !self.is_scheduled()
-    }
-
     /// The run's id as people see it.
     pub(crate) fn name(&self) -> String {
-        if self.is_trace() { self.id.to_string().replace("run_", "otel-") } else { self.id.to_string() }
+        RunSource::name_of_run(self.source, self.id)
     }
 }
 
@@ -121,7 +118,7 @@ impl Progress {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum RunStatus {
     #[default]

@@ -1,9 +1,10 @@
 //! The loop of one run: decide, commit, then act.
 //!
 //! Each round lets the engine start what it can, stores the events, and only then carries out the effects. Then it waits
-//! for messages, and gives the engine all that have come, so that they share the next commit.
+//! for messages, and gives the engine all that have come, so that they share the next commit. A run that only waits is put
+//! to sleep there, and its driver ends.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,15 +14,17 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::attempt::{Attempt, RunContext};
-use super::live_run::{Command, Message, already_ended};
+use super::live_run::already_ended;
+use super::mailbox::{Command, Idleness, Message, Timer};
 use super::run_slots::RunSlots;
-use super::run_task::RunTask;
+use super::run_task::{Exit, RunTask, idleness_of};
 use super::scope::Scope;
 use super::spec::Launch;
 use super::webhook::Webhook;
 use crate::engine::{AttemptId, Effect, Input, Ledger, Machine};
-use crate::model::{NodeIndex, Timestamp};
+use crate::model::{Continuation, NodeIndex, Timestamp};
 use crate::otel::export;
+use crate::store::SyncOn;
 
 /// How long a note may wait for a commit to share.
 const NOTE_DELAY: Duration = Duration::from_millis(50);
@@ -34,6 +37,8 @@ struct Driver<'a> {
     in_flight: HashMap<NodeIndex, InFlight>,
     /// Timers and reads, which end with the run.
     background_tasks: JoinSet<()>,
+    timers: BTreeSet<Timer>,
+    timers_set: u64,
     /// When the notes that are not yet stored must be.
     notes_due: Option<Instant>,
     is_draining: bool,
@@ -45,8 +50,8 @@ struct InFlight {
     _keep_going: oneshot::Sender<()>,
 }
 
-/// Drives a run until it ends or the daemon has drained.
-pub(super) async fn drive(task: &mut RunTask, ledger: Ledger, scope: Scope, launcher: Arc<dyn Launch>) -> Result<()> {
+/// Drives a run until it ends or sleeps, or the daemon has drained.
+pub(super) async fn drive(task: &mut RunTask, ledger: Ledger, scope: Scope, launcher: Arc<dyn Launch>) -> Result<Exit> {
     let shared = task.shared.clone();
     let run = task.run.clone();
     run.spending().run = ledger.state().progress.spend;
@@ -57,9 +62,11 @@ pub(super) async fn drive(task: &mut RunTask, ledger: Ledger, scope: Scope, laun
         task,
         machine: Machine::new(scope.workflow.clone(), secrets, scope.options.starter.clone(), ledger, Timestamp::now()),
         slots: RunSlots::new(shared.clone(), run.clone(), &scope),
-        context: Arc::new(RunContext { shared, run, scope, launcher }),
+        context: Arc::new(RunContext { lease: shared.store.contents().lease(), shared, run, scope, launcher }),
         in_flight: HashMap::new(),
         background_tasks: JoinSet::new(),
+        timers: BTreeSet::new(),
+        timers_set: 0,
         notes_due: None,
         is_draining: false,
     };
@@ -67,7 +74,7 @@ pub(super) async fn drive(task: &mut RunTask, ledger: Ledger, scope: Scope, laun
 }
 
 impl Driver<'_> {
-    async fn run(&mut self) -> Result<()> {
+    async fn run(&mut self) -> Result<Exit> {
         let shutdown = self.task.shared.shutdown.clone();
         let mut shutdown_begun = std::pin::pin!(shutdown.begun());
         loop {
@@ -85,22 +92,44 @@ impl Driver<'_> {
 
             if self.machine.state().progress.status.is_final() {
                 self.export_spans();
-                return Ok(());
+                return Ok(Exit::Done);
             }
             if self.is_draining && self.in_flight.is_empty() {
-                return Ok(());
+                return Ok(Exit::Done);
             }
+            let idleness = self.idleness();
             tokio::select! {
                 biased;
                 () = &mut shutdown_begun, if !self.is_draining => {
                     self.is_draining = true;
                     self.machine.handle(Input::Drain, Timestamp::now());
                 }
-                Some(message) = self.task.port.inbox.recv() => self.receive(message),
+                message = self.task.next_message(idleness) => match message {
+                    Some(message) => self.receive(message),
+                    None => return Ok(Exit::Asleep),
+                },
                 () = sleep_until(self.notes_due) => {}
             }
             self.receive_waiting_messages();
         }
+    }
+
+    /// `None` unless the run could go on from its log alone, as if it had stayed awake.
+    fn idleness(&self) -> Option<Idleness> {
+        let scope = &self.context.scope;
+        let has_work = !self.in_flight.is_empty() || !self.machine.only_waits() || self.notes_due.is_some();
+        if has_work || scope.resources.has_servers() {
+            return None;
+        }
+        let state = self.machine.state();
+        let mut idleness = idleness_of(state, scope.recovery_inputs());
+        idleness.due = self.timers.first().map(|&(due, _)| due);
+        for asked in state.open_questions().map(|number| &state.questions[number]) {
+            if let Some(Continuation::NestedQuestion { .. } | Continuation::NestedHold) = asked.question.continuation {
+                idleness.asking_children.extend(state.nodes[asked.node].child());
+            }
+        }
+        Some(idleness)
     }
 
     /// Only those that are there now, or a stream of notes could keep the commit waiting for ever.
@@ -116,7 +145,8 @@ impl Driver<'_> {
         let ledger = self.machine.ledger();
         let are_notes_due = self.is_draining || self.notes_due.is_some_and(|due| due <= Instant::now());
         if ledger.is_urgent() || are_notes_due || self.task.has_waiting_replies() {
-            self.task.commit(ledger).await?;
+            let is_alone = self.in_flight.is_empty() && self.task.shared.live.awake_count() == 1;
+            self.task.commit(ledger, if is_alone { SyncOn::ThisThread } else { SyncOn::WriterThread }).await?;
         }
         if ledger.has_unstored() {
             self.notes_due.get_or_insert_with(|| Instant::now() + NOTE_DELAY);
@@ -132,6 +162,10 @@ impl Driver<'_> {
                 if let Input::AttemptEnded(attempt, _) = *input {
                     self.forget_attempt(attempt);
                 }
+                self.machine.handle(*input, Timestamp::now());
+            }
+            Message::Timer(timer, input) => {
+                self.timers.remove(&timer);
                 self.machine.handle(*input, Timestamp::now());
             }
             // The next round asks for the slot again.
@@ -207,10 +241,14 @@ impl Driver<'_> {
                 });
             }
             Effect::Later(wait, input) => {
+                let sleep = tokio::time::sleep(wait);
+                self.timers_set += 1;
+                let timer = (sleep.deadline(), self.timers_set);
+                self.timers.insert(timer);
                 let run = self.task.run.clone();
                 self.background_tasks.spawn(async move {
-                    tokio::time::sleep(wait).await;
-                    run.send(Message::Input(input));
+                    sleep.await;
+                    run.send(Message::Timer(timer, input));
                 });
             }
         }
@@ -233,7 +271,7 @@ impl Driver<'_> {
 }
 
 /// Never completes without a time.
-async fn sleep_until(time: Option<Instant>) {
+pub(super) async fn sleep_until(time: Option<Instant>) {
     match time {
         Some(time) => tokio::time::sleep_until(time).await,
         None => std::future::pending().await,

@@ -1,20 +1,21 @@
 //! The outside of a run that has not ended: what is committed, its streamed text, and a way to send it commands.
 //!
 //! Only the run's own task touches its state. Everyone else sends that task a [`Message`]. A command is acknowledged once
-//! its effect is on disk.
+//! its effect is on disk. A handle stays good while its run sleeps, and costs little.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use async_trait::async_trait;
 use binex_proto::{Error, Result, name_of};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use super::caps::RunCaps;
-use crate::engine::{AttemptId, Input};
-use crate::model::{Answer, Answerer, Cost, Failure, NodeIndex, Progress, RunId, RunInfo, RunState, RunStatus, Spend};
-use crate::project::Variables;
+use super::mailbox::{Command, Committed, Delivery, Idleness, Mailbox, Message, Port, RecoveryInputs};
+use crate::engine::Input;
+use crate::model::{Answer, Answerer, Cost, Failure, NodeIndex, RunId, RunInfo, RunState, RunStatus, Spend};
 use crate::store::LogPosition;
 
 const TOKEN_BACKLOG: usize = 1024;
@@ -22,9 +23,22 @@ const TOKEN_BACKLOG: usize = 1024;
 #[derive(Clone)]
 pub(crate) struct LiveRun(Arc<Inner>);
 
+/// Leads to a handle for as long as anyone holds it.
+pub(super) struct WeakRun(Weak<Inner>);
+
+/// What a run asks of the task that wakes runs and puts them to sleep.
+pub(super) enum SleepRequest {
+    Wake(LiveRun),
+    /// The run has become idle, or its parent has caught up with it.
+    MayBeIdle(RunId),
+}
+
 struct Inner {
     info: RunInfo,
-    inbox: mpsc::UnboundedSender<Message>,
+    mailbox: Mutex<Mailbox>,
+    sleep_requests: mpsc::UnboundedSender<SleepRequest>,
+    /// For a nested run that asks a question: how far the node above it has followed it.
+    seen_by_parent: AtomicU32,
     committed: watch::Receiver<Committed>,
     spending: Mutex<Spending>,
     /// For each node's latest call to a model: what reports its cost, if it has not ended.
@@ -33,24 +47,11 @@ struct Inner {
     /// Its nested runs that have not ended.
     children: Mutex<BTreeMap<RunId, LiveRun>>,
     /// Its `concurrency`, if it has nested runs or is one.
-    caps: OnceLock<Arc<RunCaps>>,
+    caps: Mutex<Option<Arc<RunCaps>>>,
     /// Made when first needed, since most runs stream nothing.
     tokens: OnceLock<broadcast::Sender<Token>>,
     /// Keeps the first tokens for the client that started the run, which watches a moment later.
     first_watcher: Mutex<Option<broadcast::Receiver<Token>>>,
-}
-
-/// The task's ends of a live run's channels.
-pub(super) struct Port {
-    pub(super) inbox: mpsc::UnboundedReceiver<Message>,
-    pub(super) committed: watch::Sender<Committed>,
-}
-
-/// How far a run has come on disk.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Committed {
-    pub(crate) progress: Progress,
-    pub(crate) position: LogPosition,
 }
 
 /// A piece of a model's streamed text.
@@ -90,66 +91,29 @@ pub(crate) trait ParentNode: Send + Sync {
     fn trusted_files(&self) -> Vec<PathBuf>;
 }
 
-pub(super) enum Message {
-    /// Boxed, since every run's channel holds room for 32 messages.
-    Input(Box<Input>),
-    /// A slot that the run was waiting for is now its own.
-    SlotGranted,
-    /// The attempt has stopped for a drain, and is taken up at the next start.
-    Suspended(AttemptId),
-    Command(Box<Command>, Acknowledge),
-}
-
-pub(super) type Acknowledge = oneshot::Sender<Result<()>>;
-
-pub(super) enum Command {
-    Answer {
-        question: usize,
-        answer: Answer,
-        by: Answerer,
-    },
-    Cancel,
-    /// Offers a client's variables to a run that may be waiting for them.
-    Supply(RecoveryInputs),
-    /// Lets held nodes, or a run from a backup, go on.
-    Release,
-    /// Lets a nested run go on after a restart, now that the node above it counts its costs again.
-    Adopt,
-    Inspect(Box<dyn FnOnce(&RunState) + Send>),
-}
-
-/// What a client offers to a run that was recovered without it.
-#[derive(Clone, Default)]
-pub(crate) struct RecoveryInputs {
-    pub(crate) env: Variables,
-    pub(crate) vars: Variables,
-    /// Accept values that differ from those that the run started with.
-    pub(crate) force: bool,
-}
-
-impl RecoveryInputs {
-    pub(crate) fn of_env(env: Variables) -> Self {
-        Self { env, ..Self::default() }
-    }
-}
-
 impl LiveRun {
-    pub(super) fn new(info: RunInfo, committed: Committed) -> (Self, Port) {
-        let (sender, inbox) = mpsc::unbounded_channel();
+    /// The run sleeps until its mailbox is woken.
+    pub(super) fn new(
+        info: RunInfo,
+        committed: Committed,
+        sleep_requests: mpsc::UnboundedSender<SleepRequest>,
+    ) -> Self {
         let (committed, receiver) = watch::channel(committed);
         let inner = Inner {
             info,
-            inbox: sender,
+            mailbox: Mutex::new(Mailbox::new(committed)),
+            sleep_requests,
+            seen_by_parent: AtomicU32::new(0),
             committed: receiver,
             spending: Mutex::default(),
             open_calls: Mutex::default(),
             parent_node: Mutex::default(),
             children: Mutex::default(),
-            caps: OnceLock::new(),
+            caps: Mutex::default(),
             tokens: OnceLock::new(),
             first_watcher: Mutex::default(),
         };
-        (Self(Arc::new(inner)), Port { inbox, committed })
+        Self(Arc::new(inner))
     }
 
     pub(crate) fn info(&self) -> &RunInfo {
@@ -236,20 +200,67 @@ impl LiveRun {
     }
 
     pub(super) fn caps(&self) -> Option<Arc<RunCaps>> {
-        self.0.caps.get().cloned()
+        crate::lock(&self.0.caps).clone()
     }
 
     pub(super) fn set_caps(&self, caps: RunCaps) {
-        self.0.caps.get_or_init(|| Arc::new(caps));
+        *crate::lock(&self.0.caps) = Some(Arc::new(caps));
     }
 
     pub(super) fn tell(&self, input: Input) {
         self.send(Message::Input(Box::new(input)));
     }
 
-    /// A message for a run that has ended is dropped.
     pub(super) fn send(&self, message: Message) {
-        let _ = self.0.inbox.send(message);
+        self.send_through(&mut self.mailbox(), message);
+    }
+
+    fn send_through(&self, mailbox: &mut Mailbox, message: Message) {
+        if mailbox.send(message) == Delivery::NeedsWaking {
+            let _ = self.0.sleep_requests.send(SleepRequest::Wake(self.clone()));
+        }
+    }
+}
+
+/// Sleeping.
+impl LiveRun {
+    pub(super) fn mailbox(&self) -> MutexGuard<'_, Mailbox> {
+        crate::lock(&self.0.mailbox)
+    }
+
+    pub(super) fn downgrade(&self) -> WeakRun {
+        WeakRun(Arc::downgrade(&self.0))
+    }
+
+    pub(super) fn become_idle(&self, port: &Port, idleness: Idleness) {
+        if self.mailbox().become_idle(port, idleness) {
+            let _ = self.0.sleep_requests.send(SleepRequest::MayBeIdle(self.info().id));
+        }
+    }
+
+    pub(super) fn note_seen_by_parent(&self, position: LogPosition) {
+        self.0.seen_by_parent.store(position, Ordering::Relaxed);
+        let _ = self.0.sleep_requests.send(SleepRequest::MayBeIdle(self.info().id));
+    }
+
+    pub(super) fn is_seen_by_parent(&self) -> bool {
+        self.0.seen_by_parent.load(Ordering::Relaxed) == self.0.committed.borrow().position
+    }
+
+    /// Lets go of all that belongs to the run's task, which has been put to sleep.
+    pub(super) fn forget_task(&self) {
+        self.0.seen_by_parent.store(0, Ordering::Relaxed);
+        *self.spending() = Spending::default();
+        self.set_parent_node(None);
+        *crate::lock(&self.0.caps) = None;
+        crate::lock(&self.0.open_calls).clear();
+        crate::lock(&self.0.children).clear();
+    }
+}
+
+impl WeakRun {
+    pub(super) fn upgrade(&self) -> Option<LiveRun> {
+        self.0.upgrade().map(LiveRun)
     }
 }
 
@@ -302,12 +313,16 @@ impl LiveRun {
 
     async fn command(&self, command: Command) -> Result<()> {
         let (acknowledge, acknowledged) = oneshot::channel();
-        self.send(Message::Command(Box::new(command), acknowledge));
+        let inbox = {
+            let mut mailbox = self.mailbox();
+            self.send_through(&mut mailbox, Message::Command(Box::new(command), acknowledge));
+            mailbox.sender()
+        };
         tokio::select! {
             biased;
             outcome = acknowledged => outcome.unwrap_or_else(|_| Err(self.why_gone())),
             // A message sent just as the task ends can stay in the channel, neither answered nor dropped.
-            () = self.0.inbox.closed() => Err(self.why_gone()),
+            () = inbox.closed() => Err(self.why_gone()),
         }
     }
 

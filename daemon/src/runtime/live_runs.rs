@@ -1,32 +1,53 @@
 //! The runs that have not ended, the ids of those about to start, and the signal that the list of runs has changed.
+//!
+//! A run that is awake has a task and a handle here. Of one that sleeps, only its credentials and the time of its first timer
+//! are kept, and a handle is made from the store when someone asks for it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
-use binex_proto::Result;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
 
-use super::live_run::LiveRun;
-use crate::model::RunId;
+use super::live_run::{LiveRun, SleepRequest, WeakRun};
+use super::mailbox::{Committed, Idleness, Port, RecoveryInputs};
+use crate::model::{RunId, RunInfo};
 use crate::store::Store;
 
-/// Runs that start this close together get neighbouring ids, and so share the store's pages. Others get ids that a
-/// short prefix tells apart.
-const BURST: Duration = Duration::from_millis(10);
-
-#[derive(Default)]
 pub(super) struct LiveRuns {
-    runs: Mutex<BTreeMap<RunId, LiveRun>>,
-    ids: Mutex<Ids>,
+    store: Arc<Store>,
+    runs: Mutex<Runs>,
+    /// The first id of each slot that is reserved.
+    reserved_ids: Mutex<BTreeSet<RunId>>,
     changes: watch::Sender<()>,
+    sleep_requests: mpsc::UnboundedSender<SleepRequest>,
 }
 
 #[derive(Default)]
-struct Ids {
-    /// The first id of each slot that is reserved.
-    reserved: BTreeSet<RunId>,
-    latest: Option<(RunId, Instant)>,
+struct Runs {
+    awake: BTreeMap<RunId, LiveRun>,
+    asleep: HashMap<RunId, Sleeper>,
+    /// The sleepers' timers.
+    alarms: BTreeSet<(Instant, RunId)>,
+    /// Most sleepers have the same credentials, and share one copy of them.
+    inputs: HashSet<Arc<RecoveryInputs>>,
+    /// The handles of sleepers that someone may still hold.
+    handles: HashMap<RunId, WeakRun>,
+    /// The number of such handles at which those that nobody holds are dropped.
+    prune_at: usize,
+    is_stopped: bool,
+}
+
+struct Sleeper {
+    inputs: Arc<RecoveryInputs>,
+    due: Option<Instant>,
+}
+
+/// A run that has just been woken, and needs a task.
+pub(super) struct Woken {
+    pub(super) run: LiveRun,
+    pub(super) port: Port,
+    pub(super) inputs: RecoveryInputs,
 }
 
 /// An id that no other run has or will get. It must be kept until the run's first commit, after which the store knows it.
@@ -36,24 +57,49 @@ pub(crate) struct ReservedId {
 }
 
 impl LiveRuns {
+    pub(super) fn new(store: Arc<Store>, sleep_requests: mpsc::UnboundedSender<SleepRequest>) -> Self {
+        let changes = watch::Sender::default();
+        Self { store, runs: Mutex::default(), reserved_ids: Mutex::default(), changes, sleep_requests }
+    }
+
+    /// This does not wake the run. A message to it does.
     pub(super) fn get(&self, id: RunId) -> Option<LiveRun> {
-        crate::lock(&self.runs).get(&id).cloned()
+        let mut runs = crate::lock(&self.runs);
+        runs.awake.get(&id).cloned().or_else(|| self.handle_of_sleeper(&mut runs, id))
     }
 
-    pub(super) fn all(&self) -> Vec<LiveRun> {
-        crate::lock(&self.runs).values().cloned().collect()
+    pub(super) fn contains(&self, id: RunId) -> bool {
+        let runs = crate::lock(&self.runs);
+        runs.awake.contains_key(&id) || runs.asleep.contains_key(&id)
     }
 
+    pub(super) fn get_if_awake(&self, id: RunId) -> Option<LiveRun> {
+        crate::lock(&self.runs).awake.get(&id).cloned()
+    }
+
+    pub(super) fn awake(&self) -> Vec<LiveRun> {
+        crate::lock(&self.runs).awake.values().cloned().collect()
+    }
+
+    pub(super) fn awake_count(&self) -> usize {
+        crate::lock(&self.runs).awake.len()
+    }
+
+    /// A run and those above and below it are awake together.
     pub(super) fn parent_of(&self, run: &LiveRun) -> Option<LiveRun> {
-        self.get(run.info().parent?)
+        self.get_if_awake(run.info().parent?)
     }
 
-    pub(super) fn add(&self, run: &LiveRun) {
-        crate::lock(&self.runs).insert(run.info().id, run.clone());
+    /// Adds a run that starts now.
+    pub(super) fn add_new(&self, info: RunInfo) -> (LiveRun, Port) {
+        let run = LiveRun::new(info, Committed::default(), self.sleep_requests.clone());
+        let port = run.mailbox().wake().expect("a new handle sleeps");
+        crate::lock(&self.runs).awake.insert(run.info().id, run.clone());
+        (run, port)
     }
 
     pub(super) fn remove(&self, run: &LiveRun) {
-        crate::lock(&self.runs).remove(&run.info().id);
+        crate::lock(&self.runs).awake.remove(&run.info().id);
     }
 
     /// Tells the lists that a run has been added or removed, or has changed its status.
@@ -65,35 +111,102 @@ impl LiveRuns {
         self.changes.subscribe()
     }
 
-    /// An id for a run that starts now. This blocks.
-    pub(super) fn reserve_new_id(self: &Arc<Self>, store: &Store) -> Result<ReservedId> {
-        let mut wanted = RunId::random();
-        {
-            let mut ids = crate::lock(&self.ids);
-            if let Some((latest, at)) = ids.latest
-                && at.elapsed() < BURST
-            {
-                wanted = wanted.beside(latest);
-            }
-            ids.latest = Some((wanted, Instant::now()));
-        }
-        self.reserve_id(wanted, store)
-    }
-
-    /// `wanted`, or a random id if another run has its slot. This blocks.
-    pub(super) fn reserve_id(self: &Arc<Self>, mut wanted: RunId, store: &Store) -> Result<ReservedId> {
+    /// `wanted`, or a random id if another run has its slot.
+    pub(super) fn reserve_id(self: &Arc<Self>, mut wanted: RunId) -> ReservedId {
         loop {
             let slot = wanted.slot_range();
-            let is_unreserved = crate::lock(&self.ids).reserved.insert(slot.0);
+            let is_unreserved = crate::lock(&self.reserved_ids).insert(slot.0);
             // The store is asked second, since a run that had the slot reserved is in the store before it lets go.
             if is_unreserved {
                 let reserved = ReservedId { id: wanted, owner: self.clone() };
-                if store.first_run_in(slot)?.is_none() {
-                    return Ok(reserved);
+                if self.store.first_run_in(slot).is_none() {
+                    return reserved;
                 }
             }
             wanted = RunId::random();
         }
+    }
+}
+
+/// Sleeping and waking. One task calls all of these.
+impl LiveRuns {
+    /// Adds the runs that the last daemon left, whose credentials went with it.
+    pub(super) fn add_sleepers(&self, ids: impl Iterator<Item = RunId>) {
+        let inputs = Arc::new(RecoveryInputs::default());
+        crate::lock(&self.runs).asleep.extend(ids.map(|id| (id, Sleeper { inputs: inputs.clone(), due: None })));
+    }
+
+    /// The run's mailbox has fallen asleep already.
+    pub(super) fn put_to_sleep(&self, run: &LiveRun, Idleness { inputs, due, .. }: Idleness) {
+        let id = run.info().id;
+        let mut runs = crate::lock(&self.runs);
+        let inputs = runs.inputs.get(&inputs).cloned().unwrap_or_else(|| Arc::new(inputs));
+        runs.inputs.insert(inputs.clone());
+        runs.alarms.extend(due.map(|due| (due, id)));
+        runs.asleep.insert(id, Sleeper { inputs, due });
+        runs.awake.remove(&id);
+        runs.remember_handle(run);
+    }
+
+    /// `None` unless the run sleeps. One that cannot be read is no live run from here on.
+    pub(super) fn wake(&self, id: RunId) -> Option<Woken> {
+        let mut runs = crate::lock(&self.runs);
+        let handle = self.handle_of_sleeper(&mut runs, id);
+        let Sleeper { inputs, due } = runs.asleep.remove(&id)?;
+        runs.handles.remove(&id);
+        if let Some(due) = due {
+            runs.alarms.remove(&(due, id));
+        }
+        let is_shared = Arc::strong_count(&inputs) > 2;
+        if !is_shared {
+            runs.inputs.remove(&inputs);
+        }
+        let run = handle?;
+        let port = run.mailbox().wake()?;
+        runs.awake.insert(id, run.clone());
+        Some(Woken { run, port, inputs: Arc::unwrap_or_clone(inputs) })
+    }
+
+    pub(super) fn is_asleep(&self, id: RunId) -> bool {
+        crate::lock(&self.runs).asleep.contains_key(&id)
+    }
+
+    pub(super) fn first_alarm(&self) -> Option<(Instant, RunId)> {
+        crate::lock(&self.runs).alarms.first().copied()
+    }
+
+    /// Tells all who wait on a sleeper, now or later, that the daemon is stopping.
+    pub(super) fn stop_sleepers(&self) {
+        let mut runs = crate::lock(&self.runs);
+        runs.is_stopped = true;
+        for run in runs.handles.values().filter_map(WeakRun::upgrade) {
+            run.mailbox().close();
+        }
+    }
+
+    fn handle_of_sleeper(&self, runs: &mut Runs, id: RunId) -> Option<LiveRun> {
+        runs.asleep.get(&id)?;
+        if let Some(run) = runs.handles.get(&id).and_then(WeakRun::upgrade) {
+            return Some(run);
+        }
+        let read = self.store.info(id).and_then(|info| Ok((info, self.store.progress(id)?)));
+        let (info, (progress, position)) = read.inspect_err(|error| tracing::error!("{error}")).ok()?;
+        let run = LiveRun::new(info, Committed { progress, position }, self.sleep_requests.clone());
+        if runs.is_stopped {
+            run.mailbox().close();
+        }
+        runs.remember_handle(&run);
+        Some(run)
+    }
+}
+
+impl Runs {
+    fn remember_handle(&mut self, run: &LiveRun) {
+        if self.handles.len() > self.prune_at {
+            self.handles.retain(|_, handle| handle.upgrade().is_some());
+            self.prune_at = self.handles.len() * 2;
+        }
+        self.handles.insert(run.info().id, run.downgrade());
     }
 }
 
@@ -105,6 +218,6 @@ impl ReservedId {
 
 impl Drop for ReservedId {
     fn drop(&mut self) {
-        crate::lock(&self.owner.ids).reserved.remove(&self.id.slot_range().0);
+        crate::lock(&self.owner.reserved_ids).remove(&self.id.slot_range().0);
     }
 }

@@ -11,13 +11,13 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::live_runs::LiveRuns;
 use crate::model::{Change, Event, Note, RunState};
+use crate::store::Store;
 
 type ByStatus<M> = Family<[(&'static str, String); 1], M>;
 
 pub(crate) struct Metrics {
-    live: Arc<LiveRuns>,
+    store: Arc<Store>,
     runs: ByStatus<Counter>,
     nodes: ByStatus<Counter>,
     dollars: Counter<f64, AtomicU64>,
@@ -26,10 +26,10 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
-    pub(super) fn new(live: Arc<LiveRuns>) -> Self {
+    pub(super) fn new(store: Arc<Store>) -> Self {
         let seconds_from = |smallest| Histogram::new(exponential_buckets(smallest, 4.0, 10));
         Self {
-            live,
+            store,
             runs: ByStatus::default(),
             nodes: ByStatus::default(),
             dollars: Counter::default(),
@@ -59,8 +59,8 @@ impl Metrics {
 
     pub(crate) fn text(&self) -> String {
         let live = ByStatus::<Gauge>::default();
-        for run in self.live.all() {
-            live.get_or_create(&[("status", name_of(run.status()))]).inc();
+        for (status, count) in self.store.unfinished_counts() {
+            live.get_or_create(&[("status", name_of(status))]).set(count as i64);
         }
         let mut registry = Registry::with_prefix("binex");
         registry.register("live_runs", "Runs that have not ended", live);

@@ -2,7 +2,8 @@
 //!
 //! A start is one [`RunSpec`], given to the [`Launcher`]. The launcher loads the workflow, plans the run, and gives it a
 //! task of its own. That task's driver feeds the engine, commits its events, and then carries out its effects, of which
-//! the main one is an attempt at a node. At the daemon's start, `recovery` gives each unfinished run its task again.
+//! the main one is an attempt at a node. A run that only waits gives up its task and sleeps. `recovery` gives it
+//! another when it is needed, and does the same for the runs that the last daemon left.
 //!
 //! The rest of the daemon sees runs through the owners in [`Runtime`], and steers one through its [`LiveRun`].
 
@@ -13,6 +14,7 @@ mod driver;
 mod launch;
 mod live_run;
 mod live_runs;
+mod mailbox;
 mod metrics;
 mod named_locks;
 mod nested_summary;
@@ -39,7 +41,9 @@ pub(crate) use self::launch::{
     Launcher, LoadFor, LoadRequest, LoadedFile, Lock, ValidWorkflow, WorkflowLoader, answerer, gateway_url,
     lockfile_path, parse_answer, project_around,
 };
-pub(crate) use self::live_run::{LiveRun, RecoveryInputs, Token};
+pub(crate) use self::live_run::{LiveRun, Token};
+use self::live_runs::LiveRuns;
+pub(crate) use self::mailbox::RecoveryInputs;
 pub(crate) use self::metrics::Metrics;
 pub(crate) use self::named_locks::NamedLocks;
 pub(crate) use self::reader::RunReader;
@@ -69,10 +73,12 @@ impl Runtime {
     pub(crate) fn start(home: &Path, store: Arc<Store>, config: ConfigFile, adapters: Adapters) -> Result<Self> {
         let adapters = Arc::new(adapters);
         let loader = WorkflowLoader::new(home, config, adapters.clone());
-        let shared = Arc::new(Shared::new(home, store, adapters.clone()));
+        let (to_sleep_keeper, sleep_requests) = tokio::sync::mpsc::unbounded_channel();
+        let live = Arc::new(LiveRuns::new(store.clone(), to_sleep_keeper));
+        let shared = Arc::new(Shared::new(home, store, adapters.clone(), live));
         let upkeep = Upkeep::new(shared.store.clone(), shared.live.clone());
         let launcher = Arc::new(Launcher::new(shared.clone(), loader.clone(), upkeep.clone()));
-        recovery::take_up_unfinished(&shared, &loader, &launcher)?;
+        recovery::take_up_unfinished(&shared, &loader, &launcher, sleep_requests)?;
         Ok(Self {
             loader,
             launcher,

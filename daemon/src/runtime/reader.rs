@@ -5,12 +5,13 @@ use std::sync::Arc;
 use binex_proto::{Error, Result};
 use tokio::sync::watch;
 
-use super::live_run::{Committed, LiveRun, already_ended};
+use super::live_run::{LiveRun, already_ended};
 use super::live_runs::LiveRuns;
+use super::mailbox::Committed;
 use crate::blocking::blocking;
 use crate::model::{Json, Progress, RunId, RunInfo, RunSetup, RunState, Snapshot};
 use crate::secrets::{ByName, Secrets, Unopened};
-use crate::store::{LogPosition, Store};
+use crate::store::Store;
 
 #[derive(Clone)]
 pub(crate) struct RunReader {
@@ -33,8 +34,9 @@ impl RunReader {
         self.live.get(id)
     }
 
-    pub(crate) fn live_runs(&self) -> Vec<LiveRun> {
-        self.live.all()
+    /// Whether the run has yet to end, and can be read.
+    pub(crate) fn is_live(&self, id: RunId) -> bool {
+        self.live.contains(id)
     }
 
     /// A run that can take a command, or the reason why it cannot.
@@ -56,10 +58,11 @@ impl RunReader {
     }
 
     pub(crate) fn committed(&self, id: RunId) -> Result<Committed> {
-        match self.live_run(id) {
-            Some(run) => Ok(run.committed()),
-            None => Ok(Committed { progress: self.store.progress(id)?, position: LogPosition::MAX }),
+        if let Some(run) = self.live.get_if_awake(id) {
+            return Ok(run.committed());
         }
+        let (progress, position) = self.store.progress(id)?;
+        Ok(Committed { progress, position })
     }
 
     pub(crate) fn summary(&self, id: RunId) -> Result<(RunInfo, Progress)> {
@@ -72,13 +75,13 @@ impl RunReader {
         Ok(state)
     }
 
-    /// Answers a quick question about a run. A live run is asked in place, which saves adding up its log.
+    /// Answers a quick question about a run. A run that is awake is asked in place, which saves adding up its log.
     pub(crate) async fn inspect<T: Send + 'static>(
         &self,
         id: RunId,
         read: impl Fn(&RunState) -> T + Clone + Send + 'static,
     ) -> Result<T> {
-        if let Some(run) = self.live_run(id)
+        if let Some(run) = self.live.get_if_awake(id)
             && let Some(found) = run.inspect(read.clone()).await
         {
             return Ok(found);
@@ -89,7 +92,7 @@ impl RunReader {
 
     /// A run's workflow as people see it. This blocks.
     pub(crate) fn shown_snapshot(&self, setup: &RunSetup) -> Result<Snapshot> {
-        snapshot_in(&self.store.blobs().shown(&setup.snapshot)?)
+        snapshot_in(&self.store.contents().shown(&setup.snapshot)?)
     }
 
     /// A run's workflow as it was written. `secrets` learns those that it holds. This blocks.
@@ -99,7 +102,7 @@ impl RunReader {
         secrets: &Secrets,
         by_name: ByName,
     ) -> Result<Opened<Snapshot>> {
-        match secrets.open(&self.store.blobs().fetch(&setup.snapshot)?, self.store.key(), by_name) {
+        match secrets.open(&self.store.contents().fetch(&setup.snapshot)?, self.store.key(), by_name) {
             Ok(json) => Ok(Ok(snapshot_in(&json)?)),
             Err(unopened) => Ok(Err(unopened)),
         }

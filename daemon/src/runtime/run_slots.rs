@@ -9,7 +9,8 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::caps::{ProviderSlot, RunCaps};
-use super::live_run::{LiveRun, Message};
+use super::live_run::LiveRun;
+use super::mailbox::Message;
 use super::scope::Scope;
 use super::shared::Shared;
 use crate::config::Config;

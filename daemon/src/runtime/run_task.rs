@@ -4,18 +4,37 @@
 //! sender of a command.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use binex_proto::{Error, Result};
 use tokio::task::JoinHandle;
 
-use super::live_run::{Acknowledge, Committed, LiveRun, Port};
+use super::live_run::LiveRun;
+use super::mailbox::{Acknowledge, Committed, Idleness, Message, Port, RecoveryInputs};
 use super::shared::Shared;
 use super::webhook::{Delivery, Webhook};
 use crate::blocking::blocking;
 use crate::engine::Ledger;
-use crate::model::{RunSetup, RunStatus, Timestamp};
-use crate::store::{Commit, LogPosition};
+use crate::model::{RunSetup, RunState, RunStatus, Timestamp};
+use crate::store::{Commit, LogPosition, SyncOn};
+
+/// How long a run stays awake with nothing to do. Waking a run costs time in step with its size, so a large one stays longer.
+/// In tests every run sleeps at once, so that the four laws hold sleeping to account too.
+const LEAST_LINGER: Duration = if cfg!(test) { Duration::ZERO } else { Duration::from_millis(200) };
+const LINGER_FOR_EACH_NODE: Duration = if cfg!(test) { Duration::ZERO } else { Duration::from_millis(10) };
+
+/// Why a run's task ends.
+pub(super) enum Exit {
+    /// The run has ended, or the daemon is stopping.
+    Done,
+    Asleep,
+}
+
+/// For a run that has nothing to do, and no timer.
+pub(super) fn idleness_of(state: &RunState, inputs: RecoveryInputs) -> Idleness {
+    let linger = LEAST_LINGER + LINGER_FOR_EACH_NODE * state.progress.total;
+    Idleness { inputs, due: None, asking_children: Vec::new(), linger }
+}
 
 pub(super) struct RunTask {
     pub(super) shared: Arc<Shared>,
@@ -55,9 +74,26 @@ impl RunTask {
         !self.replies.is_empty()
     }
 
-    pub(super) async fn commit(&mut self, ledger: &mut Ledger) -> Result<()> {
+    /// With `idleness`, the run may be put to sleep meanwhile, and then there is no message.
+    pub(super) async fn next_message(&mut self, idleness: Option<Idleness>) -> Option<Message> {
+        if let Some(idleness) = idleness
+            && self.setup.is_none()
+        {
+            // The next task could not keep its webhook's calls behind this one.
+            if let Some(delivery) = &mut self.last_delivery {
+                tokio::select! {
+                    message = self.port.inbox.recv() => return message,
+                    _ = delivery => self.last_delivery = None,
+                }
+            }
+            self.run.become_idle(&self.port, idleness);
+        }
+        self.port.inbox.recv().await
+    }
+
+    pub(super) async fn commit(&mut self, ledger: &mut Ledger, sync_on: SyncOn) -> Result<()> {
         if ledger.has_unstored() {
-            self.store_events(ledger).await?;
+            self.store_events(ledger, sync_on).await?;
         }
         for (acknowledge, outcome) in self.replies.drain(..) {
             let _ = acknowledge.send(outcome);
@@ -65,7 +101,7 @@ impl RunTask {
         Ok(())
     }
 
-    async fn store_events(&mut self, ledger: &mut Ledger) -> Result<()> {
+    async fn store_events(&mut self, ledger: &mut Ledger, sync_on: SyncOn) -> Result<()> {
         let events = ledger.take_unstored();
         let setup = self.setup.take();
         let state = ledger.state();
@@ -74,13 +110,12 @@ impl RunTask {
         let commit = Commit {
             info,
             setup: setup.as_deref(),
-            at: self.position,
             events: &events,
-            progress: &state.progress,
+            state,
             shelf_change: delivery.as_ref().and_then(Delivery::to_store),
         };
         let started = Instant::now();
-        self.position = self.shared.store.commit(commit).await?;
+        self.position = self.shared.store.commit(commit, sync_on).await?;
         self.until_first_commit = None;
         self.shared.metrics.count(&events, state, started.elapsed());
 
@@ -101,18 +136,33 @@ impl RunTask {
     }
 
     /// Ends the task, whatever its work came to. The outer error is a panic.
-    pub(super) async fn finish(mut self, outcome: std::thread::Result<Result<()>>) {
+    pub(super) async fn finish(mut self, outcome: std::thread::Result<Result<Exit>>) {
         let outcome = match outcome {
-            Ok(outcome) => outcome,
+            Ok(Ok(Exit::Asleep)) => return,
+            Ok(Ok(Exit::Done)) => Ok(()),
+            Ok(Err(error)) => Err(error),
             Err(_) => self.fail_after_panic().await,
         };
         if let Err(error) = outcome {
             tracing::error!("{} stopped: {error}", self.run.info().id);
             self.fail_waiting_replies(&error);
         }
+        self.run.mailbox().close();
         // An unfinished run stays listed while the daemon stops, so that readers still see what is committed.
         if self.position == 0 || self.run.status().is_final() {
             self.leave_live_runs();
+        }
+    }
+
+    /// Ends the task of a run whose log cannot be read. Those who have woken it are told why.
+    pub(super) fn give_up(mut self, error: &Error) {
+        tracing::error!("cannot recover {}: {error}", self.run.info().id);
+        self.shared.live.remove(&self.run);
+        self.run.mailbox().close();
+        while let Ok(message) = self.port.inbox.try_recv() {
+            if let Message::Command(_, acknowledge) = message {
+                let _ = acknowledge.send(Err(error.clone()));
+            }
         }
     }
 
@@ -128,7 +178,7 @@ impl RunTask {
         let id = self.run.info().id;
         let mut ledger = Ledger::new(blocking(move || reader.state(id)).await?);
         ledger.abandon(Timestamp::now(), RunStatus::Failed, Some(REASON.into()));
-        self.commit(&mut ledger).await
+        self.commit(&mut ledger, SyncOn::WriterThread).await
     }
 
     fn fail_waiting_replies(&mut self, error: &Error) {

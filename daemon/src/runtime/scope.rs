@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::mailbox::RecoveryInputs;
 use super::nested_summary::NestedSummaries;
 use crate::adapters::Resources;
 use crate::model::{RunOptions, SpecIndex};
-use crate::secrets::{Unopened, marker};
+use crate::secrets::{Unopened, is_credential, marker};
 use crate::workflow::{Node, Workflow};
 
 pub(crate) struct Scope {
@@ -13,6 +14,8 @@ pub(crate) struct Scope {
     pub(crate) resources: Arc<Resources>,
     pub(super) options: RunOptions,
     pub(super) nested: NestedSummaries,
+    /// False for a run that was started in format 1, or under another key.
+    pub(super) is_environment_stored: bool,
     workspace_reader: OnceLock<Option<SpecIndex>>,
 }
 
@@ -23,8 +26,25 @@ impl Scope {
             resources: Arc::new(resources),
             options,
             nested: NestedSummaries::default(),
+            is_environment_stored: true,
             workspace_reader: OnceLock::new(),
         }
+    }
+
+    /// All that it takes, besides what is stored, to load this scope again.
+    pub(super) fn recovery_inputs(&self) -> RecoveryInputs {
+        let mut inputs = RecoveryInputs::default();
+        for (name, value) in &self.resources.env.0 {
+            if !self.is_environment_stored || is_credential(name, value) {
+                inputs.env.insert(name.clone(), value.clone());
+            }
+        }
+        for (name, value) in self.resources.secrets.list() {
+            if let Some(name) = name.strip_prefix("user.") {
+                inputs.vars.insert(name.to_owned(), value);
+            }
+        }
+        inputs
     }
 
     /// The value for a secret that was stored by its name alone.

@@ -28,13 +28,12 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(home: &Path, store: Arc<Store>, adapters: Arc<Adapters>) -> Self {
-        let live = Arc::new(LiveRuns::default());
+    pub(super) fn new(home: &Path, store: Arc<Store>, adapters: Arc<Adapters>, live: Arc<LiveRuns>) -> Self {
         let shutdown = Shutdown::default();
         Self {
             reader: RunReader::new(store.clone(), live.clone()),
             webhooks: Webhooks::new(store.clone(), adapters.gateways.clone(), shutdown.clone()),
-            metrics: Arc::new(Metrics::new(live.clone())),
+            metrics: Arc::new(Metrics::new(store.clone())),
             provider_caps: ProviderCaps::default(),
             store,
             live,

@@ -184,7 +184,9 @@ impl Webhooks {
                     Err(problem) => tracing::warn!("webhook {} failed: {problem}", delivery.id),
                 }
             }
-            let _ = webhooks.store.write_shelves(vec![Shelf::Outbox.remove(&delivery.id)]).await;
+            if let Ok(removal) = Shelf::Outbox.remove(&delivery.id) {
+                let _ = webhooks.store.write_shelves(vec![removal]).await;
+            }
         })
     }
 
@@ -205,7 +207,7 @@ impl Webhooks {
     /// The webhook of a run whose workflow cannot be loaded. This blocks.
     pub(super) fn of_stored_run(&self, run: RunId, environments: &Environments) -> Option<Webhook> {
         let setup = self.store.setup(run).ok()?;
-        self.open(setup.webhook.as_ref()?, &setup.folder, self.store.environment(run).as_deref(), environments)
+        self.open(setup.webhook.as_ref()?, &setup.folder, self.store.environment(run).ok()?.as_deref(), environments)
     }
 
     /// `None` if the URL holds a secret that neither the home's key nor a `.env` can give. `stored_env` has the run's own

@@ -32,7 +32,7 @@ pub(crate) use self::files::SealedFile;
 pub(crate) use self::key::SealKey;
 pub(crate) use self::known::Secrets;
 pub(crate) use self::names::{has_secret_name, is_secret_var};
-pub(crate) use self::sealed::{Sealed, SealedRecord, SealedText, SpanKind, span_for_marker};
+pub(crate) use self::sealed::{Sealed, SealedRecord, SealedText, SpanKind, WeakSealed, span_for_marker};
 pub(crate) use self::sealing::{ByName, Unopened};
 pub(crate) use self::stream::StreamMask;
 pub(crate) use self::text::{Hidden, marker, markers_in};

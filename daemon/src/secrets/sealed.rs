@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::names::has_secret_name;
 use super::span::{Span, replace_spans};
 use super::text::{Hidden, label_for, marker, markers_in, name_in_label};
-use crate::json::{Json, Replacement};
+use crate::json::{Json, Replacement, WeakJson};
 
 /// `START` and `END` begin with characters that Unicode keeps for a program's own use.
 pub(super) const START: &str = "\u{fdd0}sealed ";
@@ -25,6 +25,15 @@ const LOST: &str = "-";
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct Sealed(pub(super) Json);
+
+/// Leads to a `Sealed` for as long as anyone holds it, or the plain content that it is.
+pub(crate) struct WeakSealed(WeakJson);
+
+impl WeakSealed {
+    pub(crate) fn upgrade(&self) -> Option<Sealed> {
+        self.0.upgrade().map(Sealed)
+    }
+}
 
 /// Text with a sealed span in place of each secret.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +67,10 @@ impl Sealed {
     /// The stored text.
     pub(crate) fn raw(&self) -> &str {
         self.0.raw()
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakSealed {
+        WeakSealed(self.0.downgrade())
     }
 
     /// The content itself, unless it takes the key to read it.

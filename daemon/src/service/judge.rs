@@ -15,7 +15,7 @@ use crate::project::Environment;
 use crate::providers::{ModelCall, ModelClient, Observer, OnUsageLimit, OwnEndpoint};
 use crate::runtime::{RunReader, WorkflowLoader};
 use crate::secrets::Secrets;
-use crate::store::Shelf;
+use crate::store::{Shelf, ShelfChange, Spent};
 use crate::wires::{Caching, Settings, Stop};
 
 /// Makes a judge for each run that is to be judged.
@@ -141,9 +141,10 @@ impl Observer for CostRecorder {
     fn cost(&self, cost: Cost) {
         crate::lock(&self.spend).add(&cost);
         let call = JudgeCall { run: self.judged, at: Timestamp::now(), cost };
-        match Shelf::JudgeCalls.add(&self.judged.to_string(), &call) {
+        let spent = Spent::of(call.at, "judge", &call.cost).map(|spent| ShelfChange::spent(self.judged, spent));
+        match spent.into_iter().chain([Shelf::JudgeCalls.add(self.judged, &call)]).collect() {
             // The write starts without being awaited, so it is made even if the caller hangs up.
-            Ok(change) => drop(self.reader.store().write_shelves(vec![change])),
+            Ok(changes) => drop(self.reader.store().write_shelves(changes)),
             Err(error) => tracing::error!("a judge's cost cannot be stored: {error}"),
         }
     }

@@ -1,8 +1,8 @@
 //! Finds the run that a request names, and a node in it.
 //!
-//! A run is named by its id, by a prefix of its id, or as `latest`. An id or a prefix takes two reads of the store's
-//! index, which is quick enough for an async thread. `latest` is the newest run in the caller's project that a person
-//! started, and the search for it may pass over any number of scheduled, nested and evaluation runs.
+//! A run is named by its id, by a prefix of its id, or as `latest`. An id or a prefix is looked up in memory,
+//! which is quick enough for an async thread. `latest` is the newest run in the caller's project that a person started, and
+//! finding that project reads the disk.
 
 use std::path::PathBuf;
 
@@ -63,9 +63,9 @@ pub(super) fn find_by_id(reader: &RunReader, name: &str) -> Result<RunId> {
     let name = name.trim();
     let not_found = || Error::not_found(format!("Run '{name}' not found")).with_hint("`binex runs` lists the runs");
     let (first, last) = RunId::range_of(name).ok_or_else(not_found)?;
-    let found = reader.store().first_run_in((first, last))?.ok_or_else(not_found)?;
+    let found = reader.store().first_run_in((first, last)).ok_or_else(not_found)?;
     if found < last
-        && let Some(other) = reader.store().first_run_in((found.successor(), last))?
+        && let Some(other) = reader.store().first_run_in((found.successor(), last))
     {
         return Err(Error::invalid(format!("'{name}' could be {found} or {other}")).with_hint("give more of the id"));
     }
@@ -78,14 +78,11 @@ fn is_latest(wanted: &api::RunRef) -> bool {
 
 /// This blocks.
 fn find_latest(reader: &RunReader, cwd: &str) -> Result<RunId> {
-    let store = reader.store();
-    for id in store.runs(list_scope(cwd).as_deref()) {
-        let id = id?;
-        // A run that cannot be read is not passed over, so that its error reaches the caller.
-        let is_automatic = store.info(id).is_ok_and(|info| !info.is_started_by_hand());
-        if !is_automatic {
-            return Ok(id);
-        }
+    let project = list_scope(cwd);
+    if let Some(run) =
+        reader.store().runs(|series, _| series.is_in(project.as_deref()) && series.is_started_by_hand()).next()
+    {
+        return Ok(run.id);
     }
     Err(Error::not_found("this project has no runs yet").with_hint("`binex runs --all` lists every project's runs"))
 }
@@ -94,10 +91,11 @@ fn find_latest(reader: &RunReader, cwd: &str) -> Result<RunId> {
 fn refuse_ambiguous_latest(reader: &RunReader, cwd: &str, applies_to: fn(&Progress) -> bool) -> Result<()> {
     let project = list_scope(cwd);
     let mut candidates = Vec::new();
-    for run in reader.live_runs() {
-        let info = run.info();
-        if info.is_in(project.as_deref()) && info.is_started_by_hand() && applies_to(&run.committed().progress) {
-            candidates.push(info.id);
+    for run in
+        reader.store().unfinished_runs(|series, _| series.is_in(project.as_deref()) && series.is_started_by_hand())
+    {
+        if reader.committed(run.id).is_ok_and(|committed| applies_to(&committed.progress)) {
+            candidates.push(run.id);
         }
     }
     if candidates.len() <= 1 {

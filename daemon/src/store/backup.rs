@@ -1,5 +1,5 @@
 //! A home as one tar file: its records, blobs, workspaces and `config.yaml`, but not `.env`, the token or the key
-//! for sealed secrets.
+//! for sealed secrets. The records are the log as it stands at one moment. A restore rebuilds the index from them.
 //!
 //! The file's last entry, its trailer, holds the format and a hash of all the bytes before that entry. So a backup that
 //! is cut short, damaged or from a newer Binex is refused before anything is unpacked.
@@ -11,9 +11,11 @@ use std::path::Path;
 use walkdir::WalkDir;
 
 use super::error::{Result, StoreError};
+use super::generation::FINGERPRINT_KEY_FILE;
 use super::handle::{BLOBS_FOLDER, Store};
-use super::migration::{self, FORMAT};
-use crate::files::sync_folder;
+use super::migration::{self, FORMAT, FORMAT_FILE};
+use super::records::SEGMENTS_FOLDER;
+use crate::files::{SteadyWriter, sync_folder};
 
 /// The folder in a backup that holds a generation.
 pub(super) const RECORDS_FOLDER: &str = "records";
@@ -23,7 +25,14 @@ pub(super) const CONFIG_FILE: &str = "config.yaml";
 const TRAILER_ENTRY: &str = "binex-backup";
 const MAX_TRAILER_BYTES: u64 = 100;
 
-type Archive<'a> = tar::Builder<BufWriter<&'a File>>;
+const BUFFER_BYTES: usize = 1 << 20;
+
+type Archive<'a> = tar::Builder<BufWriter<HashingWriter<'a>>>;
+
+struct HashingWriter<'a> {
+    file: SteadyWriter<'a>,
+    hasher: blake3::Hasher,
+}
 
 struct Trailer {
     /// Where the entry starts in the file.
@@ -32,23 +41,54 @@ struct Trailer {
 }
 
 impl Store {
-    /// Writes a backup to a file that must not exist yet, and returns its size. This blocks.
+    /// Writes a backup to a file that must not exist yet, and returns its size. This blocks, and no sweep may run meanwhile.
     pub(crate) fn back_up(&self, path: &Path) -> Result<u64> {
         let folder = path.with_file_name("");
         let draft = tempfile::NamedTempFile::new_in(&folder)?;
-        let records = self.writer.paused(|| self.generation().copy(|_, _| true))?;
-
-        let mut archive = tar::Builder::new(BufWriter::new(draft.as_file()));
+        let writer = HashingWriter { file: SteadyWriter::new(draft.as_file()), hasher: blake3::Hasher::new() };
+        let mut archive = tar::Builder::new(BufWriter::with_capacity(BUFFER_BYTES, writer));
         archive.follow_symlinks(false);
-        archive.append_dir_all(RECORDS_FOLDER, &records.folder)?;
+        // Blobs come after the records, so that each one which those name is there.
+        self.append_records(&mut archive)?;
         append_home_files(&mut archive, &self.home)?;
-        append_trailer(&mut archive, draft.path())?;
-        let buffer = archive.into_inner()?;
-        buffer.into_inner().map_err(io::IntoInnerError::into_error)?.sync_all()?;
+        append_trailer(&mut archive)?;
+        archive.into_inner()?.flush()?;
+        draft.as_file().sync_all()?;
 
         let file = draft.persist_noclobber(path).map_err(|cause| io::Error::other(cause.to_string()))?;
         sync_folder(&folder)?;
         Ok(file.metadata()?.len())
+    }
+
+    fn append_records(&self, archive: &mut Archive) -> Result<()> {
+        let records = &self.records;
+        let end = records.writer.paused(|appender| Ok(appender.end()))?;
+        let folder = Path::new(RECORDS_FOLDER);
+        for name in [FORMAT_FILE, FINGERPRINT_KEY_FILE] {
+            archive.append_path_with_name(records.folder.join(name), folder.join(name))?;
+        }
+        let mut buffer = Vec::new();
+        for number in records.segments.numbers()?.into_iter().filter(|&number| number <= end.segment()) {
+            records.segments.read_whole(number, &mut buffer)?;
+            if number == end.segment() {
+                buffer.truncate(end.offset() as usize);
+            }
+            let path = records.segments.path_of(number);
+            append_bytes(archive, &folder.join(SEGMENTS_FOLDER).join(path.file_name().unwrap_or_default()), &buffer)?;
+        }
+        Ok(())
+    }
+}
+
+impl Write for HashingWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes)?;
+        self.hasher.update(&bytes[..written]);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
     }
 }
 
@@ -71,13 +111,17 @@ fn append_home_files(archive: &mut Archive, home: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn append_trailer(archive: &mut Archive, archive_path: &Path) -> io::Result<()> {
+fn append_trailer(archive: &mut Archive) -> io::Result<()> {
     archive.get_mut().flush()?;
-    let text = format!("{FORMAT} {}\n", hash_of_start(archive_path, u64::MAX)?);
+    let text = format!("{FORMAT} {}\n", archive.get_ref().get_ref().hasher.finalize());
+    append_bytes(archive, Path::new(TRAILER_ENTRY), text.as_bytes())
+}
+
+fn append_bytes(archive: &mut Archive, name: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut header = tar::Header::new_gnu();
-    header.set_size(text.len() as u64);
+    header.set_size(bytes.len() as u64);
     header.set_mode(0o600);
-    archive.append_data(&mut header, TRAILER_ENTRY, text.as_bytes())
+    archive.append_data(&mut header, name, bytes)
 }
 
 /// Checks a backup against its trailer, and then unpacks it into a folder.

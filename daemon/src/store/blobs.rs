@@ -1,4 +1,4 @@
-//! Large content, stored once in a file that is named by its SHA-256.
+//! The bytes of binary artifacts, each stored once in a file that is named by its SHA-256.
 //!
 //! A blob is synced before its name is handed out, and checked against its name when it is read. Storing a blob that
 //! exists already updates its time of modification. A clean-up spares the blobs that were touched lately, so it cannot
@@ -13,13 +13,11 @@ use std::time::SystemTime;
 
 use super::error::{Result, StoreError};
 use crate::files::{sync_folder, write_durably};
-use crate::model::{Json, Payload, sha256_hex};
-use crate::secrets::{Sealed, SealedFile};
+use crate::model::sha256_hex;
+use crate::secrets::SealedFile;
 
 /// The length of a blob's name.
 pub(super) const HASH_CHARS: usize = 64;
-/// Content up to this size stays in the run's log, which saves two syncs.
-const MAX_INLINE_BYTES: usize = 8 << 10;
 /// How many blobs are remembered as durable at most.
 const MAX_REMEMBERED: usize = 4096;
 /// The start of the blob of a binary artifact that holds a secret. Such a blob is named by the hash of the open bytes.
@@ -47,22 +45,8 @@ impl Blobs {
         self.folder.join(sha256)
     }
 
-    /// Whether `keep` returns at once, without touching the disk.
-    pub(crate) fn is_small(raw: &str) -> bool {
-        raw.len() <= MAX_INLINE_BYTES
-    }
-
-    /// Turns JSON into a payload, through a blob if it is large. Returns once the payload is safe to commit.
-    pub(crate) fn keep(&self, json: Sealed) -> Result<Payload> {
-        if Self::is_small(json.raw()) {
-            return Ok(Payload::Inline(json));
-        }
-        let bytes = json.raw().as_bytes();
-        Ok(Payload::Blob { sha256: self.put(bytes)?, size: bytes.len() as u64 })
-    }
-
     /// Stores bytes durably, and returns their hash.
-    pub(crate) fn put(&self, bytes: &[u8]) -> Result<String> {
+    pub(super) fn put(&self, bytes: &[u8]) -> Result<String> {
         let sha256 = sha256_hex(bytes);
         let path = self.path_of(&sha256);
         let exists = self.touch(&sha256);
@@ -127,22 +111,6 @@ impl Blobs {
 
 /// Reading.
 impl Blobs {
-    /// A payload's content, with its secrets still sealed.
-    pub(crate) fn fetch(&self, payload: &Payload) -> Result<Sealed> {
-        match payload {
-            Payload::Inline(json) => Ok(json.clone()),
-            Payload::Blob { sha256, .. } => {
-                let text = String::from_utf8(self.get(sha256)?).map_err(|cause| cause.utf8_error())?;
-                Ok(Sealed::from_stored(text)?)
-            }
-        }
-    }
-
-    /// A payload's content as people see it, with a marker in place of each secret.
-    pub(crate) fn shown(&self, payload: &Payload) -> Result<Json> {
-        Ok(self.fetch(payload)?.shown())
-    }
-
     /// A blob's bytes. A sealed file comes with a marker in place of each secret.
     pub(crate) fn get(&self, sha256: &str) -> Result<Vec<u8>> {
         match self.file(sha256)? {
@@ -170,7 +138,7 @@ impl Blobs {
         let path = self.path_of(sha256);
         let bytes = match std::fs::read(&path) {
             Ok(bytes) => bytes,
-            Err(cause) => return Err(StoreError::UnreadableBlob { path, cause: Arc::new(cause) }),
+            Err(cause) => return Err(StoreError::UnreadableFile { path, cause: Arc::new(cause) }),
         };
         if sha256_hex(&bytes) == sha256 {
             return Ok(StoredFile::Plain(bytes));
@@ -180,7 +148,7 @@ impl Blobs {
         {
             return Ok(StoredFile::Sealed(sealed));
         }
-        Err(StoreError::DamagedBlob { path })
+        Err(StoreError::DamagedFile { path })
     }
 }
 
@@ -208,7 +176,7 @@ impl Blobs {
         Ok(touched)
     }
 
-    pub(crate) fn remove_if_untouched(&self, name: &str, since: SystemTime) -> Result<()> {
+    pub(super) fn remove_if_untouched(&self, name: &str, since: SystemTime) -> Result<()> {
         let path = self.path_of(name);
         let mut durable = crate::lock(&self.durable);
         if is_older(&path.metadata()?, since) {

@@ -1,18 +1,19 @@
-//! Opens the store of a home. The files beside this one add its operations.
+//! The store of a home. The files beside this one add its operations.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
-use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
 use super::blobs::Blobs;
+use super::content::Contents;
 use super::error::{Result, StoreError};
 #[cfg(test)]
 use super::fuse::Fuse;
-use super::generation::Generation;
-use super::writer::Writer;
-use super::{keys, migration};
+use super::generation::{self, FINGERPRINT_KEY_FILE};
+use super::migration;
+use super::records::Records;
 use crate::files::{read_or_create_secret, sync_folder};
 use crate::secrets::SealKey;
 
@@ -24,54 +25,62 @@ const SEAL_KEY_FILE: &str = "secret.key";
 
 pub(crate) struct Store {
     pub(super) home: PathBuf,
-    /// The generation in use. It is replaced only while the writer is paused.
-    pub(super) generation: Arc<Mutex<Arc<Generation>>>,
-    pub(super) writer: Writer,
+    pub(super) records: Records,
     blobs: Blobs,
     fingerprint_key: [u8; 32],
     seal_key: SealKey,
-    /// The list position of the newest run. It only grows, even if the clock goes back.
-    pub(super) newest_position: AtomicI64,
+    /// The time at which the newest run is listed. It only grows, even if the clock goes back.
+    pub(super) newest_listed_at: AtomicI64,
     #[cfg(test)]
     pub(crate) fuse: Fuse,
 }
 
 impl Store {
     pub(crate) fn open(home: &Path) -> Result<Self> {
-        let folder = home.join(STORE_FOLDER);
-        std::fs::create_dir_all(&folder)?;
-        // This comes before sled opens anything, so that a store from a newer Binex stays untouched.
-        let declared_format = migration::declared_format(&folder)?;
-        let blobs = Blobs::open(home.join(BLOBS_FOLDER))?;
-        let seal_key = seal_key_of(home)?;
-        let generation = migration::open_up_to_date(&folder, declared_format, &blobs, &seal_key)?;
-        let fingerprint_secret = read_or_create_secret(&generation.fingerprint_key_file())?;
-        sync_folder(&generation.folder)?;
-        sync_folder(&folder)?;
-        sync_folder(home)?;
+        let store = home.join(STORE_FOLDER);
+        std::fs::create_dir_all(&store)?;
+        // This comes first, so that a store from a newer Binex stays untouched.
+        migration::format_in(&store)?;
+        Self::open_generation(home, &generation::current(&store)?, |_| Ok(()))
+    }
 
-        let newest_position = newest_position(&generation)?;
-        let generation = Arc::new(Mutex::new(Arc::new(generation)));
-        let writer = Writer::start(generation.clone())?;
-        Ok(Self {
+    /// Opens a generation, after any migrations that it needs. It becomes the one in use once `prepare` is done with it.
+    pub(super) fn open_generation(
+        home: &Path,
+        folder: &Path,
+        prepare: impl FnOnce(&Self) -> Result<()>,
+    ) -> Result<Self> {
+        let blobs = Blobs::open(home.join(BLOBS_FOLDER))?;
+        let seal_key = SealKey::derived_from(&read_or_create_secret(&home.join(SEAL_KEY_FILE))?);
+        let migrated = migration::up_to_date(folder, &blobs, &seal_key)?;
+        let records = Records::open(&migrated.folder)?;
+        let fingerprint_secret = read_or_create_secret(&migrated.folder.join(FINGERPRINT_KEY_FILE))?;
+        let newest = records.index.state().checkpoint.newest;
+        let store = Self {
             home: home.to_owned(),
-            generation,
-            writer,
+            records,
             blobs,
             fingerprint_key: blake3::hash(fingerprint_secret.as_bytes()).into(),
             seal_key,
-            newest_position: AtomicI64::new(newest_position),
+            newest_listed_at: AtomicI64::new(newest.0),
             #[cfg(test)]
             fuse: Fuse::default(),
-        })
+        };
+        prepare(&store)?;
+        migration::switch_to(&migrated.folder)?;
+        sync_folder(&migrated.folder)?;
+        sync_folder(home)?;
+        migrated.remove_moved_blobs(&store.records, &store.blobs);
+        Ok(store)
     }
 
-    pub(super) fn generation(&self) -> Arc<Generation> {
-        crate::lock(&self.generation).clone()
-    }
-
+    /// Binary artifacts.
     pub(crate) fn blobs(&self) -> &Blobs {
         &self.blobs
+    }
+
+    pub(crate) fn contents(&self) -> &Arc<Contents> {
+        &self.records.contents
     }
 
     /// The key with which secrets are sealed.
@@ -86,18 +95,21 @@ impl Store {
 
     /// Watches for the error after which nothing more can be written.
     pub(crate) fn failure(&self) -> watch::Receiver<Option<StoreError>> {
-        self.writer.failure()
+        self.records.writer.failure()
     }
-}
 
-pub(super) fn seal_key_of(home: &Path) -> Result<SealKey> {
-    let secret = read_or_create_secret(&home.join(SEAL_KEY_FILE))?;
-    Ok(SealKey::derived_from(&secret))
-}
+    /// Saves the index, which spares the next start some reading. This blocks.
+    pub(crate) fn save_index(&self) -> Result<()> {
+        self.records.save()
+    }
 
-fn newest_position(generation: &Generation) -> Result<i64> {
-    match generation.db.scan_prefix(keys::list(None)).keys().next_back() {
-        Some(key) => Ok(keys::list_position(&key?)),
-        None => Ok(0),
+    pub(crate) fn record_bytes(&self) -> Result<u64> {
+        self.records.segments.bytes_on_disk()
+    }
+
+    /// The segments that were found damaged while the index was being brought up to date.
+    pub(crate) fn damaged_files(&self) -> Vec<PathBuf> {
+        let numbers = self.records.index.state().checkpoint.damaged_segments.clone();
+        numbers.into_iter().map(|number| self.records.segments.path_of(number)).collect()
     }
 }

@@ -4,21 +4,17 @@
 //! the records become a new generation. That generation is migrated and has its unfinished runs interrupted before it
 //! becomes the current one, which is the last step.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
-
 use super::backup::{self, CONFIG_FILE, HOME_FOLDERS, RECORDS_FOLDER};
-use super::batch::Batch;
-use super::blobs::Blobs;
+use super::commit::Commit;
 use super::error::Result;
-use super::generation::Generation;
-use super::handle::{BLOBS_FOLDER, STORE_FOLDER, Store, seal_key_of};
-use super::keys::{self, LogPosition, Part};
+use super::generation::{self, sync_tree};
+use super::handle::{STORE_FOLDER, Store};
+use super::log::LogPosition;
 use super::migration;
 use crate::files::{sync_folder, write_durably};
-use crate::model::{Event, Progress, RunId, RunInfo, RunState};
+use crate::model::{Event, RunId, RunState};
 
 /// What a restore has done.
 pub(crate) struct Restored {
@@ -28,8 +24,8 @@ pub(crate) struct Restored {
     pub(crate) interrupted: Vec<RunId>,
 }
 
-/// Gives the events that interrupt a run, and its progress after them.
-type Interrupt<'a> = &'a dyn Fn(RunState) -> (Vec<Event>, Progress);
+/// Gives the events that interrupt a run, and the run after them.
+type Interrupt<'a> = &'a dyn Fn(RunState) -> (Vec<Event>, RunState);
 
 /// No daemon may have the home's store open.
 pub(crate) fn restore(home: &Path, backup: &Path, interrupt: Interrupt) -> Result<Restored> {
@@ -45,7 +41,7 @@ fn unpack_and_install(home: &Path, backup: &Path, unpacked: &Path, interrupt: In
     let store = home.join(STORE_FOLDER);
     std::fs::create_dir_all(&store)?;
     // This refuses to replace a store from a newer Binex.
-    migration::declared_format(&store)?;
+    migration::format_in(&store)?;
     let replaced = save_old_store(home)?;
 
     // If the old store was saved as a folder, the workspaces that the backup replaces join it there. Otherwise they are
@@ -57,10 +53,13 @@ fn unpack_and_install(home: &Path, backup: &Path, unpacked: &Path, interrupt: In
     move_in_folders(unpacked, home, &set_aside_in.join("later-workspaces"))?;
     restore_config(unpacked, home)?;
 
-    let records = move_in_records(unpacked, home)?;
-    let interrupted = interrupt_unfinished(&records, interrupt)?;
-    migration::declare_format(&store)?;
-    records.make_current()?;
+    let folder = generation::new_folder(&store);
+    std::fs::rename(unpacked.join(RECORDS_FOLDER), &folder)?;
+    let mut interrupted = Vec::new();
+    Store::open_generation(home, &folder, |restored| {
+        interrupted = interrupt_unfinished(restored, interrupt)?;
+        Ok(())
+    })?;
     Ok(Restored { replaced, interrupted })
 }
 
@@ -70,11 +69,11 @@ fn save_old_store(home: &Path) -> Result<Option<PathBuf>> {
     let folder = home.join(format!("replaced-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f")));
     let Ok(old) = Store::open(home) else {
         std::fs::rename(home.join(STORE_FOLDER), &folder)?;
-        std::fs::create_dir(home.join(STORE_FOLDER))?;
+        // If the restore is cut short, this empty store is the one in use.
+        drop(Store::open(home)?);
         return Ok(Some(folder));
     };
-    let is_empty = old.generation().db.iter().keys().all(|key| key.is_ok_and(|key| key == keys::FORMAT));
-    if is_empty {
+    if old.is_empty()? {
         return Ok(None);
     }
     let file = folder.with_added_extension("tar");
@@ -104,16 +103,6 @@ fn move_in_folders(unpacked: &Path, home: &Path, aside: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Syncs a file, or a folder and all that is in it.
-fn sync_tree(root: &Path) -> Result<()> {
-    for entry in WalkDir::new(root).into_iter().flatten() {
-        if !entry.path_is_symlink() {
-            File::open(entry.path())?.sync_all()?;
-        }
-    }
-    Ok(())
-}
-
 /// A home that has a configuration keeps its own.
 fn restore_config(unpacked: &Path, home: &Path) -> Result<()> {
     let destination = home.join(CONFIG_FILE);
@@ -125,31 +114,30 @@ fn restore_config(unpacked: &Path, home: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Turns the backup's records into a generation of the newest format, which is not in use yet.
-fn move_in_records(unpacked: &Path, home: &Path) -> Result<Generation> {
-    let folder = Generation::new_folder(&home.join(STORE_FOLDER));
-    std::fs::rename(unpacked.join(RECORDS_FOLDER), &folder)?;
-    let records = Generation::open(folder)?;
-    let blobs = Blobs::open(home.join(BLOBS_FOLDER))?;
-    let migrated = migration::migrated(&records, &blobs, &seal_key_of(home)?)?;
-    Ok(migrated.unwrap_or(records))
-}
-
 /// A run may have gone on after the backup was made, and would repeat that work if it carried on by itself.
-fn interrupt_unfinished(records: &Generation, interrupt: Interrupt) -> Result<Vec<RunId>> {
+fn interrupt_unfinished(store: &Store, interrupt: Interrupt) -> Result<Vec<RunId>> {
     let mut interrupted = Vec::new();
-    let mut batch = Batch::default();
-    for run in records.unfinished_runs()? {
+    for run in Vec::from_iter(store.unfinished_runs(|_, _| true)) {
         // Recovery cannot read a damaged run either, and leaves it alone.
-        let Ok((state, end)) = records.state(run, LogPosition::MAX) else { continue };
-        let (events, progress) = interrupt(state);
-        batch.append_events(run, end, &events)?;
-        batch.put_record(run, Part::Progress, &progress)?;
+        let (Ok(info), Ok((state, _))) = (store.info(run.id), store.state(run.id, LogPosition::MAX)) else { continue };
+        let (events, state) = interrupt(state);
+        store.commit_blocking(Commit {
+            info: &info,
+            setup: None,
+            events: &events,
+            state: &state,
+            shelf_change: None,
+        })?;
         // A nested run is not reported, because it is resumed with its parent.
-        if records.record::<RunInfo>(run, Part::Info).is_ok_and(|info| info.parent.is_none()) {
-            interrupted.push(run);
+        if run.parent.is_none() {
+            interrupted.push(run.id);
         }
     }
-    records.write_unsynced(batch)?;
     Ok(interrupted)
+}
+
+impl Store {
+    fn is_empty(&self) -> Result<bool> {
+        Ok(self.runs(|_, _| true).next().is_none() && self.records.index.values_under(&[])?.is_empty())
+    }
 }

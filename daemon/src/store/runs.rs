@@ -1,94 +1,195 @@
-//! Reads runs: their records, their logs, and the lists of them.
+//! Reads runs: their records, their logs, the lists of them, and what they have spent.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::error::Result;
+use jiff::civil::Date;
+use serde::de::DeserializeOwned;
+
+use super::error::{Result, StoreError};
 use super::handle::Store;
-use super::keys::{self, LogPosition, Part};
-use crate::model::{Event, Progress, RunId, RunInfo, RunSetup, RunState};
+use super::index::{ListPosition, ListedRun, Row, Series, SpendingTotal, day_of};
+use super::keys;
+use super::log::{Address, EventsHead, InfoHead, LogPosition, split_body};
+use crate::model::{Event, Progress, RunId, RunInfo, RunSetup, RunSource, RunState, RunStatus, Timestamp};
 
+/// A list takes runs from the index a few at a time, and then more, so that it never keeps a commit waiting for long.
+const FIRST_BATCH: usize = 32;
+const LARGEST_BATCH: usize = 2048;
+
+/// One run.
 impl Store {
     pub(crate) fn info(&self, run: RunId) -> Result<RunInfo> {
-        self.generation().record(run, Part::Info)
+        self.reading(run, |row| {
+            let read = self.records.segments.read(row.info)?;
+            let (_, json) = split_body::<InfoHead>(read.as_record())?;
+            Ok(serde_json::from_slice(json)?)
+        })
     }
 
     pub(crate) fn setup(&self, run: RunId) -> Result<RunSetup> {
-        self.generation().record(run, Part::Setup)
+        self.reading(run, |row| self.json_at(row.setup))
     }
 
     /// A run's `RunSetup::environment`. A run that has ended, or was started in format 1, has none.
-    pub(crate) fn environment(&self, run: RunId) -> Option<String> {
-        self.generation().record(run, Part::Environment).ok()
+    pub(crate) fn environment(&self, run: RunId) -> Result<Option<String>> {
+        let has_ended = self.listed(run).is_none_or(|run| run.status.is_final());
+        self.reading(run, |row| {
+            if has_ended || row.environment == Address::NONE {
+                return Ok(None);
+            }
+            let content = self.contents().fetch(&self.json_at(row.environment)?)?;
+            Ok(Some(serde_json::from_str(content.raw())?))
+        })
     }
 
-    /// A run's progress as of its last change of status.
-    pub(crate) fn progress(&self, run: RunId) -> Result<Progress> {
-        self.generation().record(run, Part::Progress)
+    /// A run's progress, and the end of its log. For a run that is at work, the progress is that at its last change of
+    /// status.
+    pub(crate) fn progress(&self, run: RunId) -> Result<(Progress, LogPosition)> {
+        self.reading(run, |row| Ok((self.json_at(row.progress)?, row.end)))
     }
 
-    /// The events between two positions, and the position after them. Each position must be where a commit ended.
+    /// The events between two positions, and the position after them.
     pub(crate) fn events(&self, run: RunId, from: LogPosition, to: LogPosition) -> Result<(Vec<Event>, LogPosition)> {
-        self.generation().events(run, from, to)
+        let mut events = Vec::new();
+        let end = self.read_log(run, from, to, |event| events.push(event))?;
+        Ok((events, end))
     }
 
     /// The sum of a run's events up to a position, and the position after the last of them.
     pub(crate) fn state(&self, run: RunId, to: LogPosition) -> Result<(RunState, LogPosition)> {
-        self.generation().state(run, to)
+        let mut state = RunState::new(run);
+        let end = self.read_log(run, 0, to, |event| state.apply(event))?;
+        Ok((state, end))
+    }
+
+    fn read_log(
+        &self,
+        run: RunId,
+        from: LogPosition,
+        to: LogPosition,
+        mut take: impl FnMut(Event),
+    ) -> Result<LogPosition> {
+        self.reading(run, |row| {
+            let mut commits = Vec::new();
+            let mut address = row.events;
+            for position in (from + 1..=row.end).rev() {
+                let read = self.records.segments.read(address)?;
+                let (head, lines) = split_body::<EventsHead>(read.as_record())?;
+                if position <= to {
+                    commits.push(lines.to_vec());
+                }
+                address = head.previous;
+            }
+            while let Some(lines) = commits.pop() {
+                for event in serde_json::Deserializer::from_slice(&lines).into_iter() {
+                    take(event?);
+                }
+            }
+            Ok(row.end.min(to).max(from))
+        })
     }
 
     /// The run that resumed this one.
     pub(crate) fn successor(&self, run: RunId) -> Result<Option<RunId>> {
-        self.generation().value(&keys::successor(run))
+        self.value(&keys::successor(run))
     }
 
-    /// The runs of one project or of all, newest first.
-    pub(crate) fn runs(&self, project: Option<&Path>) -> impl Iterator<Item = Result<RunId>> + use<> {
-        self.runs_before(project, i64::MAX).map(|entry| entry.map(|(_, run)| run))
+    /// Gives `read` the run's row, and names the run in any error.
+    fn reading<T>(&self, run: RunId, read: impl FnOnce(Row) -> Result<T>) -> Result<T> {
+        let row = *self.records.index.state().runs.row(run).ok_or(StoreError::NoSuchRun(run))?;
+        let outcome = match row.damaged_segment {
+            Some(number) => Err(StoreError::DamagedFile { path: self.records.segments.path_of(number) }),
+            None => read(row),
+        };
+        outcome.map_err(|cause| StoreError::UnreadableRun { run, cause: Arc::new(cause) })
     }
 
-    /// The runs that are listed before a position, newest first, each with its own position.
+    fn json_at<T: DeserializeOwned>(&self, address: Address) -> Result<T> {
+        Ok(serde_json::from_slice(self.records.segments.read(address)?.as_record().body())?)
+    }
+}
+
+/// Lists and sums. These read no run's records.
+impl Store {
+    pub(crate) fn listed(&self, run: RunId) -> Option<ListedRun> {
+        self.records.index.state().runs.listed(run)
+    }
+
+    /// The runs whose series and status fit, newest first.
+    pub(crate) fn runs(&self, fits: impl Fn(&Series, RunStatus) -> bool) -> impl Iterator<Item = ListedRun> {
+        self.runs_before(ListPosition::at_time(Timestamp(i64::MAX)), fits)
+    }
+
     pub(crate) fn runs_before(
         &self,
-        project: Option<&Path>,
-        position: i64,
-    ) -> impl Iterator<Item = Result<(i64, RunId)>> + use<> {
-        let generation = self.generation();
-        let entries = generation.db.range(keys::list_before(project, position));
-        entries.keys().rev().map(move |key| {
-            // The iterator owns the generation, so that a compaction cannot remove its folder meanwhile.
-            let _generation = &generation;
-            let key = key?;
-            Ok((keys::list_position(&key), keys::trailing_run(&key)))
-        })
+        mut before: ListPosition,
+        fits: impl Fn(&Series, RunStatus) -> bool,
+    ) -> impl Iterator<Item = ListedRun> {
+        let mut count = FIRST_BATCH;
+        let batches = std::iter::from_fn(move || {
+            let batch = self.records.index.state().runs.newest(&fits, before, count);
+            before = batch.last()?.position;
+            count = (count * 4).min(LARGEST_BATCH);
+            Some(batch)
+        });
+        batches.flatten()
     }
 
-    /// The root of each project that has a run. This costs one seek for each project.
-    pub(crate) fn projects(&self) -> Result<Vec<PathBuf>> {
-        let mut projects = Vec::new();
-        let mut after = keys::PROJECTS.to_vec();
-        while let Some((key, _)) = self.generation().db.get_gt(&after)?
-            && key.starts_with(keys::PROJECTS)
-        {
-            // The key holds only a hash of the root, which is one of the two under which its run is listed.
-            let RunInfo { project, started_from, .. } = self.info(keys::trailing_run(&key))?;
-            let root = if key.starts_with(&keys::list(Some(&project))) { project } else { started_from };
-            // This sorts after every entry in the project's list.
-            after = [keys::list(Some(&root)), vec![u8::MAX; key.len()]].concat();
-            projects.push(root);
+    /// The runs that have not ended, and whose series and status fit, newest first.
+    pub(crate) fn unfinished_runs(&self, fits: impl Fn(&Series, RunStatus) -> bool) -> impl Iterator<Item = ListedRun> {
+        self.runs(move |series, status| is_unfinished(series, status) && fits(series, status))
+    }
+
+    /// How many runs have not ended, for each status that any has.
+    pub(crate) fn unfinished_counts(&self) -> Vec<(RunStatus, usize)> {
+        let mut counts = [RunStatus::Running, RunStatus::Waiting, RunStatus::Interrupted].map(|status| (status, 0));
+        for (series, status, count) in self.records.index.state().runs.counts() {
+            if let Some((_, sum)) = counts.iter_mut().find(|(counted, _)| *counted == status)
+                && is_unfinished(series, status)
+            {
+                *sum += count;
+            }
         }
-        Ok(projects)
+        counts.into_iter().filter(|&(_, count)| count > 0).collect()
     }
 
-    pub(crate) fn unfinished_runs(&self) -> Result<Vec<RunId>> {
-        self.generation().unfinished_runs()
+    /// The runs of a run's `workflow://` nodes, oldest first.
+    pub(crate) fn children_of(&self, run: RunId) -> Vec<ListedRun> {
+        self.records.index.state().runs.children_of(run)
+    }
+
+    /// The root of each project that has a run.
+    pub(crate) fn projects(&self) -> BTreeSet<PathBuf> {
+        let mut projects = BTreeSet::new();
+        for (series, ..) in self.records.index.state().runs.counts() {
+            projects.extend([series.project.clone(), series.started_from.clone()]);
+        }
+        // A run whose first record is damaged has none.
+        projects.remove(&PathBuf::new());
+        projects
     }
 
     /// The lowest run id in an inclusive range.
-    pub(crate) fn first_run_in(&self, (first, last): (RunId, RunId)) -> Result<Option<RunId>> {
-        let range = keys::piece(first, Part::Info, 0)..=keys::piece(last, Part::Info, 0);
-        match self.generation().db.range(range).keys().next() {
-            Some(key) => Ok(Some(keys::run_of_piece(&key?))),
-            None => Ok(None),
-        }
+    pub(crate) fn first_run_in(&self, (first, last): (RunId, RunId)) -> Option<RunId> {
+        self.records.index.state().runs.first_in(first..=last)
     }
+
+    /// The day to which a call that is made now is counted.
+    pub(crate) fn today(&self) -> Date {
+        day_of(Timestamp::now(), &self.records.index.zone)
+    }
+
+    /// What has been spent on each day from one on, by series and model.
+    pub(crate) fn spending_since(&self, first_day: Date) -> Result<Vec<(Arc<Series>, SpendingTotal)>> {
+        let totals = self.records.index.spending_since(first_day)?;
+        let state = self.records.index.state();
+        Ok(totals.into_iter().map(|total| (state.runs.series(total.series), total)).collect())
+    }
+}
+
+/// A run from the history of Python Binex may have any status, and is never taken up.
+fn is_unfinished(series: &Series, status: RunStatus) -> bool {
+    !status.is_final() && series.source != Some(RunSource::PythonBinex)
 }

@@ -1,141 +1,199 @@
-//! The one thread that writes.
+//! Writes records, syncs them, and applies them to the index.
 //!
-//! The thread takes every batch that is waiting, writes them as one, syncs, and acknowledges each. So batches that
-//! arrive during a sync share the next one. After one failed write or sync, what is on disk is unknown until the store
-//! is opened again, so every later write fails with the same error.
+//! Records wait in one queue, and whoever holds the appender takes all that wait as one write. So those that arrive during
+//! a sync share the next one. That is usually a thread of the writer's own. A caller that may block writes in place, which
+//! saves two changes of thread: on a quick disk they take as long as the sync.
+//!
+//! After one failed write or sync, what is on disk is unknown until the store is opened again, so every later write fails
+//! with the same error.
 
-use std::sync::{Arc, Mutex, mpsc};
-use std::thread::JoinHandle;
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use tokio::sync::{oneshot, watch};
 
-use super::batch::{Batch, Write};
 use super::error::{Result, StoreError};
-use super::generation::Generation;
+use super::index::Index;
+use super::log::{Appender, NewRecord};
+
+/// Records that nobody waits for are written once there are this many bytes of them.
+const MAX_IDLE_BYTES: usize = 4 << 20;
+/// A write takes no more requests once it is this long, so that a segment can be read whole.
+const MAX_WRITE_BYTES: usize = 16 << 20;
+/// A write that has taken longer than this is slow.
+const QUICK: Duration = Duration::from_millis(2);
 
 pub(super) struct Writer {
-    /// `None` only while the writer is being dropped.
-    thread: Option<WriterThread>,
-    shared: Arc<Shared>,
-}
-
-struct WriterThread {
-    requests: mpsc::Sender<Request>,
-    handle: JoinHandle<()>,
-}
-
-/// What the writer thread shares with its callers.
-#[derive(Default)]
-struct Shared {
+    queue: Mutex<Queue>,
+    has_work: Condvar,
+    appender: Mutex<Appender>,
+    index: Arc<Index>,
+    was_last_write_quick: AtomicBool,
     /// The error after which nothing more can be written.
     failure: watch::Sender<Option<StoreError>>,
-    /// Held for each write, and while the writer is paused.
-    write_lock: Mutex<()>,
+    /// Called after each write.
+    on_write: Box<dyn Fn() + Send + Sync>,
 }
 
+#[derive(Default)]
+struct Queue {
+    requests: VecDeque<Request>,
+    bytes: usize,
+    /// Whether the thread is to write what is here.
+    is_due: bool,
+    is_thread_waiting: bool,
+    is_closed: bool,
+}
+
+/// Records that are written all or none.
 struct Request {
-    batch: Batch,
-    acknowledge: oneshot::Sender<Result<()>>,
+    records: Vec<NewRecord>,
+    acknowledge: Option<oneshot::Sender<Result<()>>>,
 }
 
 impl Writer {
-    pub(super) fn start(generation: Arc<Mutex<Arc<Generation>>>) -> Result<Self> {
-        let (requests, queue) = mpsc::channel();
-        let shared = Arc::new(Shared::default());
-        let handle = std::thread::Builder::new().name("store".into()).spawn({
-            let shared = shared.clone();
-            move || serve(&generation, &queue, &shared)
-        })?;
-        Ok(Self { thread: Some(WriterThread { requests, handle }), shared })
+    pub(super) fn new(appender: Appender, index: Arc<Index>, on_write: Box<dyn Fn() + Send + Sync>) -> Self {
+        Self {
+            queue: Mutex::default(),
+            has_work: Condvar::new(),
+            appender: Mutex::new(appender),
+            index,
+            was_last_write_quick: AtomicBool::new(false),
+            failure: watch::Sender::default(),
+            on_write,
+        }
     }
 
-    /// The batch is queued at once, whether or not its outcome is awaited.
-    pub(super) fn write(&self, batch: Batch) -> impl Future<Output = Result<()>> + use<> {
+    /// The records are queued at once, whether or not the outcome is awaited.
+    pub(super) fn write(&self, records: Vec<NewRecord>) -> impl Future<Output = Result<()>> + use<> {
         let (acknowledge, acknowledged) = oneshot::channel();
-        if let Some(thread) = &self.thread {
-            // If the thread has ended, the request is dropped, which `acknowledged` reports.
-            let _ = thread.requests.send(Request { batch, acknowledge });
+        self.enqueue(Request { records, acknowledge: Some(acknowledge) });
+        async { acknowledged.await.map_err(|_| StoreError::WriterStopped)? }
+    }
+
+    /// Has the records share the next write, and causes none.
+    pub(super) fn write_later(&self, records: Vec<NewRecord>) {
+        self.enqueue(Request { records, acknowledge: None });
+    }
+
+    /// Writes these records, and all that were queued before, on the calling thread.
+    pub(super) fn write_here(&self, records: Vec<NewRecord>) -> Result<()> {
+        self.write_later(records);
+        self.paused(|_| Ok(()))
+    }
+
+    /// Whether a write in place is likely to be over at once.
+    pub(super) fn is_quick(&self) -> bool {
+        self.was_last_write_quick.load(Ordering::Relaxed) && self.appender.try_lock().is_ok()
+    }
+
+    pub(super) fn queued_bytes(&self) -> usize {
+        crate::lock(&self.queue).bytes
+    }
+
+    /// Writes all that is queued, and then holds back every write while `work` runs.
+    pub(super) fn paused<T>(&self, work: impl FnOnce(&mut Appender) -> Result<T>) -> Result<T> {
+        let mut appender = crate::lock(&self.appender);
+        let mut left = crate::lock(&self.queue).requests.len();
+        while left > 0 {
+            left = left.saturating_sub(self.write_once(&mut appender));
         }
-        async { acknowledged.await.map_err(StoreError::WriterStopped)? }
+        self.check_not_failed()?;
+        work(&mut appender)
     }
 
-    /// Holds back every write while `work` runs.
-    pub(super) fn paused<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let _write_lock = crate::lock(&self.shared.write_lock);
-        self.shared.check_not_failed()?;
-        work()
-    }
-
-    /// Makes every later write fail with this error.
-    pub(super) fn fail_with(&self, error: &StoreError) {
-        self.shared.fail_with(error);
-    }
-
-    pub(super) fn failure(&self) -> watch::Receiver<Option<StoreError>> {
-        self.shared.failure.subscribe()
-    }
-}
-
-impl Drop for Writer {
-    fn drop(&mut self) {
-        if let Some(WriterThread { requests, handle }) = self.thread.take() {
-            // Closing the queue ends the thread, once it has written what is in it.
-            drop(requests);
-            let _ = handle.join();
+    fn enqueue(&self, request: Request) {
+        let mut queue = crate::lock(&self.queue);
+        queue.bytes += request.records.iter().map(NewRecord::len).sum::<usize>();
+        queue.is_due |= request.acknowledge.is_some() || queue.bytes > MAX_IDLE_BYTES;
+        queue.requests.push_back(request);
+        if queue.is_due && std::mem::take(&mut queue.is_thread_waiting) {
+            drop(queue);
+            self.has_work.notify_one();
         }
     }
-}
 
-impl Shared {
-    fn check_not_failed(&self) -> Result<()> {
+    /// The life of the writer's thread, until `close`.
+    pub(super) fn serve(&self) {
+        loop {
+            let mut queue = crate::lock(&self.queue);
+            while !queue.is_due && !queue.is_closed {
+                queue.is_thread_waiting = true;
+                queue = self.has_work.wait(queue).unwrap_or_else(PoisonError::into_inner);
+            }
+            if queue.is_closed && queue.requests.is_empty() {
+                return;
+            }
+            drop(queue);
+            self.write_once(&mut crate::lock(&self.appender));
+        }
+    }
+
+    pub(super) fn close(&self) {
+        crate::lock(&self.queue).is_closed = true;
+        self.has_work.notify_one();
+    }
+
+    /// Returns how many requests it has taken.
+    fn write_once(&self, appender: &mut Appender) -> usize {
+        let mut records = Vec::new();
+        let mut waiting = Vec::new();
+        let mut queue = crate::lock(&self.queue);
+        let mut taken_bytes = 0;
+        while taken_bytes < MAX_WRITE_BYTES
+            && let Some(request) = queue.requests.pop_front()
+        {
+            taken_bytes += request.records.iter().map(NewRecord::len).sum::<usize>();
+            records.extend(request.records);
+            waiting.push(request.acknowledge);
+        }
+        queue.bytes -= taken_bytes;
+        queue.is_due &= !queue.requests.is_empty();
+        drop(queue);
+
+        let outcome = self.check_not_failed().and_then(|()| self.persist(appender, &mut records));
+        if let Err(error) = &outcome {
+            self.fail_with(error);
+        }
+        let count = waiting.len();
+        for acknowledge in waiting.into_iter().flatten() {
+            let _ = acknowledge.send(outcome.clone());
+        }
+        count
+    }
+
+    fn persist(&self, appender: &mut Appender, records: &mut [NewRecord]) -> Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        let started = Instant::now();
+        appender.append(records)?;
+        self.was_last_write_quick.store(started.elapsed() < QUICK, Ordering::Relaxed);
+        let mut state = self.index.state();
+        for record in records {
+            self.index.apply(&mut state, record.as_record())?;
+        }
+        state.checkpoint.applied_until = appender.end();
+        drop(state);
+        (self.on_write)();
+        Ok(())
+    }
+
+    pub(super) fn check_not_failed(&self) -> Result<()> {
         match &*self.failure.borrow() {
             Some(error) => Err(error.clone()),
             None => Ok(()),
         }
     }
 
-    fn fail_with(&self, error: &StoreError) {
+    /// Makes every later write fail with this error.
+    pub(super) fn fail_with(&self, error: &StoreError) {
         self.failure.send_replace(Some(error.clone()));
     }
-}
 
-fn serve(current_generation: &Mutex<Arc<Generation>>, queue: &mpsc::Receiver<Request>, shared: &Shared) {
-    while let Ok(first) = queue.recv() {
-        let _write_lock = crate::lock(&shared.write_lock);
-        let mut writes = first.batch.writes;
-        let mut waiting = vec![first.acknowledge];
-        for request in queue.try_iter() {
-            writes.extend(request.batch.writes);
-            waiting.push(request.acknowledge);
-        }
-        let generation = crate::lock(current_generation).clone();
-        let outcome = shared.check_not_failed().and_then(|()| persist(&generation, writes));
-        if let Err(error) = &outcome {
-            shared.fail_with(error);
-        }
-        for acknowledge in waiting {
-            let _ = acknowledge.send(outcome.clone());
-        }
+    pub(super) fn failure(&self) -> watch::Receiver<Option<StoreError>> {
+        self.failure.subscribe()
     }
-}
-
-/// Applies all the writes or none, and returns once they would survive a power cut.
-fn persist(generation: &Generation, mut writes: Vec<Write>) -> Result<()> {
-    // One insert is atomic by itself, and sled writes it once where it writes a batch twice.
-    if let [Write::Put { key, value }] = &mut writes[..] {
-        generation.db.insert(key, std::mem::take(value))?;
-    } else {
-        let mut atomic = sled::Batch::default();
-        for write in writes {
-            match write {
-                Write::Put { key, value } => atomic.insert(key, value),
-                Write::Delete { key } => atomic.remove(key),
-            }
-        }
-        generation.db.apply_batch(atomic)?;
-    }
-    generation.db.flush()?;
-    // On Linux sled's flush only calls sync_file_range, which does not survive a power cut.
-    generation.data_file.sync_data()?;
-    Ok(())
 }

@@ -54,6 +54,10 @@ pub(in crate::adapters) struct Connection {
 }
 
 impl McpConnections {
+    pub(in crate::adapters) fn is_empty(&self) -> bool {
+        crate::lock(&self.0).is_empty()
+    }
+
     /// A server that has gone away is connected to again.
     pub(in crate::adapters) async fn connect(
         &self,

@@ -52,7 +52,7 @@ fn skips_pass_down_a_branch_but_not_through_a_join() {
 #[test]
 fn a_condition_on_large_content_waits_for_it() {
     let mut rig = rig("", &[("a", ""), ("b", "depends_on: a, when: '${a.x} == large'")]);
-    let blob = Payload::Blob { sha256: String::new(), size: 1 << 20 };
+    let blob = Payload::Stored { id: crate::model::ContentId::of(b""), size: 1 << 20 };
     rig.send(produced(rig.attempt("a"), vec![Output::new("x", blob)]));
     assert_eq!(rig.story(), "a started\na completed\n");
     assert!(rig.fire_timers().story().ends_with("b started\n"));

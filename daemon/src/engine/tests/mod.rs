@@ -219,7 +219,7 @@ fn result(text: &str) -> StoredOutput {
 fn content_of(payload: Payload) -> Json {
     match payload {
         Payload::Inline(content) => content.shown(),
-        Payload::Blob { .. } => Json::of("large"),
+        Payload::Stored { .. } => Json::of("large"),
     }
 }
 

@@ -2,23 +2,19 @@
 
 use serde_json::Value;
 
-use super::context::RunContext;
 use super::parts::Attempt;
 use crate::adapters::{AttemptRequest, Call, Reporter};
 use crate::blocking::blocking;
 use crate::model::{
-    BinaryEnvelope, CacheEntry, Cost, CostSource, Failure, FailureKind, Json, Mode, Note, Output, Payload,
-    StoredOutput, Timestamp, sha256_hex,
+    BinaryEnvelope, CacheEntry, Cost, CostSource, Failure, FailureKind, Json, Mode, Note, Output, StoredOutput,
+    Timestamp, sha256_hex,
 };
-use crate::secrets::Sealed;
 use crate::store::Shelf;
 use crate::wires::{Stop, without_thinking};
 use crate::workflow::{Agent, BuiltIn, Node, ToolKind};
 
 /// Part of every key. Raising it makes all older entries misses.
 const FORMAT: u32 = 1;
-/// An entry must fit in one record of the store.
-const MAX_INLINE: usize = 2048;
 
 pub(super) enum CacheUse {
     /// The cache has no part in what is left of the attempt.
@@ -110,9 +106,7 @@ impl Attempt {
     /// An entry whose content is gone, or cannot be opened, is a miss.
     async fn read_entry(&self, key: &str) -> Option<Vec<Output<Json>>> {
         let entry: CacheEntry = self.context.shared.store.find(Shelf::Cache, key).ok()??;
-        let stored: Vec<StoredOutput> =
-            serde_json::from_str(self.context.load(entry.outputs).await.ok()?.raw()).ok()?;
-        let outputs = self.content.adopt_outputs(stored).await.ok()?;
+        let outputs = self.content.adopt_outputs(entry.outputs).await.ok()?;
         if matches!(self.spec().agent, Agent::Llm(_)) && !outputs.iter().all(is_whole_answer) {
             return None;
         }
@@ -121,24 +115,12 @@ impl Attempt {
         Some(outputs)
     }
 
-    pub(super) async fn keep_in_cache(&self, key: &str, outputs: &Vec<StoredOutput>) -> Result<(), Failure> {
-        if outputs.iter().any(|output| output.partial) {
-            return Ok(());
+    pub(super) fn keep_in_cache(&self, key: &str, outputs: &[StoredOutput]) -> Result<(), Failure> {
+        if !outputs.iter().any(|output| output.partial) {
+            let run = self.context.run.info().id;
+            let entry = CacheEntry { run, made_at: Timestamp::now(), outputs: outputs.to_vec() };
+            self.context.shared.store.write_with_next_commit(Shelf::Cache.put_for(run, key, &entry)?);
         }
-        let list = Sealed::of_record(outputs);
-        let size = list.raw().len();
-        if size <= MAX_INLINE {
-            return self.add_cache_entry(key, Payload::Inline(list));
-        }
-        let write = move |context: &RunContext| context.shared.store.blobs().put(list.raw().as_bytes());
-        let sha256 = self.content.write_until_stored(write).await;
-        self.add_cache_entry(key, Payload::Blob { sha256, size: size as u64 })
-    }
-
-    pub(super) fn add_cache_entry(&self, key: &str, outputs: Payload) -> Result<(), Failure> {
-        let entry = CacheEntry { run: self.context.run.info().id, made_at: Timestamp::now(), outputs };
-        // The write is not waited for. It shares the sync of the node's own commit, which follows it.
-        drop(self.context.shared.store.write_shelves(vec![Shelf::Cache.put(key, &entry)?]));
         Ok(())
     }
 }

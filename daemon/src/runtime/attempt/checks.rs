@@ -11,9 +11,7 @@ use super::parts::{Attempt, Outcome};
 use crate::adapters::{Asked, Call, Reporter, ask_judge};
 use crate::analysis::verdict::{Judging, Verdict, read_verdict};
 use crate::blocking::blocking;
-use crate::model::{
-    BinaryEnvelope, CacheEntry, Effort, Failure, FailureKind, Json, Mode, Note, Output, Payload, short_hash,
-};
+use crate::model::{BinaryEnvelope, CacheEntry, Effort, Failure, FailureKind, Json, Mode, Note, Output, short_hash};
 use crate::store::Shelf;
 use crate::workflow::{Check, LlmSettings, OutputSchema};
 
@@ -172,7 +170,7 @@ impl Attempt {
         }
         self.note_judging(&Judging::JudgePassed { fingerprint });
         if *mode == Mode::CacheAll || self.spec().cache {
-            self.add_cache_entry(&cache_key, Payload::Inline(self.context.seal(&Json::of(&json!([])))))?;
+            self.keep_in_cache(&cache_key, &[])?;
         }
         Ok(Finding::Passed)
     }

@@ -12,9 +12,11 @@ use crate::blocking::blocking;
 use crate::http::too_large;
 use crate::model::{BinaryEnvelope, Failure, Json, Note, Output, Payload, Provider, StoredOutput};
 use crate::secrets::{Sealed, Secrets, SpanKind, span_for_marker};
-use crate::store::{Blobs, StoreError};
+use crate::store::StoreError;
 
 const WRITE_RETRY: Duration = Duration::from_millis(250);
+/// Content up to this size is sealed and hashed in less time than a change of thread takes.
+const MAX_BYTES_IN_PLACE: usize = 64 << 10;
 
 pub(super) struct AttemptContent {
     pub(super) context: Arc<RunContext>,
@@ -52,10 +54,11 @@ impl AttemptContent {
     }
 
     /// What is written has been paid for, or typed by a person. So it waits in memory until there is disk or a descriptor.
-    pub(super) async fn write_until_stored<T: Send + 'static>(
+    async fn write_until_stored<T: Send + 'static>(
         &self,
         write: impl Fn(&RunContext) -> Result<T, StoreError> + Send + Sync + 'static,
     ) -> T {
+        let _storing = self.reporter.clock.stop();
         let write = Arc::new(write);
         let mut has_reported = false;
         loop {
@@ -86,16 +89,11 @@ impl Content for AttemptContent {
             return Err(too_large(self.max_bytes));
         }
         let is_from_baseline = self.is_from_baseline;
-        // Sealing can make small content large.
-        if Blobs::is_small(content.raw())
-            && let sealed = sealed_to_keep(&self.context, &content, is_from_baseline)
-            && Blobs::is_small(sealed.raw())
-        {
-            return Ok(Payload::Inline(sealed));
+        let is_short = content.raw().len() <= MAX_BYTES_IN_PLACE;
+        let write = move |context: &RunContext| context.lease.keep(sealed_to_keep(context, &content, is_from_baseline));
+        if is_short && let Ok(payload) = write(&self.context) {
+            return Ok(payload);
         }
-        let write = move |context: &RunContext| {
-            context.shared.store.blobs().keep(sealed_to_keep(context, &content, is_from_baseline))
-        };
         Ok(self.write_until_stored(write).await)
     }
 
@@ -118,6 +116,7 @@ impl Content for AttemptContent {
     }
 
     async fn adopt_file(&self, sha256: String) -> Result<(), Failure> {
+        let _storing = self.reporter.clock.stop();
         let context = self.context.clone();
         let adopt = move || {
             let store = &context.shared.store;

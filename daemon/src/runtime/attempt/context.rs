@@ -10,13 +10,15 @@ use crate::runtime::scope::Scope;
 use crate::runtime::shared::Shared;
 use crate::runtime::spec::Launch;
 use crate::secrets::{Sealed, SealedText, Secrets, Unopened};
-use crate::store::{StoreError, StoredFile};
+use crate::store::{Lease, StoreError, StoredFile};
 
 pub(in crate::runtime) struct RunContext {
     pub(in crate::runtime) shared: Arc<Shared>,
     pub(in crate::runtime) run: LiveRun,
     pub(in crate::runtime) scope: Scope,
     pub(in crate::runtime) launcher: Arc<dyn Launch>,
+    /// For all the content that the run's attempts keep.
+    pub(in crate::runtime) lease: Lease,
 }
 
 impl RunContext {
@@ -34,11 +36,12 @@ impl RunContext {
 
     /// Reads content, and leaves its secrets sealed.
     pub(super) async fn load(&self, payload: Payload) -> Result<Sealed, Failure> {
-        if let Payload::Inline(sealed) = payload {
+        let contents = self.shared.store.contents();
+        if let Some(sealed) = contents.at_hand(&payload) {
             return Ok(sealed);
         }
-        let store = self.shared.store.clone();
-        Ok(blocking(move || store.blobs().fetch(&payload)).await?)
+        let contents = contents.clone();
+        Ok(blocking(move || contents.fetch_and_remember(&payload)).await?)
     }
 
     pub(super) fn open(&self, sealed: &Sealed) -> Result<Json, Failure> {

@@ -9,6 +9,7 @@
 mod account;
 mod cache;
 mod checks;
+mod clock;
 mod content;
 mod context;
 mod fan_out;

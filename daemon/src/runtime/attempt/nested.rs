@@ -23,8 +23,8 @@ use crate::engine::{Input, Task};
 use crate::model::{
     Answerer, Continuation, Cost, Failure, FailureKind, Json, Mode, Note, Question, RunId, RunState, RunStatus, Sequel,
 };
-use crate::project::Variables;
-use crate::runtime::live_run::{LiveRun, ParentNode, RecoveryInputs};
+use crate::runtime::live_run::{LiveRun, ParentNode};
+use crate::runtime::mailbox::RecoveryInputs;
 use crate::runtime::spec::{Idempotency, Inputs, Origin, ParentRun, Rerun, RerunKind, RunSpec, Settings, Source};
 use crate::workflow::{Agent, MAX_CONCURRENCY};
 
@@ -66,14 +66,8 @@ impl Attempt {
 
     /// If the run ends meanwhile, these commands fail, and its end says what became of it.
     async fn adopt(&self, run: &LiveRun) {
-        let resources = &self.context.scope.resources;
-        let mut vars = Variables::new();
-        for (name, value) in resources.secrets.list() {
-            if let Some(name) = name.strip_prefix("user.") {
-                vars.insert(name.to_owned(), value);
-            }
-        }
-        let _ = run.supply(RecoveryInputs { env: resources.env.0.clone(), vars, force: false }).await;
+        let scope = &self.context.scope;
+        let _ = run.supply(RecoveryInputs { env: scope.resources.env.0.clone(), ..scope.recovery_inputs() }).await;
         let _ = run.adopt(self.as_parent_node()).await;
     }
 
@@ -175,7 +169,8 @@ impl Attempt {
         }
         let mut commits = run.commits();
         loop {
-            if commits.borrow_and_update().progress.status.is_final() {
+            let committed = commits.borrow_and_update().clone();
+            if committed.progress.status.is_final() {
                 return;
             }
             if let Some(Continuation::NestedQuestion { number }) = call.request.continuation
@@ -183,6 +178,7 @@ impl Attempt {
             {
                 return;
             }
+            run.note_seen_by_parent(committed.position);
             // If the daemon is stopping, the question stays open for its next start.
             if commits.changed().await.is_err() && !run.status().is_final() {
                 return std::future::pending().await;

@@ -28,6 +28,7 @@ impl Attempt {
         }
         let visit = self.enter_workspace(call).await?;
         let mut outcome = self.checked_outcome(call, cached).await;
+        let _storing = self.reporter.clock.stop();
         if let Some(visit) = visit {
             outcome = self.leave_workspace(&visit, outcome).await;
         }
@@ -63,7 +64,7 @@ impl Attempt {
             Outcome::Outputs(outputs) => {
                 let outputs = self.content.keep_outputs(outputs).await?;
                 if let CacheUse::Miss { key } = cache {
-                    self.keep_in_cache(&key, &outputs).await?;
+                    self.keep_in_cache(&key, &outputs)?;
                 }
                 self.with_back_edge_subjects(outputs).await?
             }

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use tokio::sync::Notify;
 
 use super::account::Account;
+use super::clock::AttemptClock;
 use super::context::RunContext;
 use crate::adapters::Reporter;
 use crate::engine::{AttemptId, Input};
@@ -22,6 +23,7 @@ pub(super) struct AttemptReporter {
     context: Arc<RunContext>,
     attempt: AttemptId,
     account: Arc<Account>,
+    pub(super) clock: AttemptClock,
     heartbeat: Notify,
     /// Holds back the end of the streamed text while it could be the start of a secret.
     stream: Mutex<StreamMask>,
@@ -35,6 +37,7 @@ impl AttemptReporter {
             context,
             attempt,
             account,
+            clock: AttemptClock::default(),
             heartbeat: Notify::new(),
             stream: Mutex::default(),
             log_bytes: AtomicUsize::new(0),
@@ -91,6 +94,7 @@ impl Reporter for AttemptReporter {
     }
 
     async fn commit(&self, note: Note) {
+        let _storing = self.clock.stop();
         self.account.flush_parents().await;
         self.note(note);
         // A run that takes no more commits has ended or stopped, and nothing more may be done on its behalf.

@@ -12,7 +12,7 @@ use super::pipeline::Worked;
 use crate::adapters::Call;
 use crate::engine::{AttemptResult, Input};
 use crate::model::{Failure, FailureKind};
-use crate::runtime::live_run::Message;
+use crate::runtime::mailbox::Message;
 use crate::workflow::Agent;
 
 /// How long a retry is held back so that it does not overtake the cancel of the attempt before it.
@@ -84,7 +84,7 @@ impl Attempt {
         if let Some(deadline) = spec.deadline
             && !spec.agent.is_human()
         {
-            tokio::time::sleep(self.job.deadline.unwrap_or(deadline)).await;
+            self.reporter.clock.sleep(self.job.deadline.unwrap_or(deadline)).await;
             let is_checking = self.is_checking.load(Ordering::Relaxed);
             let what = if is_checking { "its `output_schema` and `assertions` were not checked" } else { "no result" };
             return format!("timed out: {what} within the deadline of {} ms", deadline.as_millis());
@@ -92,7 +92,7 @@ impl Attempt {
         // Other agents hold each call to a model or a tool to this limit by themselves.
         if let Agent::A2a(_) = spec.agent {
             let limit = self.context.scope.resources.config.limits.call;
-            tokio::time::sleep(limit).await;
+            self.reporter.clock.sleep(limit).await;
             return format!("timed out after {} s, the limit for a call without `deadline_ms`", limit.as_secs());
         }
         std::future::pending().await
@@ -101,7 +101,13 @@ impl Attempt {
     /// Completes with a message for the failure, or never.
     async fn heartbeat_missed(&self) -> String {
         let Some(period) = self.spec().heartbeat else { return std::future::pending().await };
-        while tokio::time::timeout(period, self.reporter.next_heartbeat()).await.is_ok() {}
+        loop {
+            tokio::select! {
+                biased;
+                () = self.reporter.next_heartbeat() => {}
+                () = self.reporter.clock.sleep(period) => break,
+            }
+        }
         format!("timed out: no progress for {} ms, the heartbeat limit", period.as_millis())
     }
 

@@ -14,12 +14,12 @@ use crate::blocking::blocking;
 use crate::model::{KeyedRequest, RunId};
 use crate::project::GitProbe;
 use crate::runtime::driver::drive;
-use crate::runtime::live_run::{Committed, LiveRun};
+use crate::runtime::live_run::LiveRun;
 use crate::runtime::named_locks::NamedLocks;
 use crate::runtime::run_task::RunTask;
 use crate::runtime::shared::Shared;
 use crate::runtime::spec::{Launch, Launched, Rerun, RerunKind, RunSpec, Source};
-use crate::runtime::upkeep::{NoCleanUp, Upkeep};
+use crate::runtime::upkeep::{NoRemoval, Upkeep};
 
 pub(crate) struct Launcher {
     shared: Arc<Shared>,
@@ -35,8 +35,8 @@ pub(super) struct StartLocks {
     _resumed_run: Option<OwnedMutexGuard<()>>,
     /// Keeps a second request with the same key from starting another run.
     _idempotency_key: Option<OwnedMutexGuard<()>>,
-    /// The new run names blobs, and perhaps an earlier run, before the store knows that.
-    _no_clean_up: NoCleanUp,
+    /// A replay or a resume names an earlier run before the store knows that.
+    _no_removal: Option<NoRemoval>,
 }
 
 impl Launcher {
@@ -86,8 +86,11 @@ impl Launcher {
         if let Some(request) = request {
             idempotency_key = Some(self.locks.lock(&request.key).await);
         }
-        let no_clean_up = self.upkeep.hold_off_clean_ups().await;
-        Ok(StartLocks { _resumed_run: resumed_run, _idempotency_key: idempotency_key, _no_clean_up: no_clean_up })
+        let mut no_removal = None;
+        if let Source::Rerun(_) = source {
+            no_removal = Some(self.upkeep.hold_off_removals().await);
+        }
+        Ok(StartLocks { _resumed_run: resumed_run, _idempotency_key: idempotency_key, _no_removal: no_removal })
     }
 
     /// A second successor would repeat the first one's calls.
@@ -115,20 +118,19 @@ impl Launcher {
         if self.shared.shutdown.has_begun() {
             return Err(Error::stopping());
         }
-        let NewRun { id, info, setup, scope, ledger, parent_node, .. } = new;
-        let (run, port) = LiveRun::new(info, Committed::default());
+        let NewRun { id, lease, info, setup, scope, ledger, parent_node, .. } = new;
+        let (run, port) = self.shared.live.add_new(info);
         if scope.options.stream {
             run.keep_tokens_for_first_watcher();
         }
         run.set_parent_node(parent_node);
-        self.shared.live.add(&run);
         if let Some(parent) = self.shared.live.parent_of(&run) {
             parent.add_child(&run);
         }
 
         let mut task = RunTask::new(self.shared.clone(), run.clone(), port);
         task.setup = Some(Box::new(setup));
-        task.until_first_commit = Some(Box::new((id, locks)));
+        task.until_first_commit = Some(Box::new((id, lease, locks)));
         let launcher = self.clone();
         self.shared.shutdown.spawn(async move {
             let outcome = AssertUnwindSafe(drive(&mut task, ledger, scope, launcher)).catch_unwind().await;

@@ -22,11 +22,13 @@ use crate::runtime::live_runs::ReservedId;
 use crate::runtime::scope::Scope;
 use crate::runtime::shared::Shared;
 use crate::runtime::spec::{Inputs, Origin, RunSpec, Source};
-use crate::store::Store;
+use crate::store::{Lease, Store};
 use crate::workflow::{Agent, Node, Workflow, WorkspaceSource, target_url};
 
 pub(super) struct NewRun {
     pub(super) id: ReservedId,
+    /// For the content that its setup names.
+    pub(super) lease: Lease,
     pub(super) info: RunInfo,
     pub(super) setup: RunSetup,
     pub(super) scope: Scope,
@@ -55,12 +57,16 @@ pub(super) fn prepare(
     vars.append(&mut spec.inputs.vars);
 
     let mut loaded = load(loader, &spec, inherited, &vars)?;
-    let options = options_of(&spec, &mut loaded, lockfile, request, store)?;
+    let lease = store.contents().lease();
+    let mut options = options_of(&spec, &mut loaded, lockfile, request, store)?;
+    if let Origin::A2aCaller { message, .. } = &spec.origin {
+        options.starter.a2a_message = Some(lease.keep(loaded.valid.resources.secrets.seal(message, store.key()))?);
+    }
     let ValidWorkflow { workflow, resources, path, snapshot, variables, .. } = loaded.valid;
     let mut scope = Scope::new(workflow, resources, RunOptions { mode: spec.mode, ..options });
     freeze_nested_workflows(&mut scope);
 
-    let id = shared.live.reserve_new_id(store)?;
+    let id = shared.live.reserve_id(RunId::random());
     let mut info = info_of(id.id(), &scope, path, &spec.origin, &spec.inputs.caller);
     let mut ledger = plan(&info, &scope, store);
     if let Some(mut earlier) = earlier {
@@ -72,10 +78,12 @@ pub(super) fn prepare(
     let parent_node = if let Origin::Node(parent) = spec.origin { Some(parent.node) } else { None };
     require_prices(&scope, ledger.state(), parent_node.as_deref())?;
 
-    let (setup, workflow_hash) = setup_of(&scope, Sources { snapshot: &snapshot, vars: &vars, variables }, store)?;
+    let (setup, workflow_hash) =
+        setup_of(&scope, Sources { snapshot: &snapshot, vars: &vars, variables }, store, &lease)?;
     info.workflow_hash = workflow_hash;
     Ok(NewRun {
         id,
+        lease,
         info,
         setup,
         scope,
@@ -179,9 +187,6 @@ fn options_of(
     };
     if let GatewayUse::External(url) = &resources.gateway {
         options.gateway = Some(resources.secrets.seal_text(url, store.key()));
-    }
-    if let Origin::A2aCaller { message, .. } = &spec.origin {
-        options.starter.a2a_message = Some(store.blobs().keep(resources.secrets.seal(message, store.key()))?);
     }
     let mut is_frozen = lockfile.is_some();
     if let Origin::Node(parent) = &spec.origin {

@@ -13,7 +13,7 @@ use crate::project::Variables;
 use crate::runtime::scope::Scope;
 use crate::runtime::stored_environment::StoredEnvironment;
 use crate::secrets::{SealedText, is_credential};
-use crate::store::Store;
+use crate::store::{Lease, Store};
 use crate::workflow::{Agent, Node, SETTINGS, WEBHOOK_URL};
 
 /// What the workflow was loaded from.
@@ -25,7 +25,7 @@ pub(super) struct Sources<'a> {
 }
 
 /// The run's setup, and a hash of its workflow as people see it.
-pub(super) fn setup_of(scope: &Scope, sources: Sources, store: &Store) -> Result<(RunSetup, String)> {
+pub(super) fn setup_of(scope: &Scope, sources: Sources, store: &Store, lease: &Lease) -> Result<(RunSetup, String)> {
     let Sources { snapshot, vars, variables } = sources;
     let resources = &scope.resources;
     let seal = |text: &str| resources.secrets.seal_text(text, store.key());
@@ -44,7 +44,7 @@ pub(super) fn setup_of(scope: &Scope, sources: Sources, store: &Store) -> Result
     }
     let hash_of = |name: &str| (name.to_owned(), resources.env.0.get(name).map(|value| store.fingerprint(value)));
     let setup = RunSetup {
-        snapshot: store.blobs().keep(sealed_snapshot)?,
+        snapshot: lease.keep(sealed_snapshot)?,
         vars: vars.iter().map(|(name, value)| (name.clone(), seal(value))).collect(),
         folder: resources.project.folder.clone(),
         variables: variables_depended_on(scope, variables).iter().map(|name| hash_of(name)).collect(),

@@ -1,83 +1,68 @@
-//! Taking up the runs that had not ended when the last daemon stopped.
+//! Taking up a run from its log: one that has slept, or one that had not ended when the last daemon stopped.
 //!
-//! Each gets its task again, in which it waits until three things hold. Its workflow loads, with the variables that it
+//! It gets a task again, in which it waits until three things hold. Its workflow loads, with the variables that it
 //! started with (`reload.rs`). If it comes from a backup, a person has resumed it. And if it is nested, the node above it
 //! has adopted it, so that it never works while that node is held, or while nobody counts its costs. Then it is driven
 //! like any other run.
+//!
+//! At the daemon's start, the runs that were at work are woken at once. The others are then woken one by one, and fall asleep
+//! again: that sets their timers, and shows which of them lack a credential now.
 
 mod reload;
 mod search;
+mod sleep;
 mod waiting;
+mod waking;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 
 use binex_proto::{Error, Result};
-use futures_util::FutureExt;
+use tokio::sync::mpsc;
 
 use self::reload::Reloader;
-use super::driver::drive;
+use self::waking::Waker;
 use super::launch::{Launcher, WorkflowLoader};
-use super::live_run::{Committed, LiveRun};
-use super::run_task::RunTask;
+use super::live_run::SleepRequest;
 use super::shared::Shared;
 use crate::engine::Ledger;
-use crate::model::{RunId, Timestamp};
-use crate::store::{self, LogPosition, Restored};
+use crate::model::{RunId, RunStatus, Timestamp};
+use crate::store::{self, Restored};
 
 pub(super) fn take_up_unfinished(
     shared: &Arc<Shared>,
     loader: &WorkflowLoader,
     launcher: &Arc<Launcher>,
+    sleep_requests: mpsc::UnboundedReceiver<SleepRequest>,
 ) -> Result<()> {
-    let mut recovered = Vec::new();
-    for id in shared.store.unfinished_runs()? {
-        match read_run(shared, id) {
-            Ok((task, ledger)) => {
-                shared.live.add(&task.run);
-                recovered.push((task, ledger));
-            }
-            // One run's damaged log must not keep the daemon from starting.
-            Err(error) => tracing::error!("cannot recover {id}: {error}"),
-        }
-    }
-    // A run must find its nested runs live from its first step, so no task starts before all are linked.
-    for run in shared.live.all() {
-        if let Some(parent) = shared.live.parent_of(&run) {
-            parent.add_child(&run);
-        } else if run.info().parent.is_some() {
-            shared.shutdown.spawn(async move { run.cancel().await });
-        }
-    }
+    let unfinished = Vec::from_iter(shared.store.unfinished_runs(|_, _| true).map(|run| (run.id, run.status)));
+    shared.live.add_sleepers(unfinished.iter().map(|&(id, _)| id));
     let reloader = Arc::new(Reloader::new(shared.reader.clone(), loader.clone()));
-    for (mut task, ledger) in recovered {
-        let reloader = reloader.clone();
-        let launcher = launcher.clone();
-        shared.shutdown.spawn(async move {
-            let outcome = AssertUnwindSafe(wait_and_drive(&mut task, ledger, &reloader, launcher)).catch_unwind().await;
-            task.finish(outcome).await;
-        });
+    let waker = Waker { shared: shared.clone(), reloader, launcher: launcher.clone() };
+    let mut waiting = Vec::new();
+    for (id, status) in unfinished.into_iter().rev() {
+        // A run that waits out a usage limit is running too, and has a reason.
+        if status == RunStatus::Running && shared.store.progress(id).is_ok_and(|(it, _)| it.reason.is_none()) {
+            waker.wake(id);
+        } else {
+            waiting.push(id);
+        }
     }
+    shared.shutdown.spawn(sleep::keep_sleepers(waker, sleep_requests));
+    shared.shutdown.spawn(visit_in_turn(shared.clone(), waiting));
     shared.webhooks.resume(loader.environments())
 }
 
-fn read_run(shared: &Arc<Shared>, id: RunId) -> Result<(RunTask, Ledger)> {
-    let read = catch_unwind(AssertUnwindSafe(|| shared.store.state(id, LogPosition::MAX)));
-    let (state, position) = read.map_err(|_| Error::internal("its events do not add up"))??;
-    let (run, port) = LiveRun::new(shared.store.info(id)?, Committed { progress: state.progress.clone(), position });
-    Ok((RunTask::new(shared.clone(), run, port), Ledger::new(state)))
-}
-
-async fn wait_and_drive(
-    task: &mut RunTask,
-    mut ledger: Ledger,
-    reloader: &Arc<Reloader>,
-    launcher: Arc<Launcher>,
-) -> Result<()> {
-    match waiting::until_it_may_go_on(task, &mut ledger, reloader).await? {
-        Some(scope) => drive(task, ledger, scope, launcher).await,
-        None => Ok(()),
+async fn visit_in_turn(shared: Arc<Shared>, runs: Vec<RunId>) {
+    for id in runs {
+        if shared.shutdown.has_begun() {
+            return;
+        }
+        if shared.live.is_asleep(id)
+            && let Some(run) = shared.live.get(id)
+        {
+            let _ = run.flush().await;
+        }
     }
 }
 
@@ -86,7 +71,7 @@ pub(crate) fn restore_backup(home: &Path, backup: &Path) -> Result<Restored> {
     let interrupt = |state| {
         let mut ledger = Ledger::new(state);
         ledger.hold_after_restore(Timestamp::now());
-        (ledger.take_unstored(), ledger.state().progress.clone())
+        (ledger.take_unstored(), ledger.into_state())
     };
     store::restore(home, backup, &interrupt).map_err(|error| Error::invalid(error.into_cause()))
 }

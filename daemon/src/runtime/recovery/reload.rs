@@ -15,7 +15,8 @@ use crate::gateway::{self, GatewayFile};
 use crate::model::{BySpec, IndexRange, RunId, RunInfo, RunSetup, RunState, Snapshot, SpecIndex};
 use crate::project::{Environment, Project, Variables};
 use crate::runtime::launch::{WorkflowLoader, may_read_any_variable};
-use crate::runtime::live_run::{LiveRun, RecoveryInputs};
+use crate::runtime::live_run::LiveRun;
+use crate::runtime::mailbox::RecoveryInputs;
 use crate::runtime::reader::{Opened, RunReader};
 use crate::runtime::scope::Scope;
 use crate::runtime::stored_environment::StoredEnvironment;
@@ -71,16 +72,20 @@ impl Reloader {
         inputs: RecoveryInputs,
     ) -> Result<Reloaded> {
         let logged = logged_nodes(state);
-        let _slot = self.slots.acquire().await;
         let reloader = self.clone();
-        blocking(move || reloader.load(run.info(), &logged, &inputs)).await
+        self.in_turn(move || reloader.load(run.info(), &logged, &inputs)).await
+    }
+
+    /// Does work that blocks, when it is this run's turn.
+    pub(super) async fn in_turn<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let _slot = self.slots.acquire().await;
+        blocking(work).await
     }
 
     /// The webhook of a run whose workflow cannot be loaded.
     pub(super) async fn stored_webhook(self: &Arc<Self>, run: RunId, webhooks: Webhooks) -> Option<Webhook> {
-        let _slot = self.slots.acquire().await;
         let reloader = self.clone();
-        blocking(move || webhooks.of_stored_run(run, reloader.loader.environments())).await
+        self.in_turn(move || webhooks.of_stored_run(run, reloader.loader.environments())).await
     }
 
     fn load(&self, info: &RunInfo, logged: &BySpec<Logged>, inputs: &RecoveryInputs) -> Result<Reloaded> {
@@ -89,7 +94,7 @@ impl Reloader {
         let config = self.loader.config().last_good();
         let project = Project { folder: setup.folder.clone(), root: info.project.clone() };
         // A run that was started in format 1, or under another key, has none.
-        let stored = store.environment(info.id).and_then(|text| StoredEnvironment::decrypted(&text, store.key()));
+        let stored = store.environment(info.id)?.and_then(|text| StoredEnvironment::decrypted(&text, store.key()));
         let (mut env, mut search) = self.begin_search(&project, stored.as_ref(), inputs)?;
         for (name, hash) in &setup.variables {
             search.restore(name, hash.as_deref(), Need::Same, &mut env);
@@ -120,6 +125,7 @@ impl Reloader {
             secrets.add_all(&Secrets::of(&env.0, |_| false));
         }
         secrets.add_all(&texts.secrets);
+        let is_environment_stored = stored.is_some() || inputs.force;
         secrets.add_traces(stored.map(|stored| stored.traces).unwrap_or_default());
 
         let mut resources = Resources::new(project, env, secrets, config);
@@ -128,7 +134,8 @@ impl Reloader {
         } else if let Some(file) = &gateway_file {
             self.loader.open_gateway(file, &mut resources)?;
         }
-        let scope = Scope::new(workflow, resources, setup.options.clone());
+        let mut scope = Scope::new(workflow, resources, setup.options.clone());
+        scope.is_environment_stored = is_environment_stored;
         let new_setup =
             if inputs.force { Some(Box::new(self.renewed(setup, &scope, &texts.found_elsewhere))) } else { None };
         Ok(Reloaded { scope, new_setup })

@@ -6,7 +6,7 @@ use binex_proto::{Error, Result};
 
 use crate::model::{RunId, RunSetup};
 use crate::project::{Environment, Variables};
-use crate::runtime::live_run::RecoveryInputs;
+use crate::runtime::mailbox::RecoveryInputs;
 use crate::secrets::is_credential;
 use crate::store::Store;
 

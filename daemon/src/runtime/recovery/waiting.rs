@@ -7,36 +7,51 @@ use binex_proto::{Error, Result};
 use super::reload::Reloader;
 use crate::engine::{Ledger, RESTORED};
 use crate::model::{RunStatus, Timestamp};
-use crate::runtime::live_run::{Command, Message, RecoveryInputs};
-use crate::runtime::run_task::RunTask;
+use crate::runtime::mailbox::{Command, Message, RecoveryInputs};
+use crate::runtime::run_task::{Exit, RunTask, idleness_of};
 use crate::runtime::scope::Scope;
 use crate::secrets::Secrets;
+use crate::store::SyncOn;
 
-/// Returns the run's scope once it may go on, or `None` if it was cancelled or the daemon is stopping.
+pub(super) enum Waited {
+    MayGoOn(Box<Scope>),
+    /// The run was cancelled or put to sleep, or the daemon is stopping.
+    Exit(Exit),
+}
+
 pub(super) async fn until_it_may_go_on(
     task: &mut RunTask,
     ledger: &mut Ledger,
     reloader: &Arc<Reloader>,
-) -> Result<Option<Scope>> {
-    let mut scope = reload(task, ledger, reloader, RecoveryInputs::default()).await;
+    inputs: RecoveryInputs,
+) -> Result<Waited> {
+    let mut scope = reload(task, ledger, reloader, inputs.clone()).await;
+    let shutdown = task.shared.shutdown.clone();
     let mut needs_adoption = task.run.info().parent.is_some();
     loop {
         let obstacle = obstacle_to(&scope, ledger);
         match &obstacle {
             Some(obstacle) => mark_interrupted(task, ledger, reloader, obstacle).await,
             None if needs_adoption => {}
-            None => return Ok(scope.ok()),
+            None => return Ok(Waited::MayGoOn(Box::new(scope?))),
         }
-        task.commit(ledger).await?;
+        task.commit(ledger, SyncOn::WriterThread).await?;
 
-        let message = task.shared.shutdown.unless_begun(task.port.inbox.recv()).await.flatten();
-        let Some(Message::Command(command, acknowledge)) = message else { return Ok(None) };
+        let inputs = scope.as_ref().map_or_else(|_| inputs.clone(), Scope::recovery_inputs);
+        let next_message = task.next_message(Some(idleness_of(ledger.state(), inputs)));
+        let (command, acknowledge) = match shutdown.unless_begun(next_message).await {
+            Some(Some(Message::Command(command, acknowledge))) => (command, acknowledge),
+            // It was meant for the task before this one, and the engine will find again what it said.
+            Some(Some(_)) => continue,
+            Some(None) => return Ok(Waited::Exit(Exit::Asleep)),
+            None => return Ok(Waited::Exit(Exit::Done)),
+        };
         let outcome = match *command {
             Command::Cancel => {
                 ledger.cancel(Timestamp::now());
                 task.reply_after_commit(acknowledge, Ok(()));
-                task.commit(ledger).await?;
-                return Ok(None);
+                task.commit(ledger, SyncOn::WriterThread).await?;
+                return Ok(Waited::Exit(Exit::Done));
             }
             Command::Supply(inputs) => {
                 if scope.is_err() {

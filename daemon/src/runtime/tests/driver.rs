@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{end_of, let_tasks_run, on_paused_clock, pass_ms, settle};
 use crate::engine::{AttemptId, AttemptResult, Input};
 use crate::model::{Cost, Failure, FailureKind, Json, NodeIndex, Note, RunStatus};
-use crate::runtime::live_run::Message;
+use crate::runtime::mailbox::Message;
 use crate::workflow::Agent;
 
 const CHAIN: &str = "nodes: {a: {agent: AGENT}, b: {agent: AGENT, system_prompt: 'After ${a.result}'}}";

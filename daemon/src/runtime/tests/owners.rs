@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 
 use super::{Rig, end_of, on_paused_clock};
 use crate::blocking::blocking;
-use crate::model::{FailureKind, Json, Payload, Progress, RunId, RunInfo, RunSetup, RunStatus, Snapshot, Timestamp};
+use crate::model::{FailureKind, Json, Payload, RunId, RunInfo, RunSetup, RunState, RunStatus, Snapshot, Timestamp};
 use crate::runtime::{Idempotency, Import, Rerun, RerunKind, RunSpec, Source};
 use crate::secrets::Secrets;
 
@@ -54,28 +54,35 @@ fn a_refused_start_leaves_no_run() {
         spec.inputs.answers.insert("a".into(), "yes".into());
         let refusal = rig.runtime.launcher.launch(spec).await.err().unwrap();
         assert!(refusal.message.contains("no such node asks a question"), "{refusal}");
-        assert_eq!((rig.runtime.reader.live_runs().len(), rig.store.runs(None).count()), (0, 0));
+        assert_eq!(rig.store.runs(|_, _| true).count(), 0);
     });
 }
 
 #[test]
-fn a_clean_up_waits_for_an_import_and_a_start_waits_for_the_clean_up() {
+fn while_a_clean_up_chooses_a_replay_waits_and_a_new_run_does_not() {
     on_paused_clock(async |rig| {
-        let import = rig.runtime.upkeep.begin_import().await;
-        let mut clean_up = Box::pin(rig.runtime.upkeep.begin_clean_up());
-        assert!(clean_up.as_mut().now_or_never().is_none());
-        drop(import);
-        let clean_up = clean_up.await;
+        let clean_up = rig.runtime.upkeep.begin_clean_up().await;
+        let (say_choosing, is_choosing) = tokio::sync::oneshot::channel();
+        let (let_go, is_let_go) = std::sync::mpsc::channel::<()>();
+        let choosing = std::thread::spawn(move || {
+            clean_up.with_nothing_starting(|| {
+                say_choosing.send(()).unwrap();
+                is_let_go.recv().unwrap_err();
+            });
+        });
+        is_choosing.await.unwrap();
+        let run = rig.start(ONE_NODE).await;
 
-        // A missing file would be refused at once, if the start got as far as looking for it.
-        let spec = RunSpec { source: Source::File("/missing.yaml".into()), ..rig.spec(ONE_NODE) };
-        let mut start = Box::pin(rig.runtime.launcher.launch(spec));
+        // A run that is not there would be refused at once, if the replay got as far as looking for it.
+        let source = Source::Rerun(Rerun::new(run.info().id.successor(), RerunKind::Changed, None));
+        let mut replay = Box::pin(rig.runtime.launcher.launch(RunSpec { source, ..rig.spec(ONE_NODE) }));
         for _ in 0..20 {
-            assert!(start.as_mut().now_or_never().is_none());
+            assert!(replay.as_mut().now_or_never().is_none());
             rig.store.write_shelves(Vec::new()).await.unwrap();
         }
-        drop(clean_up);
-        assert!(start.await.err().unwrap().message.contains("not found"));
+        drop(let_go);
+        choosing.join().unwrap();
+        assert!(replay.await.err().unwrap().message.contains("has been removed"));
     });
 }
 
@@ -83,8 +90,9 @@ async fn add_empty_run(rig: &Rig, import: Import, id: RunId) {
     let info = RunInfo::new(id, "imported".into(), rig.folder.path().to_owned(), Timestamp(1));
     let snapshot = Secrets::default().seal(&Json::of(&Snapshot::default()), rig.store.key());
     let setup = RunSetup::new(Payload::Inline(snapshot), rig.folder.path().to_owned());
-    let progress = Progress { status: RunStatus::Completed, ..Progress::default() };
-    blocking(move || import.add_run(&info, &setup, &[], &progress)).await.unwrap();
+    let mut state = RunState::new(id);
+    state.progress.status = RunStatus::Completed;
+    blocking(move || import.add_run(&info, &setup, &[], &state)).await.unwrap();
 }
 
 #[test]
@@ -98,7 +106,7 @@ fn an_import_and_a_clean_up_tell_the_lists_by_themselves() {
 
         changes.mark_unchanged();
         let clean_up = rig.runtime.upkeep.begin_clean_up().await;
-        blocking(move || clean_up.remove(&HashSet::from([id]), |_| false)).await.unwrap();
+        blocking(move || clean_up.remove_runs(&HashSet::from([id]))).await.unwrap();
         assert!(changes.has_changed().unwrap());
         assert!(rig.runtime.reader.summary(id).is_err());
     });
@@ -109,13 +117,13 @@ fn no_two_runs_get_ids_of_one_slot() {
     on_paused_clock(async |rig| {
         let wanted = RunId::from_bytes([1, 2, 3, 4, 0, 0]);
         let import = rig.runtime.upkeep.begin_import().await;
-        let reserved = import.reserve_id(wanted).unwrap();
+        let reserved = import.reserve_id(wanted);
         assert_eq!(reserved.id(), wanted);
-        assert_ne!(import.reserve_id(wanted.successor()).unwrap().id().slot_range(), wanted.slot_range());
+        assert_ne!(import.reserve_id(wanted.successor()).id().slot_range(), wanted.slot_range());
 
         add_empty_run(rig, import, wanted).await;
         drop(reserved);
         let import = rig.runtime.upkeep.begin_import().await;
-        assert_ne!(import.reserve_id(wanted.successor()).unwrap().id().slot_range(), wanted.slot_range());
+        assert_ne!(import.reserve_id(wanted.successor()).id().slot_range(), wanted.slot_range());
     });
 }

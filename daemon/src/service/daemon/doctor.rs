@@ -88,17 +88,11 @@ impl Doctor {
 
     fn check_interrupted_runs(&self) -> Vec<Check> {
         let mut checks = Vec::new();
-        for run in self.reader.live_runs() {
-            let progress = run.committed().progress;
-            if progress.status != RunStatus::Interrupted {
-                continue;
-            }
-            let id = run.info().id;
-            let detail = format!("{id} is interrupted: {}", progress.reason.unwrap_or_default());
+        let interrupted = self.reader.store().unfinished_runs(|_, status| status == RunStatus::Interrupted);
+        for id in interrupted.take(MAX_INTERRUPTED_RUNS).map(|run| run.id) {
+            let reason = self.reader.committed(id).ok().and_then(|committed| committed.progress.reason);
+            let detail = format!("{id} is interrupted: {}", reason.unwrap_or_default());
             checks.push(Check::warning("runs", detail, format!("`binex resume {id}`, or `binex cancel {id}`")));
-            if checks.len() == MAX_INTERRUPTED_RUNS {
-                break;
-            }
         }
         checks
     }
@@ -243,8 +237,16 @@ fn checks_of_settings(warnings: Vec<api::Diagnostic>) -> Vec<Check> {
 
 /// Reads the newest runs, and measures the store and the free space on its disk. This blocks.
 fn inspect_store(reader: &RunReader, home: &Path) -> Result<Check> {
-    for id in reader.store().runs(None).take(RUNS_TO_READ) {
-        reader.state(id?)?;
+    const DAMAGE_REMEDY: &str = "`binex restore` a backup, or remove the damaged runs with `binex clean runs`";
+    if let Some(file) = reader.store().damaged_files().first() {
+        return Ok(Check::warning("store", format!("{} is damaged", file.display()), DAMAGE_REMEDY));
+    }
+    for run in reader.store().runs(|_, _| true).take(RUNS_TO_READ) {
+        match reader.store().state(run.id, run.end) {
+            Ok(_) => {}
+            Err(error) if error.is_damage() => return Ok(Check::warning("store", error.to_string(), DAMAGE_REMEDY)),
+            Err(error) => return Err(error.into()),
+        }
     }
     let free_bytes = rustix::fs::statvfs(home).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
     let record_bytes = reader.store().record_bytes()?;

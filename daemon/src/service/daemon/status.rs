@@ -45,7 +45,8 @@ impl Daemon {
     }
 
     pub(crate) async fn get_daemon(&self, _: api::Empty) -> Result<api::Daemon> {
-        Ok(api::Daemon { live_runs: self.reader.live_runs().len() as u32, ..self.description.clone() })
+        let live_runs: usize = self.reader.store().unfinished_counts().iter().map(|(_, count)| count).sum();
+        Ok(api::Daemon { live_runs: live_runs as u32, ..self.description.clone() })
     }
 
     pub(crate) async fn stop_daemon(&self, request: api::Empty) -> Result<api::Daemon> {

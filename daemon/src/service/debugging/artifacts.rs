@@ -44,7 +44,7 @@ fn origin_of(reader: &RunReader, name: &str) -> Result<(ArtifactId, RunState)> {
         Error::not_found(format!("Artifact '{name}' not found")).with_hint("`binex artifacts list RUN` lists a run's")
     };
     let id = ArtifactId::parse(name.trim()).ok_or_else(not_found)?;
-    let run = reader.store().first_run_in(id.run_range())?.ok_or_else(not_found)?;
+    let run = reader.store().first_run_in(id.run_range()).ok_or_else(not_found)?;
     let state = reader.state(run)?;
     if state.artifacts().contains_key(&id) { Ok((id, state)) } else { Err(not_found()) }
 }

@@ -108,8 +108,8 @@ impl Comparisons {
     fn compare(&self, request: &api::DiffRequest) -> Result<ComparedRuns> {
         let a = load_run(&self.reader, request.a.as_ref())?;
         let b = load_run(&self.reader, request.b.as_ref())?;
-        let blobs = self.reader.store().blobs();
-        let diff = diff::diff(&Digest::of(&a.info, &a.state, blobs)?, &Digest::of(&b.info, &b.state, blobs)?);
+        let contents = self.reader.store().contents();
+        let diff = diff::diff(&Digest::of(&a.info, &a.state, contents)?, &Digest::of(&b.info, &b.state, contents)?);
         Ok(ComparedRuns { a, b, diff })
     }
 

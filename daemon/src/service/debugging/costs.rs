@@ -46,7 +46,7 @@ impl Costs {
 /// This blocks.
 fn cost_report(reader: &RunReader, info: &RunInfo, state: &RunState) -> Result<api::CostReport> {
     let run = views::run(info, &state.progress);
-    let mut judge_calls: Vec<JudgeCall> = reader.store().group(Shelf::JudgeCalls, &info.id.to_string())?;
+    let mut judge_calls: Vec<JudgeCall> = reader.store().group(Shelf::JudgeCalls, info.id)?;
     judge_calls.sort_by_key(|call| call.at);
     Ok(api::CostReport {
         run_id: run.run_id,

@@ -11,7 +11,12 @@ pub(super) fn export(reader: &RunReader, request: api::ExportRequest) -> Result<
     let ids = match request.last {
         Some(count) => {
             let project = lookup::list_scope(lookup::cwd_of(&wanted));
-            reader.store().runs(project.as_deref()).take(count as usize).collect::<Result<_, _>>()?
+            reader
+                .store()
+                .runs(|series, _| series.is_in(project.as_deref()))
+                .take(count as usize)
+                .map(|run| run.id)
+                .collect()
         }
         None => vec![lookup::find_run(reader, &wanted)?],
     };

@@ -70,7 +70,7 @@ fn inputs_of(reader: &RunReader, run: RunId, state: &RunState) -> Result<Variabl
         } else if &*node.plan.agent == "human://input"
             && let Some(answer) = node.outputs().first()
         {
-            inputs.insert(id.clone(), reader.store().blobs().shown(&answer.output.content)?.text().into_owned());
+            inputs.insert(id.clone(), reader.store().contents().shown(&answer.output.content)?.text().into_owned());
         }
     }
     Ok(inputs)

@@ -77,7 +77,7 @@ pub(super) fn from_run(reader: &RunReader, case: &Case, id: RunId) -> Result<Dig
             .with_hint("bless the other cases one by one, with --case"));
     }
     let blobs = reader.store().blobs();
-    let mut digest = digest.with_requests(&state, blobs)?;
+    let mut digest = digest.with_requests(&state, reader.store().contents())?;
     for output in digest.nodes.values_mut().flat_map(|node| node.all_outputs()) {
         if let Some(envelope) = BinaryEnvelope::of(&output.content) {
             output.content = attach(&envelope, &blobs.get(&envelope.sha256)?);

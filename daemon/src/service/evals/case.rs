@@ -74,7 +74,7 @@ impl CaseRunner {
         let outcome = Arc::new(run.outcome);
         // A played-back run has nothing new to bless.
         if !request.offline {
-            self.reader.store().remember(&baselines::newest_run_key(suite, &case.id), &outcome.id).await?;
+            self.reader.store().remember_run(&baselines::newest_run_key(suite, &case.id), outcome.id).await?;
         }
         if let Some(problem) = &outcome.problem {
             return Err(Error::conflict(problem));

@@ -113,7 +113,7 @@ impl Evals {
         let added =
             query(&self.reader, run, move |reader, info, state| add::add(reader, &loader, info, state, request))
                 .await?;
-        self.reader.store().remember(&added.newest_run_key, &added.run).await?;
+        self.reader.store().remember_run(&added.newest_run_key, added.run).await?;
         Ok(added.baselines)
     }
 }

@@ -46,7 +46,7 @@ impl Outcome {
         let UntilApprovals { state, held, asking_children, .. } = UntilApprovals::read(reader, id, answered)?;
         let mut outcome = Self {
             id,
-            digest: Digest::of(&info, &state, reader.store().blobs())?,
+            digest: Digest::of(&info, &state, reader.store().contents())?,
             last_nodes: Vec::new(),
             problem: problem_of(&state, &held),
             state,
@@ -85,7 +85,7 @@ impl Outcome {
             } else if !is_human(node) {
                 // A human node is left out, since all that it shows is its inputs.
                 for (label, content) in &question.context {
-                    node_digest.outputs.push(Output::new(&**label, reader.store().blobs().shown(content)?));
+                    node_digest.outputs.push(Output::new(&**label, reader.store().contents().shown(content)?));
                 }
             }
         }
@@ -112,7 +112,7 @@ fn unmask(reader: &RunReader, node: &NodeState, secrets: &Secrets) -> Result<Unm
     let store = reader.store();
     let mut texts = Vec::new();
     for artifact in node.outputs() {
-        let sealed = store.blobs().fetch(&artifact.output.content)?;
+        let sealed = store.contents().fetch(&artifact.output.content)?;
         match secrets.open(&sealed, store.key(), &|_| None) {
             Ok(json) => texts.push(json.text().into_owned()),
             Err(Unopened { label, .. }) => return Ok(UnmaskedText::SecretMissing { label }),

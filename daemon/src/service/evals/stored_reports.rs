@@ -1,17 +1,17 @@
 //! Stores the reports of evaluations, and reads them back.
 //!
-//! A report is stored twice: whole in a blob, whose hash is kept under the evaluation's id, and without its cases on
-//! `Shelf::Evals`, so that a list reads no blobs.
+//! A report is stored twice: whole under the evaluation's id, and without its cases on `Shelf::Evals`, so that a list
+//! reads little.
 
 use std::path::Path;
 
 use binex_proto::{self as api, Error, Result};
 
 use super::report::EvalReport;
-use crate::model::{Json, excerpt};
+use crate::model::excerpt;
 use crate::runtime::{RunReader, Upkeep};
 use crate::service::lookup::list_scope;
-use crate::store::Shelf;
+use crate::store::{Shelf, ShelfChange};
 
 /// An evaluation's id is this prefix and the evaluation's start time.
 pub(super) const EVAL_PREFIX: &str = "eval_";
@@ -19,7 +19,7 @@ pub(super) const EVAL_PREFIX: &str = "eval_";
 pub(super) async fn save(upkeep: &Upkeep, report: &EvalReport) -> Result<()> {
     let summary = EvalReport { cases: Vec::new(), suite_name: excerpt(&report.suite_name, 200), ..report.clone() };
     let list_entry = Shelf::Evals.put(&report.eval_id, &summary)?;
-    upkeep.keep_listed(&report.eval_id, Json::of(report), list_entry).await
+    upkeep.keep_listed(vec![ShelfChange::named(&report.eval_id, report)?, list_entry]).await
 }
 
 /// Lists the evaluations of the caller's project, newest first. This blocks.
@@ -39,8 +39,6 @@ pub(super) fn read(reader: &RunReader, id: &str) -> Result<api::EvalResult> {
     if !id.starts_with(EVAL_PREFIX) {
         return Err(not_found());
     }
-    let blob_hash: String = reader.store().lookup(id)?.ok_or_else(not_found)?;
-    let blob = reader.store().blobs().get(&blob_hash)?;
-    let report: EvalReport = serde_json::from_slice(&blob).map_err(|cause| Error::internal(cause.to_string()))?;
+    let report: EvalReport = reader.store().lookup(id)?.ok_or_else(not_found)?;
     Ok(report.into())
 }

@@ -1,104 +1,135 @@
-//! One page of the list of runs, newest first. This blocks.
+//! One page of the list of runs, newest first, with nested runs under their parents. This blocks.
+//!
+//! A search first reads the newest runs one by one, which fills a page at once if the text is common. Failing that, the store
+//! looks through its whole log, and only the runs that may hold the text are read.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::time::{Duration, Instant};
 
 use binex_proto::{self as api, Error, Result};
 
-use crate::model::{Progress, RunId, RunInfo, RunStatus};
+use super::filter::Filter;
+use crate::analysis::search::Search;
+use crate::model::{Progress, RunId, RunInfo, Timestamp};
 use crate::runtime::RunReader;
-use crate::service::lookup::list_scope;
 use crate::service::views;
+use crate::store::{ListPosition, ListedRun};
 
 const DEFAULT_LIST_LIMIT: usize = 20;
+/// How long a search reads runs one by one.
+const TIME_BEFORE_SCAN: Duration = Duration::from_millis(20);
 
 pub(super) fn page(reader: &RunReader, request: &api::ListRunsRequest) -> Result<api::RunList> {
     let filter = Filter::of(request)?;
-    let start = parse_page_token(request.page_token.as_deref())?;
     let limit = if request.limit == 0 { DEFAULT_LIST_LIMIT } else { request.limit as usize };
-    let project = if request.all { None } else { list_scope(&request.cwd) };
-    let mut unseen_candidates = live_candidates(reader, filter.status, project.as_deref());
+    let mut start = ListPosition::at_time(filter.until);
+    if let Some(token) = &request.page_token {
+        start = start.min(parse_page_token(token)?);
+    }
+    let search = request.grep.as_deref().map(Search::of).transpose()?;
+    let mut lister = Lister { reader, filter: &filter, search, candidates: None, started: Instant::now() };
+
     let mut list = api::RunList::default();
+    let mut listed = 0;
     let mut last_listed = start;
-    for entry in reader.store().runs_before(project.as_deref(), start) {
-        let (position, id) = entry?;
-        if let Some(unseen) = &mut unseen_candidates {
-            if unseen.is_empty() {
-                break;
-            }
-            let is_candidate = unseen.remove(&id);
-            if !is_candidate {
-                continue;
-            }
-        }
-        let (info, progress) = reader.summary(id)?;
-        if !filter.accepts(&info, &progress) {
+    let admitted = reader.store().runs_before(start, |series, status| filter.admits(series, status));
+    for run in admitted.take_while(|run| run.position.at >= filter.since) {
+        if !lister.may_be_listed(&run)? || !filter.fits(&run) || lister.stands_under_another(&run) {
             continue;
         }
-        if list.runs.len() == limit {
-            list.next_page_token = Some(last_listed.to_string());
+        let family = lister.with_nested_runs(&run)?;
+        if family.is_empty() {
+            continue;
+        }
+        if listed == limit {
+            list.next_page_token = Some(format!("{}.{}", last_listed.at.0, last_listed.run));
             break;
         }
-        list.runs.push(views::run(&info, &progress));
-        last_listed = position;
+        list.runs.extend(family);
+        listed += 1;
+        last_listed = run.position;
     }
     Ok(list)
 }
 
-/// The conditions that a run must meet to be listed.
-struct Filter<'a> {
-    workflow: Option<&'a str>,
-    with_children: bool,
-    status: Option<RunStatus>,
-    /// Text to find in the run's id or its workflow's name, in lower case.
-    text: Option<String>,
+struct Lister<'a> {
+    reader: &'a RunReader,
+    filter: &'a Filter<'a>,
+    search: Option<Search>,
+    /// Once the log has been looked through: the runs that may hold the text, and those above them.
+    candidates: Option<HashSet<RunId>>,
+    started: Instant,
 }
 
-impl<'a> Filter<'a> {
-    fn of(request: &'a api::ListRunsRequest) -> Result<Self> {
-        Ok(Self {
-            workflow: request.workflow.as_deref(),
-            with_children: request.with_children,
-            status: request.status.as_deref().map(parse_status).transpose()?,
-            text: request.text.as_deref().map(str::to_lowercase),
-        })
+impl Lister<'_> {
+    fn may_be_listed(&mut self, run: &ListedRun) -> Result<bool> {
+        if let Some(search) = &self.search
+            && self.candidates.is_none()
+            && self.started.elapsed() > TIME_BEFORE_SCAN
+        {
+            let mut candidates = self.reader.store().runs_that_may_hold(search)?;
+            for id in Vec::from_iter(candidates.iter().copied()) {
+                candidates.extend(self.ancestors_of(id).map(|ancestor| ancestor.id));
+            }
+            self.candidates = Some(candidates);
+        }
+        Ok(self.candidates.as_ref().is_none_or(|candidates| candidates.contains(&run.id)))
     }
 
-    fn accepts(&self, info: &RunInfo, progress: &Progress) -> bool {
-        let fits_workflow = self.workflow.is_none_or(|name| *name == *info.workflow_name);
-        let fits_nesting = self.with_children || info.parent.is_none();
-        let fits_status = self.status.is_none_or(|status| status == progress.status);
-        fits_workflow && fits_nesting && fits_status && self.fits_text(info)
+    fn ancestors_of(&self, id: RunId) -> impl Iterator<Item = ListedRun> {
+        let store = self.reader.store();
+        std::iter::successors(store.listed(id), |run| store.listed(run.parent?)).skip(1)
     }
 
-    fn fits_text(&self, info: &RunInfo) -> bool {
-        let Some(text) = &self.text else { return true };
-        info.name().contains(text) || info.workflow_name.to_lowercase().contains(text)
+    fn stands_under_another(&self, run: &ListedRun) -> bool {
+        run.parent.is_some() && self.ancestors_of(run.id).any(|ancestor| self.filter.fits(&ancestor))
     }
-}
 
-/// For a status that only live runs have, the runs that have it, so that the search can end with the last of them.
-/// `None` means that any stored run may fit.
-fn live_candidates(reader: &RunReader, status: Option<RunStatus>, project: Option<&Path>) -> Option<HashSet<RunId>> {
-    let status = status?;
-    if !matches!(status, RunStatus::Running | RunStatus::Waiting) {
-        return None;
+    /// The run, and then the runs below it that are listed. Empty if a search finds nothing in any of them.
+    fn with_nested_runs(&mut self, run: &ListedRun) -> Result<Vec<api::Run>> {
+        let mut below = Vec::new();
+        if self.filter.with_children || self.search.is_some() {
+            for child in self.reader.store().children_of(run.id) {
+                if self.may_be_listed(&child)? {
+                    below.extend(self.with_nested_runs(&child)?);
+                }
+            }
+        }
+        // Without `with_children`, the filter is for the top run alone, and a search covers all that it ran.
+        if self.filter.with_children && !self.filter.fits(run) {
+            return Ok(below);
+        }
+        let mut found = None;
+        if let Some(search) = &self.search {
+            found = search.first_in(self.reader.store(), run.id)?;
+            if found.is_none() && below.is_empty() {
+                return Ok(below);
+            }
+        }
+        let mut family = vec![api::Run { found, ..self.summary_of(run) }];
+        family.append(&mut below);
+        Ok(family)
     }
-    let mut candidates = HashSet::new();
-    for run in reader.live_runs() {
-        if run.committed().progress.status == status && run.info().is_in(project) {
-            candidates.insert(run.info().id);
+
+    /// A run that cannot be read is listed with what the index knows of it.
+    fn summary_of(&self, run: &ListedRun) -> api::Run {
+        match self.reader.summary(run.id) {
+            Ok((info, progress)) => views::run(&info, &progress),
+            Err(error) => {
+                let name = run.series.workflow_name.clone();
+                let info = RunInfo::new(run.id, name, run.series.project.clone(), run.started_at);
+                let known = views::run(&info, &Progress { status: run.status, ..Progress::default() });
+                api::Run { reason: Some(error.message), ..known }
+            }
         }
     }
-    Some(candidates)
 }
 
 /// The position in the store's list before which the page starts.
-fn parse_page_token(token: Option<&str>) -> Result<i64> {
-    let Some(token) = token else { return Ok(i64::MAX) };
-    token.parse().map_err(|_| Error::invalid("`page_token` is not one that a list gave"))
-}
-
-fn parse_status(name: &str) -> Result<RunStatus> {
-    serde_json::from_value(name.into()).map_err(|cause| Error::invalid(format!("no such status: {cause}")))
+fn parse_page_token(token: &str) -> Result<ListPosition> {
+    let position = token.split_once('.').and_then(|(at, run)| {
+        let (run, _) = RunId::range_of(run)?;
+        Some(ListPosition { at: Timestamp(at.parse().ok()?), run })
+    });
+    position.ok_or_else(|| Error::invalid("`page_token` is not one that a list gave"))
 }

@@ -4,6 +4,7 @@
 //! `RunSpec` (`request.rs`), which the launcher takes from there.
 
 mod answers;
+mod filter;
 mod list;
 mod replay_form;
 mod request;
@@ -125,7 +126,7 @@ impl Runs {
     }
 
     pub(crate) async fn list_projects(&self, _: api::Empty) -> Result<api::ProjectList> {
-        let roots = self.reader.store().projects()?;
+        let roots = self.reader.store().projects();
         let mut projects: Vec<_> = roots.iter().map(|root| root.to_string_lossy().into_owned()).collect();
         projects.sort();
         Ok(api::ProjectList { projects })

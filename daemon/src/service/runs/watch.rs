@@ -9,7 +9,7 @@
 
 use binex_proto::run_event::Kind;
 use binex_proto::{self as api, Result};
-use tokio::sync::broadcast::error::{RecvError, TryRecvError};
+use tokio::sync::broadcast::error::TryRecvError;
 use tokio::sync::{broadcast, mpsc};
 
 use super::status::join;
@@ -86,10 +86,9 @@ async fn follow_live_run(
     subscription: Subscription,
     sender: &EventSender,
 ) -> Result<()> {
+    // The handle keeps both channels open while the run sleeps.
     let Subscription { run, mut tokens } = subscription;
     let mut commits = run.commits();
-    // A watcher needs only the two channels, and must not keep the run's handle alive.
-    drop(run);
     let mut unsent_tokens = Vec::new();
     loop {
         let end = commits.borrow_and_update().position;
@@ -106,11 +105,8 @@ async fn follow_live_run(
         }
         tokio::select! {
             changed = commits.changed() => changed.map_err(|_| api::Error::stopping())?,
-            token = tokens.recv() => match token {
-                Ok(token) => unsent_tokens.push(token),
-                Err(RecvError::Lagged(_)) => {}
-                Err(RecvError::Closed) => commits.changed().await.map_err(|_| api::Error::stopping())?,
-            },
+            // An error says that some were dropped.
+            token = tokens.recv() => unsent_tokens.extend(token),
         }
     }
 }

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use binex_proto::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::model::RunSource;
 use crate::model::{RunId, Timestamp};
 use crate::runtime::{LiveRun, RunReader};
+use crate::store::ShelfChange;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct History {
@@ -23,10 +25,10 @@ pub(super) struct History {
 
 /// The scheduled run that has to end before the next one may start. `file` is where the schedule's path leads now.
 pub(super) fn unended_run(reader: &RunReader, file: &Path, history: &History) -> Option<LiveRun> {
-    reader.live_runs().into_iter().find(|run| {
+    let scheduled = reader.store().unfinished_runs(|series, _| series.source == Some(RunSource::Schedule));
+    scheduled.filter_map(|run| reader.live_run(run.id)).find(|run| {
         let Some(run_file) = &run.info().workflow_path else { return false };
-        let is_same_workflow = run_file == file || Some(run_file) == history.last_file.as_ref();
-        run.info().is_scheduled() && is_same_workflow && !run.committed().progress.status.is_final()
+        run_file == file || Some(run_file) == history.last_file.as_ref()
     })
 }
 
@@ -35,7 +37,7 @@ pub(super) fn history_of(reader: &RunReader, path: &Path) -> Result<History> {
 }
 
 pub(super) async fn save_history(reader: &RunReader, path: &Path, history: &History) -> Result<()> {
-    Ok(reader.store().remember(&history_key(path), history).await?)
+    Ok(reader.store().write_shelves(vec![ShelfChange::named(&history_key(path), history)?]).await?)
 }
 
 fn history_key(path: &Path) -> String {

@@ -72,7 +72,7 @@ impl Schedules {
         let mut changes = Vec::new();
         for earlier in self.reader.store().all::<AddedPath>(Shelf::Schedules)? {
             if earlier.path != path && resolved(&earlier.path) == resolved(&path) {
-                changes.push(Shelf::Schedules.remove(&earlier.path.to_string_lossy()));
+                changes.push(Shelf::Schedules.remove(&earlier.path.to_string_lossy())?);
             }
         }
         let added = AddedPath { path, timezone: request.timezone };
@@ -89,7 +89,7 @@ impl Schedules {
             found = all_added.iter().find(|added| resolved(&added.path) == resolved(&path));
         }
         if let Some(added) = found {
-            return Ok(Shelf::Schedules.remove(&added.path.to_string_lossy()));
+            return Ok(Shelf::Schedules.remove(&added.path.to_string_lossy())?);
         }
         let hint = match all_added.iter().find(|added| is_under(&path, &added.path)) {
             Some(folder) => format!("remove its folder {}, or its `schedule`", folder.path.display()),

@@ -118,7 +118,7 @@ impl Importer<'_> {
             Some((id, _)) => id,
             None => RunId::random(),
         };
-        let reserved = self.import.reserve_id(wanted_id)?;
+        let reserved = self.import.reserve_id(wanted_id);
         let id = reserved.id();
         let path = self.workflow_path_of(run);
         let project = Project::around(path.as_deref().and_then(Path::parent).unwrap_or(self.folder));
@@ -127,7 +127,7 @@ impl Importer<'_> {
         let converted = events_of(&self.history, run, id, &recovered, self.reader.store(), &keep)?;
         let info = RunInfo { workflow_path: path, ..self.info_of(run, id, &recovered, project.root) };
         let setup = self.setup_of(&recovered, project.folder, key)?;
-        self.import.add_run(&info, &setup, &converted.events, &converted.state.progress)?;
+        self.import.add_run(&info, &setup, &converted.events, &converted.state)?;
         self.report.warnings.extend(converted.warnings);
         if id.to_string() != name {
             self.report.warnings.push(format!("{name} is {id} here"));

@@ -6,6 +6,7 @@ mod collector;
 mod history;
 mod housekeeping;
 mod pending_traces;
+mod sparing;
 mod traces;
 
 pub(super) use collector::Collector;

@@ -85,7 +85,7 @@ impl TraceImports {
         if let Some(id) = store.lookup(&key)? {
             return self.summary(id, vec!["this trace was imported before".to_owned()]);
         }
-        let reserved = import.reserve_id(run_id_like(&trace.id).unwrap_or_else(RunId::random))?;
+        let reserved = import.reserve_id(run_id_like(&trace.id).unwrap_or_else(RunId::random));
         let id = reserved.id();
         let warnings = self.add_run(import, NewTrace { id, key, trace, completeness }, caller)?;
         drop(reserved);
@@ -142,7 +142,7 @@ impl TraceImports {
         let mut setup = RunSetup::new(Payload::Inline(empty_snapshot), project.folder);
         // The key is stored in the run's own commit, so no crash can let the trace be imported twice.
         setup.options.starter.request = Some(KeyedRequest { key, content: String::new() });
-        import.add_run(&info, &setup, &imported.events, &state.progress)?;
+        import.add_run(&info, &setup, &imported.events, &state)?;
         Ok(imported.warnings)
     }
 }

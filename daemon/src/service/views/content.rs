@@ -23,7 +23,7 @@ impl<'a> Views<'a> {
     }
 
     fn content(&self, payload: &Payload) -> Result<api::Json> {
-        Ok((&self.store.blobs().shown(payload)?).into())
+        Ok((&self.store.contents().shown(payload)?).into())
     }
 
     pub(in crate::service) fn run(&self) -> Result<api::Run> {

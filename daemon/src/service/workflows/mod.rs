@@ -38,7 +38,7 @@ impl Workflows {
             let cwd = PathBuf::from(caller.cwd);
             let mut folders = Vec::new();
             if is_outside_projects(&cwd) {
-                folders.extend(reader.store().projects()?);
+                folders.extend(reader.store().projects());
                 folders.sort();
             }
             folders.insert(0, cwd);

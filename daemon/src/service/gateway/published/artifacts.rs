@@ -7,7 +7,7 @@ use crate::adapters::attach;
 use crate::json::parse_keeping_digits;
 use crate::model::{ArtifactId, BinaryEnvelope, Json, RunState};
 use crate::secrets::SealedFile;
-use crate::store::{Blobs, StoredFile};
+use crate::store::{Blobs, Store, StoredFile};
 
 /// An output of one of the run's last nodes.
 pub(crate) struct TaskArtifact {
@@ -18,11 +18,11 @@ pub(crate) struct TaskArtifact {
 }
 
 /// This blocks.
-pub(super) fn artifacts_of(run: &RunState, blobs: &Blobs) -> Result<Vec<TaskArtifact>> {
+pub(super) fn artifacts_of(run: &RunState, store: &Store) -> Result<Vec<TaskArtifact>> {
     let mut artifacts = Vec::new();
     for node in run.terminal_nodes() {
         for artifact in node.outputs() {
-            let parts = parts_of(blobs.shown(&artifact.output.content)?, blobs)?;
+            let parts = parts_of(store.contents().shown(&artifact.output.content)?, store.blobs())?;
             artifacts.push(TaskArtifact { id: artifact.id, node: node.plan.id.clone(), parts });
         }
     }

@@ -225,7 +225,7 @@ impl TaskFollower {
         if !matches!(self.state(), TaskState::Completed | TaskState::Rejected) {
             return Ok(Vec::new());
         }
-        artifacts_of(&self.run, self.reader.store().blobs())
+        artifacts_of(&self.run, self.reader.store())
     }
 
     /// The latest messages, oldest first.
@@ -243,7 +243,7 @@ impl TaskFollower {
     fn first_message(&self) -> Result<Option<Message>> {
         let store = self.reader.store();
         let Some(payload) = store.setup(self.entry.run)?.options.starter.a2a_message else { return Ok(None) };
-        serde_json::from_str(store.blobs().shown(&payload)?.raw()).map_err(|cause| {
+        serde_json::from_str(store.contents().shown(&payload)?.raw()).map_err(|cause| {
             Error::internal(format!("the message that started {} cannot be read: {cause}", self.run.id))
         })
     }
@@ -270,7 +270,7 @@ impl TaskFollower {
 
     /// This blocks.
     pub(super) fn answering_messages(&self) -> Result<Vec<AnsweringMessage>> {
-        Ok(self.reader.store().group(Shelf::Messages, &self.entry.run.to_string())?)
+        Ok(self.reader.store().group(Shelf::Messages, self.entry.run)?)
     }
 
     fn question_message(&self, question: usize) -> Message {

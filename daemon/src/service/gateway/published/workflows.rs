@@ -219,7 +219,7 @@ impl PublishedWorkflows {
         let question = follower.question_to_answer().ok_or_else(not_waiting_for_input)?;
         parse_answer(QuestionKind::Input, &message.text()).map_err(|error| TaskError::Invalid(error.message))?;
         let record = AnsweringMessage::new(key, question, message);
-        self.reader.store().write_shelves(vec![Shelf::Messages.add(&follower.entry.run.to_string(), &record)?]).await?;
+        self.reader.store().write_shelves(vec![Shelf::Messages.add(follower.entry.run, &record)?]).await?;
         Ok(question)
     }
 

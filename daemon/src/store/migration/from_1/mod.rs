@@ -1,122 +1,131 @@
 //! From format 1 to format 2.
 //!
-//! `shapes.rs` gives a record its new fields, and `secrets.rs` converts the secrets in it.
+//! `database.rs` reads the old records. `shapes.rs` gives a record its new fields, and `secrets.rs` converts the secrets in it
+//! and moves its large content out of blobs. Each run's whole log becomes one commit.
 //!
-//! The migration works on JSON, not on the model's types, since those go on changing and format 1 does not. A record
+//! Records are converted as JSON, not as the model's types, since those go on changing and format 1 does not. A record
 //! that cannot be read is copied as it is, so that its damage affects no other.
 
+mod database;
 mod record;
 mod secrets;
 mod shapes;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::Path;
 
-use serde_json::Value;
-
+pub(super) use self::database::is_in;
+use self::database::{Database, Part};
 use self::record::{Object, parse, read};
 use self::secrets::{Converter, LogConverter};
-use crate::model::{Json, RunId};
+use crate::model::{ByNode, Change, Event, Json, RunId, RunInfo, RunSetup, Timestamp};
 use crate::secrets::SealKey;
-use crate::store::batch::Batch;
 use crate::store::blobs::Blobs;
 use crate::store::error::Result;
-use crate::store::generation::Generation;
-use crate::store::keys::{self, Part, Shelf};
+use crate::store::keys::{self, Shelf};
+use crate::store::links::links_to;
+use crate::store::log::{
+    Address, EventsHead, InfoHead, Kind, NewRecord, Spent, new_record, new_record_of_json, value_record,
+};
+use crate::store::records::Records;
 
-pub(super) fn migrate(old: &Generation, new: &Generation, blobs: &Blobs, seal_key: &SealKey) -> Result<()> {
-    let mut migration = Migration { old, new, converter: Converter::new(blobs, seal_key) };
-    for entry in old.db.iter() {
+/// The migration waits for the disk whenever this much is queued.
+const WRITE_BYTES: usize = 2 << 20;
+
+pub(super) fn migrate(old: &Path, new: &Path, blobs: &Blobs, seal_key: &SealKey) -> Result<HashSet<String>> {
+    let old = Database::open(old)?;
+    let new = Records::open(new)?;
+    let mut converter = Converter::new(blobs, new.contents.lease(), seal_key);
+    let write = |records| {
+        new.writer.write_later(records);
+        if new.writer.queued_bytes() > WRITE_BYTES { new.writer.write_here(Vec::new()) } else { Ok(()) }
+    };
+    for (listed_at, run) in old.runs()? {
+        write(records_of_run(&old, &mut converter, listed_at, run)?)?;
+    }
+    for entry in old.values() {
         let (key, value) = entry?;
-        match keys::part_of(&key) {
-            Some(part) => migration.move_piece(part, &key, &value)?,
-            None => migration.move_small_value(&key, &value)?,
-        }
+        write(Vec::from_iter(record_of_value(&mut converter, &key, &value)?))?;
     }
-    Ok(())
+    new.save()?;
+    Ok(converter.into_moved_blobs())
 }
 
-struct Migration<'a> {
-    old: &'a Generation,
-    new: &'a Generation,
-    converter: Converter<'a>,
+fn records_of_run(
+    old: &Database,
+    converter: &mut Converter,
+    listed_at: Timestamp,
+    run: RunId,
+) -> Result<Vec<NewRecord>> {
+    let info = without_old_pieces(old.record(run, Part::Info)?);
+    let progress = without_old_pieces(old.record(run, Part::Progress)?);
+    let setup = old.record(run, Part::Setup)?;
+    let log = old.record(run, Part::Log)?;
+    let unfinished_log = if old.is_unfinished(run)? { log.as_slice() } else { &[] };
+    let setup = convert_setup(converter, &setup, unfinished_log)?.unwrap_or(setup);
+    let log = convert_log(converter, &log)?.unwrap_or(log);
+
+    let mut records = vec![
+        record_of_run(Kind::Info, run, &InfoHead { listed_at }, &info)?,
+        record_of_run(Kind::Setup, run, &(), &setup)?,
+        record_of_run(Kind::Progress, run, &(), &progress)?,
+        record_of_run(Kind::Events, run, &EventsHead { previous: Address::NONE, position: 1 }, &log)?,
+    ];
+    let Some(info) = read::<RunInfo>(&info) else { return Ok(records) };
+    if let Some(setup) = read::<RunSetup>(&setup) {
+        records.extend(links_to(&info, &setup.options.starter)?);
+    }
+    let spent = if info.parent.is_none() { spent_in(&log) } else { Vec::new() };
+    if !spent.is_empty() {
+        records.push(new_record_of_json(Kind::Spent, Some(run), &spent)?);
+    }
+    Ok(records)
 }
 
-impl Migration<'_> {
-    fn move_piece(&mut self, part: Part, key: &[u8], value: &[u8]) -> Result<()> {
-        let run = keys::run_of_piece(key);
-        let is_first_piece = !keys::is_later_piece(key);
-        match part {
-            Part::Log if is_first_piece => self.move_log(run),
-            Part::Setup if is_first_piece => self.move_setup(run),
-            // The whole record was moved with its first piece.
-            Part::Log | Part::Setup => Ok(()),
-            Part::Info if is_first_piece => {
-                self.index_as_successor(run)?;
-                self.put(key, value)
-            }
-            Part::Info | Part::Progress | Part::Environment => self.put(key, value),
-        }
-    }
-
-    fn move_log(&mut self, run: RunId) -> Result<()> {
-        let log = self.old.bytes_of(run, Part::Log)?;
-        let converted = convert_log(&mut self.converter, &log)?;
-        self.put_record(run, Part::Log, &converted.unwrap_or(log))
-    }
-
-    fn move_setup(&mut self, run: RunId) -> Result<()> {
-        let setup = self.old.bytes_of(run, Part::Setup)?;
-        self.index_as_task(run, &setup)?;
-        let is_unfinished = self.old.db.contains_key(keys::live(run))?;
-        let unfinished_log = if is_unfinished { self.old.bytes_of(run, Part::Log)? } else { Vec::new() };
-        let converted = convert_setup(&mut self.converter, &setup, &unfinished_log)?;
-        self.put_record(run, Part::Setup, &converted.unwrap_or(setup))
-    }
-
-    /// Format 1 has no index that leads from a run to the one that resumed it.
-    fn index_as_successor(&self, run: RunId) -> Result<()> {
-        let info = self.old.bytes_of(run, Part::Info)?;
-        if let Some(earlier) = resumed_from(&info) {
-            self.put(&keys::successor(earlier), &serde_json::to_vec(&run)?)?;
-        }
+fn record_of_run(kind: Kind, run: RunId, head: &impl serde::Serialize, json: &[u8]) -> Result<NewRecord> {
+    new_record(kind, Some(run), head, |body| {
+        body.extend_from_slice(json);
         Ok(())
-    }
+    })
+}
 
-    /// Format 1 has no index of the runs that A2A callers have started.
-    fn index_as_task(&self, run: RunId, setup: &[u8]) -> Result<()> {
-        let Some((caller, context)) = a2a_caller_and_context(setup) else { return Ok(()) };
-        let Some(workflow) = workflow_unless_nested(&self.old.bytes_of(run, Part::Info)?) else { return Ok(()) };
-        let mut batch = Batch::default();
-        batch.put_task(&workflow, &caller, run, context)?;
-        self.new.write_unsynced(batch)
-    }
+fn without_old_pieces(record: Vec<u8>) -> Vec<u8> {
+    read::<Json>(&record).map_or(record, |json| json.raw().into())
+}
 
-    fn move_small_value(&self, key: &[u8], value: &[u8]) -> Result<()> {
-        // A cached output that held a secret is dropped. Running its node again gives the real output.
-        if keys::is_on_shelf(key, Shelf::Cache) && self.converter.has_secrets(value) {
-            return Ok(());
+fn spent_in(log: &[u8]) -> Vec<Spent> {
+    let events: Vec<Event> = log.split(|&byte| byte == b'\n').filter_map(read).collect();
+    let mut agents = ByNode::<&str>::new();
+    for Event(_, change) in &events {
+        if let Change::Planned(nodes) = change {
+            agents.extend(nodes.iter().map(|node| &*node.agent));
         }
-        if keys::is_on_shelf(key, Shelf::Outbox)
-            && let Some(webhook_call) = read::<Json>(value)
-        {
-            let converted = self.converter.with_field_sealed(&webhook_call, "url");
-            return self.put(key, converted.raw().as_bytes());
-        }
-        self.put(key, value)
     }
+    Spent::in_events(&events, |node| agents.get(node).copied().unwrap_or_default())
+}
 
-    fn put(&self, key: &[u8], value: &[u8]) -> Result<()> {
-        self.new.db.insert(key, value)?;
-        Ok(())
+/// `None` for a value that is dropped.
+fn record_of_value(converter: &mut Converter, key: &[u8], bytes: &[u8]) -> Result<Option<NewRecord>> {
+    let Some(mut value) = read::<Json>(bytes) else { return Ok(None) };
+    let mut owner = None;
+    if key.starts_with(&keys::shelf_prefix(Shelf::Cache)) {
+        let Some(entry) = converter.converted_cache_entry(&value)? else { return Ok(None) };
+        owner = entry.get("run").and_then(parse);
+        value = Json::of(&entry);
+    } else if key.starts_with(&keys::shelf_prefix(Shelf::Outbox)) {
+        value = converter.with_field_sealed(&value, "url");
+    } else if key.starts_with(&keys::named("eval_"))
+        && let Some(blob) = parse::<String>(&value)
+    {
+        // An evaluation's report was a blob, and is now the value itself.
+        let Some(report) = converter.take_blob(&blob)? else { return Ok(None) };
+        value = report;
+    } else if key.starts_with(keys::NAMED) {
+        owner = parse(&value);
     }
-
-    fn put_record(&self, run: RunId, part: Part, bytes: &[u8]) -> Result<()> {
-        let mut batch = Batch::default();
-        batch.put_pieces(run, part, 0, bytes);
-        self.new.write_unsynced(batch)
-    }
+    value_record(key, owner, &value).map(Some)
 }
 
 /// Returns `None` for a setup that cannot be read. `unfinished_log` is the run's log, or empty if the run has ended.
@@ -145,21 +154,4 @@ fn convert_log(converter: &mut Converter, bytes: &[u8]) -> Result<Option<Vec<u8>
         converted.push(b'\n');
     }
     Ok(Some(converted))
-}
-
-fn resumed_from(info: &[u8]) -> Option<RunId> {
-    parse(read::<Object>(info)?.get("resumed_from")?)
-}
-
-fn a2a_caller_and_context(setup: &[u8]) -> Option<(String, Option<String>)> {
-    let options: Value = parse(read::<Object>(setup)?.get("options")?)?;
-    if options["started_by"]["client"] != "a2a" {
-        return None;
-    }
-    Some((options["started_by"]["user"].as_str()?.to_owned(), options["a2a_context"].as_str().map(String::from)))
-}
-
-fn workflow_unless_nested(info: &[u8]) -> Option<PathBuf> {
-    let info: Value = read(info)?;
-    if info["parent"].is_null() { info["workflow_path"].as_str().map(PathBuf::from) } else { None }
 }

@@ -1,20 +1,30 @@
-//! The secrets in format 1 records.
+//! The data in format 1 records: its secrets, and its large content, which was in blobs.
 //!
 //! Format 1 put the marker `<redacted NAME>` in place of each secret, in data too. Here each such marker in data
 //! becomes a span that is known by name alone. The span is shown as the same marker, and a node that receives it gets
 //! the variable's value or fails. Format 1 did not know secrets by their shape, so those are sealed or hidden here.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::record::{Object, parse};
+use serde::Deserialize;
+
+use super::record::{Object, parse, read};
 use crate::json::Replacement;
-use crate::model::{Json, Payload, Provider};
+use crate::model::{ContentId, Json, Payload, Provider};
 use crate::secrets::{SealKey, Sealed, Secrets, SpanKind, has_secret_name, marker, markers_in, span_for_marker};
 use crate::store::blobs::{Blobs, HASH_CHARS};
+use crate::store::content::Lease;
 use crate::store::error::Result;
 
 /// The text that comes just before a blob's name in a record.
 const BEFORE_BLOB_NAME: &str = r#"{"blob":{"sha256":""#;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum OldPayload {
+    Inline(Json),
+    Blob { sha256: String, size: u64 },
+}
 
 /// Who wrote a text, which says what its markers may stand for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -39,16 +49,54 @@ impl Source {
 
 pub(super) struct Converter<'a> {
     blobs: &'a Blobs,
+    lease: Lease,
     seal_key: &'a SealKey,
     /// A set of secrets with no values in it, which therefore finds secrets by their shape alone.
     shapes: Secrets,
     /// What each blob has become, so that one which many runs share is read once.
     converted_blobs: HashMap<(String, Source), Payload>,
+    moved_blobs: HashSet<String>,
 }
 
 impl<'a> Converter<'a> {
-    pub(super) fn new(blobs: &'a Blobs, seal_key: &'a SealKey) -> Self {
-        Self { blobs, seal_key, shapes: Secrets::default(), converted_blobs: HashMap::new() }
+    pub(super) fn new(blobs: &'a Blobs, lease: Lease, seal_key: &'a SealKey) -> Self {
+        Self {
+            blobs,
+            lease,
+            seal_key,
+            shapes: Secrets::default(),
+            converted_blobs: HashMap::new(),
+            moved_blobs: HashSet::new(),
+        }
+    }
+
+    pub(super) fn into_moved_blobs(self) -> HashSet<String> {
+        self.moved_blobs
+    }
+
+    /// The JSON in a blob, which the records are about to hold. `None` if the blob is missing or damaged.
+    pub(super) fn take_blob(&mut self, sha256: &str) -> Result<Option<Json>> {
+        let bytes = match self.blobs.get(sha256) {
+            Ok(bytes) => bytes,
+            Err(error) if error.is_damage() => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        self.moved_blobs.insert(sha256.to_owned());
+        Ok(read(&bytes))
+    }
+
+    /// The entry with its list of outputs in place. One that held a secret is dropped: running its node again gives the real
+    /// output.
+    pub(super) fn converted_cache_entry(&mut self, entry: &Json) -> Result<Option<Object>> {
+        let Some(mut fields) = parse::<Object>(entry) else { return Ok(None) };
+        let outputs = match fields.get("outputs").and_then(parse) {
+            Some(OldPayload::Inline(outputs)) => Some(outputs),
+            Some(OldPayload::Blob { sha256, .. }) => self.take_blob(&sha256)?,
+            None => None,
+        };
+        let Some(outputs) = outputs.filter(|_| !self.has_secrets(entry.raw().as_bytes())) else { return Ok(None) };
+        fields.insert("outputs".into(), LogConverter::new(self).convert(&outputs)?);
+        Ok(Some(fields))
     }
 
     /// Seals the secrets in a setup, and adds the names of the variables that the markers in `unfinished_log` need.
@@ -79,7 +127,7 @@ impl<'a> Converter<'a> {
     }
 
     /// Whether a record, or any blob that it leads to, holds a marker or something with the shape of a secret.
-    pub(super) fn has_secrets(&self, record: &[u8]) -> bool {
+    fn has_secrets(&self, record: &[u8]) -> bool {
         !self.labels_in(record).is_empty()
     }
 
@@ -109,8 +157,8 @@ impl<'a> Converter<'a> {
     /// JSON that is not a payload stays as it is.
     fn converted_payload(&mut self, json: &Json, source: Source) -> Result<Json> {
         let converted = match parse(json) {
-            Some(Payload::Inline(content)) => Payload::Inline(self.sealed(&content.shown(), source)),
-            Some(Payload::Blob { sha256, size }) => self.converted_blob(sha256, size, source)?,
+            Some(OldPayload::Inline(content)) => Payload::Inline(self.sealed(&content, source)),
+            Some(OldPayload::Blob { sha256, size }) => self.converted_blob(sha256, size, source)?,
             None => return Ok(json.clone()),
         };
         Ok(Json::of(&converted))
@@ -121,14 +169,11 @@ impl<'a> Converter<'a> {
         if let Some(converted) = self.converted_blobs.get(&memo_key) {
             return Ok(converted.clone());
         }
-        let mut payload = Payload::Blob { sha256, size };
-        // A blob that is missing or damaged stays named, so that it can still be put back.
-        if let Ok(content) = self.blobs.shown(&payload) {
-            let sealed = self.sealed(&content, source);
-            if sealed.if_plain().is_none() {
-                payload = self.blobs.keep(sealed)?;
-            }
-        }
+        let payload = match self.take_blob(&sha256)? {
+            Some(content) => self.lease.keep(self.sealed(&content, source))?,
+            // No content has this id, so reading it says that it is lost. Being its name, it also keeps a damaged blob.
+            None => Payload::Stored { id: ContentId::from_hex(sha256.as_bytes()).unwrap_or(ContentId::of(b"")), size },
+        };
         self.converted_blobs.insert(memo_key, payload.clone());
         Ok(payload)
     }
@@ -170,6 +215,9 @@ impl<'log, 'a> LogConverter<'log, 'a> {
                 *item = self.convert(item)?;
             }
             return Ok(Json::of(&items));
+        }
+        if let Some(OldPayload::Blob { .. }) = parse(json) {
+            return self.converter.converted_payload(json, Source::Output);
         }
         if let Some(mut fields) = parse::<Object>(json) {
             for (key, value) in &mut fields {

@@ -1,20 +1,22 @@
 //! Records as format 1 wrote them, converted and then read with the model's types.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::model::{
-    Answer, Answerer, Change, Continuation, EarlierWorkspace, Event, KeyedRequest, Mode, Nesting, NodeRole, Payload,
-    RunOptions, RunSetup, RunSource, RunState, Starter, WorkspaceStart,
+    Answer, Answerer, CacheEntry, Continuation, EarlierWorkspace, KeyedRequest, Mode, Nesting, NodeRole, Note, Payload,
+    Progress, RunOptions, RunSource, RunState, Starter, WorkspaceStart,
 };
-use crate::store::TaskEntry;
-use crate::testing::sealed;
+use crate::store::index::open_sled;
+use crate::store::{Store, TaskEntry};
+use crate::testing::{hidden, sealed};
 
 fn converted(convert: impl FnOnce(&mut Converter) -> Result<Option<Vec<u8>>>) -> String {
     let folder = tempfile::tempdir().unwrap();
     let blobs = Blobs::open(folder.path().join("blobs")).unwrap();
     let key = SealKey::derived_from("test");
-    String::from_utf8(convert(&mut Converter::new(&blobs, &key)).unwrap().unwrap()).unwrap()
+    let records = Records::open(folder.path()).unwrap();
+    String::from_utf8(convert(&mut Converter::new(&blobs, records.contents.lease(), &key)).unwrap().unwrap()).unwrap()
 }
 
 fn log_of(log: &str) -> String {
@@ -165,22 +167,77 @@ fn every_option_finds_its_place() {
     assert_eq!(options_of(old), expected);
 }
 
+/// A home of format 1 with these entries, once it has been opened.
+fn migrated(home: &Path, entries: Vec<(Vec<u8>, Value)>) -> Store {
+    let old = open_sled(&home.join("store/old"), 1 << 20).unwrap();
+    for (key, value) in entries {
+        old.insert(key, value.to_string().as_bytes()).unwrap();
+    }
+    old.flush().unwrap();
+    // sled's own threads may hold its lock for a moment after it is dropped, so the store gets a copy.
+    std::fs::create_dir(home.join("store/data")).unwrap();
+    for name in ["db", "conf"] {
+        std::fs::copy(home.join("store/old").join(name), home.join("store/data").join(name)).unwrap();
+    }
+    Store::open(home).unwrap()
+}
+
+fn entries_of_run(run: RunId, parent: Option<RunId>, options: &Value, event: Value) -> Vec<(Vec<u8>, Value)> {
+    let info = RunInfo {
+        parent,
+        workflow_path: Some("/p/w.yaml".into()),
+        ..RunInfo::new(run, hidden("w"), "/p".into(), Timestamp(1))
+    };
+    let setup = json!({"snapshot": {"inline": {}}, "vars": {}, "folder": "/p", "variables": {}, "masked": {}, "settings": {}, "options": options});
+    let piece = |part: Part| [b"r", &run.to_bytes()[..], &[part as u8], &[0; 4]].concat();
+    vec![
+        ([b"a", &1_i64.to_be_bytes()[..], &run.to_bytes()].concat(), Value::Null),
+        (piece(Part::Info), json!(info)),
+        (piece(Part::Setup), setup),
+        (piece(Part::Progress), json!(Progress::default())),
+        (piece(Part::Log), event),
+    ]
+}
+
 #[test]
 fn the_runs_that_a2a_callers_started_are_their_tasks() {
-    let folder = tempfile::tempdir().unwrap();
-    let old = Generation::open(folder.path().join("old")).unwrap();
-    let new = Generation::open(folder.path().join("new")).unwrap();
+    let home = tempfile::tempdir().unwrap();
     let [task, nested, by_hand] = [(); 3].map(|()| RunId::random());
-    let mut batch = Batch::default();
+    let mut entries = Vec::new();
     for (run, client, parent) in [(task, "a2a", None), (nested, "a2a", Some(task)), (by_hand, "cli", None)] {
         let options = json!({"started_by": {"user": "ci", "client": client}, "a2a_context": "talk"});
-        batch.put_record(run, Part::Setup, &json!({"options": options})).unwrap();
-        batch.put_record(run, Part::Info, &json!({"workflow_path": "/p/w.yaml", "parent": parent})).unwrap();
+        entries.extend(entries_of_run(run, parent, &options, json!([1, "restored"])));
     }
-    old.write_unsynced(batch).unwrap();
-    migrate(&old, &new, &Blobs::open(folder.path().join("blobs")).unwrap(), &SealKey::derived_from("test")).unwrap();
-    let tasks: Vec<TaskEntry> = new.values_under(&keys::tasks("/p/w.yaml".as_ref(), "ci")).unwrap();
+    let tasks = migrated(home.path(), entries).tasks("/p/w.yaml".as_ref(), "ci").unwrap();
     assert_eq!(tasks, [TaskEntry { run: task, context: "talk".into() }]);
+}
+
+#[test]
+fn content_moves_out_of_blobs_wherever_it_is_named_and_binary_artifacts_stay() {
+    let home = tempfile::tempdir().unwrap();
+    let blobs = Blobs::open(home.path().join("blobs")).unwrap();
+    let blob_of =
+        |value: &Value| json!({"blob": {"sha256": blobs.put(value.to_string().as_bytes()).unwrap(), "size": 1}});
+    let file = blobs.put(b"a picture").unwrap();
+    let content = json!({"padding": "é".repeat(5000), "sha256": file});
+    let run = RunId::random();
+    let display = json!([1, {"noted": {"node": 0, "note": {"display": {"title": "t", "text": blob_of(&content)}}}}]);
+    let outputs = json!([{"type": "result", "content": blob_of(&content)}]);
+    let mut entries = entries_of_run(run, None, &json!({}), display);
+    entries.push((keys::on_shelf(Shelf::Cache, "k"), json!({"run": run, "made_at": 1, "outputs": blob_of(&outputs)})));
+    entries.push((keys::named("eval_1"), blob_of(&json!({"total": 1}))["blob"]["sha256"].clone()));
+
+    let store = migrated(home.path(), entries);
+    let (events, _) = store.events(run, 0, 1).unwrap();
+    let [Event(_, Change::Noted { note: Note::Display { text, .. }, .. })] = &events[..] else { panic!("{events:?}") };
+    let cached: CacheEntry = store.find(Shelf::Cache, "k").unwrap().unwrap();
+    for payload in [text, &cached.outputs[0].content] {
+        assert_eq!(store.contents().shown(payload).unwrap().raw(), content.to_string());
+    }
+    assert_eq!(store.lookup("eval_1").unwrap(), Some(json!({"total": 1})));
+    let left: Vec<_> =
+        std::fs::read_dir(home.path().join("blobs")).unwrap().map(|it| it.unwrap().file_name()).collect();
+    assert_eq!(left, [file.as_str()]);
 }
 
 #[test]
