@@ -38,11 +38,19 @@ pub(crate) struct GetRunStatus {
     pub(crate) wait_seconds: f64,
 }
 
-/// List the most recent runs, newest first.
+/// List the most recent runs, newest first, or find those that hold a text.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct ListRuns {
     /// How many. Default: 10.
     pub(crate) limit: Option<std::num::NonZeroU32>,
+    /// Only runs with this text in a prompt, output, tool call, error or variable, in any case. `found` says where.
+    pub(crate) grep: Option<String>,
+    /// Only runs that started within this span, such as `7d` or `12h`, or since this date.
+    pub(crate) since: Option<String>,
+    /// Only runs with this status, such as `failed` or `waiting`.
+    pub(crate) status: Option<String>,
+    /// Only runs of the workflow with this name.
+    pub(crate) workflow: Option<String>,
 }
 
 /// Look inside one node of a run: its inputs, the exact prompt, tool calls, outputs, latency, cost and error.

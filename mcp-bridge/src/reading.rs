@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::arguments::{DebugNode, DiagnoseRun, DiffRuns, GetArtifact, GetRunStatus, ListRuns, ListWorkflows};
 use crate::bridge::send;
 use crate::call::{Call, Reply};
+use crate::report_name::RunsQuery;
 use crate::reports;
 
 const DEFAULT_RUNS_LISTED: u32 = 10;
@@ -18,9 +19,11 @@ pub(crate) async fn list_workflows(call: &Call, ListWorkflows { base_dir }: List
     Ok(reports::workflows(&call.bridge, &base_dir.unwrap_or_default()).await?.into_reply())
 }
 
-pub(crate) async fn list_runs(call: &Call, ListRuns { limit }: ListRuns) -> Result<Reply> {
+pub(crate) async fn list_runs(call: &Call, arguments: ListRuns) -> Result<Reply> {
+    let ListRuns { limit, grep, since, status, workflow } = arguments;
     let limit = limit.map_or(DEFAULT_RUNS_LISTED, |limit| limit.get().min(MAX_RUNS_LISTED));
-    Ok(reports::runs(&call.bridge, limit).await?.into_reply())
+    let [grep, since, status, workflow] = [grep, since, status, workflow].map(Option::unwrap_or_default);
+    Ok(reports::runs(&call.bridge, RunsQuery { limit, grep, since, status, workflow }).await?.into_reply())
 }
 
 pub(crate) async fn get_run_status(call: &Call, arguments: GetRunStatus) -> Result<Reply> {

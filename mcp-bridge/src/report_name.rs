@@ -15,8 +15,18 @@ pub(crate) enum ReportName {
     Diagnosis { run_id: String },
     Diff { run_a: String, run_b: String },
     Eval { eval_id: String },
-    Runs { limit: u32 },
+    Runs(RunsQuery),
     Workflows { folder: String },
+}
+
+/// An empty text is no filter, since models often pass one for an argument that they do not need.
+#[derive(Clone)]
+pub(crate) struct RunsQuery {
+    pub(crate) limit: u32,
+    pub(crate) grep: String,
+    pub(crate) since: String,
+    pub(crate) status: String,
+    pub(crate) workflow: String,
 }
 
 /// A part of a report.
@@ -35,7 +45,9 @@ impl ReportName {
             Self::Diagnosis { run_id } => format!("diagnosis:{}", escape(run_id)),
             Self::Diff { run_a, run_b } => format!("diff:{}:{}", escape(run_a), escape(run_b)),
             Self::Eval { eval_id } => format!("eval:{}", escape(eval_id)),
-            Self::Runs { limit } => format!("runs:{limit}"),
+            Self::Runs(RunsQuery { limit, grep, since, status, workflow }) => {
+                format!("runs:{limit}:{}", [grep, since, status, workflow].map(|filter| escape(filter)).join(":"))
+            }
             Self::Workflows { folder } => format!("workflows:{}", escape(folder)),
         };
         format!("{name}#{}", escape(pointer))
@@ -51,7 +63,10 @@ impl ReportName {
             ["diagnosis", run_id] => Some(Self::Diagnosis { run_id: run_id.into() }),
             ["diff", run_a, run_b] => Some(Self::Diff { run_a: run_a.into(), run_b: run_b.into() }),
             ["eval", eval_id] => Some(Self::Eval { eval_id: eval_id.into() }),
-            ["runs", limit] => Some(Self::Runs { limit: limit.parse().ok()? }),
+            ["runs", limit, grep, since, status, workflow] => {
+                let [grep, since, status, workflow] = [grep, since, status, workflow].map(String::from);
+                Some(Self::Runs(RunsQuery { limit: limit.parse().ok()?, grep, since, status, workflow }))
+            }
             ["workflows", folder] => Some(Self::Workflows { folder: folder.into() }),
             _ => None,
         }
@@ -64,7 +79,7 @@ impl ReportName {
                 Some(run_id)
             }
             Self::Diff { run_b, .. } => Some(run_b),
-            Self::Eval { .. } | Self::Runs { .. } | Self::Workflows { .. } => None,
+            Self::Eval { .. } | Self::Runs(_) | Self::Workflows { .. } => None,
         }
     }
 

@@ -11,7 +11,7 @@ use crate::bridge::{Bridge, send};
 use crate::call::Reply;
 use crate::fit::fit;
 use crate::hints::for_a_model;
-use crate::report_name::{ReportName, ReportPart};
+use crate::report_name::{ReportName, ReportPart, RunsQuery};
 
 /// The fields that the report on a replay copies from the report on its run.
 const REPLAY_FIELDS: &[&str] =
@@ -56,7 +56,7 @@ async fn by_name(bridge: &Bridge, name: &ReportName) -> Result<Report> {
             let result = send!(bridge, get_eval(api::EvalRef { id: eval_id.clone() }))?;
             Ok(evaluation(result))
         }
-        ReportName::Runs { limit } => runs(bridge, *limit).await,
+        ReportName::Runs(query) => runs(bridge, query.clone()).await,
         ReportName::Workflows { folder } => workflows(bridge, folder).await,
     }
 }
@@ -88,10 +88,19 @@ fn describe_workflow(entry: api::WorkflowEntry, base: &Path) -> Value {
     described
 }
 
-pub(crate) async fn runs(bridge: &Bridge, limit: u32) -> Result<Report> {
-    let request = api::ListRunsRequest { cwd: bridge.caller.cwd.clone(), limit, ..Default::default() };
+pub(crate) async fn runs(bridge: &Bridge, query: RunsQuery) -> Result<Report> {
+    let filter = |text: &String| if text.is_empty() { None } else { Some(text.clone()) };
+    let request = api::ListRunsRequest {
+        cwd: bridge.caller.cwd.clone(),
+        limit: query.limit,
+        grep: filter(&query.grep),
+        since: filter(&query.since),
+        status: filter(&query.status),
+        workflow: filter(&query.workflow),
+        ..Default::default()
+    };
     let runs: Vec<_> = send!(bridge, list_runs(request))?.runs.iter().map(describe_run).collect();
-    Ok(Report { name: ReportName::Runs { limit }, value: json!({"runs": runs}) })
+    Ok(Report { name: ReportName::Runs(query), value: json!({"runs": runs}) })
 }
 
 pub(crate) async fn run(bridge: &Bridge, run_id: &str) -> Result<Report> {

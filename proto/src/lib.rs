@@ -10,6 +10,7 @@ mod decision;
 mod environment;
 mod error;
 pub mod figures;
+mod found;
 mod generated;
 mod home;
 mod json;

@@ -120,7 +120,7 @@ fn a_large_artifact_passes_whole_and_is_stored_once() {
     ));
     assert!(world.json("run w.yaml")["output"]["b"] == text);
     assert!(agent.seen_at("/execute")[1].body["artifacts"][0]["content"] == text);
-    assert_eq!(std::fs::read_dir(world.home.join("blobs")).unwrap().count(), 1);
+    assert!(world.home_bytes() < text.len() as u64 * 3 / 2);
 }
 
 #[test]

@@ -42,6 +42,7 @@ mod rejections;
 mod replay;
 mod schedules;
 mod sealing;
+mod search;
 mod secrets;
 mod service;
 mod standard_a2a;

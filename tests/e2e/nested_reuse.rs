@@ -28,7 +28,7 @@ fn count(agent: &Mock, skill: &str) -> usize {
 fn after_an_edit_to_it_only_the_edited_node_runs_again_for_each_item() {
     let (world, agent) = pay_then_check("list: {agent: AGENT}, each: {agent: workflow://child.yaml, foreach: list}");
     world.binex("run w.yaml").exits(1);
-    let child = world.json("runs --children --status failed")[0]["run_id"].as_str().unwrap().to_owned();
+    let child = world.json("runs --children --status failed")[1]["run_id"].as_str().unwrap().to_owned();
     world.binex(&format!("resume {child}")).exits(1).says("is a node of");
     world.edit("child.yaml", "broken", "mended");
     world.json("resume latest");

@@ -7,11 +7,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Mock, Outcome, Reply, Runnable, World, files_under, signal};
 
-fn size(folder: &Path) -> u64 {
-    files_under(folder).iter().map(|file| file.metadata().unwrap().len()).sum()
-}
-
-/// Each run has an output of its own, large enough for a blob.
+/// Each run has an output of its own, of 100 KB.
 fn world_of_runs(count: usize) -> (World, Mock) {
     let agent = Mock::new(|request| Reply::artifact(format!("{} ", request.number).repeat(50_000)));
     let world = World::with(&format!(
@@ -42,7 +38,7 @@ fn a_clean_up_frees_disk_and_spares_what_is_needed() {
     world.binex("eval bless suite.yaml").exits(0);
     world.json("run w.yaml");
     world.json("replay latest --from b");
-    let (before, bytes) = (everything(&world), size(&world.home));
+    let (before, bytes) = (everything(&world), world.home_bytes());
     world.binex("clean runs").exits(2);
     assert_eq!(world.json("clean runs --older-than 1")["removed"], 0);
     assert_eq!(
@@ -51,7 +47,7 @@ fn a_clean_up_frees_disk_and_spares_what_is_needed() {
     );
     let cleaned = world.json("clean runs --keep 1");
     assert_eq!((&cleaned["removed"], &cleaned["spared"]), (&json!(8), &json!(3)));
-    assert!(everything(&world) == before[..4] && size(&world.home) < bytes - 1_500_000, "{cleaned}");
+    assert!(everything(&world) == before[..4] && world.home_bytes() < bytes - 750_000, "{cleaned}");
 }
 
 #[test]

@@ -4,6 +4,7 @@ import http.client
 import json
 import socket
 from contextlib import closing
+from urllib.parse import quote
 
 from checks import PATIENCE, Failure
 
@@ -64,6 +65,10 @@ class Api:
 
     def report(self, run):
         return self.call(f"/v1/runs/{run}/report?with_output=true&with_artifacts=true")
+
+    def download(self, artifact):
+        with closing(self.connect()) as connection:
+            return connection.ask(f"/v1/artifacts/{quote(artifact)}/content").read()
 
     def errors(self, run):
         """All that a user is told of why a run went wrong."""

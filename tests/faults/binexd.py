@@ -17,9 +17,10 @@ class Daemon:
         self.api = Api(home / "binexd.sock")
         self.process = None
 
-    def spawn(self):
+    def spawn(self, wrapper=(), pass_fds=()):
         with self.stderr.open("w") as stderr:
-            self.process = subprocess.Popen(self.command, env=self.env, stdin=subprocess.DEVNULL, stderr=stderr)
+            files = {"stdin": subprocess.DEVNULL, "stderr": stderr, "pass_fds": pass_fds}
+            self.process = subprocess.Popen([*wrapper, *self.command], env=self.env, **files)
 
     def try_start(self):
         """Whether it came up."""

@@ -1,6 +1,8 @@
-"""Scenarios: kill -9 and power cuts, under mixed load."""
+"""Scenarios: kill -9, a lost index and power cuts, under mixed load."""
 
 import itertools
+import os
+import shutil
 import time
 
 from checks import expect, wait_for
@@ -31,6 +33,27 @@ def kills(box):
     figures = load.finish()
     expect(load.repeats, "no kill met a call in flight")
     return f"{count} kills, {figures}, slowest start {slowest:.2f} s"
+
+
+def lost_index(box):
+    daemon, rounds = box.daemon(), 2 if box.short else 15
+    daemon.start()
+    load, index = Load(box, daemon, excuses=["stopping"]), daemon.home / "store/data/index"
+    harms = [
+        lambda: shutil.rmtree(index),
+        lambda: os.truncate(index / "db", box.random.randrange((index / "db").stat().st_size + 1)),
+        lambda: (index / "db").write_bytes(box.random.randbytes(100_000)),
+    ]
+    for harm in harms * rounds:
+        # The index is saved at a stop, and not at a kill.
+        reach_random_moment(box, load)
+        daemon.stop()
+        daemon.start()
+        reach_random_moment(box, load)
+        daemon.kill()
+        harm()
+        daemon.start()
+    return f"{len(harms) * rounds} indexes deleted, cut short or overwritten, {load.finish()}"
 
 
 def power_cut(box):

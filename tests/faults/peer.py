@@ -1,5 +1,6 @@
 """A loopback server that is both an agent and an OpenAI model, and notes when each call came."""
 
+import base64
 import hashlib
 import json
 import sys
@@ -18,6 +19,12 @@ def result_of(tag, node, received=(), size=0):
     turn = max((it["turn"] for it in earlier), default=1) + any(it["node"] == node for it in earlier)
     padding = digest.hexdigest() * (size // 64)
     return {"tag": tag, "node": node, "turn": turn, "digest": digest.hexdigest(), "padding": padding}
+
+
+def file_of(text):
+    """A binary artifact, as it travels."""
+    data = base64.b64encode(text.encode()).decode()
+    return {"kind": "binary", "mime": "application/octet-stream", "name": "file", "base64": data}
 
 
 def is_result(content):
@@ -97,7 +104,8 @@ class Handler(BaseHTTPRequestHandler):
         self.server.finishes.extend([(step_of(it), self.at) for it in received if is_result(it)])
         if inputs.get("hold"):
             self.server.released.wait()
-        self.reply({"artifacts": [{"type": "result", "content": inputs.get("give", result)}]})
+        content = file_of(inputs["file"]) if "file" in inputs else inputs.get("give", result)
+        self.reply({"artifacts": [{"type": "result", "content": content}]})
 
     def model(self, request):
         tag, last = request["messages"][0]["content"], request["messages"][-1]

@@ -11,7 +11,7 @@ def torn_start(box):
     daemon.start()
     run = daemon.api.start(box.workflow("ask", {"ask": QUESTION}), wait=True)["run_id"]
     daemon.kill()
-    (database,) = daemon.home.glob("store/*/db")
+    (database,) = daemon.home.glob("store/*/index/db")
     database.with_name(f"snap.{database.stat().st_size:016X}.generating").touch()
     daemon.start()
     expect(daemon.api.wait(run)["status"] == "waiting", "the open question was lost")

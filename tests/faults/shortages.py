@@ -14,6 +14,7 @@ NO_SPACE = "No space left on device"
 NO_DESCRIPTORS = "Too many open files"
 DESCRIPTORS = 64
 WIDTH = 150
+SECONDS_UNTIL_ASLEEP = 0.5
 
 
 def full_disk(box):
@@ -94,36 +95,24 @@ def wide_fan_out(box, daemon):
 
 
 def crowd_of_clients(box, daemon):
-    """Idle connections take every descriptor, and then an output needs a file of its own."""
+    """Idle connections take every descriptor, and then a run is woken and has a long answer to store."""
     api, text = daemon.api, "long " * 4000
     path = box.workflow("ask", {"ask": QUESTION})
     run = api.start(path, wait=True)["run_id"]
-    is_acknowledged, told = False, ""
+    time.sleep(SECONDS_UNTIL_ASLEEP)
+    told = ""
     with ExitStack() as crowd:
         first, *_ = [crowd.enter_context(closing(api.connect())) for _ in range(DESCRIPTORS + 40)]
         wait_for("the descriptors to run out", lambda: is_exhausted(daemon))
         try:
             first.ask(f"/v1/runs/{run}/answers", {"target": "ask", "text": text}).read()
-            is_acknowledged = True
-            wait_for("the daemon to say what it lacks", lambda: NO_DESCRIPTORS in daemon.last_words())
         except Refused as refusal:
             told = refusal.body
-    wait_for("the daemon to serve or stop", lambda: not daemon.is_alive() or daemon.is_serving())
-    has_stopped = not daemon.is_alive()
-    if has_stopped:
-        daemon.expect_clean_exit(NO_DESCRIPTORS)
-        told += daemon.last_words()
-        daemon.start()
-    state = api.wait(run)
-    if state["status"] == "failed":
-        told += str(api.errors(run))
-        state = api.resume(run)
-    run = state["run_id"]
-    expect(not told or NO_DESCRIPTORS in told, f"unclear message: {told}")
-    if not is_acknowledged and state["status"] == "waiting":
+    wait_for("the daemon to serve again", lambda: daemon.expect_alive() or daemon.is_serving())
+    if told:
+        expect(NO_DESCRIPTORS in told and "disk space" not in told, f"unclear message: {told}")
         api.answer(run, "ask", text)
-        state = api.wait(run)
-    expect(state["status"] == "completed", f"an acknowledged answer was lost, and the run is {state['status']}: {told}")
+    status = api.wait(run)["status"]
+    expect(status == "completed", f"an acknowledged answer was lost, and the run is {status}")
     expect(api.report(run)["output"] == {"ask": text}, "the answer was changed")
-    expect("disk space" not in told, f"the advice for too few descriptors is about disk space: {told}")
-    return f"{DESCRIPTORS + 40} clients: the daemon {'stopped cleanly' if has_stopped else 'carried on'}"
+    return f"{DESCRIPTORS + 40} clients: the answer was {'refused with the reason' if told else 'stored'}"

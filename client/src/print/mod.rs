@@ -17,5 +17,5 @@ pub(crate) use self::nodes::{
     node_mark, node_style, tool_call, try_outcome,
 };
 pub(crate) use self::runs::{imported_run, next_steps, run, warnings};
-pub(crate) use self::streams::{json, note, out, table, write_err, write_out};
+pub(crate) use self::streams::{json, note, out, table, table_text, write_err, write_out};
 pub(crate) use self::text::{brief, coloured_diff_line, heading, safe, size};

@@ -40,10 +40,14 @@ pub(crate) fn json(value: &impl Serialize) {
 }
 
 pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
+    out!("{}", table_text(header, rows));
+}
+
+pub(crate) fn table_text(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = comfy_table::Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
-    out!("{}", table.trim_fmt());
+    table.trim_fmt()
 }

@@ -124,18 +124,18 @@ impl CleanUp {
     }
 
     pub(crate) fn remove_runs(&self, runs: &HashSet<RunId>) -> Result<()> {
-        self.upkeep.store.remove_runs(runs)?;
+        self.upkeep.store.sweeper().remove_runs(runs)?;
         self.upkeep.live.announce_change();
         Ok(())
     }
 
     pub(crate) fn sweep(&self) -> Result<Freed> {
-        Ok(self.upkeep.store.sweep(self.blob_cutoff())?)
+        Ok(self.upkeep.store.sweeper().sweep(self.blob_cutoff())?)
     }
 
     /// What a sweep would free if these runs were removed.
     pub(crate) fn try_sweep(&self, as_if_removed: &HashSet<RunId>) -> Result<Freed> {
-        Ok(self.upkeep.store.try_sweep(as_if_removed, self.blob_cutoff())?)
+        Ok(self.upkeep.store.sweeper().try_sweep(as_if_removed, self.blob_cutoff())?)
     }
 
     /// A run or an import writes a blob before the record that names it. So only a blob that is older than all of those in

@@ -14,6 +14,7 @@ use super::fuse::Fuse;
 use super::generation::{self, FINGERPRINT_KEY_FILE};
 use super::migration;
 use super::records::Records;
+use super::sweep::Sweeper;
 use crate::files::{read_or_create_secret, sync_folder};
 use crate::secrets::SealKey;
 
@@ -81,6 +82,10 @@ impl Store {
 
     pub(crate) fn contents(&self) -> &Arc<Contents> {
         &self.records.contents
+    }
+
+    pub(crate) fn sweeper(&self) -> Sweeper<'_> {
+        Sweeper { records: &self.records, blobs: &self.blobs }
     }
 
     /// The key with which secrets are sealed.

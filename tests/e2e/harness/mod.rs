@@ -142,6 +142,10 @@ impl World {
         self.wait_for_no_daemon();
     }
 
+    pub(crate) fn home_bytes(&self) -> u64 {
+        files_under(&self.home).iter().map(|file| file.metadata().unwrap().len()).sum()
+    }
+
     pub(crate) fn wait_for_no_daemon(&self) {
         let lock = std::fs::File::open(self.home.join("binexd.lock")).unwrap();
         eventually("the daemon is gone", || lock.try_lock_shared().is_ok());

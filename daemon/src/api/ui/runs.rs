@@ -13,6 +13,8 @@ use super::table::{Column, table};
 const RUNS_PER_PAGE: u32 = 50;
 const MAX_WAITING: u32 = 10;
 const STATUSES: [&str; 7] = ["running", "waiting", "interrupted", "completed", "failed", "over_budget", "cancelled"];
+const PERIODS: [(&str, &str); 4] =
+    [("1h", "Last hour"), ("1d", "Last day"), ("7d", "Last week"), ("30d", "Last 30 days")];
 
 pub(super) async fn page(request: &PageRequest) -> Result<Page> {
     let query = api::ListRunsRequest {
@@ -21,6 +23,8 @@ pub(super) async fn page(request: &PageRequest) -> Result<Page> {
         status: request.optional_field("status"),
         workflow: request.optional_field("workflow"),
         text: request.optional_field("text"),
+        grep: request.optional_field("grep"),
+        since: request.optional_field("since"),
         page_token: request.optional_field("page"),
         ..Default::default()
     };
@@ -86,6 +90,8 @@ fn filter_form(request: &PageRequest, listed_runs: &[api::Run]) -> Markup {
             (carried_field(request, "project"))
             input type="search" name="text" value=(request.field("text"))
                 placeholder="Search by id or name" aria-label="Search";
+            input type="search" name="grep" value=(request.field("grep"))
+                placeholder="Text in a prompt, output or error" aria-label="Containing";
             input name="workflow" list="names" value=(request.field("workflow"))
                 placeholder="Any workflow" aria-label="Workflow";
             datalist #names { @for name in workflow_names { option value=(name) {} } }
@@ -95,13 +101,19 @@ fn filter_form(request: &PageRequest, listed_runs: &[api::Run]) -> Markup {
                     option value=(status) selected[status == request.field("status")] { (status.replace('_', " ")) }
                 }
             }
+            select name="since" aria-label="Period" {
+                option value="" { "Any time" }
+                @for (span, label) in PERIODS {
+                    option value=(span) selected[span == request.field("since")] { (label) }
+                }
+            }
             button { "Filter" }
         }
     }
 }
 
 fn no_runs_card(request: &PageRequest) -> Markup {
-    let is_filtered = ["status", "workflow", "text", "page"].iter().any(|filter| request.has(filter));
+    let is_filtered = ["status", "workflow", "text", "grep", "since", "page"].iter().any(|filter| request.has(filter));
     if is_filtered {
         return empty_card("No run fits", html! { a href=(request.link_to("runs", &[])) { "Clear the filters" } });
     }
@@ -128,9 +140,11 @@ fn runs_table(request: &PageRequest, runs: &[api::Run]) -> Markup {
 fn row(request: &PageRequest, run: &api::Run) -> [Markup; 7] {
     [
         html! {
+            @if run.parent_run_id.is_some() { span.muted aria-hidden="true" { "└ " } }
             a.name href=(request.link_to_run(&run.run_id)) { (run.workflow_name) }
             @if let Some(origin) = origin_of(run) { " " span.tag { (origin) } }
             @if !request.has("project") { " " span.muted.minor { (file_name(&run.project)) } }
+            @if let Some(found) = &run.found { (found_line(request, run, found)) }
         },
         badge(run.status()),
         run_link(request, &run.run_id),
@@ -142,6 +156,17 @@ fn row(request: &PageRequest, run: &api::Run) -> [Markup; 7] {
         html! { (figures::cost(run.total_cost, run.unpriced_calls)) },
         time(run.started_at),
     ]
+}
+
+/// The line that a search has found. It leads to its node.
+fn found_line(request: &PageRequest, run: &api::Run, found: &api::Found) -> Markup {
+    let node = if found.is_in_variable() { "" } else { &found.node };
+    html! {
+        a.found href=(request.link_to("run", &[("id", &run.run_id), ("node", node)])) {
+            span.muted { (found.place()) ": " }
+            (found.before) mark { (found.text) } (found.after)
+        }
+    }
 }
 
 /// A word for how a run came about, unless it was started in the ordinary way.

@@ -29,16 +29,16 @@ pub(super) async fn keep_sleepers(waker: Waker, mut requests: mpsc::UnboundedRec
     loop {
         let alarm = live.first_alarm();
         let bedtime = bedtimes.in_order.first().copied();
-        let (is_alarm_due, is_bedtime) = (is_due(alarm), is_due(bedtime));
-        if let Some((_, id)) = alarm.filter(|_| is_alarm_due) {
+        let (to_wake, to_put_to_sleep) = (if_due(alarm), if_due(bedtime));
+        if let Some(id) = to_wake {
             waker.wake(id);
             tokio::task::yield_now().await;
         }
-        if let Some((_, id)) = bedtime.filter(|_| is_bedtime) {
+        if let Some(id) = to_put_to_sleep {
             bedtimes.remove(id);
             sleep_if_idle(live, id);
         }
-        if is_alarm_due || is_bedtime {
+        if to_wake.is_some() || to_put_to_sleep.is_some() {
             continue;
         }
         tokio::select! {
@@ -53,8 +53,9 @@ pub(super) async fn keep_sleepers(waker: Waker, mut requests: mpsc::UnboundedRec
     }
 }
 
-fn is_due(event: Option<(Instant, RunId)>) -> bool {
-    event.is_some_and(|(time, _)| time <= Instant::now())
+fn if_due(event: Option<(Instant, RunId)>) -> Option<RunId> {
+    let (time, run) = event?;
+    if time <= Instant::now() { Some(run) } else { None }
 }
 
 impl Bedtimes {

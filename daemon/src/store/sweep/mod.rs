@@ -13,5 +13,5 @@ mod rewrite;
 mod survey;
 
 pub(super) use names::contents_named_in;
-pub(crate) use rewrite::Freed;
+pub(crate) use rewrite::{Freed, Sweeper};
 pub(super) use survey::Survey;

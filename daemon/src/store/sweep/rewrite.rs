@@ -5,10 +5,11 @@ use std::time::SystemTime;
 
 use super::survey::Survey;
 use crate::model::{ContentId, RunId};
+use crate::store::blobs::Blobs;
 use crate::store::content::Recent;
 use crate::store::error::Result;
-use crate::store::handle::Store;
 use crate::store::log::{Found, Kind, new_record_of_json, scan};
+use crate::store::records::Records;
 
 /// Content that is stored again is written in steps of this size, so that no commit waits long behind it.
 const MOVE_BYTES: usize = 1 << 20;
@@ -21,7 +22,12 @@ pub(crate) struct Freed {
     pub(crate) bytes: u64,
 }
 
-impl Store {
+pub(crate) struct Sweeper<'a> {
+    pub(in crate::store) records: &'a Records,
+    pub(in crate::store) blobs: &'a Blobs,
+}
+
+impl Sweeper<'_> {
     /// The runs are gone when this returns, with the values that belong to them. Their space is freed by a sweep.
     pub(crate) fn remove_runs(&self, runs: &HashSet<RunId>) -> Result<()> {
         self.records.writer.write_here(vec![new_record_of_json(Kind::RunsRemoved, None, runs)?])
@@ -29,12 +35,12 @@ impl Store {
 
     /// What a sweep would free if these runs were removed.
     pub(crate) fn try_sweep(&self, as_if_removed: &HashSet<RunId>, blobs_before: SystemTime) -> Result<Freed> {
-        self.contents().begin_sweep();
+        self.records.contents.begin_sweep();
         self.records.writer.write_here(Vec::new())?;
         let segments = self.records.segments.numbers()?;
         let mut survey = self.survey(&segments, as_if_removed, blobs_before)?;
-        self.contents().spare_leased(&mut survey.unnamed_contents);
-        survey.follow_names_of_blobs(self.blobs(), self.blobs().touched_since(blobs_before)?)?;
+        self.records.contents.spare_leased(&mut survey.unnamed_contents);
+        survey.follow_names_of_blobs(self.blobs, self.blobs.touched_since(blobs_before)?)?;
         let mut freed = freed_apart_from_records(&survey);
         self.records.segments.visit(&segments, |found| {
             if !survey.is_alive(found)? && !is_mark(found) {
@@ -47,11 +53,11 @@ impl Store {
 
     /// Only blobs that were last touched before a time are deleted, since a run writes one before the record that names it.
     pub(crate) fn sweep(&self, blobs_before: SystemTime) -> Result<Freed> {
-        self.contents().begin_sweep();
+        self.records.contents.begin_sweep();
         let sealed = self.seal()?;
         let mut survey = self.survey(&sealed, &HashSet::new(), blobs_before)?;
-        self.contents().condemn(&mut survey.unnamed_contents);
-        survey.follow_names_of_blobs(self.blobs(), self.blobs().touched_since(blobs_before)?)?;
+        self.records.contents.condemn(&mut survey.unnamed_contents);
+        survey.follow_names_of_blobs(self.blobs, self.blobs.touched_since(blobs_before)?)?;
         let mut freed = freed_apart_from_records(&survey);
 
         let moved_bytes = self.move_off_dead_bases(&mut survey)?;
@@ -59,9 +65,9 @@ impl Store {
         freed.bytes += dropped_bytes.saturating_sub(moved_bytes);
         self.records.recount_spending_if_stale()?;
         self.records.index.save()?;
-        self.contents().end_sweep();
+        self.records.contents.end_sweep();
         for name in survey.unnamed_blobs.keys() {
-            self.blobs().remove_if_untouched(name, blobs_before)?;
+            self.blobs.remove_if_untouched(name, blobs_before)?;
         }
         Ok(freed)
     }
@@ -80,7 +86,7 @@ impl Store {
     }
 
     fn survey(&self, segments: &[u32], as_if_removed: &HashSet<RunId>, blobs_before: SystemTime) -> Result<Survey> {
-        Survey::of(&self.records.segments, segments, self.blobs().untouched_since(blobs_before)?, as_if_removed)
+        Survey::of(&self.records.segments, segments, self.blobs.untouched_since(blobs_before)?, as_if_removed)
     }
 
     /// Returns how many bytes that has written. The old records are dead afterwards.
@@ -98,7 +104,7 @@ impl Store {
         let mut moved = Recent::default();
         let mut written = 0;
         for (_, id) in to_move {
-            let record = match self.contents().store_again(id, &mut moved) {
+            let record = match self.records.contents.store_again(id, &mut moved) {
                 Ok(record) => record,
                 Err(error) if error.is_damage() => continue,
                 Err(error) => return Err(error),

@@ -55,7 +55,7 @@ fn removing_the_run_that_others_copy_from_leaves_one_copy() {
         run.prompt(&store, &format!("{manual}{}", prose(customer, 300)));
         runs.push(run);
     }
-    store.remove_runs(&[runs.remove(0).info.id].into()).unwrap();
+    store.sweeper().remove_runs(&[runs.remove(0).info.id].into()).unwrap();
     sweep(&store);
     assert!(stored_bytes(home.path()) < 2 * manual.len());
     assert!(!String::from_utf8_lossy(&log_bytes(home.path())).contains(&prose(1, 300)));
@@ -95,7 +95,7 @@ fn runs_lose_nothing_to_the_sweeps_beside_them() {
             if round % 11 == seed % 11 {
                 kept.push(run);
             } else {
-                store.remove_runs(&[run.info.id].into()).unwrap();
+                store.sweeper().remove_runs(&[run.info.id].into()).unwrap();
             }
         }
         kept

@@ -130,7 +130,7 @@ fn a_damaged_run_can_be_removed_and_takes_its_damage_with_it() {
     let store = log.open_without_index(&log.flipped_at(100));
     sweep(&store);
     assert_eq!(store.damaged_files().len(), 1);
-    store.remove_runs(&[log.runs[0].info.id].into()).unwrap();
+    store.sweeper().remove_runs(&[log.runs[0].info.id].into()).unwrap();
     sweep(&store);
     assert_eq!(store.damaged_files(), Vec::<PathBuf>::new());
     log.runs[1].check(&store).unwrap();

@@ -81,7 +81,7 @@ fn keep(lease: &Lease, text: &str) -> Payload {
 }
 
 fn sweep(store: &Store) {
-    store.sweep(SystemTime::now()).unwrap();
+    store.sweeper().sweep(SystemTime::now()).unwrap();
 }
 
 /// Words that no other seed gives.

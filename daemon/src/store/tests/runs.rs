@@ -102,7 +102,7 @@ impl Model {
             }
             Step::Remove { run } => {
                 let id = runs.remove(run % count).info.id;
-                store.remove_runs(&[id].into()).unwrap();
+                store.sweeper().remove_runs(&[id].into()).unwrap();
                 values.retain(|_, (_, owner)| *owner != Some(id));
             }
             Step::Sweep => sweep(store),

@@ -94,7 +94,10 @@ impl<'a> Converter<'a> {
             Some(OldPayload::Blob { sha256, .. }) => self.take_blob(&sha256)?,
             None => None,
         };
-        let Some(outputs) = outputs.filter(|_| !self.has_secrets(entry.raw().as_bytes())) else { return Ok(None) };
+        let Some(outputs) = outputs else { return Ok(None) };
+        if self.has_secrets(entry.raw().as_bytes()) {
+            return Ok(None);
+        }
         fields.insert("outputs".into(), LogConverter::new(self).convert(&outputs)?);
         Ok(Some(fields))
     }
