@@ -22,7 +22,7 @@ pub(crate) struct Config {
     pub(crate) drain: Duration,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Limits {
     pub(crate) file_bytes: u64,
     pub(crate) nodes: usize,

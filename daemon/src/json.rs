@@ -127,7 +127,7 @@ impl Json {
 
 impl PartialEq for Json {
     fn eq(&self, other: &Self) -> bool {
-        self.raw() == other.raw()
+        Arc::ptr_eq(&self.0, &other.0) || self.raw() == other.raw()
     }
 }
 

@@ -73,5 +73,6 @@ pub(crate) fn load_text(text: &str, env: &[(&str, &str)], vars: &[(&str, &str)],
 /// A valid workflow, from its text without a `name`.
 pub(crate) fn workflow(text: &str) -> Workflow {
     let loaded = load_text(&format!("name: test\n{text}"), &[], &[], Purpose::Run);
-    loaded.workflow.unwrap_or_else(|| panic!("{:#?}", loaded.diagnostics))
+    let workflow = loaded.workflow.unwrap_or_else(|| panic!("{:#?}", loaded.diagnostics));
+    std::sync::Arc::into_inner(workflow).unwrap()
 }

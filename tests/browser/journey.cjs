@@ -45,6 +45,14 @@ browse(async (page, errors) => {
   await see("first divergence");
 
   await page.getByRole("link", { name: "Runs", exact: true }).click();
+  await page.getByLabel("Containing").fill("ON SNOW");
+  await press("Filter");
+  await see("on snow", "#list mark");
+  assert.equal(await page.locator("#list tbody tr").count(), 1);
+  await page.getByRole("link", { name: "draft prompt" }).click();
+  await see("Write on snow.", ".prose strong");
+
+  await page.getByRole("link", { name: "Runs", exact: true }).click();
   await page.getByLabel("Search").fill("half typed");
   const bridge = spawn(process.argv[2], ["mcp", "serve"]);
   const greeting = { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "test", version: "1" } };

@@ -48,6 +48,16 @@ fn a_run_is_found_by_its_variables_prompts_outputs_and_errors_in_any_case() {
 }
 
 #[test]
+fn the_prompts_of_agents_and_of_people_are_found_too() {
+    let nodes = "a: {agent: AGENT, system_prompt: Sort it.}, ask: {agent: human://input, system_prompt: Sorted well?}";
+    let agent = Mock::agent();
+    let world = World::with_agent(&agent, &format!("nodes: {{{nodes}}}"));
+    world.binex("run w.yaml").exits(3);
+    assert_eq!(grep(&world, "sort it"), ["test a prompt: [Sort it]."]);
+    assert_eq!(grep(&world, "well?"), ["test ask prompt: Sorted [well?]"]);
+}
+
+#[test]
 fn http_and_mcp_find_the_same() {
     let (world, _model) = world_of_three_runs();
     let wanted = grep(&world, "zürich");

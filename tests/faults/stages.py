@@ -1,6 +1,6 @@
 """Scenarios: a kill or a power cut after each sync, rename and deletion of a migration or a clean-up.
 
-The daemon runs under strace, which reports each such call and delays the next. Stopping strace then holds the daemon there.
+The daemon runs under strace, which reports each such call and delays the next. Stopping strace holds it there.
 """
 
 import itertools

@@ -85,6 +85,11 @@ def start_runs(path, count=1, at_once=1, status="completed"):
         list(pool.map(start, [count // at_once] * at_once))
 
 
+def microseconds_a_step(count, samples):
+    path = write_workflow("chain.json", chain(count, agent()))
+    return statistics.median(seconds(start_runs, path) for _ in range(samples)) / count * 1e6
+
+
 @contextlib.contextmanager
 def mcp_server(program):
     """Gives a function that sends a request to the program's MCP server, and the server's process id."""

@@ -1,7 +1,7 @@
 """A zero-delay agent on loopback: POST /execute, GET /health, POST /v1/chat/completions.
 
 POST /BYTES/execute gives a reply of that size, and a chat that asks for a stream gets 40 pieces.
-Every reply differs, so that no store can skip a write.
+Every reply differs, so that no store can skip a write. With POST /BYTES/unlike/execute it differs all through.
 Usage: stub.py PORT. GET /count returns how many POSTs it has answered, so that a
 measurement can prove that every step really ran.
 """
@@ -46,6 +46,18 @@ def sized(size: int) -> bytes:
     return reply({"artifacts": [{"type": "result", "content": (MARK.decode() + " ".join(words))[:size]}]})
 
 
+@functools.cache
+def corpus() -> str:
+    return " ".join(random.Random(0).choices([f"w{number:x}" for number in range(20_000)], k=12_000_000))
+
+
+def unlike(size: int, number: int) -> bytes:
+    """The next stretch of 66 MB of words, which is more than any store remembers."""
+    start = number * size % (len(corpus()) - size)
+    body = f'{{"artifacts": [{{"type": "result", "content": "{number:010}{corpus()[start : start + size - 10]}"}}]}}'
+    return reply(body, "application/json; charset=utf-8")
+
+
 class Stub(asyncio.Protocol):
     posts = 0
 
@@ -69,6 +81,8 @@ class Stub(asyncio.Protocol):
         if method == b"post":
             Stub.posts += 1
             size = path.split(b"/")[1]
+            if b"/unlike/" in path:
+                return unlike(int(size), Stub.posts)
             usual = STREAM if streams else CHAT if path.endswith(b"/completions") else EXECUTE
             return (sized(int(size)) if size.isdigit() else usual).replace(MARK, b"%010d" % Stub.posts, 1)
         return {b"/count": reply(Stub.posts), b"/health": HEALTH}.get(path, MISSING)

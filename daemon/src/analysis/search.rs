@@ -24,6 +24,7 @@ enum Place<'a> {
     Prompt(&'a Payload),
     ToolCall(&'a Payload),
     Output(&'a Payload),
+    Question(&'a str),
     Error(&'a str),
 }
 
@@ -81,7 +82,7 @@ impl Search {
     fn in_place(&self, place: &Place, content: Option<&Json>) -> Option<api::Found> {
         let content = content.filter(|content| self.stored_part.is_match(content.raw().as_bytes()));
         match place {
-            Place::Error(message) => self.in_text(message),
+            Place::Question(text) | Place::Error(text) => self.in_text(text),
             Place::Output(_) => self.in_json(content?),
             Place::Prompt(_) => match serde_json::from_str::<Vec<Message>>(content?.raw()) {
                 Ok(messages) => messages.iter().find_map(|message| self.in_text(&message.content)),
@@ -148,13 +149,13 @@ impl Place<'_> {
     fn payload(&self) -> Option<&Payload> {
         match self {
             Self::Prompt(payload) | Self::ToolCall(payload) | Self::Output(payload) => Some(payload),
-            Self::Error(_) => None,
+            Self::Question(_) | Self::Error(_) => None,
         }
     }
 
     fn name(&self) -> &'static str {
         match self {
-            Self::Prompt(_) => "prompt",
+            Self::Prompt(_) | Self::Question(_) => "prompt",
             Self::ToolCall(_) => "tool call",
             Self::Output(_) => "output",
             Self::Error(_) => "error",
@@ -174,12 +175,12 @@ fn places_in(change: &Change) -> (Option<NodeIndex>, Vec<Place<'_>>) {
             (Some(*node), outputs(discarded).chain([Place::Error(&failure.message)]).collect())
         }
         Change::AttemptPaused { node, failure, .. } => (Some(*node), vec![Place::Error(&failure.message)]),
+        Change::Asked { node, question } => (Some(*node), vec![Place::Question(&question.text)]),
         Change::StatusChanged { reason, .. } => (None, Vec::from_iter(reason.as_deref().map(Place::Error))),
         Change::Planned(_)
         | Change::AttemptStarted { .. }
         | Change::AttemptInterrupted { .. }
         | Change::Released { .. }
-        | Change::Asked { .. }
         | Change::Answered { .. }
         | Change::QuestionWithdrawn { .. }
         | Change::Repeated { .. }

@@ -30,7 +30,7 @@ pub(crate) fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
     if !metadata.is_file() {
         return Err(Error::invalid(format!("{name} is not a file")));
     }
-    let bytes = read_at_most(path, max_bytes + 1).map_err(|cause| unreadable(path, &cause))?;
+    let bytes = read_at_most(path, metadata.len(), max_bytes + 1).map_err(|cause| unreadable(path, &cause))?;
     if bytes.len() as u64 > max_bytes {
         return Err(Error::invalid(format!("{name} is over the limit of {} MB", max_bytes >> 20))
             .with_hint("raise `limits.file_mb` in config.yaml"));
@@ -42,8 +42,9 @@ pub(crate) fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-fn read_at_most(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+fn read_at_most(path: &Path, expected_bytes: u64, max_bytes: u64) -> io::Result<Vec<u8>> {
+    // With room to spare, one read gets it all and the next finds the end.
+    let mut bytes = Vec::with_capacity(expected_bytes.min(max_bytes) as usize + 1);
     File::open(path)?.take(max_bytes).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

@@ -58,6 +58,9 @@ impl Address {
 
     /// Turns the `user:password@` of the endpoint into a header, since endpoints are shown, and a card's URLs lack it.
     pub(crate) fn with_login_as_header(mut self) -> Self {
+        if !self.endpoint.contains('@') {
+            return self;
+        }
         let Ok(mut url) = Url::parse(&self.endpoint) else { return self };
         let Some(login) = take_login(&mut url) else { return self };
         self.headers.push((AUTHORIZATION, login));

@@ -70,15 +70,16 @@ impl Gateways {
 
     /// The agent at an address, and the HTTP client with which this environment reaches it.
     pub(crate) fn link(&self, address: &Address, env: &Environment) -> Result<(Arc<Peer>, Client), Failure> {
-        Ok((self.peer(address, env), self.client(&address.endpoint, env)?))
+        let key = PeerKey { address: address.clone(), settings: ClientSettings::for_url(&address.endpoint, env) };
+        let client = self.http.with_settings(&key.settings)?;
+        Ok((self.peer(key), client))
     }
 
     pub(crate) fn client(&self, url: &str, env: &Environment) -> Result<Client, Failure> {
         self.http.for_url(url, env)
     }
 
-    fn peer(&self, address: &Address, env: &Environment) -> Arc<Peer> {
-        let key = PeerKey { address: address.clone(), settings: ClientSettings::for_url(&address.endpoint, env) };
+    fn peer(&self, key: PeerKey) -> Arc<Peer> {
         let mut peers = crate::lock(&self.peers);
         if let Some(peer) = peers.get(&key) {
             return peer.clone();
@@ -86,7 +87,7 @@ impl Gateways {
         if peers.len() >= MAX_PEERS {
             peers.retain(|_, peer| Arc::strong_count(peer) > 1);
         }
-        let peer = Arc::new(Peer::new(address.clone()));
+        let peer = Arc::new(Peer::new(key.address.clone()));
         peers.insert(key, peer.clone());
         peer
     }

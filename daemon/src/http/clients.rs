@@ -39,6 +39,7 @@ pub(crate) struct ClientSettings {
     proxy: Option<ProxySettings>,
     trust: TrustPaths,
     reading: Reading,
+    is_plain_http: bool,
     is_public_only: bool,
 }
 
@@ -52,17 +53,17 @@ struct ProxySettings {
 
 impl Clients {
     pub(crate) fn for_url(&self, url: &str, env: &Environment) -> Result<Client, Failure> {
-        self.get_or_build(ClientSettings::for_url(url, env))
+        self.with_settings(&ClientSettings::for_url(url, env))
     }
 
     /// With `is_public_only`, the client connects to no name that leads to a private address.
     pub(crate) fn guarded(&self, url: &str, env: &Environment, is_public_only: bool) -> Result<Client, Failure> {
-        self.get_or_build(ClientSettings { is_public_only, ..ClientSettings::for_url(url, env) })
+        self.with_settings(&ClientSettings { is_public_only, ..ClientSettings::for_url(url, env) })
     }
 
-    fn get_or_build(&self, settings: ClientSettings) -> Result<Client, Failure> {
+    pub(crate) fn with_settings(&self, settings: &ClientSettings) -> Result<Client, Failure> {
         let mut clients = crate::lock(&self.0);
-        if let Some(client) = clients.get(&settings) {
+        if let Some(client) = clients.get(settings) {
             return Ok(client.clone());
         }
         let client = settings.build().map_err(|cause| {
@@ -72,7 +73,7 @@ impl Clients {
         if clients.len() == MAX_CLIENTS {
             clients.clear();
         }
-        clients.insert(settings, client.clone());
+        clients.insert(settings.clone(), client.clone());
         Ok(client)
     }
 }
@@ -85,7 +86,7 @@ impl ClientSettings {
         let proxy = proxy_url.map(|url| ProxySettings { url, exceptions: setting(env, NO_PROXY).unwrap_or_default() });
         let trust = TrustPaths::of(env);
         let reading = if is_https { Reading::Once { version: trust.version() } } else { Reading::AtEachHandshake };
-        Self { proxy, trust, reading, is_public_only: false }
+        Self { proxy, trust, reading, is_plain_http: !is_https, is_public_only: false }
     }
 
     fn build(&self) -> Result<Client, Box<dyn std::error::Error>> {
@@ -97,6 +98,10 @@ impl ClientSettings {
             .connect_timeout(CONNECT_TIMEOUT)
             .tls_backend_preconfigured(tls::config(&self.trust, self.reading)?)
             .no_proxy();
+        if self.is_plain_http {
+            // reqwest copies each request, to send it again if HTTP/2 refuses it. Without TLS there is no HTTP/2.
+            builder = builder.retry(reqwest::retry::never());
+        }
         if let Some(proxy) = &self.proxy {
             let exceptions = NoProxy::from_string(&format!("localhost,127.0.0.0/8,::1,{}", proxy.exceptions));
             builder = builder.proxy(Proxy::all(&proxy.url)?.no_proxy(exceptions));

@@ -150,7 +150,7 @@ impl From<Repeats> for u32 {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Note {
-    /// The `Message`s sent to a model.
+    /// The `Message`s sent to a model, or another agent's system prompt as one.
     Prompt(Payload),
     Model {
         requested: Hidden,

@@ -1,7 +1,7 @@
 //! What a reference such as `${draft.result}` finds.
 
 /// What a reference finds at the node that it names.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Subject<C> {
     Content(C),
     /// No artifact has the type that the reference names, so this one stands in.

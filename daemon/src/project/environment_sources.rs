@@ -5,7 +5,7 @@
 //! home, and is shared by the runs of all projects.
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use binex_proto::{
     Diagnostic, Error, Result, Severity, current_variables, is_base_variable, resolve_certificate_paths,
@@ -26,14 +26,16 @@ pub(crate) struct Environments {
     home_dotenv: PathBuf,
     base_file: PathBuf,
     /// `None` until a client has supplied one.
-    base: Mutex<Option<Variables>>,
+    base: Mutex<Option<Arc<Variables>>>,
+    daemons_base: Arc<Variables>,
 }
 
 impl Environments {
     pub(crate) fn open(home: &Path) -> Self {
         let base_file = home.join("base-environment.json");
         let base = std::fs::read(&base_file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        Self { home_dotenv: home.join(".env"), base_file, base: Mutex::new(base) }
+        let daemons_base = Arc::new(base_variables_of(current_variables()));
+        Self { home_dotenv: home.join(".env"), base_file, base: Mutex::new(base), daemons_base }
     }
 
     pub(crate) fn set_base(&self, client: &Variables) -> Result<()> {
@@ -41,7 +43,7 @@ impl Environments {
         let mut stored = crate::lock(&self.base);
         write_durably(&self.base_file, Json::of(&base).raw().as_bytes())
             .map_err(|cause| Error::unavailable(format!("cannot write {}: {cause}", self.base_file.display())))?;
-        *stored = Some(base);
+        *stored = Some(Arc::new(base));
         Ok(())
     }
 
@@ -67,17 +69,17 @@ impl Environments {
                 warnings.push(statement_warning(&path, statement));
             }
         }
-        add_base(&mut variables, base);
+        add_base(&mut variables, &base);
         Ok((Environment(variables), warnings))
     }
 
     /// The stored base. The first client that has a `PATH` supplies it, and until then the daemon's variables stand in.
-    fn base_for(&self, client: &Variables) -> Result<Variables> {
+    fn base_for(&self, client: &Variables) -> Result<Arc<Variables>> {
         if client.contains_key("PATH") && crate::lock(&self.base).is_none() {
             self.set_base(client)?;
         }
         let stored = crate::lock(&self.base).clone();
-        Ok(stored.unwrap_or_else(|| base_variables_of(current_variables())))
+        Ok(stored.unwrap_or_else(|| self.daemons_base.clone()))
     }
 
     /// The project's nearest `.env` and then the home's, as far as they exist.
@@ -142,14 +144,14 @@ fn base_variables_of(variables: impl IntoIterator<Item = (String, String)>) -> V
 
 /// Adds the base variables that are not set yet. A `PATH` that is set gets the base's folders too, since desktop
 /// programs start their children with a bare one.
-fn add_base(variables: &mut Variables, base: Variables) {
+fn add_base(variables: &mut Variables, base: &Variables) {
     for (name, value) in base {
         if name == "PATH"
-            && let Some(path) = variables.get_mut(&name)
+            && let Some(path) = variables.get_mut(name)
         {
-            extend_path(path, &value);
-        } else {
-            variables.entry(name).or_insert(value);
+            extend_path(path, value);
+        } else if !variables.contains_key(name) {
+            variables.insert(name.clone(), value.clone());
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Finds the root of the project that a folder is in.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// The nearest folder with one of these is the root.
 const ROOT_MARKERS: &[&str] = &[".git", "pyproject.toml"];
@@ -35,7 +36,8 @@ pub(super) fn nearest_with<'a>(start: &'a Path, names: &[&str]) -> Option<&'a Pa
 
 /// Whether a folder is the user's home or `/`. Their files belong to no one project, so a search stops short of them.
 pub(crate) fn is_outside_projects(folder: &Path) -> bool {
-    folder.parent().is_none() || std::env::home_dir().is_some_and(|home| home == folder)
+    static HOME: LazyLock<Option<PathBuf>> = LazyLock::new(std::env::home_dir);
+    folder.parent().is_none() || HOME.as_deref() == Some(folder)
 }
 
 /// Starting a program in a folder that is gone fails just as a missing program does, so this is checked first.

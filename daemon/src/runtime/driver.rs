@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::attempt::{Attempt, RunContext};
+use super::attempt::{Attempt, RunContext, SharedParts};
 use super::live_run::already_ended;
 use super::mailbox::{Command, Idleness, Message, Timer};
 use super::run_slots::RunSlots;
@@ -58,11 +58,12 @@ pub(super) async fn drive(task: &mut RunTask, ledger: Ledger, scope: Scope, laun
     let webhook = scope.workflow.webhook.as_deref();
     task.webhook = webhook.map(|url| Arc::new(Webhook::new(url, &scope.resources, shared.store.key())));
     let secrets = scope.resources.secrets.clone();
+    let lease = shared.store.contents().lease();
     let mut driver = Driver {
         task,
         machine: Machine::new(scope.workflow.clone(), secrets, scope.options.starter.clone(), ledger, Timestamp::now()),
         slots: RunSlots::new(shared.clone(), run.clone(), &scope),
-        context: Arc::new(RunContext { lease: shared.store.contents().lease(), shared, run, scope, launcher }),
+        context: Arc::new(RunContext { lease, parts: SharedParts::default(), shared, run, scope, launcher }),
         in_flight: HashMap::new(),
         background_tasks: JoinSet::new(),
         timers: BTreeSet::new(),

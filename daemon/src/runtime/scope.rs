@@ -20,9 +20,9 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
-    pub(crate) fn new(workflow: Workflow, resources: Resources, options: RunOptions) -> Self {
+    pub(crate) fn new(workflow: Arc<Workflow>, resources: Resources, options: RunOptions) -> Self {
         Self {
-            workflow: Arc::new(workflow),
+            workflow,
             resources: Arc::new(resources),
             options,
             nested: NestedSummaries::default(),

@@ -36,7 +36,7 @@ pub(crate) use condition::Condition;
 pub(crate) use discover::discover;
 pub(crate) use flow::{BackEdge, FanOut, OnItemFailure, OnLimit};
 pub(crate) use format::json_schema;
-pub(crate) use load::{Bindings, Loaded, Origin, Purpose, load, unused_var_warning};
+pub(crate) use load::{Bindings, Loaded, Origin, Purpose, RecentLoads, load, unused_var_warning};
 pub(crate) use policy::{Budget, Concurrency, RetryPolicy};
 pub(crate) use python::{FRAMEWORK_SCHEMES, PythonEntry, PythonSettings};
 pub(crate) use reference::Reference;

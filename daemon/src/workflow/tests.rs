@@ -99,7 +99,8 @@ nodes:
       whole: ${a.out}
       deep: [{text: 'got ${a.out}, ${user.trap}, $${a.out}', n: 1.50}]";
     let vars = [("trap", "${env.MS}"), ("path", "file:///etc/hostname")];
-    let node = load_text(text, &[("MS", "5000")], &vars, Purpose::Run).workflow.unwrap().nodes.remove(1.into());
+    let workflow = load_text(text, &[("MS", "5000")], &vars, Purpose::Run).workflow.unwrap();
+    let node = std::sync::Arc::into_inner(workflow).unwrap().nodes.remove(1.into());
     let mut resolve = |_: &Reference| Json::parse(r#"{"k":"${user.trap}"}"#.into()).unwrap();
     assert_eq!(node.system_prompt.unwrap().render(&mut resolve), "file:///etc/hostname");
     assert_eq!(node.deadline, Some(Duration::from_secs(5)));

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::shared_parts::SharedParts;
 use crate::adapters::{RunFiles, TrustedFiles};
 use crate::blocking::blocking;
 use crate::model::{Answer, Failure, FailureKind, Json, Output, Payload, StoredFailure, StoredOutput, Subject};
@@ -19,6 +20,7 @@ pub(in crate::runtime) struct RunContext {
     pub(in crate::runtime) launcher: Arc<dyn Launch>,
     /// For all the content that the run's attempts keep.
     pub(in crate::runtime) lease: Lease,
+    pub(in crate::runtime) parts: SharedParts,
 }
 
 impl RunContext {

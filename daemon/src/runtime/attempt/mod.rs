@@ -20,9 +20,11 @@ mod pipeline;
 mod recorded;
 mod reporter;
 mod request;
+mod shared_parts;
 mod supervise;
 mod unjudged;
 mod workspace;
 
 pub(super) use context::RunContext;
 pub(super) use parts::Attempt;
+pub(super) use shared_parts::SharedParts;

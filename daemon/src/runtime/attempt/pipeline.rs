@@ -6,7 +6,8 @@ use super::unjudged::unjudged_in;
 use super::{fan_out, recorded};
 use crate::adapters::{BudgetGuard, Call};
 use crate::engine::AttemptResult;
-use crate::model::{Effort, Failure, Json, Output, StoredOutput};
+use crate::model::{Effort, Failure, Json, Message, Note, Output, StoredOutput};
+use crate::workflow::Agent;
 
 pub(super) enum Worked {
     Result(AttemptResult),
@@ -51,12 +52,26 @@ impl Attempt {
     async fn perform(&self, call: &Call) -> Result<Outcome, Failure> {
         // The last two are large, and boxing them keeps every other attempt's task small.
         match self.performer() {
-            Performer::Adapter(adapter) => Ok(adapter.execute(call).await?.into()),
+            Performer::Adapter(adapter) => {
+                self.note_system_prompt(call).await?;
+                Ok(adapter.execute(call).await?.into())
+            }
             Performer::Splitter => fan_out::split(self, call),
             Performer::Gatherer(workers) => fan_out::gather(self, call, workers).await,
             Performer::Recording => Box::pin(recorded::play_back(self, call)).await,
             Performer::NestedRun => Box::pin(self.run_nested(call)).await,
         }
+    }
+
+    /// A model's adapter notes its whole prompt, and a person's is in the question.
+    async fn note_system_prompt(&self, call: &Call) -> Result<(), Failure> {
+        if let Some(prompt) = &call.request.system_prompt
+            && let Agent::A2a(_) | Agent::Python(_) = self.spec().agent
+        {
+            let messages = [Message { role: "system".into(), content: prompt.clone() }];
+            call.host.reporter.note(Note::Prompt(call.host.content.keep(Json::of(&messages)).await?));
+        }
+        Ok(())
     }
 
     async fn store(&self, outcome: Outcome, cache: CacheUse) -> Result<Worked, Failure> {

@@ -139,13 +139,21 @@ impl Attempt {
 
     fn fill_in_references(&self, request: &mut AttemptRequest, by_producer: &ByProducer) -> Result<(), Failure> {
         let mut first_problem = None;
+        let mut references_seen = 0;
         let mut resolve = |reference: &Reference| {
             let subject = match by_producer.get(&reference.node) {
                 Some(positions) => place(reference, &mut request.artifacts[positions.clone()]),
                 None if self.job.empty_sources.contains(&reference.node) => Subject::NoOutput,
                 None => Subject::Absent,
             };
-            match reference.value_in(&subject) {
+            references_seen += 1;
+            let value = match self.job.task {
+                Task::CallForItem { .. } => {
+                    self.context.parts.value_in((self.job.spec, references_seen), reference, subject)
+                }
+                Task::Call | Task::Split | Task::Gather(_) => reference.value_in(&subject),
+            };
+            match value {
                 Ok(value) => value.unwrap_or_else(Json::null),
                 Err(problem) => {
                     first_problem.get_or_insert(problem);

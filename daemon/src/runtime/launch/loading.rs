@@ -15,7 +15,7 @@ use crate::project::{Environment, Environments, Project, Variables};
 use crate::python_site::Site;
 use crate::runtime::scope::Scope;
 use crate::secrets::{Secrets, has_secret_name, marker};
-use crate::workflow::{self, Bindings, Loaded, Origin, Purpose, Workflow, unused_var_warning};
+use crate::workflow::{Bindings, Loaded, Origin, Purpose, RecentLoads, Workflow, unused_var_warning};
 
 const HELLO: &str = "name: hello-world
 nodes:
@@ -29,6 +29,7 @@ pub(crate) struct WorkflowLoader {
     config: Arc<ConfigFile>,
     environments: Arc<Environments>,
     adapters: Arc<Adapters>,
+    recent: Arc<RecentLoads>,
 }
 
 pub(crate) struct LoadRequest<'a> {
@@ -111,7 +112,7 @@ pub(crate) struct LoadedFile {
 
 /// A workflow that has loaded without errors.
 pub(crate) struct ValidWorkflow {
-    pub(crate) workflow: Workflow,
+    pub(crate) workflow: Arc<Workflow>,
     pub(crate) resources: Resources,
     pub(crate) path: Option<PathBuf>,
     pub(crate) snapshot: Snapshot,
@@ -124,7 +125,12 @@ pub(crate) struct ValidWorkflow {
 
 impl WorkflowLoader {
     pub(in crate::runtime) fn new(home: &Path, config: ConfigFile, adapters: Arc<Adapters>) -> Self {
-        Self { config: Arc::new(config), environments: Arc::new(Environments::open(home)), adapters }
+        Self {
+            config: Arc::new(config),
+            environments: Arc::new(Environments::open(home)),
+            adapters,
+            recent: Arc::default(),
+        }
     }
 
     pub(crate) fn config(&self) -> &ConfigFile {
@@ -166,7 +172,7 @@ impl WorkflowLoader {
             Some(path) if is_stored => Origin::Stored(path),
             Some(path) => Origin::File(path),
         };
-        let loaded = workflow::load(snapshot, origin, bindings, purpose.purpose(), config.limits);
+        let loaded = self.recent.load(snapshot, origin, bindings, purpose.purpose(), config.limits);
         let mut other_warnings = gateway_file.as_ref().map(|file| file.warnings.clone()).unwrap_or_default();
         other_warnings.extend(dotenv_warnings);
         Ok(LoadedFile { loaded, path, project, env, config, gateway_file, other_warnings })

@@ -235,7 +235,7 @@ fn load_snapshot(
     info: &RunInfo,
     bindings: Bindings,
     limits: Limits,
-) -> Result<(Workflow, Secrets)> {
+) -> Result<(Arc<Workflow>, Secrets)> {
     let path = info.workflow_path.as_deref();
     let origin = path.map_or(Origin::BuiltIn, Origin::Stored);
     let Loaded { workflow, secrets, diagnostics, .. } =

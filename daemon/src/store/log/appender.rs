@@ -86,7 +86,7 @@ impl Appender {
 
     /// They only make syncs quicker, so a disk with no room for them is no error.
     fn write_zeros(&mut self) {
-        let zeros = vec![0; self.end.clamp(LEAST_ZEROS, MOST_ZEROS) as usize];
+        let zeros = vec![0; (self.end / 4).clamp(LEAST_ZEROS, MOST_ZEROS) as usize];
         let _ = self.last.file.write_all_at(&zeros, self.end);
         self.zeros_end = self.end + zeros.len() as u64;
     }

@@ -1,6 +1,6 @@
 //! The one validator, used by `validate`, by every new run and by recovery.
 //!
-//! `load` parses the text, and a `Loader` then reads the tree in these steps:
+//! `load`, in `whole.rs`, parses the text, and a `Loader` then reads the tree in these steps:
 //!
 //! 1. `top_level.rs` reads the workflow's own keys, and runs the steps below.
 //! 2. `outline.rs` lists the nodes, with patterns and `foreach` expanded, so that any node can refer to any other.
@@ -33,6 +33,7 @@ mod policy;
 mod prompts;
 mod python;
 mod raw_node;
+mod recent;
 mod reference_edges;
 mod references;
 mod remote;
@@ -40,123 +41,10 @@ mod templates;
 mod tools;
 mod top_level;
 mod triggers;
+mod whole;
 mod wiring;
 mod workspace;
 
-use std::collections::BTreeSet;
-use std::path::Path;
-
-use binex_proto::Diagnostic;
-
-use self::loader::Loader;
 pub(crate) use self::options::{Bindings, Origin, Purpose};
-use super::spec::Workflow;
-use super::written_secrets::{self, WrittenSecret};
-use crate::config::Limits;
-use crate::document::{self, Format, Item, Read, warning_without_position};
-use crate::model::Snapshot;
-use crate::secrets::{Secrets, is_secret_var};
-
-pub(crate) struct Loaded {
-    /// `None` if there are errors.
-    pub(crate) workflow: Option<Workflow>,
-    pub(crate) diagnostics: Vec<Diagnostic>,
-    /// The name by which diagnostics know the workflow's file.
-    pub(crate) file: String,
-    /// The snapshot that was loaded, with the text of any prompt files that were read for it.
-    pub(crate) snapshot: Snapshot,
-    /// The environment variables that the workflow refers to, and those of its models' providers.
-    pub(crate) variables: BTreeSet<String>,
-    /// The names in the workflow's `${user.*}`.
-    pub(crate) user_vars: BTreeSet<String>,
-    /// The variables that were given, and that the workflow does not read. This is empty if there are errors.
-    pub(crate) unused_vars: Vec<String>,
-    /// The `${user.*}` names for which an error was reported because they are not given.
-    pub(crate) unset_vars: BTreeSet<String>,
-    pub(crate) secrets: Secrets,
-}
-
-pub(crate) fn load(
-    mut snapshot: Snapshot,
-    origin: Origin,
-    bindings: Bindings,
-    purpose: Purpose,
-    limits: Limits,
-) -> Loaded {
-    let path = origin.path().unwrap_or(Path::new("hello.yaml"));
-    let format = Format::of(path).unwrap_or(Format::Yaml);
-
-    let mut loader = Loader::new(&mut snapshot, origin, bindings, purpose, limits);
-    let root = document::parse(loader.source, format, limits.file_bytes, &mut loader.findings);
-    let mut workflow = root.as_ref().and_then(|root| loader.workflow(root));
-    if loader.findings.has_errors() {
-        workflow = None;
-    }
-    let secrets = find_secrets(&mut loader, root.as_ref());
-
-    let Loader { findings, used_env, used_vars, unset_vars, .. } = loader;
-    let file = path.to_string_lossy().into_owned();
-    let diagnostics = findings.diagnostics(&file, &snapshot.text, |text| String::from(secrets.hide(text)).into());
-    let mut unused_vars = Vec::new();
-    if workflow.is_some() {
-        unused_vars.extend(bindings.vars.keys().filter(|&name| !used_vars.contains(name)).cloned());
-    }
-    Loaded {
-        workflow,
-        diagnostics,
-        file,
-        snapshot,
-        variables: used_env,
-        user_vars: used_vars,
-        unused_vars,
-        unset_vars,
-        secrets,
-    }
-}
-
-/// The warning for one of `Loaded::unused_vars`.
-pub(crate) fn unused_var_warning(name: &str, file: &str) -> Diagnostic {
-    warning_without_position(file, format!("`--var {name}` is not used by this workflow"))
-}
-
-/// The secrets in the workflow's variables and in its file. `root` is `None` if the file is not well formed.
-fn find_secrets(loader: &mut Loader, root: Option<&Item>) -> Secrets {
-    let source = loader.source;
-    let api_keys = match root {
-        Some(root) => loader.quietly(|loader| written_secrets::api_keys(source, root, |item| loader.text(item))),
-        None => written_secrets::api_keys_in_malformed(source),
-    };
-    // The variables go first, so that a key which comes from a variable is known by that variable's name.
-    let secrets = secrets_in_variables(loader.bindings, &loader.used_env, &api_keys);
-    for key in &api_keys {
-        secrets.add(&key.name, &key.value);
-    }
-    secrets.add_shapes_in("the workflow", source);
-    if let Some(root) = root {
-        for secret in written_secrets::other_secrets(root) {
-            secrets.add_fixed(&secret.name, &secret.value);
-        }
-    }
-    secrets
-}
-
-/// A variable that is used as an `api_key` is a secret whatever its name.
-fn secrets_in_variables(bindings: Bindings, used_env: &BTreeSet<String>, api_keys: &[WrittenSecret]) -> Secrets {
-    let secrets = Secrets::of(&bindings.env.0, |name| used_env.contains(name));
-    let is_api_key = |value: &String| api_keys.iter().any(|key| key.value == *value);
-    for name in used_env {
-        if let Some(value) = bindings.env.0.get(name)
-            && is_api_key(value)
-        {
-            secrets.add(name, value);
-        }
-    }
-    for (name, value) in bindings.vars {
-        let label = format!("user.{name}");
-        if is_secret_var(name) || is_api_key(value) {
-            secrets.add(&label, value);
-        }
-        secrets.add_shapes_in(&label, value);
-    }
-    secrets
-}
+pub(crate) use self::recent::RecentLoads;
+pub(crate) use self::whole::{Loaded, load, unused_var_warning};
