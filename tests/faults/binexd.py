@@ -58,6 +58,7 @@ class Daemon:
         words = self.last_words()
         expect(self.process.returncode == 1, f"the daemon exited with {self.process.returncode}: {words}")
         expect("panicked" not in self.stderr.read_text(), f"the daemon panicked: {words}")
+        expect("Os {" not in words, f"the daemon showed an error's insides: {words}")
         expect(reason in words, f"the daemon stopped without saying `{reason}`: {words}")
 
     def freeze(self):

@@ -15,6 +15,8 @@ NO_DESCRIPTORS = "Too many open files"
 DESCRIPTORS = 64
 WIDTH = 150
 SECONDS_UNTIL_ASLEEP = 0.5
+# The save may be the write that meets the full disk.
+SECONDS_UNTIL_INDEX_IS_SAVED = 3
 
 
 def full_disk(box):
@@ -51,7 +53,7 @@ def stops_on_full_disk(load, daemon):
     def is_waiting():
         if NO_SPACE not in daemon.last_words():
             return False
-        before, _ = len(load.acknowledged), time.sleep(1)
+        before, _ = len(load.acknowledged), time.sleep(SECONDS_UNTIL_INDEX_IS_SAVED)
         return len(load.acknowledged) == before
 
     load.wait_for("the daemon to meet the full disk", lambda: not daemon.is_alive() or is_waiting())

@@ -120,7 +120,12 @@ impl From<io::Error> for StoreError {
 
 impl From<sled::Error> for StoreError {
     fn from(cause: sled::Error) -> Self {
-        if let sled::Error::Io(cause) = cause { cause.into() } else { Self::Database(Arc::new(cause)) }
+        let sled::Error::Io(cause) = cause else { return Self::Database(Arc::new(cause)) };
+        // When sled repeats an error, it keeps the kind and puts a debug dump in place of the message.
+        if cause.kind() == io::ErrorKind::StorageFull {
+            return io::Error::from(rustix::io::Errno::NOSPC).into();
+        }
+        cause.into()
     }
 }
 
