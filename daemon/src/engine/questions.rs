@@ -38,7 +38,12 @@ impl Machine {
             && let Some(attempt) = self.node(node).attempts.last()
         {
             let wait = (attempt.started_at + deadline).since(self.now);
-            self.effects.push(Effect::Later(wait, Box::new(Input::AnswerOverdue { question })));
+            // An answer may be what has woken the run, and must not overtake a deadline that has passed.
+            if wait.is_zero() {
+                self.on_overdue(question);
+            } else {
+                self.effects.push(Effect::Later(wait, Box::new(Input::AnswerOverdue { question })));
+            }
         }
     }
 

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
@@ -12,7 +13,10 @@ use tokio::time::Instant;
 use super::live_run::{LiveRun, SleepRequest, WeakRun};
 use super::mailbox::{Committed, Idleness, Port, RecoveryInputs};
 use crate::model::{RunId, RunInfo};
-use crate::store::Store;
+use crate::store::{Store, StoreError};
+
+/// When a run is read again after an error that may pass, such as a shortage of descriptors.
+pub(super) const READ_RETRY: Duration = Duration::from_secs(1);
 
 pub(super) struct LiveRuns {
     store: Arc<Store>,
@@ -65,7 +69,7 @@ impl LiveRuns {
     /// This does not wake the run. A message to it does.
     pub(super) fn get(&self, id: RunId) -> Option<LiveRun> {
         let mut runs = crate::lock(&self.runs);
-        runs.awake.get(&id).cloned().or_else(|| self.handle_of_sleeper(&mut runs, id))
+        runs.awake.get(&id).cloned().or_else(|| self.handle_of_sleeper(&mut runs, id).ok())
     }
 
     pub(super) fn contains(&self, id: RunId) -> bool {
@@ -148,20 +152,27 @@ impl LiveRuns {
         runs.remember_handle(run);
     }
 
-    /// `None` unless the run sleeps. One that cannot be read is no live run from here on.
+    /// `None` unless the run sleeps. One that is damaged is no live run from here on.
     pub(super) fn wake(&self, id: RunId) -> Option<Woken> {
         let mut runs = crate::lock(&self.runs);
         let handle = self.handle_of_sleeper(&mut runs, id);
         let Sleeper { inputs, due } = runs.asleep.remove(&id)?;
-        runs.handles.remove(&id);
         if let Some(due) = due {
             runs.alarms.remove(&(due, id));
         }
+        if handle.as_ref().is_err_and(|error| !error.is_damage()) {
+            let due = Instant::now() + READ_RETRY;
+            runs.alarms.insert((due, id));
+            runs.asleep.insert(id, Sleeper { inputs, due: Some(due) });
+            return None;
+        }
+        runs.handles.remove(&id);
+        // The set has one reference and this function another, so any more are other sleepers'.
         let is_shared = Arc::strong_count(&inputs) > 2;
         if !is_shared {
             runs.inputs.remove(&inputs);
         }
-        let run = handle?;
+        let run = handle.ok()?;
         let port = run.mailbox().wake()?;
         runs.awake.insert(id, run.clone());
         Some(Woken { run, port, inputs: Arc::unwrap_or_clone(inputs) })
@@ -184,19 +195,19 @@ impl LiveRuns {
         }
     }
 
-    fn handle_of_sleeper(&self, runs: &mut Runs, id: RunId) -> Option<LiveRun> {
-        runs.asleep.get(&id)?;
+    fn handle_of_sleeper(&self, runs: &mut Runs, id: RunId) -> Result<LiveRun, StoreError> {
+        runs.asleep.get(&id).ok_or(StoreError::NoSuchRun(id))?;
         if let Some(run) = runs.handles.get(&id).and_then(WeakRun::upgrade) {
-            return Some(run);
+            return Ok(run);
         }
         let read = self.store.info(id).and_then(|info| Ok((info, self.store.progress(id)?)));
-        let (info, (progress, position)) = read.inspect_err(|error| tracing::error!("{error}")).ok()?;
+        let (info, (progress, position)) = read.inspect_err(|error| tracing::error!("{error}"))?;
         let run = LiveRun::new(info, Committed { progress, position }, self.sleep_requests.clone());
         if runs.is_stopped {
             run.mailbox().close();
         }
         runs.remember_handle(&run);
-        Some(run)
+        Ok(run)
     }
 }
 

@@ -159,6 +159,10 @@ impl RunTask {
         tracing::error!("cannot recover {}: {error}", self.run.info().id);
         self.shared.live.remove(&self.run);
         self.run.mailbox().close();
+        self.refuse_commands(error);
+    }
+
+    pub(super) fn refuse_commands(&mut self, error: &Error) {
         while let Ok(message) = self.port.inbox.try_recv() {
             if let Message::Command(_, acknowledge) = message {
                 let _ = acknowledge.send(Err(error.clone()));

@@ -42,7 +42,9 @@ impl Store {
         std::fs::create_dir_all(&store)?;
         // This comes first, so that a store from a newer Binex stays untouched.
         migration::format_in(&store)?;
-        Self::open_generation(home, &generation::current(&store)?, |_| Ok(()))
+        let current = generation::current(&store)?;
+        migration::remove_unfinished(&current)?;
+        Self::open_generation(home, &current, |_| Ok(()))
     }
 
     /// Opens a generation, after any migrations that it needs. It becomes the one in use once `prepare` is done with it.

@@ -1,5 +1,6 @@
 //! An open generation: its log, its index and its content, with the threads that write them.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -59,7 +60,7 @@ impl Records {
 
     /// Writes all that is queued, and saves the index.
     pub(super) fn save(&self) -> Result<()> {
-        self.writer.write_here(Vec::new())?;
+        self.writer.flush()?;
         if self.saver.has_unsaved() { self.saver.save(&self.writer, &self.index) } else { Ok(()) }
     }
 
@@ -107,8 +108,10 @@ fn apply_rest_of_log(segments: &Segments, index: &Index) -> Result<()> {
     let mut numbers = segments.numbers()?;
     numbers.retain(|&number| number >= from.segment());
     let mut buffer = Vec::new();
+    // The runs whose next commit may be in a damaged stretch: their last commit before it, and where it is.
+    let mut suspects = HashMap::new();
     for (count, number) in numbers.into_iter().enumerate() {
-        if count > 0 && count % SEGMENTS_BETWEEN_SAVES == 0 {
+        if count > 0 && count % SEGMENTS_BETWEEN_SAVES == 0 && suspects.is_empty() {
             index.state().checkpoint.applied_until = Address::new(number, 0);
             index.save()?;
         }
@@ -126,8 +129,19 @@ fn apply_rest_of_log(segments: &Segments, index: &Index) -> Result<()> {
                 Found::Damage(damage) => {
                     tracing::error!("{} is damaged", segments.path_of(number).display());
                     state.apply_damage(damage, near);
+                    if !damage.is_one_record() {
+                        let unfinished = state.last_commits_of_unfinished();
+                        suspects.extend(unfinished.into_iter().map(|(run, commit)| (run, (commit, near))));
+                    }
                 }
             }
+        }
+    }
+    // A later commit names the one before it, so reading the run shows whether one is lost.
+    let mut state = index.state();
+    for (run, (commit, near)) in suspects {
+        if state.runs.row(run).is_some_and(|row| row.events == commit) {
+            state.mark_damaged(run, near);
         }
     }
     Ok(())

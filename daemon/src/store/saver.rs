@@ -48,7 +48,7 @@ impl Saver {
         writer.write_here(vec![NewRecord::new(Kind::Mark, None, |_| Ok(()))?])?;
         crate::lock(&self.state).has_unsaved = false;
         // A write that has failed halfway through the index must not be saved.
-        writer.paused(|_| Ok(()))?;
+        writer.flush()?;
         index.save().inspect_err(|error| writer.fail_with(error))
     }
 

@@ -12,7 +12,7 @@ use regex::bytes::Regex;
 use super::content::{MARGIN, Stretch, stretches_of};
 use super::error::{Result, StoreError};
 use super::handle::Store;
-use super::log::{ContentHead, Copy, EventsHead, Found, Kind, Record, scan, split_body};
+use super::log::{ContentHead, CopiedPart, EventsHead, Found, Kind, Record, scan, split_body};
 use super::sweep::contents_named_in;
 use crate::model::{ContentId, Event, RunId, RunSetup};
 
@@ -35,7 +35,7 @@ struct Findings {
     runs: HashSet<RunId>,
     /// From the first hit in a content to the last.
     hits: HashMap<ContentId, Range<usize>>,
-    copies: Vec<(ContentId, Copy)>,
+    copies: Vec<(ContentId, CopiedPart)>,
     named: Vec<(RunId, ContentId)>,
 }
 

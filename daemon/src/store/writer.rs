@@ -81,6 +81,11 @@ impl Writer {
     /// Writes these records, and all that were queued before, on the calling thread.
     pub(super) fn write_here(&self, records: Vec<NewRecord>) -> Result<()> {
         self.write_later(records);
+        self.flush()
+    }
+
+    /// Writes all that is queued, on the calling thread.
+    pub(super) fn flush(&self) -> Result<()> {
         self.paused(|_| Ok(()))
     }
 

@@ -88,6 +88,7 @@ impl Content for AttemptContent {
         if content.raw().len() > self.max_bytes {
             return Err(too_large(self.max_bytes));
         }
+        let _storing = self.reporter.clock.stop();
         let is_from_baseline = self.is_from_baseline;
         let is_short = content.raw().len() <= MAX_BYTES_IN_PLACE;
         let write = move |context: &RunContext| context.lease.keep(sealed_to_keep(context, &content, is_from_baseline));

@@ -61,6 +61,7 @@ async fn visit_in_turn(shared: Arc<Shared>, runs: Vec<RunId>) {
         if shared.live.is_asleep(id)
             && let Some(run) = shared.live.get(id)
         {
+            // Any command wakes it, and this one is answered once it has been taken up.
             let _ = run.flush().await;
         }
     }

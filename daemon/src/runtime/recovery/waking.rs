@@ -12,7 +12,7 @@ use crate::engine::Ledger;
 use crate::model::{RunId, RunState};
 use crate::runtime::driver::drive;
 use crate::runtime::launch::Launcher;
-use crate::runtime::live_runs::Woken;
+use crate::runtime::live_runs::{READ_RETRY, Woken};
 use crate::runtime::mailbox::RecoveryInputs;
 use crate::runtime::run_task::{Exit, RunTask};
 use crate::runtime::shared::Shared;
@@ -56,11 +56,17 @@ impl Waker {
     async fn serve(self, Woken { run, port, inputs }: Woken) {
         let id = run.info().id;
         let mut task = RunTask::new(self.shared.clone(), run, port);
-        let store = self.shared.store.clone();
-        let state = match self.reloader.in_turn(move || read_state(&store, id)).await {
-            Ok(state) => state,
-            // One run's damaged log must not stop any other.
-            Err(error) => return task.give_up(&error),
+        let state = loop {
+            let store = self.shared.store.clone();
+            match self.reloader.in_turn(move || read_state(&store, id)).await {
+                Ok(state) => break state,
+                Err(Unread::ForNow(error)) if !self.shared.shutdown.has_begun() => {
+                    task.refuse_commands(&error);
+                    tokio::time::sleep(READ_RETRY).await;
+                }
+                // One run's damaged log must not stop any other.
+                Err(Unread::ForNow(error) | Unread::Damaged(error)) => return task.give_up(&error),
+            }
         };
         // The store has the progress of a run that was at work only as of its last change of status.
         task.port.committed.send_if_modified(|committed| {
@@ -78,8 +84,16 @@ impl Waker {
     }
 }
 
-fn read_state(store: &Store, id: RunId) -> Result<RunState> {
-    let read = catch_unwind(AssertUnwindSafe(|| store.state(id, LogPosition::MAX)));
-    let (state, _) = read.map_err(|_| Error::internal("its events do not add up"))??;
-    Ok(state)
+enum Unread {
+    ForNow(Error),
+    Damaged(Error),
+}
+
+fn read_state(store: &Store, id: RunId) -> Result<RunState, Unread> {
+    match catch_unwind(AssertUnwindSafe(|| store.state(id, LogPosition::MAX))) {
+        Ok(Ok((state, _))) => Ok(state),
+        Ok(Err(error)) if error.is_damage() => Err(Unread::Damaged(error.into())),
+        Ok(Err(error)) => Err(Unread::ForNow(error.into())),
+        Err(_) => Err(Unread::Damaged(Error::internal("its events do not add up"))),
+    }
 }

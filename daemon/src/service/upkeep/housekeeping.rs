@@ -129,10 +129,10 @@ impl Cleaner {
             spared: (old_count - to_remove.len()) as u32,
             ..api::Cleaned::default()
         };
-        if !to_remove.is_empty() {
-            cleaned.freed_bytes += self.clean_workspaces(|run| to_remove.contains(&run))?.freed_bytes;
-            cleaned.freed_bytes += self.sweep(&to_remove)?.bytes;
-        }
+        // This is done even if no run was chosen, to finish a clean-up that was cut off.
+        let is_removed = |run| to_remove.contains(&run) || self.reader.store().listed(run).is_none();
+        cleaned.freed_bytes += self.clean_workspaces(is_removed)?.freed_bytes;
+        cleaned.freed_bytes += self.sweep(&to_remove)?.bytes;
         Ok(cleaned)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::layout::{assemble, record_of};
 use super::recent::{Recent, Shared};
@@ -18,15 +18,15 @@ use crate::store::writer::Writer;
 const MAX_INLINE_BYTES: usize = 4 << 10;
 /// Content is refused unless this much of the disk stays free, for the commit that says so.
 const RESERVE_BYTES: usize = 512 << 10;
-const READ_LOCKS: usize = 16;
+const TURNS: usize = 64;
 
 pub(crate) struct Contents {
     segments: Arc<Segments>,
     index: Arc<Index>,
     writer: Arc<Writer>,
     state: Mutex<State>,
-    /// Of many who want one content at once, the first reads it and the others find it among the recent.
-    read_locks: [Mutex<()>; READ_LOCKS],
+    /// Of many who read or keep one content at once, the first does the work and the others find it among the recent.
+    turns: [Mutex<()>; TURNS],
 }
 
 #[derive(Default)]
@@ -50,7 +50,7 @@ pub(crate) struct Lease {
 
 impl Contents {
     pub(in crate::store) fn new(segments: Arc<Segments>, index: Arc<Index>, writer: Arc<Writer>) -> Self {
-        Self { segments, index, writer, state: Mutex::default(), read_locks: std::array::from_fn(|_| Mutex::new(())) }
+        Self { segments, index, writer, state: Mutex::default(), turns: std::array::from_fn(|_| Mutex::new(())) }
     }
 
     pub(crate) fn lease(self: &Arc<Self>) -> Lease {
@@ -77,7 +77,7 @@ impl Contents {
     /// The same for a node's input, which others may read too, and which the node's prompt is likely to repeat.
     pub(crate) fn fetch_and_remember(&self, payload: &Payload) -> Result<Sealed> {
         let &Payload::Stored { id, .. } = payload else { return self.fetch(payload) };
-        let _one_reader = crate::lock(&self.read_locks[usize::from(id.as_bytes()[0]) % READ_LOCKS]);
+        let _turn = self.take_turn(id);
         let state = crate::lock(&self.state);
         if let Some(content) = state.recent.get(id) {
             return Ok(content);
@@ -98,12 +98,16 @@ impl Contents {
         Ok(self.fetch(payload)?.shown())
     }
 
+    fn take_turn(&self, id: ContentId) -> MutexGuard<'_, ()> {
+        crate::lock(&self.turns[usize::from(id.as_bytes()[0]) % TURNS])
+    }
+
     /// Returns a content with its depth.
     fn read(&self, id: ContentId) -> Result<(Sealed, u32)> {
         let read_record = |id| self.segments.read(self.index.content(id)?.ok_or(StoreError::LostContent)?);
         let (bytes, depth) = assemble(id, read_record).or_else(|_| {
             // Its record may still be queued, or a sweep may just have put another in its place.
-            self.writer.write_here(Vec::new())?;
+            self.writer.flush()?;
             assemble(id, read_record)
         })?;
         let text = String::from_utf8(bytes).map_err(|cause| cause.utf8_error())?;
@@ -124,6 +128,7 @@ impl Lease {
         let bytes = content.raw().as_bytes();
         let id = ContentId::of(bytes);
         let payload = Payload::Stored { id, size: bytes.len() as u64 };
+        let _turn = self.contents.take_turn(id);
         let mut replaces = {
             let mut state = crate::lock(state);
             self.hold(id, &mut state);

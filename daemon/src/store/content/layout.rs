@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::model::ContentId;
 use crate::store::error::{Result, StoreError};
-use crate::store::log::{ContentHead, Copy, Kind, NewRecord, ReadRecord, new_record, split_body};
+use crate::store::log::{ContentHead, CopiedPart, Kind, NewRecord, ReadRecord, new_record, split_body};
 
 /// This much at each end of a shared stretch is stored again. So any text up to this long stands unbroken in some record,
 /// where a search of the log finds it.
@@ -22,13 +22,13 @@ pub(in crate::store) enum Stretch {
         length: usize,
         at_in_record: usize,
     },
-    Copied(Copy),
+    Copied(CopiedPart),
 }
 
 impl Stretch {
     /// Where it stands in its content.
     fn range(self) -> Range<usize> {
-        let (Self::Own { at, length, .. } | Self::Copied(Copy { at, length, .. })) = self;
+        let (Self::Own { at, length, .. } | Self::Copied(CopiedPart { at, length, .. })) = self;
         at..at + length
     }
 }
@@ -115,7 +115,7 @@ pub(super) fn assemble(id: ContentId, read: impl Fn(ContentId) -> Result<ReadRec
                     let own = &layout.own()[at_in_record + skipped..][..length];
                     result[at_in_result..][..length].copy_from_slice(own);
                 }
-                Stretch::Copied(Copy { base, at_in_base, .. }) => {
+                Stretch::Copied(CopiedPart { base, at_in_base, .. }) => {
                     let range = at_in_base + skipped..at_in_base + skipped + length;
                     to_do.push(Wanted { of: base, range, at_in_result, chain: chain + 1 });
                 }

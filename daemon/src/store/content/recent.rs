@@ -13,7 +13,7 @@ use std::collections::{HashMap, VecDeque};
 use super::layout::MARGIN;
 use crate::model::ContentId;
 use crate::secrets::{Sealed, WeakSealed};
-use crate::store::log::Copy;
+use crate::store::log::CopiedPart;
 
 const KEPT_BYTES: usize = 16 << 20;
 const STRIDE: usize = 256;
@@ -56,7 +56,7 @@ struct Anchor {
 /// What a content shares with earlier ones.
 #[derive(Default)]
 pub(super) struct Shared {
-    pub(super) copies: Vec<Copy>,
+    pub(super) copies: Vec<CopiedPart>,
     pub(super) depth: u32,
 }
 
@@ -116,7 +116,7 @@ impl Recent {
                 continue;
             };
             shared.depth = shared.depth.max(depth + 1);
-            shared.copies.push(Copy {
+            shared.copies.push(CopiedPart {
                 at: found.at + MARGIN,
                 length: found.length - 2 * MARGIN,
                 at_in_base: found.at_in_base + MARGIN,
@@ -130,7 +130,7 @@ impl Recent {
     }
 
     /// The stretch around `at` that a known content has too, back to `not_before`, with that content's depth.
-    fn match_at(&self, bytes: &[u8], at: usize, not_before: usize) -> Option<(Copy, u32)> {
+    fn match_at(&self, bytes: &[u8], at: usize, not_before: usize) -> Option<(CopiedPart, u32)> {
         let (place, check) = hash_at(bytes, at)?;
         let anchor = self.anchors[place];
         if anchor.check != check {
@@ -147,7 +147,7 @@ impl Recent {
         }
         let length = backward + forward;
         Some((
-            Copy { at: at - backward, length, base: known.id, at_in_base: base_before.len() - backward },
+            CopiedPart { at: at - backward, length, base: known.id, at_in_base: base_before.len() - backward },
             known.depth,
         ))
     }

@@ -120,6 +120,10 @@ impl Runs {
         self.slots[*self.slot_of.get(&run)? as usize].as_ref()
     }
 
+    pub(super) fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.slots.iter().flatten()
+    }
+
     pub(in crate::store) fn listed(&self, run: RunId) -> Option<ListedRun> {
         let &Row { position, started_at, status, parent, series, end, .. } = self.row(run)?;
         Some(ListedRun { id: run, position, started_at, status, parent, series: self.series(series), end })

@@ -221,8 +221,13 @@ impl State {
         }
     }
 
+    /// The runs that have not ended, each with its last commit.
+    pub(in crate::store) fn last_commits_of_unfinished(&self) -> Vec<(RunId, Address)> {
+        self.runs.rows().filter(|row| !row.status.is_final()).map(|row| (row.position.run, row.events)).collect()
+    }
+
     /// Such a run counts as failed, since the lost record may be its last, and it must not go on from the one before.
-    fn mark_damaged(&mut self, run: RunId, at: Address) {
+    pub(in crate::store) fn mark_damaged(&mut self, run: RunId, at: Address) {
         if self.runs.row(run).is_none() {
             self.runs.add(ListPosition { at: self.checkpoint.newest, run }, at, None);
         }

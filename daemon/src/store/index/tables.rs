@@ -99,10 +99,12 @@ impl Tables {
         Ok(changes.into_iter().filter_map(|(key, value)| Some((key[1..].to_vec(), value?))).collect())
     }
 
-    /// Sets the changes so far aside, for `save`.
+    /// Sets the changes so far aside, for `save`, together with those of a save that has failed.
     pub(super) fn begin_save(&self) {
         let mut recent = crate::lock(&self.recent);
-        recent.being_saved = Arc::new(std::mem::take(&mut recent.unsaved));
+        let mut changes = Arc::unwrap_or_clone(std::mem::take(&mut recent.being_saved));
+        changes.append(&mut recent.unsaved);
+        recent.being_saved = Arc::new(changes);
     }
 
     pub(super) fn save(&self) -> Result<()> {
@@ -160,4 +162,16 @@ fn in_table(table: Table, key: &[u8]) -> Vec<u8> {
 /// Changes when the machine starts. Only Linux tells it.
 fn boot_id() -> Option<String> {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
+}
+
+#[test]
+fn the_changes_of_a_save_that_did_not_finish_are_in_the_next() {
+    let folder = tempfile::tempdir().unwrap();
+    let tables = Tables::open(folder.path()).unwrap();
+    for key in [b"a", b"b"] {
+        tables.set(Table::Values, key, Some(vec![1]));
+        tables.begin_save();
+    }
+    tables.save().unwrap();
+    assert_eq!(tables.range(Table::Values, &[], &[]).unwrap().len(), 2);
 }

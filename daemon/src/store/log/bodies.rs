@@ -49,12 +49,12 @@ pub(in crate::store) struct ContentHead {
     /// The longest chain of copies that leads from it.
     pub(in crate::store) depth: u32,
     /// In order, and without overlaps.
-    pub(in crate::store) copies: Vec<Copy>,
+    pub(in crate::store) copies: Vec<CopiedPart>,
 }
 
 /// A stretch of a content that is also in another, its base.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(in crate::store) struct Copy {
+pub(in crate::store) struct CopiedPart {
     pub(in crate::store) at: usize,
     pub(in crate::store) length: usize,
     pub(in crate::store) base: ContentId,

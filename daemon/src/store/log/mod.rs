@@ -11,7 +11,7 @@ mod values;
 
 pub(super) use appender::Appender;
 pub(super) use bodies::{
-    ContentHead, Copy, EventsHead, InfoHead, ValueHead, new_record, new_record_of_json, split_body,
+    ContentHead, CopiedPart, EventsHead, InfoHead, ValueHead, new_record, new_record_of_json, split_body,
 };
 pub(crate) use bodies::{LogPosition, Spent};
 pub(super) use record::{Address, Damage, Found, Kind, NewRecord, Record, scan};

@@ -192,6 +192,18 @@ pub(in crate::store) struct Damage<'a> {
 }
 
 impl Damage<'_> {
+    /// Whether it is known to be a single record. Otherwise it may hide records of any run.
+    pub(in crate::store) fn is_one_record(self) -> bool {
+        let Some(length) = self.bytes.len().checked_sub(HEADER_BYTES + TRAILER_BYTES) else { return false };
+        let length = (length as u32).to_le_bytes();
+        if self.bytes[LENGTH_AT..ADDRESS_AT] == length {
+            return true;
+        }
+        let mut mended = self.bytes.to_vec();
+        mended[LENGTH_AT..ADDRESS_AT].copy_from_slice(&length);
+        Record::at_start_of(&mended).is_some()
+    }
+
     /// What stands where the owner of its first record should, and where that of its last should. Either may be garbled.
     pub(in crate::store) fn owners(self) -> [Option<RunId>; 2] {
         if self.bytes.len() < HEADER_BYTES + TRAILER_BYTES - 1 {

@@ -1,9 +1,9 @@
 //! The files of the log: finding a record by its address, reading a whole segment, and putting another in its place.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -28,13 +28,21 @@ struct OpenSegments {
     last: Option<Arc<Segment>>,
     /// The most recently opened comes last.
     sealed: VecDeque<Arc<Segment>>,
+    /// By segment and inode. These outlast the descriptors, since making one takes a read of the whole segment.
+    shifts: HashMap<(u32, u64), Arc<OnceLock<Vec<Shift>>>>,
+}
+
+/// From this address on, records stand this many bytes before the offset in their address.
+struct Shift {
+    from: Address,
+    by: u64,
 }
 
 pub(super) struct Segment {
     pub(super) number: u32,
     pub(super) file: File,
-    /// Each record's address and its offset now. Only a segment that has been rewritten, or is damaged, needs this.
-    offsets: OnceLock<Vec<(Address, u64)>>,
+    /// Only a segment that has been rewritten needs this.
+    shifts: Arc<OnceLock<Vec<Shift>>>,
 }
 
 /// A record that has been read by itself.
@@ -125,11 +133,11 @@ impl Segments {
         if let Some(record) = segment.read_at(address.offset(), address)? {
             return Ok(Some(record));
         }
-        let offsets = segment.offsets()?;
-        match offsets.binary_search_by_key(&address, |&(address, _)| address) {
-            Ok(position) => segment.read_at(offsets[position].1, address),
-            Err(_) => Ok(None),
-        }
+        let shifts = segment.shifts()?;
+        let Some(shift) = shifts[..shifts.partition_point(|shift| shift.from <= address)].last() else {
+            return Ok(None);
+        };
+        segment.read_at(address.offset() - shift.by, address)
     }
 
     fn segment(&self, number: u32) -> io::Result<Arc<Segment>> {
@@ -140,7 +148,9 @@ impl Segments {
         if open.sealed.len() == MAX_OPEN_SEALED {
             open.sealed.pop_front();
         }
-        let segment = Arc::new(Segment { number, file: File::open(self.path_of(number))?, offsets: OnceLock::new() });
+        let file = File::open(self.path_of(number))?;
+        let shifts = open.shifts.entry((number, file.metadata()?.ino())).or_default().clone();
+        let segment = Arc::new(Segment { number, file, shifts });
         open.sealed.push_back(segment.clone());
         Ok(segment)
     }
@@ -150,7 +160,7 @@ impl Segments {
         let mut options = OpenOptions::new();
         let file = options.read(true).write(true).create(true).mode(0o600).open(self.path_of(number))?;
         self.folder.sync_all()?;
-        let segment = Arc::new(Segment { number, file, offsets: OnceLock::new() });
+        let segment = Arc::new(Segment { number, file, shifts: Arc::default() });
         crate::lock(&self.open).last = Some(segment.clone());
         Ok(segment)
     }
@@ -169,6 +179,7 @@ impl Segments {
         // Closing the old file frees its space, which takes too long to do under the lock.
         let _old = {
             let mut open = crate::lock(&self.open);
+            open.shifts.retain(|&(segment, _), _| segment != number);
             let position = open.sealed.iter().position(|segment| segment.number == number);
             position.and_then(|position| open.sealed.remove(position))
         };
@@ -195,20 +206,23 @@ impl Segment {
         Ok(kind.map(|kind| ReadRecord { kind, bytes }))
     }
 
-    fn offsets(&self) -> io::Result<&[(Address, u64)]> {
-        if let Some(offsets) = self.offsets.get() {
-            return Ok(offsets);
+    fn shifts(&self) -> io::Result<&[Shift]> {
+        if let Some(shifts) = self.shifts.get() {
+            return Ok(shifts);
         }
         let mut bytes = vec![0; self.file.metadata()?.len() as usize];
         self.file.read_exact_at(&mut bytes, 0)?;
-        let mut offsets = Vec::new();
+        let mut shifts = Vec::<Shift>::new();
         let mut offset = 0;
         for found in scan(&bytes) {
             if let Found::Record(record) = found {
-                offsets.push((record.address(), offset));
+                let by = record.address().offset().saturating_sub(offset);
+                if shifts.last().is_none_or(|last| last.by != by) {
+                    shifts.push(Shift { from: record.address(), by });
+                }
             }
             offset += found.bytes().len() as u64;
         }
-        Ok(self.offsets.get_or_init(|| offsets))
+        Ok(self.shifts.get_or_init(|| shifts))
     }
 }

@@ -55,6 +55,11 @@ pub(super) fn up_to_date(folder: &Path, blobs: &Blobs, seal_key: &SealKey) -> Re
     Ok(migrated)
 }
 
+/// Removes the copies that killed migrations have left, since the next one needs their room.
+pub(super) fn remove_unfinished(current: &Path) -> Result<()> {
+    if format_of_generation(current)? < FORMAT { generation::remove_all_but(current) } else { Ok(()) }
+}
+
 fn format_of_generation(folder: &Path) -> Result<u32> {
     match format_in(folder)? {
         Some(format) if folder.join(SEGMENTS_FOLDER).is_dir() => Ok(format),

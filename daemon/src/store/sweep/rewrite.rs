@@ -36,7 +36,7 @@ impl Sweeper<'_> {
     /// What a sweep would free if these runs were removed.
     pub(crate) fn try_sweep(&self, as_if_removed: &HashSet<RunId>, blobs_before: SystemTime) -> Result<Freed> {
         self.records.contents.begin_sweep();
-        self.records.writer.write_here(Vec::new())?;
+        self.records.writer.flush()?;
         let segments = self.records.segments.numbers()?;
         let mut survey = self.survey(&segments, as_if_removed, blobs_before)?;
         self.records.contents.spare_leased(&mut survey.unnamed_contents);
@@ -113,10 +113,10 @@ impl Sweeper<'_> {
             writer.write_later(vec![record]);
             survey.contents.remove(&id);
             if writer.queued_bytes() > MOVE_BYTES {
-                writer.write_here(Vec::new())?;
+                writer.flush()?;
             }
         }
-        writer.write_here(Vec::new())?;
+        writer.flush()?;
         Ok(written)
     }
 

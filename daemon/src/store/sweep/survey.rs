@@ -171,6 +171,9 @@ impl Survey {
 
     /// Damage stays for as long as it may be a run's, so that a rebuild of the index finds that run damaged again.
     fn is_of_removed_runs(&self, damage: Damage) -> bool {
+        if !damage.is_one_record() && self.runs.values().any(|run| !run.has_ended) {
+            return false;
+        }
         let owners = || damage.owners().into_iter().flatten();
         owners().any(|run| self.removed_runs.contains(&run)) && !owners().any(|run| self.runs.contains_key(&run))
     }

@@ -125,6 +125,16 @@ fn a_rebuilt_index_reports_a_flipped_byte_for_its_run_and_no_other() {
 }
 
 #[test]
+fn a_run_whose_last_commit_lies_inside_a_damaged_stretch_does_not_go_on_from_the_one_before() {
+    let log = SmallLog::write();
+    let mut bytes = log.bytes.clone();
+    bytes[log.commits[2].0 - 20..log.commits[3].0 + 20].fill(0);
+    let store = log.open_without_index(&bytes);
+    assert!(log.runs[0].check(&store).unwrap_err().is_damage());
+    assert_eq!(store.unfinished_runs(|_, _| true).count(), 0);
+}
+
+#[test]
 fn a_damaged_run_can_be_removed_and_takes_its_damage_with_it() {
     let log = SmallLog::write();
     let store = log.open_without_index(&log.flipped_at(100));

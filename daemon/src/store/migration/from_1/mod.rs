@@ -40,7 +40,7 @@ pub(super) fn migrate(old: &Path, new: &Path, blobs: &Blobs, seal_key: &SealKey)
     let mut converter = Converter::new(blobs, new.contents.lease(), seal_key);
     let write = |records| {
         new.writer.write_later(records);
-        if new.writer.queued_bytes() > WRITE_BYTES { new.writer.write_here(Vec::new()) } else { Ok(()) }
+        if new.writer.queued_bytes() > WRITE_BYTES { new.writer.flush() } else { Ok(()) }
     };
     for (listed_at, run) in old.runs()? {
         write(records_of_run(&old, &mut converter, listed_at, run)?)?;
