@@ -26,6 +26,17 @@ const OMITTED_WHEN_ABSENT: &[&str] = &[
     "RunEvent.fan_out",
     "DebugNode.fan_out",
     "RunList.next_page_token",
+    "Call.asked",
+    "Call.url",
+    "Call.wire",
+    "Call.settings",
+    "Call.thinking",
+    "Call.request",
+    "Call.response",
+    "CallMessage.name",
+    "Cost.call",
+    "RootCause.call",
+    "Divergence.call",
 ];
 const OMITTED_WHEN_EMPTY: &[&str] = &[
     "Error.diagnostics",
@@ -38,7 +49,12 @@ const OMITTED_WHEN_EMPTY: &[&str] = &[
     "CostReport.judge_calls",
     "Export.artifacts",
     "StartedRun.warnings",
+    "Call.messages",
+    "Call.tools",
+    "CallMessage.tool_calls",
+    "DiffStep.calls",
 ];
+const OMITTED_WHEN_FALSE: &[&str] = &["LineageTree.truncated", "StartedRun.awaits_terminal", "Cost.not_recorded"];
 const FLATTENED: &[&str] = &["RunReport.run", "DebugReport.run", "ImportedRuns.first", "StartedRun.run"];
 const RENAMED: &[(&str, &str)] = &[("Error.message", "error"), ("Error.kind", "code")];
 /// The replies that are also parsed from JSON: what other gateways send.
@@ -118,7 +134,7 @@ fn add_listed_field_options(mut builder: Builder) -> Builder {
     builder = add_serde_option(builder, OMITTED_WHEN_EMPTY, r#"skip_serializing_if = "Vec::is_empty""#);
     builder = add_serde_option(builder, &["GatewayStatus.gateway"], r#"skip_serializing_if = "String::is_empty""#);
     builder = add_serde_option(builder, &["DiffStep.words"], "skip");
-    builder = add_serde_option(builder, &["LineageTree.truncated"], r#"skip_serializing_if = "std::ops::Not::not""#);
+    builder = add_serde_option(builder, OMITTED_WHEN_FALSE, r#"skip_serializing_if = "std::ops::Not::not""#);
     builder = add_serde_option(builder, FLATTENED, "flatten");
     builder = add_serde_option(builder, SCALAR_MAPS, r#"deserialize_with = "crate::json::scalars_as_text""#);
     for (field, json_name) in RENAMED {

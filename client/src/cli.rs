@@ -4,8 +4,8 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     answer, artifacts, attach, bisect, cancel, clean, collect, cost, daemon, debug, diagnose, diff, eval, export,
-    freeze, gateway, import, mcp, plugins, replay, resume, run, runs, scaffold, scheduler, start, status, trace, ui,
-    validate, wait, workflow,
+    freeze, gateway, import, mcp, plugins, record, replay, resume, run, runs, scaffold, scheduler, start, status,
+    trace, ui, validate, wait, workflow,
 };
 
 /// A debuggable, durable runtime for AI agent workflows.
@@ -40,6 +40,8 @@ pub(crate) enum Command {
     Validate(validate::Args),
     /// Run a workflow
     Run(run::Args),
+    /// Run any program, and record its calls to models as a run
+    Record(record::Args),
     /// List recent runs
     Runs(runs::Args),
     /// Open the runs in a browser

@@ -6,14 +6,16 @@ use binex_proto::{Run, RunStatus};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Exit {
-    Success = 0,
+    Success,
     /// A run or a check has failed.
-    Failure = 1,
-    InvalidInput = 2,
+    Failure,
+    InvalidInput,
     /// The run has not ended, and waits for an answer or a resume.
-    NeedsPerson = 3,
-    /// The person has stopped following a run. This is the code that a shell reports after Ctrl-C.
-    Detached = 130,
+    NeedsPerson,
+    /// The person has stopped following a run.
+    Detached,
+    /// That of a recorded command.
+    Own(u8),
 }
 
 impl Exit {
@@ -28,6 +30,14 @@ impl Exit {
 
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
+        Self::from(match exit {
+            Exit::Success => 0,
+            Exit::Failure => 1,
+            Exit::InvalidInput => 2,
+            Exit::NeedsPerson => 3,
+            // This is the code that a shell reports after Ctrl-C.
+            Exit::Detached => 130,
+            Exit::Own(code) => code,
+        })
     }
 }

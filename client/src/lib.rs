@@ -12,6 +12,7 @@ mod follow;
 mod print;
 mod prompt;
 mod session;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -25,7 +26,11 @@ use crate::session::{Format, Session};
 pub fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     // An error that comes before the command line is parsed is printed as JSON too.
-    let early_format = if words.iter().any(|word| word == "--json") { Format::Json } else { Format::Text };
+    let early_format = if words.iter().take_while(|word| *word != "--").any(|word| word == "--json") {
+        Format::Json
+    } else {
+        Format::Text
+    };
     if let Some(error) = commands::absent::refusal(&words) {
         return fail(&error, early_format);
     }
@@ -76,6 +81,7 @@ async fn dispatch(session: &Session, command: Command) -> Result<Exit> {
         Command::List => commands::list::execute(session).await,
         Command::Validate(args) => commands::validate::execute(session, args).await,
         Command::Run(args) => commands::run::execute(session, args).await,
+        Command::Record(args) => commands::record::execute(session, args).await,
         Command::Runs(args) => commands::runs::execute(session, args).await,
         Command::Ui(args) => commands::ui::execute(session, args).await,
         Command::Status(args) => commands::status::execute(session, args).await,

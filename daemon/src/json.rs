@@ -45,6 +45,14 @@ impl Json {
         Ok(Self(RawValue::from_string(text)?.into()))
     }
 
+    /// The JSON that a text holds, or else the text as a string.
+    pub(crate) fn or_text(text: String) -> Self {
+        match serde_json::from_str::<Box<RawValue>>(&text) {
+            Ok(json) => Self(json.into()),
+            Err(_) => Self::of(&text),
+        }
+    }
+
     pub(crate) fn raw(&self) -> &str {
         self.0.get()
     }

@@ -29,6 +29,7 @@ mod store;
 #[cfg(test)]
 mod testing;
 mod to_api;
+mod wire;
 mod wires;
 mod workflow;
 

@@ -47,19 +47,26 @@ pub(crate) struct ListRuns {
     pub(crate) grep: Option<String>,
     /// Only runs that started within this span, such as `7d` or `12h`, or since this date.
     pub(crate) since: Option<String>,
+    /// Only runs that started before this, which is written like `since`.
+    pub(crate) until: Option<String>,
+    /// `manual`, `schedule`, `eval`, `record`, `otel` or `python-binex`.
+    pub(crate) source: Option<String>,
     /// Only runs with this status, such as `failed` or `waiting`.
     pub(crate) status: Option<String>,
     /// Only runs of the workflow with this name.
     pub(crate) workflow: Option<String>,
 }
 
-/// Look inside one node of a run: its inputs, the exact prompt, tool calls, outputs, latency, cost and error.
+/// Look inside one node of a run: its inputs, the exact prompt, tool calls, outputs, latency, cost and error, and a
+/// list of the `calls` that it or its code made to models.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct DebugNode {
     /// A run id, or `latest`.
     pub(crate) run_id: String,
-    /// The node's id in the workflow.
+    /// The node's id in the workflow. That of a recorded command is `main`.
     pub(crate) node_id: String,
+    /// Show all of this one of its calls, from 1: its messages, tools and reply.
+    pub(crate) call: Option<u32>,
 }
 
 /// Find why a run went wrong: the root cause, the nodes that it held up, slow nodes, and what to do. Start here.
@@ -90,6 +97,10 @@ pub(crate) struct ReplayNode {
     pub(crate) model: Option<String>,
     /// A system prompt for this node.
     pub(crate) prompt: Option<String>,
+    /// Play back the node's calls before this one, from 1. `model` and `prompt` then change this call alone.
+    pub(crate) call: Option<u32>,
+    /// With `call`: the text that it gets in place of a model's reply.
+    pub(crate) reply: Option<String>,
     /// Reuse the old output of earlier nodes even if they have been edited since.
     #[serde(default)]
     pub(crate) allow_drift: bool,

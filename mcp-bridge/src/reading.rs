@@ -20,10 +20,13 @@ pub(crate) async fn list_workflows(call: &Call, ListWorkflows { base_dir }: List
 }
 
 pub(crate) async fn list_runs(call: &Call, arguments: ListRuns) -> Result<Reply> {
-    let ListRuns { limit, grep, since, status, workflow } = arguments;
+    let ListRuns { limit, grep, since, until, source, status, workflow } = arguments;
     let limit = limit.map_or(DEFAULT_RUNS_LISTED, |limit| limit.get().min(MAX_RUNS_LISTED));
-    let [grep, since, status, workflow] = [grep, since, status, workflow].map(Option::unwrap_or_default);
-    Ok(reports::runs(&call.bridge, RunsQuery { limit, grep, since, status, workflow }).await?.into_reply())
+    let [grep, since, until, source, status, workflow] =
+        [grep, since, until, source, status, workflow].map(Option::unwrap_or_default);
+    Ok(reports::runs(&call.bridge, RunsQuery { limit, grep, since, until, source, status, workflow })
+        .await?
+        .into_reply())
 }
 
 pub(crate) async fn get_run_status(call: &Call, arguments: GetRunStatus) -> Result<Reply> {
@@ -42,8 +45,13 @@ pub(crate) async fn get_run_status(call: &Call, arguments: GetRunStatus) -> Resu
     Ok(reports::run(&call.bridge, &run_id).await?.into_reply())
 }
 
-pub(crate) async fn debug_node(call: &Call, DebugNode { run_id, node_id }: DebugNode) -> Result<Reply> {
-    Ok(reports::node(&call.bridge, &run_id, &node_id).await?.into_reply())
+pub(crate) async fn debug_node(call: &Call, DebugNode { run_id, node_id, call: number }: DebugNode) -> Result<Reply> {
+    // Models often pass 0 for a number that they do not need.
+    let report = match number.filter(|&number| number > 0) {
+        Some(number) => reports::call(&call.bridge, &run_id, &node_id, number).await?,
+        None => reports::node(&call.bridge, &run_id, &node_id).await?,
+    };
+    Ok(report.into_reply())
 }
 
 pub(crate) async fn diagnose_run(call: &Call, DiagnoseRun { run_id }: DiagnoseRun) -> Result<Reply> {

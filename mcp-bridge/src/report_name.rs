@@ -12,6 +12,7 @@ pub(crate) enum ReportName {
     Run { run_id: String },
     Replay { run_id: String },
     Node { run_id: String, node_id: String },
+    Call { run_id: String, node_id: String, number: u32 },
     Diagnosis { run_id: String },
     Diff { run_a: String, run_b: String },
     Eval { eval_id: String },
@@ -25,6 +26,8 @@ pub(crate) struct RunsQuery {
     pub(crate) limit: u32,
     pub(crate) grep: String,
     pub(crate) since: String,
+    pub(crate) until: String,
+    pub(crate) source: String,
     pub(crate) status: String,
     pub(crate) workflow: String,
 }
@@ -42,11 +45,15 @@ impl ReportName {
             Self::Run { run_id } => format!("run:{}", escape(run_id)),
             Self::Replay { run_id } => format!("replay:{}", escape(run_id)),
             Self::Node { run_id, node_id } => format!("node:{}:{}", escape(run_id), escape(node_id)),
+            Self::Call { run_id, node_id, number } => format!("call:{}:{}:{number}", escape(run_id), escape(node_id)),
             Self::Diagnosis { run_id } => format!("diagnosis:{}", escape(run_id)),
             Self::Diff { run_a, run_b } => format!("diff:{}:{}", escape(run_a), escape(run_b)),
             Self::Eval { eval_id } => format!("eval:{}", escape(eval_id)),
-            Self::Runs(RunsQuery { limit, grep, since, status, workflow }) => {
-                format!("runs:{limit}:{}", [grep, since, status, workflow].map(|filter| escape(filter)).join(":"))
+            Self::Runs(RunsQuery { limit, grep, since, until, source, status, workflow }) => {
+                format!(
+                    "runs:{limit}:{}",
+                    [grep, since, until, source, status, workflow].map(|filter| escape(filter)).join(":")
+                )
             }
             Self::Workflows { folder } => format!("workflows:{}", escape(folder)),
         };
@@ -60,12 +67,16 @@ impl ReportName {
             ["run", run_id] => Some(Self::Run { run_id: run_id.into() }),
             ["replay", run_id] => Some(Self::Replay { run_id: run_id.into() }),
             ["node", run_id, node_id] => Some(Self::Node { run_id: run_id.into(), node_id: node_id.into() }),
+            ["call", run_id, node_id, number] => {
+                Some(Self::Call { run_id: run_id.into(), node_id: node_id.into(), number: number.parse().ok()? })
+            }
             ["diagnosis", run_id] => Some(Self::Diagnosis { run_id: run_id.into() }),
             ["diff", run_a, run_b] => Some(Self::Diff { run_a: run_a.into(), run_b: run_b.into() }),
             ["eval", eval_id] => Some(Self::Eval { eval_id: eval_id.into() }),
-            ["runs", limit, grep, since, status, workflow] => {
-                let [grep, since, status, workflow] = [grep, since, status, workflow].map(String::from);
-                Some(Self::Runs(RunsQuery { limit: limit.parse().ok()?, grep, since, status, workflow }))
+            ["runs", limit, grep, since, until, source, status, workflow] => {
+                let [grep, since, until, source, status, workflow] =
+                    [grep, since, until, source, status, workflow].map(String::from);
+                Some(Self::Runs(RunsQuery { limit: limit.parse().ok()?, grep, since, until, source, status, workflow }))
             }
             ["workflows", folder] => Some(Self::Workflows { folder: folder.into() }),
             _ => None,
@@ -75,9 +86,11 @@ impl ReportName {
     /// The run that the report is about, if there is one. For a diff that is the second run.
     pub(crate) fn run_id(&self) -> Option<&str> {
         match self {
-            Self::Run { run_id } | Self::Replay { run_id } | Self::Node { run_id, .. } | Self::Diagnosis { run_id } => {
-                Some(run_id)
-            }
+            Self::Run { run_id }
+            | Self::Replay { run_id }
+            | Self::Node { run_id, .. }
+            | Self::Call { run_id, .. }
+            | Self::Diagnosis { run_id } => Some(run_id),
             Self::Diff { run_b, .. } => Some(run_b),
             Self::Eval { .. } | Self::Runs(_) | Self::Workflows { .. } => None,
         }
@@ -85,7 +98,7 @@ impl ReportName {
 
     /// The node that the report is about, if there is one.
     pub(crate) fn node_id(&self) -> Option<&str> {
-        if let Self::Node { node_id, .. } = self { Some(node_id) } else { None }
+        if let Self::Node { node_id, .. } | Self::Call { node_id, .. } = self { Some(node_id) } else { None }
     }
 }
 

@@ -50,6 +50,7 @@ async fn by_name(bridge: &Bridge, name: &ReportName) -> Result<Report> {
         ReportName::Run { run_id } => run(bridge, run_id).await,
         ReportName::Replay { run_id } => replay(bridge, run_id).await,
         ReportName::Node { run_id, node_id } => node(bridge, run_id, node_id).await,
+        ReportName::Call { run_id, node_id, number } => call(bridge, run_id, node_id, *number).await,
         ReportName::Diagnosis { run_id } => diagnosis(bridge, run_id).await,
         ReportName::Diff { run_a, run_b } => diff(bridge, run_a, run_b).await,
         ReportName::Eval { eval_id } => {
@@ -95,6 +96,8 @@ pub(crate) async fn runs(bridge: &Bridge, query: RunsQuery) -> Result<Report> {
         limit: query.limit,
         grep: filter(&query.grep),
         since: filter(&query.since),
+        until: filter(&query.until),
+        source: filter(&query.source),
         status: filter(&query.status),
         workflow: filter(&query.workflow),
         ..Default::default()
@@ -142,7 +145,8 @@ fn next_step(run: &api::Run) -> Option<String> {
 pub(crate) async fn replay(bridge: &Bridge, run_id: &str) -> Result<Report> {
     let run_report = run(bridge, run_id).await?.value;
     let replayed_node = run_report["forked_at_step"].as_str().unwrap_or("").to_owned();
-    let request = api::NodeRef { run: Some(bridge.run_ref(run_id)), node: replayed_node, with_inputs: false };
+    let request =
+        api::NodeRef { run: Some(bridge.run_ref(run_id)), node: replayed_node, with_inputs: false, call: None };
     let record = send!(bridge, get_record(request))?;
     let mut value = json!({"new_run_id": run_id, "node_output": describe_artifacts(&record.outputs)});
     for &field in REPLAY_FIELDS {
@@ -152,7 +156,8 @@ pub(crate) async fn replay(bridge: &Bridge, run_id: &str) -> Result<Report> {
 }
 
 pub(crate) async fn node(bridge: &Bridge, run_id: &str, node_id: &str) -> Result<Report> {
-    let request = api::NodeRef { run: Some(bridge.run_ref(run_id)), node: node_id.into(), with_inputs: true };
+    let request =
+        api::NodeRef { run: Some(bridge.run_ref(run_id)), node: node_id.into(), with_inputs: true, call: None };
     let record = send!(bridge, get_record(request))?;
     let last_log = record.attempts.last().map(|attempt| attempt.log.as_slice());
     let described = json!({
@@ -171,6 +176,7 @@ pub(crate) async fn node(bridge: &Bridge, run_id: &str, node_id: &str) -> Result
         "model": record.model,
         "reused_from": record.reused_from,
         "tool_calls": record.tool_calls,
+        "calls": Value::from_iter(record.calls.iter().map(describe_call)),
         "attempts": record.attempts.len(),
         "log": last_log.unwrap_or_default(),
     });
@@ -179,6 +185,30 @@ pub(crate) async fn node(bridge: &Bridge, run_id: &str, node_id: &str) -> Result
         name: ReportName::Node { run_id: record.run_id, node_id: node_id.into() },
         value: with_whole_cost(described, "cost", unpriced_calls),
     })
+}
+
+fn describe_call(call: &api::Call) -> Value {
+    json!({
+        "number": call.number,
+        "model": call.model,
+        "facts": figures::call_facts(call),
+        "asked": call.asked,
+        "reply": figures::call_outcome(call),
+    })
+}
+
+pub(crate) async fn call(bridge: &Bridge, run_id: &str, node_id: &str, number: u32) -> Result<Report> {
+    let request = api::NodeRef {
+        run: Some(bridge.run_ref(run_id)),
+        node: node_id.into(),
+        with_inputs: false,
+        call: Some(number),
+    };
+    let mut record = send!(bridge, get_record(request))?;
+    // The two bodies would say it all again.
+    let call = api::Call { request: None, response: None, asked: None, ..record.calls.pop().unwrap_or_default() };
+    let value = json!({"run_id": record.run_id, "node_id": record.task_id, "calls": [call]});
+    Ok(Report { name: ReportName::Call { run_id: record.run_id, node_id: node_id.into(), number }, value })
 }
 
 pub(crate) async fn diagnosis(bridge: &Bridge, run_id: &str) -> Result<Report> {

@@ -44,7 +44,7 @@ pub(crate) async fn replay_node(call: &Call, arguments: ReplayNode) -> Result<Re
     if let Some(form) = asking::submit_returned_form(call).await? {
         return follow_after_form(call, &form.run_id, form.outcome, ReportKind::Replay).await;
     }
-    let ReplayNode { run_id, node_id, model, prompt, allow_drift, downstream } = arguments;
+    let ReplayNode { run_id, node_id, model, prompt, call: number, reply, allow_drift, downstream } = arguments;
     let request = api::ReplayRequest {
         run: Some(call.bridge.run_ref(&run_id)),
         from: Some(node_id),
@@ -52,6 +52,8 @@ pub(crate) async fn replay_node(call: &Call, arguments: ReplayNode) -> Result<Re
         allow_drift,
         model: model.filter(|model| !model.trim().is_empty()),
         prompt,
+        call: number.filter(|&number| number > 0),
+        reply: reply.filter(|reply| !reply.is_empty()),
         start: Some(start_request(call)),
         ..Default::default()
     };

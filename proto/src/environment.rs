@@ -17,6 +17,13 @@ pub const CERTIFICATE_FILE_VARIABLES: [&str; 2] = ["SSL_CERT_FILE", "REQUESTS_CA
 /// Names folders of such files, with `:` between them.
 pub const CERTIFICATE_FOLDERS_VARIABLE: &str = "SSL_CERT_DIR";
 
+/// A variable that leads a program to the recorder. `BINEX_REPLACED` holds these by name, as JSON.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Replaced {
+    pub old: Option<String>,
+    pub new: String,
+}
+
 impl Caller {
     /// This process's directory and variables, with its umask as one more variable.
     pub fn current() -> Result<Self> {
@@ -24,12 +31,26 @@ impl Caller {
             Error::invalid(format!("cannot read the current directory: {cause}")).with_hint("change to one that exists")
         })?;
         let mut env = current_variables();
+        leave_recording(&mut env);
         resolve_certificate_paths(&mut env, &cwd);
         if let Some(umask) = current_umask() {
             env.insert(UMASK_VARIABLE.to_owned(), format!("{umask:03o}"));
         }
         Ok(Self { cwd: cwd.to_string_lossy().into_owned(), env })
     }
+}
+
+/// A client that a recorded program has started must not send its own run's calls to that program's recorder.
+fn leave_recording(variables: &mut BTreeMap<String, String>) {
+    let replaced = variables.remove("BINEX_REPLACED").unwrap_or_default();
+    let replaced: BTreeMap<String, Replaced> = serde_json::from_str(&replaced).unwrap_or_default();
+    for (name, Replaced { old, new }) in replaced {
+        if variables.get(&name) == Some(&new) {
+            variables.remove(&name);
+            variables.extend(old.map(|old| (name, old)));
+        }
+    }
+    variables.retain(|name, _| name != "BINEX_RECORDER" && name != "BINEX_RECORD");
 }
 
 /// This process's variables, without those that are not UTF-8.

@@ -1,5 +1,7 @@
 //! Times and money as people read them, at a terminal and in the browser alike.
 
+use crate::{Call, RequestedTool};
+
 pub fn duration(milliseconds: u64) -> String {
     match milliseconds {
         0..1000 => format!("{milliseconds} ms"),
@@ -43,4 +45,35 @@ pub fn eval_summary(result: &crate::EvalResult) -> String {
         summary += &format!(", {} with no assert and no baseline", result.no_baseline - by_asserts);
     }
     format!("{summary}; cost {}", cost(result.total_cost, result.unpriced_calls))
+}
+
+/// A call's time, tokens and cost, or else where its reply came from.
+pub fn call_facts(call: &Call) -> String {
+    let mut facts = Vec::new();
+    match call.source.as_str() {
+        "provider" => facts.push(duration(call.latency_ms)),
+        other => facts.push(other.replace('_', " ")),
+    }
+    if let (Some(prompt), Some(completion)) = (call.prompt_tokens, call.completion_tokens) {
+        facts.push(format!("{prompt} tokens in, {completion} out"));
+    }
+    match call.cost {
+        Some(amount) if amount > 0.0 => facts.push(dollars(amount)),
+        Some(_) => {}
+        None => facts.push("cost unknown".to_owned()),
+    }
+    facts.join(", ")
+}
+
+/// A call's reply with a line for each tool that it asks for, and then its error.
+pub fn call_outcome(call: &Call) -> String {
+    let mut lines = vec![call.reply.clone()];
+    lines.extend(call.tool_calls.iter().map(tool_request));
+    lines.extend(call.error.iter().map(|error| format!("failed: {error}")));
+    lines.retain(|line| !line.is_empty());
+    lines.join("\n")
+}
+
+pub fn tool_request(RequestedTool { name, arguments }: &RequestedTool) -> String {
+    format!("{name}({})", arguments.as_ref().map_or("", |json| &json.text))
 }

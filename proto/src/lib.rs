@@ -22,8 +22,8 @@ mod version;
 pub use connect::{Client, connect, connect_or_start, wait_until_stopped};
 pub use decision::Decision;
 pub use environment::{
-    CERTIFICATE_FILE_VARIABLES, CERTIFICATE_FOLDERS_VARIABLE, DAEMON_VARIABLES, UMASK_VARIABLE, current_umask,
-    current_variables, is_base_variable, is_certificate_variable, resolve_certificate_paths,
+    CERTIFICATE_FILE_VARIABLES, CERTIFICATE_FOLDERS_VARIABLE, DAEMON_VARIABLES, Replaced, UMASK_VARIABLE,
+    current_umask, current_variables, is_base_variable, is_certificate_variable, resolve_certificate_paths,
 };
 pub use error::{Result, is_from_daemon};
 pub use generated::*;

@@ -182,15 +182,15 @@ nodes:
 }
 
 #[test]
-fn a_graph_that_is_interrupted_or_would_drop_its_inputs_fails() {
+fn a_graph_whose_interrupt_cannot_be_answered_or_that_would_drop_its_inputs_fails() {
     let world = with_frameworks(
         &numbered_model(),
         "concurrency: 1
 nodes:
-  asks: {agent: langchain://graphs.asks, inputs: {topic: t}}
+  asks: {agent: langchain://graphs.asks, inputs: {topic: t}, record: false}
   next: {agent: local://echo, depends_on: asks}
   hidden: {agent: langchain://graphs.asks_within_a_chain, inputs: {topic: t}}
-  before: {agent: langchain://graphs.stops_before, inputs: {topic: t}}
+  before: {agent: langchain://graphs.stops_before, inputs: {topic: t}, record: false}
   misnamed: {agent: langchain://graphs.writer, inputs: {subject: t}}",
     );
     assert_eq!(world.binex("run w.yaml --json").exits(1).json()["completed_nodes"], 0);

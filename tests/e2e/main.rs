@@ -37,6 +37,7 @@ mod patterns;
 mod plugins;
 mod providers;
 mod published;
+mod recorder;
 mod references;
 mod rejections;
 mod replay;

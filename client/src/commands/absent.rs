@@ -4,7 +4,7 @@ use binex_proto::{Error, ErrorKind};
 
 struct AbsentFeature {
     command: &'static str,
-    /// Set if the command exists, and only this flag or subcommand of it is absent.
+    /// Set if the command exists, and only this subcommand of it is absent.
     part: Option<&'static str>,
     remedy: &'static str,
 }
@@ -19,14 +19,9 @@ const ABSENT_FEATURES: &[AbsentFeature] = &[
     AbsentFeature {
         command: "observe",
         part: None,
-        remedy: "`binex collect` records another program's OpenTelemetry traces as runs",
+        remedy: "`binex record -- COMMAND` records any program's calls to models as a run",
     },
     AbsentFeature { command: "observe-demo", part: None, remedy: "`binex hello` stores a run to look at" },
-    AbsentFeature {
-        command: "replay",
-        part: Some("--call"),
-        remedy: "`binex replay RUN --only NODE` runs one node again",
-    },
     AbsentFeature {
         command: "bisect",
         part: Some("history"),
@@ -61,7 +56,6 @@ impl AbsentFeature {
         }
         match self.part {
             None => true,
-            Some(flag) if flag.starts_with('-') => words.contains(&flag),
             Some(subcommand) => words.get(1) == Some(&subcommand),
         }
     }

@@ -56,6 +56,9 @@ fn print_bisection(bisection: &Bisection, content_diff: ContentDiff) {
         format!("it was {}, and is {}", divergence.good_status, divergence.bad_status)
     };
     out!("The runs first part at {}: {difference}.", style(safe(&divergence.node_id)).bold());
+    if let Some(call) = &divergence.call {
+        print::call_diff(call);
+    }
     if let Some(cause) = &bisection.error_context {
         out!("Error: {}", safe(&cause.error_message));
     }

@@ -69,7 +69,7 @@ fn json_without_nulls(report: &CostReport) -> Value {
 
 fn print_calls(report: &CostReport, row: fn(&Cost) -> Vec<String>) {
     let calls = report.nodes.iter().chain(&report.judge_calls);
-    print::table(&["NODE", "COST", "TOKENS IN", "OUT", "MODEL", "SOURCE"], calls.map(row));
+    print::table(&["NODE", "CALL", "COST", "TOKENS IN", "OUT", "MODEL", "SOURCE"], calls.map(row));
     out!("\nTotal: {}", print::cost(report.total_cost, report.unpriced_calls));
     if !report.judge_calls.is_empty() {
         let known = report.judge_calls.iter().filter_map(|call| call.cost).sum();
@@ -87,11 +87,12 @@ fn print_calls(report: &CostReport, row: fn(&Cost) -> Vec<String>) {
 fn call_row(call: &Cost) -> Vec<String> {
     vec![
         brief(&call.task_id, 60),
+        call.call.map_or(String::new(), |number| number.to_string()),
         print::call_cost(call),
         call.prompt_tokens.map_or(String::new(), |count| count.to_string()),
         call.completion_tokens.map_or(String::new(), |count| count.to_string()),
         brief(call.model.as_deref().unwrap_or(""), 60),
-        call.source.clone(),
+        if call.not_recorded { format!("{}, not recorded", call.source) } else { call.source.clone() },
     ]
 }
 

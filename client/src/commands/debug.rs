@@ -18,6 +18,9 @@ pub(crate) struct Args {
     /// Only this node
     #[arg(long)]
     node: Option<String>,
+    /// Show all of this one of its calls to models, from 1
+    #[arg(long, value_name = "K", conflicts_with = "errors")]
+    call: Option<u32>,
     /// Only nodes that failed or timed out
     #[arg(long)]
     errors: bool,
@@ -43,11 +46,14 @@ impl Extent {
     }
 }
 
-pub(crate) async fn execute(session: &Session, Args { run, node, errors, all }: Args) -> Result<Exit> {
+pub(crate) async fn execute(session: &Session, Args { run, node, call, errors, all }: Args) -> Result<Exit> {
     let extent = if all || node.is_some() { Extent::Whole } else { Extent::Samples };
-    let request = DebugRequest { run: Some(session.run_ref(&run)), node, errors };
+    let request = DebugRequest { run: Some(session.run_ref(&run)), node, errors, call };
     let report = session.daemon().await?.debug(request).await?.into_inner();
-    session.show(&report, |report| print_report(report, extent));
+    session.show(&report, |report| match (call, &report.nodes[..]) {
+        (Some(_), [DebugNode { node_id, calls, .. }]) if !calls.is_empty() => print::whole_call(node_id, &calls[0]),
+        _ => print_report(report, extent),
+    });
     Ok(Exit::Success)
 }
 
@@ -131,6 +137,7 @@ fn print_node(node: &DebugNode, extent: Extent) {
     for call in &node.tool_calls {
         print_field("tool", &print::tool_call(call, 500));
     }
+    print_calls(node, extent);
     print_attempts(&node.attempts);
     print_outputs(node, extent);
     if let Some(error) = &node.error {
@@ -164,6 +171,16 @@ fn print_inputs(node: &DebugNode, extent: Extent) {
         text += &format!(" and {hidden} more");
     }
     print_field("inputs", &text);
+}
+
+fn print_calls(node: &DebugNode, extent: Extent) {
+    // The one call of a model's node is its prompt and its output.
+    if matches!(extent, Extent::Samples) && node.model.is_some() && node.calls.len() == 1 {
+        return;
+    }
+    for call in &node.calls {
+        print_field(&format!("call {}", call.number), &print::call_in_brief(call));
+    }
 }
 
 fn print_attempts(attempts: &[Attempt]) {

@@ -9,6 +9,7 @@ use crate::print::{self, brief, out, safe};
 use crate::session::Session;
 
 const MAX_FIELDS_SHOWN: usize = 50;
+const MAX_CALLS_SHOWN: usize = 5;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -37,7 +38,10 @@ fn print_diff(diff: &Diff) {
     );
     let cost = if summary.unpriced_calls == 0 { format!("{:+.6}", summary.cost_delta) } else { "unknown".into() };
     out!("Latency {:+} ms, cost {cost}", summary.latency_delta_ms);
-    for step in diff.steps.iter().filter(|step| step.status_changed || step.artifacts_changed || step.agent_changed) {
+    let has_changed = |step: &&DiffStep| {
+        step.status_changed || step.artifacts_changed || step.agent_changed || !step.calls.is_empty()
+    };
+    for step in diff.steps.iter().filter(has_changed) {
         print_step(step);
         for verdict in diff.semantic.iter().filter(|verdict| verdict.node_id == step.task_id) {
             print_verdict(verdict);
@@ -57,6 +61,12 @@ fn print_step(step: &DiffStep) {
     if !step.words.is_empty() {
         let spans: Vec<_> = step.words.iter().map(marked_span).collect();
         out!("{}", spans.join(" "));
+    }
+    for call in step.calls.iter().take(MAX_CALLS_SHOWN) {
+        print::call_diff(call);
+    }
+    if step.calls.len() > MAX_CALLS_SHOWN {
+        out!("and {} more calls; --json has them all", step.calls.len() - MAX_CALLS_SHOWN);
     }
 }
 

@@ -7,8 +7,8 @@ use binex_proto::{Client, Result, StartRunRequest, StartedRun};
 use super::vars::{Vars, parse_pair};
 use crate::exit::Exit;
 use crate::follow::{FollowFlags, Follower};
-use crate::print;
 use crate::session::Session;
+use crate::{print, terminal};
 
 #[derive(clap::Args)]
 pub(super) struct RunFlags {
@@ -59,6 +59,11 @@ impl RunFlags {
         }
     }
 
+    /// Whether a recorded command would run here, and not in the daemon.
+    pub(super) fn offers_terminal(&self) -> bool {
+        !self.detach
+    }
+
     /// Call this before starting the run, so that an early Ctrl-C also detaches and prints the run's id.
     pub(super) fn follower<'a>(&self, session: &'a Session) -> Result<Follower<'a>> {
         Follower::new(session, self.follow_flags)
@@ -72,6 +77,9 @@ impl RunFlags {
     ) -> Result<Exit> {
         print::diagnostics(&started.warnings);
         let run = started.run.unwrap_or_default();
+        if started.awaits_terminal {
+            return terminal::serve(follower.session, daemon, &run.run_id).await;
+        }
         if self.detach {
             follower.session.show(&run, print::run);
             print::next_steps(&run);

@@ -34,7 +34,7 @@ pub(crate) struct Args {
     /// Only runs of the workflow with this name
     #[arg(long, value_name = "NAME")]
     workflow: Option<String>,
-    /// Only runs from this source: manual, schedule, eval, otel or python-binex
+    /// Only runs from this source: manual, schedule, eval, record, otel or python-binex
     #[arg(long)]
     source: Option<String>,
     /// Also list the runs of workflow:// nodes, each under its parent

@@ -1,9 +1,7 @@
 """The names that Python nodes of Binex workflows import. Inside a run, binexd supplies this package."""
 
+from binex._observe import observe
+from binex._step import step
+
+__all__ = ["observe", "step"]
 __version__ = "0.1.0"
-
-
-def __getattr__(name: str) -> object:
-    if name in ("observe", "observer"):
-        raise ImportError("`observe` is a feature of Python Binex that this Binex does not have; use `binex collect`")
-    raise AttributeError(f"module 'binex' has no attribute {name!r}")

@@ -30,12 +30,15 @@ pub(crate) async fn store_attachments(
         let Some(Attachment { mime, name, base64, .. }) = Attachment::of(&output.content) else { continue };
         let bytes = decode_base64(&base64)
             .map_err(|cause| Failure::new(FailureKind::BadReply, format!("the agent's file is not base64: {cause}")))?;
-        let size = bytes.len();
-        let StoredFile { sha256, path } = content.write_file(bytes).await;
-        let path = path.to_string_lossy();
-        output.content = Json::of(
-            &json!({"kind": "binary", "mime": mime, "size": size, "sha256": sha256, "path": path, "name": name}),
-        );
+        output.content = store_bytes(bytes, &mime, name.as_deref(), content).await;
     }
     Ok(outputs)
+}
+
+/// Gives the content of a binary artifact with these bytes.
+pub(super) async fn store_bytes(bytes: Vec<u8>, mime: &str, name: Option<&str>, content: &dyn Content) -> Json {
+    let size = bytes.len();
+    let StoredFile { sha256, path } = content.write_file(bytes).await;
+    let path = path.to_string_lossy();
+    Json::of(&json!({"kind": "binary", "mime": mime, "size": size, "sha256": sha256, "path": path, "name": name}))
 }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::host::Host;
 use super::request::AttemptRequest;
 use crate::model::Model;
-use crate::providers::{ModelCall, OnUsageLimit, OwnEndpoint};
+use crate::providers::{ModelCall, Observer, OnUsageLimit, OwnEndpoint};
 use crate::wires::Caching;
 use crate::workflow::LlmSettings;
 
@@ -30,7 +30,12 @@ impl Call {
     }
 
     /// An unstreamed call to a model, at the attempt's cost and within its limits.
-    pub(super) fn to_model<'a>(&'a self, model: &'a Model, settings: &'a LlmSettings) -> ModelCall<'a> {
+    pub(super) fn to_model<'a>(
+        &'a self,
+        model: &'a Model,
+        settings: &'a LlmSettings,
+        observer: &'a dyn Observer,
+    ) -> ModelCall<'a> {
         let resources = &self.host.resources;
         ModelCall {
             model,
@@ -43,7 +48,7 @@ impl Call {
             env: &resources.env,
             secrets: &resources.secrets,
             config: &resources.config,
-            observer: &self.host,
+            observer,
         }
     }
 }

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit};
 
 use super::resources::Resources;
-use crate::model::{Cost, Failure, Json, Note, Payload};
-use crate::providers::{Observer, OpenCall};
+use crate::model::{Failure, Json, Note, Payload};
+use crate::providers::OpenCall;
 use crate::secrets::{Hidden, Sealed};
 
 #[derive(Clone)]
@@ -17,6 +18,7 @@ pub(crate) struct Host {
     pub(crate) content: Arc<dyn Content>,
     pub(crate) budget: Arc<dyn BudgetGuard>,
     pub(crate) files: Arc<dyn RunFiles>,
+    pub(crate) threads: Arc<dyn Threads>,
 }
 
 /// Takes what an attempt has to tell while it works.
@@ -50,6 +52,9 @@ pub(crate) trait Content: Send + Sync {
     /// Stores content of any size, so that a note or a question can name it.
     async fn keep(&self, content: Json) -> Result<Payload, Failure>;
 
+    /// The same for content that a later request to a model will repeat, and can then share.
+    async fn keep_to_be_repeated(&self, content: Json) -> Result<Payload, Failure>;
+
     async fn fetch(&self, payload: Payload) -> Result<Json, Failure>;
 
     /// The bytes of a binary artifact.
@@ -74,6 +79,27 @@ pub(crate) trait BudgetGuard: Send + Sync {
 
     /// Waits for room under the provider's cap, giving up any slot at another provider.
     async fn wait_for_slot(&self, provider: &str);
+
+    /// Whether a budget that stops covers the attempt.
+    fn is_under_budget(&self) -> bool;
+
+    /// Waits for room for one of a program's calls, of which it may make many at once.
+    async fn wait_for_call_slot(&self, provider: &str) -> CallSlot;
+}
+
+/// A place under each cap on a provider, until it is dropped.
+pub(crate) struct CallSlot {
+    pub(crate) _permits: Vec<OwnedSemaphorePermit>,
+}
+
+/// The conversations that outlast runs.
+#[async_trait]
+pub(crate) trait Threads: Send + Sync {
+    /// Waits until no other attempt has the thread, and gives its state if it has one.
+    async fn open(&self, name: &str) -> Result<(OwnedMutexGuard<()>, Option<Payload>), Failure>;
+
+    /// Returns once the state is on disk.
+    async fn save(&self, name: &str, state: &Payload) -> Result<(), Failure>;
 }
 
 /// Knows what a run is made of, so that its tools can be kept from rewriting that.
@@ -96,36 +122,5 @@ impl Host {
     /// Adds a line to the node's log that watchers are shown too.
     pub(crate) fn notice(&self, text: &str) {
         self.reporter.note(Note::Notice(self.hide(text)));
-    }
-}
-
-#[async_trait]
-impl Observer for Host {
-    fn cost(&self, cost: Cost) {
-        self.reporter.note(Note::Cost(cost));
-    }
-
-    fn opened(&self, call: &Arc<OpenCall>) {
-        self.reporter.opened(call);
-    }
-
-    fn notice(&self, text: &str) {
-        Host::notice(self, text);
-    }
-
-    fn token(&self, text: &str) {
-        self.reporter.token(text);
-    }
-
-    fn progress(&self) {
-        self.reporter.progress();
-    }
-
-    fn may_spend(&self) -> Result<(), Failure> {
-        self.budget.may_spend()
-    }
-
-    async fn wait_for_slot(&self, provider: &str) {
-        self.budget.wait_for_slot(provider).await;
     }
 }

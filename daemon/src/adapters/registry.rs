@@ -9,6 +9,8 @@ use super::human::HumanAdapter;
 use super::llm::LlmAdapter;
 use super::local::LocalAdapter;
 use super::python::PythonAdapter;
+use super::recorder::Recorder;
+use super::shell::{ShellAdapter, Terminals};
 use super::tools::Tools;
 use crate::gateway::Gateways;
 use crate::http::Clients;
@@ -19,7 +21,9 @@ pub(crate) struct Adapters {
     pub(crate) models: Arc<ModelClient>,
     pub(crate) gateways: Arc<Gateways>,
     pub(crate) python: Arc<PythonAdapter>,
+    pub(crate) terminals: Arc<Terminals>,
     llm: LlmAdapter,
+    shell: ShellAdapter,
     remote: Arc<dyn Adapter>,
 }
 
@@ -28,11 +32,15 @@ impl Adapters {
         let http = Clients::default();
         let models = Arc::new(ModelClient::new(http.clone()));
         let gateways = Arc::new(Gateways::new(http.clone()));
-        let python = Arc::new(PythonAdapter::new(home.to_owned()));
+        let recorder = Recorder::new(http.clone(), models.clone(), home);
+        let python = Arc::new(PythonAdapter::new(home, recorder.clone()));
+        let terminals = Arc::new(Terminals::default());
         let tools = Tools { http, python: python.clone(), home: home.canonicalize().unwrap_or(home.to_owned()) };
         Self {
             llm: LlmAdapter { client: models.clone(), tools },
             remote: Arc::new(A2aAdapter { gateways: gateways.clone() }),
+            shell: ShellAdapter { recorder, terminals: terminals.clone() },
+            terminals,
             models,
             gateways,
             python,
@@ -51,6 +59,7 @@ impl Adapters {
             Agent::Llm(_) => Some(&self.llm),
             Agent::A2a(_) => Some(&*self.remote),
             Agent::Python(_) => Some(&*self.python),
+            Agent::Shell(_) => Some(&self.shell),
             Agent::Human(_) => Some(&HumanAdapter),
             Agent::Echo | Agent::Greeter | Agent::Responder => Some(&LocalAdapter),
             Agent::Child(_) | Agent::Gather => None,

@@ -9,7 +9,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Answer, ArtifactId, Continuation, Json, Note, RunId};
+use crate::model::{Answer, ArtifactId, BaselineTape, CallChanges, Continuation, Json, Note, RunId, Tape};
 use crate::workflow::{Access, Agent, McpServer, OutputSchema, RetryPolicy};
 
 #[derive(Serialize, Deserialize)]
@@ -30,6 +30,9 @@ pub(crate) struct AttemptRequest {
     pub(crate) artifacts: Vec<InputArtifact>,
     /// The finished work to carry on from.
     pub(crate) checkpoints: Vec<Note>,
+    pub(crate) tape: Tape,
+    /// In an offline evaluation: all the replies that the node's code may get.
+    pub(crate) baseline: Option<BaselineTape>,
     /// Why the attempt asked its question, if it has asked one.
     pub(crate) continuation: Option<Continuation>,
     pub(crate) answered: Option<Answered>,
@@ -54,6 +57,9 @@ pub(crate) struct NodeSettings {
     pub(crate) is_prompt_repeated: bool,
     pub(crate) stream: bool,
     pub(crate) no_fallback: bool,
+    pub(crate) records_calls: bool,
+    /// What a replay changes in all the calls that the node's code makes.
+    pub(crate) call_changes: Option<Arc<CallChanges>>,
 }
 
 #[derive(Serialize, Deserialize)]

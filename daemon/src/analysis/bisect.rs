@@ -94,7 +94,9 @@ pub(crate) fn conclude(diff: api::Diff, node_map: Vec<api::BisectNode>, [good, b
     if let Some(first) = node_map.iter().find(|node| differs(node))
         && let Some((state, node)) = locate(&first.node_id, [bad, good])
     {
-        bisection.divergence = Some(divergence_at(first, state, node));
+        let step = diff.steps.into_iter().find(|step| step.task_id == first.node_id);
+        let call = step.and_then(|step| step.calls.into_iter().next());
+        bisection.divergence = Some(api::Divergence { call, ..divergence_at(first, state, node) });
         if state.id == bad.id {
             bisection.error_context = diagnose::root_cause(state, node);
         }
@@ -131,6 +133,7 @@ fn divergence_at(first: &api::BisectNode, state: &RunState, node: NodeIndex) -> 
         bad_status: first.bad_status.clone().unwrap_or("missing".into()),
         upstream_context: dependencies.iter().map(|&dependency| state.nodes[dependency].plan.id.clone()).collect(),
         semantic_reason: first.semantic_verdict.as_ref().and_then(|verdict| verdict.summary.clone()),
+        call: None,
     }
 }
 

@@ -6,7 +6,8 @@ use std::collections::HashSet;
 use binex_proto::{self as api, name_of};
 
 use super::graph;
-use crate::model::{Ending, FailureKind, NodeIndex, RunInfo, RunState, RunStatus, Skip};
+use crate::model::{Ending, FailureKind, NodeIndex, NodeState, RunInfo, RunState, RunStatus, Skip};
+use crate::wires::Stop;
 
 /// A node is slow if it took more than this many times the median.
 const SLOW_RATIO: f64 = 3.0;
@@ -35,10 +36,14 @@ pub(crate) fn diagnose(info: &RunInfo, state: &RunState) -> api::Diagnosis {
     let adviser = Adviser::new(info, state);
     let mut recommendations = adviser.on_causes(&causes);
     recommendations.extend(adviser.on_status(&causes));
+    let on_calls = adviser.on_odd_calls();
+    let has_odd_calls = !on_calls.is_empty();
+    recommendations.extend(on_calls);
     recommendations.extend(state.warnings.iter().map(ToString::to_string));
     recommendations.extend(latency_anomalies.iter().take(MAX_EXPLAINED).map(|slow| adviser.on_slow_node(slow)));
 
-    let is_clean = causes.is_empty() && state.warnings.is_empty() && !has_stopped_early(state.progress.status);
+    let is_clean =
+        causes.is_empty() && !has_odd_calls && state.warnings.is_empty() && !has_stopped_early(state.progress.status);
     let root_causes: Vec<_> = causes.into_iter().map(|cause| cause.report).collect();
     api::Diagnosis {
         run_id: info.name(),
@@ -65,8 +70,36 @@ fn cause_at(state: &RunState, node: NodeIndex) -> Option<Cause> {
         pattern: if KINDS_WITH_PATTERN.contains(&kind) { name_of(kind) } else { "unknown".to_owned() },
         kind: name_of(kind),
         blocked: Vec::new(),
+        call: last_call_of_program(&state.nodes[node]),
     };
     Some(Cause { node, kind, report })
+}
+
+/// The number of the last call in a node's last attempt, unless the node's own error says all about that.
+fn last_call_of_program(node: &NodeState) -> Option<u32> {
+    let (attempt, call) = node.calls().last()?;
+    let is_worth_a_look = call.of_program().is_some() || (node.call_count > 1 && call.exchange.is_some());
+    if is_worth_a_look && attempt + 1 == node.attempts.len() { Some(node.call_count) } else { None }
+}
+
+/// What went wrong in the calls of a node's program, which the program may have passed over.
+fn odd_calls_of(node: &NodeState) -> Vec<(u32, &'static str)> {
+    let mut odd = Vec::new();
+    for (number, (_, call)) in (1..).zip(node.calls()).filter(|(_, (_, call))| call.of_program().is_some()) {
+        if call.error.is_some() {
+            // One that is followed by others has most likely been tried again.
+            if number == node.call_count && node.has_completed() {
+                odd.push((number, "failed, and the program went on without it"));
+            }
+            continue;
+        }
+        match Stop::of(&call.stop_reason) {
+            Stop::TokenLimit | Stop::ContextFull => odd.push((number, "was cut off at a token limit")),
+            Stop::Withheld => odd.push((number, "was refused by the model or its filter")),
+            Stop::Finished | Stop::BrokenOff => {}
+        }
+    }
+    odd
 }
 
 /// The causes of a run's failure, earliest first. A failure blocks the nodes after it, so in a run of our own no failed
@@ -143,6 +176,10 @@ impl<'a> Adviser<'a> {
                 }
             }
             recommendations.push(self.on_cause(cause));
+            if let Some(call) = cause.report.call {
+                let id = &cause.report.node_id;
+                recommendations.push(format!("See the last call of `{id}`: {}", self.call_command(id, call)));
+            }
         }
         recommendations
     }
@@ -177,6 +214,22 @@ impl<'a> Adviser<'a> {
             }
             RunStatus::Failed | RunStatus::Running | RunStatus::Completed | RunStatus::Partial => None,
         }
+    }
+
+    fn on_odd_calls(&self) -> Vec<String> {
+        let mut recommendations = Vec::new();
+        for node in &self.state.nodes {
+            let id = &node.plan.id;
+            for (call, what) in odd_calls_of(node) {
+                recommendations.push(format!("Call {call} of `{id}` {what}. See it: {}", self.call_command(id, call)));
+            }
+        }
+        recommendations.truncate(MAX_EXPLAINED);
+        recommendations
+    }
+
+    fn call_command(&self, node_id: &str, call: u32) -> String {
+        format!("binex debug {} --node {} --call {call}", self.run_name, shell_quoted(node_id))
     }
 
     fn on_slow_node(&self, slow: &api::LatencyAnomaly) -> String {

@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::verdict::Judging;
 use crate::model::{
-    Artifact, AttemptEnd, BinaryEnvelope, Json, NodeState, Note, Output, Phase, Recording, Request, RunInfo, RunState,
-    RunStatus,
+    Artifact, AttemptEnd, BaselineTape, BinaryEnvelope, Json, NodeState, Note, Output, Phase, Recording, Request,
+    RunInfo, RunState, RunStatus,
 };
 use crate::store::{Contents, Result};
 
@@ -52,6 +52,9 @@ pub(crate) struct NodeDigest {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) question: Option<String>,
     pub(crate) outputs: Vec<Output<Json>>,
+    /// The calls and steps of the node's program, which then really runs offline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tape: Option<BaselineTape>,
     /// The fingerprints of the `judge` assertions that passed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) judged: Vec<String>,
@@ -132,7 +135,7 @@ impl Digest {
                     digest.request = Some(request);
                 } else {
                     let outputs = shown_outputs(&attempt.superseded, contents)?;
-                    digest.earlier.push(Recording { pass: attempt.pass, request, outputs, question: None });
+                    digest.earlier.push(Recording { pass: attempt.pass, request, outputs, question: None, tape: None });
                 }
             }
         }
@@ -164,6 +167,7 @@ impl NodeDigest {
             request: None,
             question: None,
             outputs: shown_outputs(node.outputs(), contents)?,
+            tape: None,
             judged,
             unjudged,
             pass: node.pass,
@@ -181,6 +185,7 @@ impl NodeDigest {
                 request: request.clone(),
                 outputs: self.outputs.clone(),
                 question: self.question.clone(),
+                tape: self.tape.clone(),
             });
         }
         recordings
@@ -207,7 +212,7 @@ impl NodeDigest {
 
     /// What is compared of the node: one output's content, or an array of several.
     pub(super) fn content(&self) -> Option<Json> {
-        match &self.outputs[..] {
+        match self.results() {
             [] => None,
             [only] => Some(comparable_content(only)),
             several => Some(Json::of(&several.iter().map(comparable_content).collect::<Vec<_>>())),
@@ -215,7 +220,15 @@ impl NodeDigest {
     }
 
     pub(crate) fn text(&self) -> String {
-        self.outputs.iter().map(|output| output.content.text()).collect::<Vec<_>>().join("\n")
+        self.results().iter().map(|output| output.content.text()).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Of a command that exits with 0, only what it prints is its result, and not what it logs.
+    fn results(&self) -> &[Output<Json>] {
+        match &self.outputs[..] {
+            [stdout, _, code] if self.agent == "shell://" && code.content.raw() == "0" => std::slice::from_ref(stdout),
+            all => all,
+        }
     }
 }
 

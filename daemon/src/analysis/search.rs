@@ -1,14 +1,17 @@
-//! Finds a text in a run's variables, prompts, tool calls, outputs and errors, in any case.
+//! Finds a text in a run's variables, prompts, calls to models and tools, outputs and errors, in any case.
 //!
 //! All is searched as people see it, with a marker in place of each secret. So no secret can be found.
 
 use binex_proto::{self as api, Error};
 use regex::Regex;
 
+use super::calls::{messages_in, text_with_tools};
 use crate::model::{
-    Artifact, ByNode, Change, Ending, Event, Json, Message, NodeIndex, Note, Payload, RunId, RunSetup, ToolCall,
+    Artifact, ByNode, Change, Ending, Event, Exchange, Json, Message, NodeIndex, Note, Payload, RecordedCall, RunId,
+    RunSetup, RunState, ToolCall,
 };
 use crate::store::{LogPosition, Result, Sought, Store};
+use crate::wires::Wire;
 
 const MAX_TEXT_CHARS: usize = 1000;
 /// How much of a long line is shown on each side of the text.
@@ -24,8 +27,37 @@ enum Place<'a> {
     Prompt(&'a Payload),
     ToolCall(&'a Payload),
     Output(&'a Payload),
+    /// A program's request to a model. A model node's is in its prompt and its tool calls.
+    Request(Wire, &'a Payload),
+    Reply(Wire, &'a Payload),
+    /// What a person is shown with a question.
+    Context(&'a Payload),
     Question(&'a str),
     Error(&'a str),
+}
+
+/// A find in one of a node's calls.
+struct InCall {
+    found: api::Found,
+    is_of_program: bool,
+}
+
+impl InCall {
+    /// Names the call by its number, which takes the whole log to know.
+    fn of(found: api::Found, place: &Place, events: &[Event], run: RunId) -> Option<Self> {
+        let mut state = RunState::new(run);
+        for event in events {
+            state.apply(event.clone());
+        }
+        let has_the_place = |call: &RecordedCall| places_in_call(call).iter().any(|it| it.payload() == place.payload());
+        let calls =
+            state.nodes.iter().filter(|node| node.plan.id == found.node).flat_map(|node| (1..).zip(node.calls()));
+        let (number, (_, call)) = calls.into_iter().find(|(_, (_, call))| has_the_place(call))?;
+        Some(Self {
+            is_of_program: call.of_program().is_some(),
+            found: api::Found { part: format!("call {number}"), ..found },
+        })
+    }
 }
 
 impl Search {
@@ -57,6 +89,7 @@ impl Search {
         }
         let (events, _) = store.events(run, 0, LogPosition::MAX)?;
         let mut ids = ByNode::<&str>::new();
+        let mut in_a_call = None;
         for Event(_, change) in &events {
             if let Change::Planned(nodes) = change {
                 ids.extend(nodes.iter().map(|node| node.id.as_str()));
@@ -66,11 +99,18 @@ impl Search {
                 let content = place.payload().map(|payload| store.contents().shown(payload)).transpose()?;
                 if let Some(found) = self.in_place(&place, content.as_ref()) {
                     let node = node.and_then(|node| ids.get(node)).copied().unwrap_or_default();
-                    return Ok(Some(api::Found { node: node.to_owned(), part: place.name().to_owned(), ..found }));
+                    let found = api::Found { node: node.to_owned(), part: place.name().to_owned(), ..found };
+                    // A model node's last reply is also its output, which says more.
+                    if !matches!(place, Place::Request(..) | Place::Reply(..)) {
+                        return Ok(Some(
+                            in_a_call.filter(|call: &InCall| call.is_of_program).map_or(found, |call| call.found),
+                        ));
+                    }
+                    in_a_call = in_a_call.or_else(|| InCall::of(found, &place, &events, run));
                 }
             }
         }
-        Ok(None)
+        Ok(in_a_call.map(|call| call.found))
     }
 
     fn in_variables(&self, setup: &RunSetup) -> Option<api::Found> {
@@ -83,7 +123,17 @@ impl Search {
         let content = content.filter(|content| self.stored_part.is_match(content.raw().as_bytes()));
         match place {
             Place::Question(text) | Place::Error(text) => self.in_text(text),
-            Place::Output(_) => self.in_json(content?),
+            Place::Output(_) | Place::Context(_) => self.in_json(content?),
+            Place::Request(wire, _) => {
+                let request = wire.read_request(content?.raw()).ok()?;
+                messages_in(&request)
+                    .iter()
+                    .find_map(|said| self.in_text(&said.turn.map_or(said.text.clone(), text_with_tools)))
+            }
+            Place::Reply(wire, _) => {
+                let turn = wire.read_reply(content?.raw()).ok()?.turn;
+                self.in_text(&text_with_tools(&turn)).or_else(|| self.in_text(&turn.thinking))
+            }
             Place::Prompt(_) => match serde_json::from_str::<Vec<Message>>(content?.raw()) {
                 Ok(messages) => messages.iter().find_map(|message| self.in_text(&message.content)),
                 Err(_) => self.in_json(content?),
@@ -148,14 +198,20 @@ impl Sought for Search {
 impl Place<'_> {
     fn payload(&self) -> Option<&Payload> {
         match self {
-            Self::Prompt(payload) | Self::ToolCall(payload) | Self::Output(payload) => Some(payload),
+            Self::Prompt(payload)
+            | Self::ToolCall(payload)
+            | Self::Output(payload)
+            | Self::Request(_, payload)
+            | Self::Reply(_, payload)
+            | Self::Context(payload) => Some(payload),
             Self::Question(_) | Self::Error(_) => None,
         }
     }
 
     fn name(&self) -> &'static str {
         match self {
-            Self::Prompt(_) | Self::Question(_) => "prompt",
+            Self::Prompt(_) | Self::Question(_) | Self::Context(_) => "prompt",
+            Self::Request(..) | Self::Reply(..) => "call",
             Self::ToolCall(_) => "tool call",
             Self::Output(_) => "output",
             Self::Error(_) => "error",
@@ -166,16 +222,20 @@ impl Place<'_> {
 /// The node that a change is about, and all in it that is searched.
 fn places_in(change: &Change) -> (Option<NodeIndex>, Vec<Place<'_>>) {
     match change {
-        Change::Noted { node, note } => (Some(*node), Vec::from_iter(place_in_note(note))),
+        Change::Noted { node, note } => (Some(*node), places_in_note(note)),
         Change::NodeEnded { node, ending } => (Some(*node), places_in_ending(ending)),
         Change::Reused { node, notes, ending, .. } => {
-            (Some(*node), notes.iter().filter_map(place_in_note).chain(places_in_ending(ending)).collect())
+            (Some(*node), notes.iter().flat_map(places_in_note).chain(places_in_ending(ending)).collect())
         }
         Change::AttemptFailed { node, failure, discarded } => {
             (Some(*node), outputs(discarded).chain([Place::Error(&failure.message)]).collect())
         }
         Change::AttemptPaused { node, failure, .. } => (Some(*node), vec![Place::Error(&failure.message)]),
-        Change::Asked { node, question } => (Some(*node), vec![Place::Question(&question.text)]),
+        Change::Asked { node, question } => {
+            let context = question.context.iter().map(|(_, content)| Place::Context(content));
+            (Some(*node), std::iter::once(Place::Question(&question.text)).chain(context).collect())
+        }
+        Change::Continued { node, checkpoints } => (Some(*node), checkpoints.iter().flat_map(places_in_note).collect()),
         Change::StatusChanged { reason, .. } => (None, Vec::from_iter(reason.as_deref().map(Place::Error))),
         Change::Planned(_)
         | Change::AttemptStarted { .. }
@@ -185,7 +245,6 @@ fn places_in(change: &Change) -> (Option<NodeIndex>, Vec<Place<'_>>) {
         | Change::QuestionWithdrawn { .. }
         | Change::Repeated { .. }
         | Change::LoopResumed { .. }
-        | Change::Continued { .. }
         | Change::Restored
         | Change::ResumedAfterRestore
         | Change::EndedOnRejection(_)
@@ -195,14 +254,20 @@ fn places_in(change: &Change) -> (Option<NodeIndex>, Vec<Place<'_>>) {
     }
 }
 
-fn place_in_note(note: &Note) -> Option<Place<'_>> {
-    if let Note::Prompt(payload) = note {
-        Some(Place::Prompt(payload))
+fn places_in_note(note: &Note) -> Vec<Place<'_>> {
+    if let Note::Prompt(payload) | Note::Stdin(payload) = note {
+        vec![Place::Prompt(payload)]
     } else if let Note::Tool(payload) = note {
-        Some(Place::ToolCall(payload))
+        vec![Place::ToolCall(payload)]
     } else {
-        None
+        note.call().map(places_in_call).unwrap_or_default()
     }
+}
+
+fn places_in_call(call: &RecordedCall) -> Vec<Place<'_>> {
+    let Some(Exchange { wire, request, reply, .. }) = &call.exchange else { return Vec::new() };
+    let request = call.of_program().map(|_| Place::Request(*wire, request));
+    request.into_iter().chain(reply.iter().map(|reply| Place::Reply(*wire, reply))).collect()
 }
 
 fn places_in_ending(ending: &Ending) -> Vec<Place<'_>> {

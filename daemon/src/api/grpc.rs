@@ -123,6 +123,9 @@ serve! {
     runs.cancel_run(RunRef) -> Run;
     runs.resume_run(ResumeRequest) -> StartedRun;
     runs.replay(ReplayRequest) -> StartedRun;
+    resending.resend_call(ResendRequest) -> ResentCall;
+    recording.record_command(RecordRequest) -> StartedRun;
+    recording.report_command(CommandReportRequest) -> Empty;
     debugging.debug(DebugRequest) -> DebugReport;
     debugging.diagnose(RunRef) -> Diagnosis;
     debugging.get_timeline(RunRef) -> Timeline;
@@ -152,6 +155,8 @@ serve! {
     [
         watch_run(service, request: WatchRequest) -> WatchRunStream<RunEvent> =
             ReceiverStream::new(service.runs.watch_run(request).await?);
+        take_command(service, request: RunRef) -> TakeCommandStream<Command> =
+            service.recording.take_command(request).await?;
         run_eval(service, request: EvalRequest) -> RunEvalStream<EvalEvent> =
             service.evals.run_eval(request).await?;
         read_artifact(service, request: ArtifactRef) -> ReadArtifactStream<Chunk> =

@@ -78,6 +78,10 @@ fn run_operations() -> Vec<Operation> {
         POST "/v1/runs/{run}/cancel" replies runs.cancel_run, "Stop a run";
         POST "/v1/runs/{run}/resume" waits runs.resume_run, "Finish a run that failed or is interrupted";
         POST "/v1/runs/{run}/replay" waits runs.replay, "Run part of a run again";
+        POST "/v1/runs/{run}/resend" waits resending.resend_call, "Send one recorded call to a model again";
+        POST "/v1/recordings" replies recording.record_command, "Run a command, and record its calls to models";
+        POST "/v1/runs/{run}/command" streams recording.take_command, "Take a run's command, to run it in the client";
+        POST "/v1/runs/{run}/command/report" replies recording.report_command, "Say how a run's command ended";
         GET "/v1/runs/{run}/debug" replies debugging.debug, "Show every node's prompt, attempts and output";
         GET "/v1/runs/{run}/diagnosis" replies debugging.diagnose, "Say why a run went wrong";
         GET "/v1/runs/{run}/timeline" replies debugging.get_timeline, "Show when each node ran";

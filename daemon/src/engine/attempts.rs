@@ -109,6 +109,7 @@ impl Machine {
             feedback: Vec::new(),
             empty_sources: Vec::new(),
             checkpoints: checkpoints_of(node),
+            tape: node.tape(),
             question,
             was_released,
             deadline: self.spec(index).deadline.map(|whole| whole.saturating_sub(time_before_attempt(node))),

@@ -1,10 +1,12 @@
 //! The events by which a fork's nodes take over what they had in the earlier run: a result, checkpoints, or a loop's pass.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
-use super::comparison::{Comparison, forks_its_nested_run};
+use super::comparison::{CallFork, Comparison, forks_its_nested_run};
 use super::selection::{Fate, follows_a_running_node};
-use crate::model::{BySpec, Change, Ending, FailureKind, NodeIndex, NodeState, Note, Repeats, RunId, SpecIndex};
+use crate::model::{
+    BySpec, Caller, Change, Ending, FailureKind, NodeIndex, NodeState, Note, Repeats, RunId, RunState, SpecIndex, Tape,
+};
 use crate::workflow::BackEdge;
 
 /// Has a node end as it did in the run `old`, with the notes that still describe it.
@@ -20,10 +22,16 @@ pub(super) fn reuse(node: NodeIndex, old: RunId, earlier: &NodeState, ending: &E
     let may_go_on = !matches!(ending, Ending::Completed(_));
     if may_go_on {
         notes.extend(earlier.checkpoints().filter(|note| note.is_of_conversation()).cloned());
+        notes.extend(earlier.tape().notes().map(Note::taken_over));
+    } else {
+        // A program's last attempt may have had its calls played back from those before it.
+        let replaced = &earlier.current_attempts()[..earlier.current_attempts().len() - continued.len()];
+        let calls = replaced.iter().flat_map(|attempt| &attempt.notes).filter(|note| note.is_on_tape());
+        notes.extend(calls.filter(|note| note.outlasts_reuse()).map(Note::taken_over));
     }
     for note in continued.iter().flat_map(|attempt| &attempt.notes) {
-        if note.outlasts_reuse() && !(may_go_on && note.is_of_conversation()) {
-            notes.push(note.clone());
+        if note.outlasts_reuse() && !(may_go_on && (note.is_of_conversation() || note.is_on_tape())) {
+            notes.push(note.taken_over());
         }
     }
     Change::Reused {
@@ -40,14 +48,16 @@ pub(super) fn continued_nodes(comparison: &Comparison, fates: &BySpec<Fate>) -> 
     let fork = comparison.fork;
     let mut changes = Vec::new();
     for (node, compared) in comparison.nodes.iter_enumerated() {
+        let Some(earlier) = compared.earlier else { continue };
         if fates[node] != Fate::Runs || fork.chosen.contains(&node) || follows_a_running_node(comparison, fates, node) {
             continue;
         }
-        let was_cut_short = fork.kind.resumes() && !compared.has_result && !compared.is_edited();
-        if (was_cut_short || forks_its_nested_run(&comparison.workflow.nodes[node], fork.kind))
-            && let Some(earlier) = compared.earlier
-        {
+        let was_cut_short = fork.kind.resumes() && !compared.has_result;
+        let forks_nested_run = forks_its_nested_run(&comparison.workflow.nodes[node], fork.kind);
+        if (was_cut_short && !compared.is_edited()) || forks_nested_run {
             changes.extend(continue_from(node.in_run(), earlier));
+        } else if was_cut_short {
+            changes.extend(continue_after_edit(node.in_run(), earlier));
         }
     }
     changes
@@ -56,6 +66,64 @@ pub(super) fn continued_nodes(comparison: &Comparison, fates: &BySpec<Fate>) -> 
 /// Has a node go on from where it stopped. `None` if it has nothing to go on from.
 pub(super) fn continue_from(node: NodeIndex, earlier: &NodeState) -> Option<Change> {
     let checkpoints = usable_checkpoints(earlier);
+    let tape = if earlier.has_completed() { Tape::default() } else { earlier.tape() };
+    continued(node, with_tape(earlier, checkpoints, &tape))
+}
+
+/// A program's calls and steps are known by all that they ask, so they hold after an edit too. A graph's state does not.
+fn continue_after_edit(node: NodeIndex, earlier: &NodeState) -> Option<Change> {
+    let holds =
+        |note: &&Note| matches!(note, Note::Step(_)) || note.call().is_some_and(|call| call.of_program().is_some());
+    continued(node, earlier.tape().notes().filter(holds).map(Note::taken_over).collect())
+}
+
+/// Has a node go on from just before one of its calls, with the feedback that it had then.
+pub(super) fn continue_at_call(node: NodeIndex, fork: &CallFork, new: &RunState) -> Vec<Change> {
+    let CallFork { before, feedback, changed } = fork;
+    let checkpoints = before.checkpoints().filter(|note| note.is_of_conversation()).cloned().collect();
+    let mut tape = Tape { own: before.tape().own, inherited: Vec::new() };
+    tape.own.retain(|note| !matches!(note, Note::ChangedCall(_)));
+    let mut notes = with_tape(before, checkpoints, &tape);
+    notes.extend(changed.clone().map(|changed| Note::ChangedCall(Box::new(changed))));
+
+    let NodeState { pass, repeats, .. } = new.nodes[node];
+    let feedback = feedback.iter().filter_map(|(id, artifact)| Some((new.node_named(id)?, artifact.clone())));
+    let mut changes = vec![Change::LoopResumed { node, pass, repeats, feedback: feedback.collect() }];
+    changes.extend(continued(node, notes));
+    changes
+}
+
+/// The checkpoints and the tape as one list. A conversation and its calls stay in the order in which they were stored.
+fn with_tape(earlier: &NodeState, checkpoints: Vec<Note>, tape: &Tape) -> Vec<Note> {
+    let has_conversation = checkpoints.iter().any(Note::is_of_conversation);
+    if !has_conversation {
+        let is_of_use = |note: &&Note| note.call().is_none_or(|call| call.of_program().is_some());
+        return checkpoints.into_iter().chain(tape.notes().filter(is_of_use).map(Note::taken_over)).collect();
+    }
+    let on_tape: HashSet<_> = tape.own.iter().filter_map(Note::id_on_tape).collect();
+    let stored = Vec::from_iter(earlier.continued_attempts().iter().flat_map(|attempt| &attempt.notes));
+    let stored_count = stored.iter().filter(|note| note.is_of_conversation()).count();
+    let (mut notes, others): (Vec<_>, Vec<_>) = checkpoints.into_iter().partition(Note::is_of_conversation);
+    // What is left are those that the earlier node had taken over, and had not yet made its own.
+    notes.truncate(notes.len().saturating_sub(stored_count));
+    // A round is made again unless its reply became a turn.
+    let mut last_round = None;
+    for note in stored {
+        if note.call().is_some_and(|call| call.caller == Caller::Node) {
+            last_round = Some(note);
+            continue;
+        }
+        if let Note::Turn(_) = note {
+            notes.extend(last_round.take().map(Note::taken_over));
+        }
+        if note.is_of_conversation() || note.id_on_tape().is_some_and(|id| on_tape.contains(&id)) {
+            notes.push(note.taken_over());
+        }
+    }
+    notes.into_iter().chain(tape.inherited.iter().cloned()).chain(others).collect()
+}
+
+fn continued(node: NodeIndex, checkpoints: Vec<Note>) -> Option<Change> {
     if checkpoints.is_empty() { None } else { Some(Change::Continued { node, checkpoints }) }
 }
 
@@ -133,6 +201,9 @@ pub(super) fn resumed_loops(comparison: &Comparison, fates: &BySpec<Fate>) -> Ve
 fn starts_over(comparison: &Comparison, fates: &BySpec<Fate>, node: SpecIndex) -> bool {
     if fates[node] != Fate::Runs || comparison.fork.kind.runs_chosen_alone() {
         return false;
+    }
+    if comparison.fork.at_call.is_some() && comparison.fork.chosen.contains(&node) {
+        return follows_a_running_node(comparison, fates, node);
     }
     let compared = &comparison.nodes[node];
     compared.has_result

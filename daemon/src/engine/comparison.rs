@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::model::{BySpec, Definition, Ending, NodeState, Repeats, RunState, Skip, SpecIndex};
+use crate::model::{Artifact, BySpec, ChangedCall, Definition, Ending, NodeState, Repeats, RunState, Skip, SpecIndex};
 use crate::workflow::{Agent, Node, Workflow};
 
 /// How a new run is to start from an earlier one.
@@ -13,6 +13,17 @@ pub(crate) struct Fork {
     pub(crate) chosen: BTreeSet<SpecIndex>,
     /// The id of one worker that runs again. Its gatherer is then among `chosen`.
     pub(crate) chosen_worker: Option<String>,
+    pub(crate) at_call: Option<CallFork>,
+}
+
+/// Has the chosen node or worker go on from just before one of its calls, and not from its beginning.
+#[derive(Debug, Clone)]
+pub(crate) struct CallFork {
+    /// The node as it was then.
+    pub(crate) before: NodeState,
+    /// The feedback that it had then, each with the id of its producer.
+    pub(crate) feedback: Vec<(String, Artifact)>,
+    pub(crate) changed: Option<ChangedCall>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

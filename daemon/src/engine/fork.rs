@@ -14,7 +14,7 @@
 
 use std::collections::HashMap;
 
-use super::carry_over::{continue_from, continued_nodes, resumed_loops, reuse};
+use super::carry_over::{continue_at_call, continue_from, continued_nodes, resumed_loops, reuse};
 use super::comparison::{Comparison, Edit, Fork, ForkKind, forks_its_nested_run, is_settled};
 use super::ledger::Ledger;
 use super::selection::{Fate, select};
@@ -59,6 +59,13 @@ impl Ledger {
             if fates[node] != Fate::Runs {
                 self.record(now, end_without_running(&comparison, node, fates[node]));
                 self.fork_workers(&comparison, &fates, node, now);
+            }
+        }
+        if let Some(at_call) = &fork.at_call
+            && let Some(node) = self.state().node_named(&at_call.before.plan.id)
+        {
+            for change in continue_at_call(node, at_call, self.state()) {
+                self.record(now, change);
             }
         }
         if fork.kind == ForkKind::Retry {

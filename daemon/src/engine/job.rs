@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::model::{
-    Answer, Artifact, Continuation, EndStatus, NodeIndex, Note, Payload, SpecIndex, Spend, StoredOutput, Subject,
+    Answer, Artifact, Continuation, EndStatus, NodeIndex, Note, Payload, SpecIndex, Spend, StoredOutput, Subject, Tape,
 };
 use crate::secrets::{Hidden, SealedText};
 use crate::workflow::{Budget, Node};
@@ -32,6 +32,7 @@ pub(crate) struct Job {
     pub(crate) empty_sources: Vec<SpecIndex>,
     /// The finished work to carry on from.
     pub(crate) checkpoints: Vec<Note>,
+    pub(crate) tape: Tape,
     pub(crate) question: Option<PastQuestion>,
     /// Whether the node was held, and a person has said that it may run again.
     pub(crate) was_released: bool,

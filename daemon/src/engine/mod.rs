@@ -47,7 +47,7 @@ mod selection;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use comparison::{Fork, ForkKind};
+pub(crate) use comparison::{CallFork, Fork, ForkKind};
 pub(crate) use fork::Drifted;
 pub(crate) use job::{AttemptId, Job, JobInput, NodeBudget, Task, WorkerEnd};
 pub(crate) use ledger::{Ledger, RESTORED};

@@ -89,6 +89,15 @@ impl ClientSettings {
         Self { proxy, trust, reading, is_plain_http: !is_https, is_public_only: false }
     }
 
+    /// The host of the proxy through which a URL is reached. A few of `no_proxy`'s forms are not read here.
+    pub(crate) fn proxy_host_for(&self, url: &Url) -> Option<String> {
+        let proxy = self.proxy.as_ref()?;
+        let host = url.host_str()?;
+        let exceptions = proxy.exceptions.split(',').map(|name| name.trim().trim_start_matches('.'));
+        let mut exceptions = exceptions.filter(|name| !name.is_empty()).chain(["localhost", "127.0.0.1", "[::1]"]);
+        if exceptions.any(|name| name == "*" || host.ends_with(name)) { None } else { proxy.host() }
+    }
+
     fn build(&self) -> Result<Client, Box<dyn std::error::Error>> {
         let mut builder = Client::builder()
             .user_agent(concat!("binex/", env!("CARGO_PKG_VERSION")))

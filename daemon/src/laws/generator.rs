@@ -66,6 +66,8 @@ pub(super) enum Kind {
         needs_approval: bool,
         in_workspace: bool,
     },
+    /// A command that asks the model twice, through the recorder.
+    Program,
     /// A `foreach` over three items. With `continues`, it goes on without an item that fails.
     FanOut {
         continues: bool,
@@ -163,7 +165,8 @@ impl Step {
         let after = random_dependencies(earlier.len(), rng);
         let gate = Gate::random(&after, earlier, rng);
         let script = Script::random(format!("n{}", earlier.len()), kind, rng);
-        let can_have_budget = budgets == Budgets::Allowed && matches!(kind, Kind::Agent | Kind::Tools { .. });
+        let can_have_budget =
+            budgets == Budgets::Allowed && matches!(kind, Kind::Agent | Kind::Tools { .. } | Kind::Program);
         let has_budget = can_have_budget && one_in(3, rng);
         let asks_for_each_item = matches!(kind, Kind::Approval { .. }) && one_in(4, rng);
         let holds = kind.is_plain_agent() && one_in(4, rng);
@@ -184,7 +187,7 @@ impl Script {
     }
 
     fn random(tag: String, kind: Kind, rng: &mut Rng) -> Self {
-        let can_be_broken = kind.is_plain_agent() || matches!(kind, Kind::Tools { .. });
+        let can_be_broken = kind.is_plain_agent() || matches!(kind, Kind::Tools { .. } | Kind::Program);
         Self {
             tag,
             salt: 0,
@@ -200,11 +203,12 @@ impl Script {
 
 impl Kind {
     fn random(rng: &mut Rng) -> Self {
-        match rng.u8(..12) {
+        match rng.u8(..14) {
             0..=3 => Self::Agent,
             4..=6 => Self::Approval { approves: rng.bool() },
             7..=8 => Self::Tools { needs_approval: rng.bool(), in_workspace: one_in(4, rng) },
             9..=10 => Self::FanOut { continues: rng.bool() },
+            11..=12 => Self::Program,
             _ => Self::Loop { continues: rng.bool() },
         }
     }
@@ -225,7 +229,7 @@ impl Gate {
         match earlier[on].kind {
             Kind::Approval { .. } => Some(Self::Decision { on, approves: rng.bool() }),
             Kind::Agent | Kind::Loop { .. } => Some(Self::Flag { on, wanted: !one_in(4, rng) }),
-            Kind::Tools { .. } | Kind::FanOut { .. } => None,
+            Kind::Tools { .. } | Kind::Program | Kind::FanOut { .. } => None,
         }
     }
 }

@@ -10,6 +10,7 @@
 mod fake_agents;
 mod generator;
 mod oracle;
+mod program;
 mod supervision;
 mod workflow_files;
 mod world;
@@ -165,7 +166,7 @@ fn assert_invariants(plan: &Plan, observed: &Observed) {
 fn assert_step_invariants(step: &Step, plan: &Plan, observed: &Observed) {
     let calls: Vec<_> = observed.journal.calls.iter().filter(|call| call.request.tag == step.script.tag).collect();
     if let Some(budget) = step.budget
-        && matches!(step.kind, Kind::Tools { .. })
+        && matches!(step.kind, Kind::Tools { .. } | Kind::Program)
     {
         let most_calls = budget + 1.0 + most_lost_calls(plan, observed);
         assert!(calls.len() as f64 <= most_calls, "over its own budget: {calls:?}");

@@ -95,7 +95,9 @@ fn is_condition_met(step: &Step, plan: &Plan, endings: &[Ending]) -> bool {
 
 fn fails(step: &Step, faults: Faults) -> bool {
     match step.kind {
-        Kind::Agent | Kind::Tools { .. } | Kind::FanOut { continues: false } => step.script.fails_with(faults),
+        Kind::Agent | Kind::Tools { .. } | Kind::Program | Kind::FanOut { continues: false } => {
+            step.script.fails_with(faults)
+        }
         Kind::Loop { continues } => !continues && step.script.passes > MAX_REPEATS + 1,
         Kind::Approval { .. } | Kind::FanOut { continues: true } => false,
     }

@@ -105,6 +105,13 @@ fn add_work(step: &Step, inputs: Value, wiring: Value, nodes: &mut Value) {
             node["workspace"] = if in_workspace { json!("write") } else { Value::Null };
             nodes[tag] = merged(node, wiring);
         }
+        Kind::Program => {
+            node["agent"] = json!("shell://");
+            node["command"] = json!(super::program::command());
+            node["stdin"] = json!({"script": node["system_prompt"].take(), "inputs": node["inputs"].take()});
+            node["retry_policy"] = Value::Null;
+            nodes[tag] = merged(node, wiring);
+        }
         Kind::Loop { continues } => {
             // The draft comes first, so it gets the step's wiring and inputs.
             let draft_tag = format!("{tag}_draft");

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::defaults::is_default;
+use crate::secrets::Secrets;
 
 /// One billed call.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -67,6 +68,16 @@ pub(crate) struct Spend {
 pub(crate) enum BudgetOwner {
     Run,
     Node,
+}
+
+impl Cost {
+    /// Its texts may come from users' code, and are stored as plain text.
+    pub(crate) fn hidden(mut self, secrets: &Secrets) -> Self {
+        for text in [&mut self.model, &mut self.unit, &mut self.currency].into_iter().flatten() {
+            *text = secrets.hide(text).into();
+        }
+        self
+    }
 }
 
 impl Spend {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::defaults::is_default;
-use super::{BinaryEnvelope, Gathered, Json, Output};
+use super::{BaselineTape, BinaryEnvelope, Gathered, Json, Output};
 
 pub(crate) fn short_hash(text: &str) -> String {
     blake3::hash(text.as_bytes()).to_hex()[..12].to_owned()
@@ -119,6 +119,9 @@ pub(crate) struct Recording {
     /// The approval at which the node stopped, in place of a reply. `outputs` is then what it had to show.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) question: Option<String>,
+    /// With this, the node's code really runs, and only its calls are played back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tape: Option<BaselineTape>,
 }
 
 /// What a replay changes in one node.

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::defaults::is_default;
 use super::{
-    Answer, Answerer, Artifact, ArtifactId, Cost, FailureKind, NodeIndex, Payload, PlannedNode, Question, RunId,
-    RunStatus, Spend, StoredFailure, StoredOutput, Timestamp, Try,
+    Answer, Answerer, Artifact, ArtifactId, ChangedCall, Cost, FailureKind, GraphState, KeptStep, NodeIndex, Payload,
+    PlannedNode, Question, RecordedCall, RunId, RunStatus, Spend, StoredFailure, StoredOutput, Timestamp, Try,
 };
 use crate::secrets::{Hidden, Sealed, SealedText};
 
@@ -157,6 +157,13 @@ pub(crate) enum Note {
         actual: Hidden,
     },
     Cost(Cost),
+    Call(Box<RecordedCall>),
+    Step(Box<KeptStep>),
+    Graph(Box<GraphState>),
+    /// A replay is to change this call, when the node makes it again.
+    ChangedCall(Box<ChangedCall>),
+    /// What was piped into a recorded command.
+    Stdin(Payload),
     Tried(Try<Hidden>),
     /// A log line that watchers are shown too.
     Notice(Hidden),
@@ -208,7 +215,10 @@ pub(crate) struct Effort {
 impl Note {
     /// Whether a later attempt carries on from it.
     pub(crate) fn is_checkpoint(&self) -> bool {
-        matches!(self, Self::Turn(_) | Self::Tool(_) | Self::Unjudged(_) | Self::Child(_) | Self::RefusedChild(_))
+        matches!(
+            self,
+            Self::Turn(_) | Self::Tool(_) | Self::Unjudged(_) | Self::Child(_) | Self::RefusedChild(_) | Self::Stdin(_)
+        )
     }
 
     /// Whether it is a checkpoint of a model's conversation.
@@ -223,6 +233,8 @@ impl Note {
             Self::Prompt(_)
                 | Self::Model { .. }
                 | Self::Thinking(_)
+                | Self::Call(_)
+                | Self::Step(_)
                 | Self::Tool(_)
                 | Self::Child(_)
                 | Self::RejectedInside { .. }

@@ -5,6 +5,7 @@
 //! `store/migration/`, unless old records still read as they did.
 
 mod artifact;
+mod call;
 mod cost;
 mod defaults;
 mod definition;
@@ -25,10 +26,15 @@ mod run_info;
 mod run_setup;
 mod run_state;
 mod subject;
+mod tape;
 mod time;
 mod tool_call;
 
 pub(crate) use artifact::{Artifact, BinaryEnvelope, CacheEntry, Output, Payload, StoredOutput};
+pub(crate) use call::{
+    CallChanges, Caller, ChangedCall, Circumstances, EntryId, Exchange, FinishedTask, Folders, GraphState, KeptStep,
+    ProgramCall, RecordedCall, ReplySource,
+};
 pub(crate) use cost::{BudgetOwner, Cost, CostSource, Spend, rounded};
 pub(crate) use definition::{Definition, Override, Recording, Request, short_hash};
 pub(crate) use event::{Change, Effort, EndStatus, Ending, Event, Message, Note, Repeats, Skip, Unjudged};
@@ -51,6 +57,7 @@ pub(crate) use run_setup::{
 };
 pub(crate) use run_state::{Artifacts, AskedQuestion, BilledCall, GivenAnswer, RunState};
 pub(crate) use subject::Subject;
+pub(crate) use tape::{BaselineCall, BaselineStep, BaselineTape, Tape};
 pub(crate) use time::Timestamp;
 pub(crate) use tool_call::{ToolCall, ToolFile};
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::{
-    Artifact, ArtifactId, Ending, NodeIndex, Note, PlannedNode, Repeats, RunId, Spend, StoredFailure, Timestamp,
+    Artifact, ArtifactId, Caller, Ending, NodeIndex, Note, PlannedNode, Repeats, RunId, Spend, StoredFailure, Timestamp,
 };
 use crate::secrets::Hidden;
 
@@ -23,6 +23,8 @@ pub(crate) struct NodeState {
     pub(crate) last_question: Option<usize>,
     /// The positions of its calls in the run's `costs`.
     pub(crate) costs: Vec<usize>,
+    /// How many calls its attempts have noted.
+    pub(crate) call_count: u32,
     pub(crate) reused_from: Option<RunId>,
     /// How often a loop has brought it round again.
     pub(crate) pass: u32,
@@ -111,6 +113,7 @@ impl NodeState {
             spent_before: Spend::default(),
             last_question: None,
             costs: Vec::new(),
+            call_count: 0,
             reused_from: None,
             pass: 0,
             repeats: Repeats::Count(0),
@@ -239,7 +242,23 @@ impl NodeState {
     /// The finished work that its next attempt goes on from.
     pub(crate) fn checkpoints(&self) -> impl Iterator<Item = &Note> {
         let own = self.continued_attempts().iter().flat_map(|attempt| &attempt.notes);
-        self.inherited_checkpoints.iter().chain(own.filter(|note| note.is_checkpoint()))
+        self.inherited_checkpoints.iter().chain(own).filter(|note| note.is_checkpoint())
+    }
+
+    /// Whether it has taken over any unfinished work from an earlier run.
+    pub(crate) fn has_inherited_work(&self) -> bool {
+        !self.inherited_checkpoints.is_empty()
+    }
+
+    /// Makes the conversation that the node has taken over part of its new attempt, so that its calls are listed in order.
+    pub(super) fn adopt_conversation(&mut self) {
+        let has_rounds =
+            self.inherited_checkpoints.iter().filter_map(Note::call).any(|call| call.caller == Caller::Node);
+        if has_rounds && let Some(attempt) = self.attempts.last_mut() {
+            let is_adopted = |note: &mut Note| note.is_of_conversation() || note.is_on_tape();
+            attempt.notes.extend(self.inherited_checkpoints.extract_if(.., is_adopted));
+            self.call_count = self.calls().count() as u32;
+        }
     }
 
     /// For a `workflow://` node: its latest nested run in this pass.

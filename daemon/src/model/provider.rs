@@ -91,7 +91,11 @@ impl Provider {
         Self::all_variables().any(|variable| variable == name)
     }
 
-    fn named(name: &str) -> Option<&'static Self> {
+    pub(crate) fn all() -> impl Iterator<Item = &'static Self> {
+        PROVIDERS.iter()
+    }
+
+    pub(crate) fn named(name: &str) -> Option<&'static Self> {
         PROVIDERS.iter().find(|provider| provider.name == name)
     }
 

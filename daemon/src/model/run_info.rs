@@ -36,6 +36,10 @@ pub(crate) struct RunInfo {
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum RunSource {
     Schedule,
+    /// A command that `binex record` ran, or a replay of one.
+    Record,
+    /// A block of `with binex.observe(…)`, or a replay of one.
+    Observe,
     /// The history of Python Binex.
     PythonBinex,
     /// A whole OpenTelemetry trace.
@@ -78,6 +82,11 @@ impl RunInfo {
     /// Whether it was made from an OpenTelemetry trace, and so has no workflow.
     pub(crate) fn is_trace(&self) -> bool {
         self.source.is_some_and(RunSource::is_trace)
+    }
+
+    /// Whether its workflow is one that Binex wrote around a command.
+    pub(crate) fn is_of_a_command(&self) -> bool {
+        matches!(self.source, Some(RunSource::Record | RunSource::Observe))
     }
 
     pub(crate) fn is_from_python_binex(&self) -> bool {

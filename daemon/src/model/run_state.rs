@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use super::{
     Answer, Answerer, Artifact, ArtifactId, AttemptEnd, ByNode, Change, Cost, Ending, Event, NodeIndex, NodeRole,
-    NodeState, Note, Phase, PlannedNode, Progress, Question, Repeats, RunId, RunStatus, Skip, SpecIndex, StoredFailure,
-    Timestamp,
+    NodeState, Note, Payload, Phase, PlannedNode, Progress, Question, Repeats, RunId, RunStatus, Skip, SpecIndex,
+    StoredFailure, Timestamp,
 };
 use crate::secrets::{Hidden, SealedText};
 
@@ -56,6 +56,10 @@ pub(crate) struct BilledCall {
     pub(crate) node: NodeIndex,
     pub(crate) at: Timestamp,
     pub(crate) cost: Cost,
+    /// The number of the node's call that it is for.
+    pub(crate) call: Option<u32>,
+    /// Whether only a framework's report tells of that call.
+    pub(crate) is_unseen: bool,
 }
 
 impl RunState {
@@ -81,6 +85,7 @@ impl RunState {
             Change::Planned(plans) => self.add_nodes(plans),
             Change::AttemptStarted { node, inputs, feedback_count } => {
                 self.nodes[node].start_attempt(at, inputs).feedback_count = feedback_count;
+                self.nodes[node].adopt_conversation();
             }
             Change::Noted { node, note } => self.add_note(node, at, note),
             Change::AttemptFailed { node, failure, discarded } => self.back_off(node, at, failure, discarded),
@@ -100,6 +105,7 @@ impl RunState {
             Change::Reused { node, from, inputs, notes, ending } => {
                 self.nodes[node].reused_from = Some(from);
                 self.nodes[node].start_attempt(at, inputs).notes = notes;
+                self.nodes[node].call_count = self.nodes[node].calls().count() as u32;
                 self.end_node(node, at, ending);
             }
             Change::Repeated { by, nodes, targets } => self.repeat(by, &nodes, &targets),
@@ -149,10 +155,21 @@ impl RunState {
             node.spend.add(&cost);
             node.costs.push(self.costs.len());
             self.progress.spend.add(&cost);
-            self.costs.push(BilledCall { node: index, at, cost });
-        } else if let Some(attempt) = node.attempts.last_mut() {
-            attempt.notes.push(note);
+            self.costs.push(BilledCall { node: index, at, cost, call: None, is_unseen: false });
+            return;
         }
+        let Some(attempt) = node.attempts.last_mut() else { return };
+        if let Note::Call(call) = &note {
+            node.call_count += 1;
+            let is_its_cost = |billed: &BilledCall| billed.call.is_none() && Some(&billed.cost) == call.cost.as_ref();
+            if call.cost.is_some()
+                && let Some(&position) = node.costs.iter().rfind(|&&position| is_its_cost(&self.costs[position]))
+            {
+                self.costs[position].call = Some(node.call_count);
+                self.costs[position].is_unseen = call.exchange.is_none();
+            }
+        }
+        attempt.notes.push(note);
     }
 
     fn back_off(&mut self, index: NodeIndex, at: Timestamp, failure: StoredFailure, discarded: Vec<Artifact>) {
@@ -166,7 +183,7 @@ impl RunState {
             // The next attempt is shown this refused output, in place of any earlier one, and starts from the beginning.
             node.feedback.retain(|&(producer, _)| producer != index);
             node.feedback.splice(..0, discarded.iter().map(|artifact| (index, artifact.clone())));
-            node.inherited_checkpoints.clear();
+            node.inherited_checkpoints.retain(Note::is_on_tape);
             attempt.superseded = discarded;
         }
     }
@@ -309,6 +326,12 @@ impl RunState {
 
     pub(crate) fn node_named(&self, id: &str) -> Option<NodeIndex> {
         self.nodes.position(|node| node.plan.id == id)
+    }
+
+    /// For a recorded command: what was piped into it.
+    pub(crate) fn piped_input(&self) -> Option<&Payload> {
+        let mut notes = self.nodes.iter().flat_map(|node| &node.attempts).flat_map(|attempt| &attempt.notes);
+        notes.find_map(|note| if let Note::Stdin(piped) = note { Some(piped) } else { None })
     }
 
     /// For a worker: the node that gathers its result.

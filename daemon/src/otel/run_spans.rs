@@ -1,4 +1,5 @@
-//! A finished run as spans: one for the run, and one under it for each node that ran. They hold no content.
+//! A finished run as spans: one for the run, one under it for each node that ran, and one under that for each of the node's
+//! calls to models. They hold no content. A backend adds up the usage of all spans, so each call's is on one span only.
 
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
@@ -7,7 +8,9 @@ use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{Span, Status};
 
 use super::spans::{SPAN_ID_BYTES, TRACE_ID_BYTES};
-use crate::model::{NodeState, RunId, RunInfo, RunState, RunStatus, Timestamp};
+use crate::model::{
+    Caller, Cost, NodeState, RecordedCall, ReplySource, RunId, RunInfo, RunState, RunStatus, Spend, Timestamp,
+};
 
 /// A span's id is derived from its path: this for the run's span, and this followed by its id for a node's.
 const ROOT_PATH: &str = "/";
@@ -24,9 +27,41 @@ pub(crate) fn spans_of(info: &RunInfo, state: &RunState) -> Vec<Span> {
                 attributes: attributes_of_node(state, node),
                 ..bare_span(info.id, &format!("{ROOT_PATH}{}", node.plan.id), first_attempt.started_at, node.ended_at())
             });
+            if has_call_spans(node) {
+                spans.extend(
+                    (1..).zip(node.calls()).filter_map(|(number, (_, call))| span_of_call(info.id, node, number, call)),
+                );
+            }
         }
     }
     spans
+}
+
+/// The span of a model's node that makes one call is that call's.
+fn has_call_spans(node: &NodeState) -> bool {
+    node.call_count > 1 || node.calls().any(|(_, call)| call.caller != Caller::Node)
+}
+
+/// `None` for a call that no provider got in this run.
+fn span_of_call(run: RunId, node: &NodeState, number: u32, call: &RecordedCall) -> Option<Span> {
+    if call.source != ReplySource::Provider {
+        return None;
+    }
+    let node_path = format!("{ROOT_PATH}{}", node.plan.id);
+    let mut attributes = vec![
+        text_attribute("gen_ai.operation.name", "chat"),
+        attribute("binex.call.number", Value::IntValue(number.into())),
+        attribute("binex.call.recorded", Value::BoolValue(call.caller != Caller::Unseen)),
+    ];
+    attributes.extend(usage_of(&[&call.cost.clone().unwrap_or_default()], Some(&call.model)));
+    Some(Span {
+        name: format!("chat {}", &*call.model),
+        parent_span_id: derived_id(run, &node_path, SPAN_ID_BYTES),
+        kind: SpanKind::Client.into(),
+        status: call.error.as_deref().map(error_status),
+        attributes,
+        ..bare_span(run, &format!("{node_path}\n{number}"), call.started_at, Some(call.ended_at()))
+    })
 }
 
 fn span_of_run(info: &RunInfo, state: &RunState) -> Span {
@@ -80,20 +115,28 @@ fn attributes_of_node(state: &RunState, node: &NodeState) -> Vec<KeyValue> {
         attributes.push(text_attribute("binex.nested_run.id", &child.to_string()));
         attributes.push(attribute("binex.nested_run.cost", Value::DoubleValue(node.spend.known)));
     } else {
-        attributes.extend(usage_of_node(state, node));
+        let has_call_spans = has_call_spans(node);
+        let billed = node.costs.iter().map(|&position| &state.costs[position]);
+        let costs = Vec::from_iter(billed.filter(|it| !has_call_spans || it.call.is_none()).map(|it| &it.cost));
+        attributes.extend(usage_of(&costs, None));
     }
     attributes
 }
 
-fn usage_of_node(state: &RunState, node: &NodeState) -> Vec<KeyValue> {
-    let calls = || node.costs.iter().map(|&position| &state.costs[position].cost);
+/// `model` stands in if no cost names one.
+fn usage_of(costs: &[&Cost], model: Option<&str>) -> Vec<KeyValue> {
+    let calls = || costs.iter();
+    let mut spend = Spend::default();
+    for cost in costs {
+        spend.add(cost);
+    }
     let counts: [(&str, u64); 3] = [
         ("gen_ai.usage.input_tokens", calls().filter_map(|call| call.prompt_tokens).sum()),
         ("gen_ai.usage.cache_read.input_tokens", calls().filter_map(|call| call.cached_tokens).sum()),
         ("gen_ai.usage.output_tokens", calls().filter_map(|call| call.completion_tokens).sum()),
     ];
     let mut attributes = Vec::new();
-    if let Some(model) = calls().find_map(|call| call.model.as_deref()) {
+    if let Some(model) = calls().find_map(|call| call.model.as_deref()).or(model) {
         attributes.push(text_attribute("gen_ai.request.model", model));
     }
     for (name, count) in counts {
@@ -101,8 +144,8 @@ fn usage_of_node(state: &RunState, node: &NodeState) -> Vec<KeyValue> {
             attributes.push(attribute(name, Value::IntValue(count as i64)));
         }
     }
-    if node.spend.known > 0.0 {
-        attributes.push(attribute("gen_ai.usage.total_cost", Value::DoubleValue(node.spend.known)));
+    if spend.known > 0.0 {
+        attributes.push(attribute("gen_ai.usage.total_cost", Value::DoubleValue(spend.known)));
     }
     attributes
 }

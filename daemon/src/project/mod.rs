@@ -22,7 +22,7 @@ pub(crate) use environment_sources::Environments;
 pub(crate) use git::GitProbe;
 pub(crate) use interpreter::find_interpreter;
 pub(crate) use private_files::{PRIVATE_FILES, is_private_file};
-pub(crate) use process::ProcessGroup;
+pub(crate) use process::{ProcessGroup, describe_exit, suspend_tree};
 pub(crate) use root::{Project, is_outside_projects, require_folder};
 pub(crate) use umask::Umask;
 pub(crate) use uv::uv_workspace_of;

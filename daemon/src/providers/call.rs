@@ -7,13 +7,14 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::{Map, Value};
 use tokio::time::Instant;
+use tokio_util::bytes::Bytes;
 
 use super::open_call::OpenCall;
 use crate::config::Config;
-use crate::model::{Cost, Failure, Model};
+use crate::model::{Cost, Failure, Model, Timestamp};
 use crate::project::Environment;
 use crate::secrets::Secrets;
-use crate::wires::Caching;
+use crate::wires::{Caching, Reply, Wire};
 
 pub(crate) struct ModelCall<'a> {
     pub(crate) model: &'a Model,
@@ -50,6 +51,19 @@ pub(crate) struct OwnEndpoint<'a> {
     pub(crate) extra_headers: Option<&'a BTreeMap<String, String>>,
 }
 
+/// One request that was sent, and what came of it.
+pub(crate) struct Exchanged<'a> {
+    pub(crate) model: &'a Model,
+    pub(crate) wire: Wire,
+    pub(crate) started_at: Timestamp,
+    pub(crate) request: Bytes,
+    pub(crate) status: Option<u16>,
+    /// For a stream, the whole reply that it adds up to.
+    pub(crate) body: Option<Arc<String>>,
+    pub(crate) cost: Option<Cost>,
+    pub(crate) outcome: Result<&'a Reply, &'a Failure>,
+}
+
 #[async_trait]
 pub(crate) trait Observer: Send + Sync {
     /// Called once for each try that may have been billed, even if the call is dropped.
@@ -57,6 +71,9 @@ pub(crate) trait Observer: Send + Sync {
 
     /// A request is about to be sent. An observer that must count it before the call is dropped keeps this.
     fn opened(&self, _call: &Arc<OpenCall>) {}
+
+    /// Called after each try, unless the call is dropped.
+    async fn exchanged(&self, _exchanged: Exchanged<'_>) {}
 
     /// Says why the call is tried again, or how it differs from what was asked.
     fn notice(&self, _text: &str) {}

@@ -155,7 +155,7 @@ impl Asking<'_> {
         settings.retain(|name, _| !unsent.contains(name));
 
         let exchange = Exchange::new(call, wire, stream, body.len());
-        let refusal = match exchange.send(target.post(&self.http, wire, stream)?.body(body)).await {
+        let refusal = match exchange.send(target.post(&self.http, wire, stream)?, body.into()).await {
             Ok(mut reply) => {
                 if let Some(stop) = request.settings.get("stop")
                     && !settings.contains_key("stop")

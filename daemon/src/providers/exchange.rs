@@ -8,13 +8,14 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{RequestBuilder, Response};
+use tokio_util::bytes::Bytes;
 
-use super::call::ModelCall;
+use super::call::{Exchanged, ModelCall};
 use super::open_call::OpenCall;
 use super::refusal::Refusal;
 use crate::blocking::blocking;
 use crate::http::{read_body, root_cause, too_large, transport_failure};
-use crate::model::{Failure, FailureKind, quote};
+use crate::model::{Cost, Failure, FailureKind, Timestamp, quote};
 use crate::wires::{Events, Flow, Folding, Framing, Reply, StreamError, Unreadable, Wire};
 
 /// The rest of a longer error is not read.
@@ -29,16 +30,44 @@ pub(super) struct Exchange<'a> {
     wire: Wire,
     stream: bool,
     open: Arc<OpenCall>,
+    status: Option<u16>,
+    reply_body: Option<Arc<String>>,
+    cost: Option<Cost>,
 }
 
 impl<'a> Exchange<'a> {
     pub(super) fn new(call: &'a ModelCall<'a>, wire: Wire, stream: bool, sent_bytes: usize) -> Self {
         let open = Arc::new(OpenCall::new(call.model, call.config, sent_bytes));
         call.observer.opened(&open);
-        Self { call, wire, stream, open }
+        Self { call, wire, stream, open, status: None, reply_body: None, cost: None }
     }
 
-    pub(super) async fn send(self, request: RequestBuilder) -> Result<Reply, Refusal> {
+    pub(super) async fn send(mut self, request: RequestBuilder, body: Bytes) -> Result<Reply, Refusal> {
+        let started_at = Timestamp::now();
+        let outcome = self.send_and_read(request.body(body.clone())).await;
+        self.report(self.open.abandon());
+        let exchanged = Exchanged {
+            model: self.call.model,
+            wire: self.wire,
+            started_at,
+            request: body,
+            status: self.status,
+            body: self.reply_body.take(),
+            cost: self.cost.take(),
+            outcome: outcome.as_ref().map_err(|refusal| &refusal.failure),
+        };
+        self.call.observer.exchanged(exchanged).await;
+        outcome
+    }
+
+    fn report(&mut self, cost: Option<Cost>) {
+        if let Some(cost) = cost {
+            self.call.observer.cost(cost.clone());
+            self.cost = Some(cost);
+        }
+    }
+
+    async fn send_and_read(&mut self, request: RequestBuilder) -> Result<Reply, Refusal> {
         let response = match request.send().await {
             Ok(response) if response.status().is_success() => response,
             Ok(response) => {
@@ -50,13 +79,12 @@ impl<'a> Exchange<'a> {
                 return Err(transport_failure(&error).into());
             }
         };
+        self.status = Some(response.status().as_u16());
         let reply = match self.framing_of(&response) {
             Some(framing) => self.read_stream(framing, response).await?,
             None => self.read_whole(response).await?,
         };
-        if let Some(cost) = self.open.close_with(&reply) {
-            self.call.observer.cost(cost);
-        }
+        self.report(self.open.close_with(&reply));
         Ok(reply)
     }
 
@@ -71,7 +99,8 @@ impl<'a> Exchange<'a> {
         if self.stream && !is_whole { Some(self.wire.framing()) } else { None }
     }
 
-    async fn refusal_in(&self, mut response: Response) -> Refusal {
+    async fn refusal_in(&mut self, mut response: Response) -> Refusal {
+        self.status = Some(response.status().as_u16());
         let mut body = Vec::new();
         while body.len() < MAX_ERROR_BYTES
             && let Ok(Some(chunk)) = response.chunk().await
@@ -82,7 +111,7 @@ impl<'a> Exchange<'a> {
         Refusal::of_status(response.status().as_u16(), response.headers(), &body, self.call.secrets)
     }
 
-    async fn read_whole(&self, response: Response) -> Result<Reply, Refusal> {
+    async fn read_whole(&mut self, response: Response) -> Result<Reply, Refusal> {
         let bytes = match read_body(response, self.max_bytes()).await {
             Ok(bytes) => bytes,
             Err(failure) if failure.kind == FailureKind::BadReply => return Err(self.over_the_limit()),
@@ -97,7 +126,7 @@ impl<'a> Exchange<'a> {
     }
 
     /// A stream that ends early gives what it had. Whether that is whole, its stop reason says.
-    async fn read_stream(&self, framing: Framing, response: Response) -> Result<Reply, Refusal> {
+    async fn read_stream(&mut self, framing: Framing, response: Response) -> Result<Reply, Refusal> {
         let bytes = response.bytes_stream().map_err(|error| std::io::Error::other(root_cause(&error)));
         let mut events = Events::new(framing, bytes, self.max_bytes());
         let mut folding = Folding::new(self.wire);
@@ -142,7 +171,8 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    async fn parse(&self, body: String) -> Result<Reply, Refusal> {
+    async fn parse(&mut self, body: String) -> Result<Reply, Refusal> {
+        let body = self.reply_body.insert(Arc::new(body)).clone();
         let wire = self.wire;
         let read = if body.len() > MAX_INLINE_BYTES {
             blocking(move || wire.read_reply(&body)).await
@@ -157,13 +187,11 @@ impl<'a> Exchange<'a> {
         self.refusal_of(Unreadable::Malformed(cause))
     }
 
-    fn broken_off(&self, reply: &Reply, cause: Option<String>) -> Refusal {
+    fn broken_off(&mut self, reply: &Reply, cause: Option<String>) -> Refusal {
         if self.open.received_bytes() == 0 && reply.usage.input == 0 {
             self.open.close_unbilled();
-        } else if reply.usage.output > 1
-            && let Some(cost) = self.open.close_with(reply)
-        {
-            self.call.observer.cost(cost);
+        } else if reply.usage.output > 1 {
+            self.report(self.open.close_with(reply));
         }
         let cause = cause.map(|cause| format!(": {}", quote(self.call.secrets, &cause))).unwrap_or_default();
         Failure::new(FailureKind::BadReply, format!("the reply broke off before its end{cause}")).into()
@@ -195,9 +223,7 @@ impl<'a> Exchange<'a> {
 
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
-        if let Some(cost) = self.open.abandon() {
-            self.call.observer.cost(cost);
-        }
+        self.report(self.open.abandon());
     }
 }
 

@@ -16,16 +16,18 @@ mod google_account;
 mod open_call;
 mod openings;
 mod pricing;
+mod recognition;
 mod refusal;
 mod target;
 #[cfg(test)]
 mod tests;
 mod usable;
 
-pub(crate) use call::{ModelCall, Observer, OnUsageLimit, OwnEndpoint};
+pub(crate) use call::{Exchanged, ModelCall, Observer, OnUsageLimit, OwnEndpoint};
 pub(crate) use client::ModelClient;
 pub(crate) use concessions::Concessions;
 pub(crate) use open_call::OpenCall;
 pub(crate) use pricing::{Tokens, cost_of_reported, cost_of_tokens, estimate_cost, has_price};
+pub(crate) use recognition::model_at;
 pub(crate) use refusal::Refusal;
 pub(crate) use target::wire_of;

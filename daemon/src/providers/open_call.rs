@@ -18,7 +18,7 @@ pub(crate) struct OpenCall {
 }
 
 impl OpenCall {
-    pub(super) fn new(model: &Model, config: &Arc<Config>, sent_bytes: usize) -> Self {
+    pub(crate) fn new(model: &Model, config: &Arc<Config>, sent_bytes: usize) -> Self {
         Self {
             model: model.clone(),
             config: config.clone(),
@@ -33,7 +33,7 @@ impl OpenCall {
         self.close_with(&Reply::default())
     }
 
-    pub(super) fn close_with(&self, reply: &Reply) -> Option<Cost> {
+    pub(crate) fn close_with(&self, reply: &Reply) -> Option<Cost> {
         if self.is_closed.swap(true, Ordering::Relaxed) {
             return None;
         }
@@ -42,19 +42,19 @@ impl OpenCall {
     }
 
     /// For a request that the provider has refused, or never got.
-    pub(super) fn close_unbilled(&self) {
+    pub(crate) fn close_unbilled(&self) {
         self.is_closed.store(true, Ordering::Relaxed);
     }
 
-    pub(super) fn add_received(&self, bytes: usize) {
+    pub(crate) fn add_received(&self, bytes: usize) {
         self.received_bytes.fetch_add(bytes, Ordering::Relaxed);
     }
 
-    pub(super) fn set_received(&self, bytes: usize) {
+    pub(crate) fn set_received(&self, bytes: usize) {
         self.received_bytes.store(bytes, Ordering::Relaxed);
     }
 
-    pub(super) fn received_bytes(&self) -> usize {
+    pub(crate) fn received_bytes(&self) -> usize {
         self.received_bytes.load(Ordering::Relaxed)
     }
 }

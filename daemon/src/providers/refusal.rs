@@ -133,14 +133,14 @@ impl From<Failure> for Refusal {
 }
 
 impl Refusal {
-    pub(super) fn of_status(status: u16, headers: &HeaderMap, body: &str, secrets: &Secrets) -> Self {
+    pub(crate) fn of_status(status: u16, headers: &HeaderMap, body: &str, secrets: &Secrets) -> Self {
         let mut refusal = Self::of_error(Some(status), headers, body, secrets);
         refusal.failure.message = format!("HTTP {status}{}", refusal.failure.message);
         refusal
     }
 
     /// For an error that a provider sends under a status of success.
-    pub(super) fn of_error_in_reply(body: &str, secrets: &Secrets) -> Self {
+    pub(crate) fn of_error_in_reply(body: &str, secrets: &Secrets) -> Self {
         let mut refusal = Self::of_error(None, &HeaderMap::new(), body, secrets);
         refusal.failure.message = format!("the provider reports an error{}", refusal.failure.message);
         refusal

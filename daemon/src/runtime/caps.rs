@@ -35,6 +35,10 @@ impl ProviderSlot {
         *crate::lock(&self.0) = Some(HeldSlot { provider: provider.to_owned(), _permit: permit });
     }
 
+    pub(super) fn let_go(&self) {
+        *crate::lock(&self.0) = None;
+    }
+
     pub(super) async fn move_to(&self, provider: &str, caps: &ProviderCaps, config: &Config) {
         {
             let mut held = crate::lock(&self.0);
@@ -52,7 +56,8 @@ impl ProviderSlot {
     }
 }
 
-/// The `concurrency` of a run that is part of a tree of runs. Its own nodes and those of the runs below it take from it.
+/// The `concurrency` of a run whose engine cannot keep it alone. Its own nodes, their programs' calls and the nodes of the
+/// runs below it take from it.
 pub(super) struct RunCaps {
     overall: Arc<Semaphore>,
     is_overall_stated: bool,
@@ -69,6 +74,12 @@ impl RunCaps {
             by_name: concurrency.by_provider.iter().map(|(name, &cap)| (name.clone(), semaphore(cap))).collect(),
             above,
         }
+    }
+
+    /// Each cap on a provider, here and above.
+    pub(super) fn on_provider(&self, provider: &str) -> Vec<Arc<Semaphore>> {
+        let all = std::iter::successors(Some(self), |caps| caps.above.as_deref());
+        all.filter_map(|caps| caps.by_name.get(provider).cloned()).collect()
     }
 
     /// Each cap, here and above, under which a node with this agent needs a slot.

@@ -41,12 +41,12 @@ struct Inner {
     seen_by_parent: AtomicU32,
     committed: watch::Receiver<Committed>,
     spending: Mutex<Spending>,
-    /// For each node's latest call to a model: what reports its cost, if it has not ended.
+    /// For each node: what reports the cost of its calls to models that have not ended.
     open_calls: Mutex<HashMap<NodeIndex, Box<dyn FnOnce() + Send>>>,
     parent_node: Mutex<Option<Arc<dyn ParentNode>>>,
     /// Its nested runs that have not ended.
     children: Mutex<BTreeMap<RunId, LiveRun>>,
-    /// Its `concurrency`, if it has nested runs or is one.
+    /// Its `concurrency`, if its engine cannot keep that alone.
     caps: Mutex<Option<Arc<RunCaps>>>,
     /// Made when first needed, since most runs stream nothing.
     tokens: OnceLock<broadcast::Sender<Token>>,

@@ -51,7 +51,9 @@ pub(crate) use self::recovery::restore_backup;
 pub(crate) use self::scope::Scope;
 use self::shared::Shared;
 pub(crate) use self::shutdown::Shutdown;
-pub(crate) use self::spec::{Idempotency, Inputs, Launched, Origin, Rerun, RerunKind, RunSpec, Settings, Source};
+pub(crate) use self::spec::{
+    AtCall, Idempotency, Inputs, Launched, Origin, Rerun, RerunKind, RunSpec, Settings, Source,
+};
 pub(crate) use self::upkeep::{CleanUp, Import, Upkeep};
 use crate::adapters::Adapters;
 use crate::config::ConfigFile;

@@ -47,7 +47,9 @@ impl RunSlots {
     pub(super) fn new(shared: Arc<Shared>, run: LiveRun, scope: &Scope) -> Self {
         let above = shared.live.parent_of(&run).and_then(|parent| parent.caps());
         let has_nested_runs = scope.workflow.nodes.iter().any(|node| matches!(node.agent, Agent::Child(_)));
-        if above.is_some() || has_nested_runs {
+        let has_capped_programs = !scope.workflow.concurrency.by_provider.is_empty()
+            && scope.workflow.nodes.iter().any(|node| node.agent.is_program());
+        if above.is_some() || has_nested_runs || has_capped_programs {
             run.set_caps(RunCaps::new(&scope.workflow.concurrency, above));
         }
         Self {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use super::mailbox::RecoveryInputs;
 use super::nested_summary::NestedSummaries;
 use crate::adapters::Resources;
-use crate::model::{RunOptions, SpecIndex};
+use crate::model::{Mode, RunOptions, SpecIndex};
 use crate::secrets::{Unopened, is_credential, marker};
 use crate::workflow::{Node, Workflow};
 
@@ -60,8 +60,15 @@ impl Scope {
 
     /// The first node that uses the workspace, and really runs in an offline evaluation too.
     pub(super) fn offline_workspace_user(&self) -> Option<&Node> {
-        let is_meant = |node: &Node| node.workspace.is_some() && !node.agent.reaches_a_model();
+        let is_meant = |node: &Node| node.workspace.is_some() && (!node.agent.reaches_a_model() || self.has_tape(node));
         let index = self.workspace_reader.get_or_init(|| self.workflow.nodes.position(is_meant));
         Some(&self.workflow.nodes[(*index)?])
+    }
+
+    /// Whether the baseline has the calls of a node, or of one of its workers.
+    fn has_tape(&self, node: &Node) -> bool {
+        let Mode::PlayBack(recordings) = &self.options.mode else { return false };
+        let is_its = |id: &str| id.strip_prefix(&node.id).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"));
+        recordings.iter().filter(|(id, _)| is_its(id)).flat_map(|(_, passes)| passes).any(|pass| pass.tape.is_some())
     }
 }

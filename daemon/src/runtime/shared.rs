@@ -8,6 +8,7 @@ use binex_proto::Error;
 use super::caps::ProviderCaps;
 use super::live_runs::LiveRuns;
 use super::metrics::Metrics;
+use super::named_locks::NamedLocks;
 use super::reader::RunReader;
 use super::shutdown::Shutdown;
 use super::webhook::Webhooks;
@@ -21,6 +22,7 @@ pub(super) struct Shared {
     pub(super) reader: RunReader,
     pub(super) adapters: Arc<Adapters>,
     pub(super) provider_caps: ProviderCaps,
+    pub(super) thread_locks: NamedLocks,
     pub(super) webhooks: Webhooks,
     pub(super) metrics: Arc<Metrics>,
     pub(super) shutdown: Shutdown,
@@ -35,6 +37,7 @@ impl Shared {
             webhooks: Webhooks::new(store.clone(), adapters.gateways.clone(), shutdown.clone()),
             metrics: Arc::new(Metrics::new(store.clone())),
             provider_caps: ProviderCaps::default(),
+            thread_locks: NamedLocks::default(),
             store,
             live,
             adapters,

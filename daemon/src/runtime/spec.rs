@@ -8,9 +8,10 @@ use async_trait::async_trait;
 use binex_proto::{Caller, Diagnostic, Result};
 
 use super::live_run::{LiveRun, ParentNode};
-use crate::model::{Answerer, Json, Mode, Override, RunId, Sequel};
+use crate::model::{Answerer, CallChanges, Json, Mode, Override, RunId, Sequel};
 use crate::project::Variables;
 use crate::secrets::Secrets;
+use crate::workflow::RecordedCommand;
 
 pub(crate) struct RunSpec {
     /// What is run.
@@ -28,6 +29,8 @@ pub(crate) enum Source {
     Hello,
     /// A workflow's path, absolute or from the caller's directory.
     File(String),
+    /// A command to record, in the caller's directory.
+    Command(RecordedCommand),
     Rerun(Rerun),
 }
 
@@ -49,7 +52,7 @@ impl Rerun {
 
 pub(crate) enum RerunKind {
     /// `replay --from`. `from` is the id of a node, a pattern or a worker.
-    Replay { from: String, only: bool, allow_drift: bool },
+    Replay { from: String, only: bool, allow_drift: bool, at_call: Option<AtCall> },
     /// `replay --changed`.
     Changed,
     /// `resume`, of a run that has ended.
@@ -59,7 +62,19 @@ pub(crate) enum RerunKind {
     Nested { sequel: Sequel, was_refused: bool },
 }
 
+/// `replay --call`: the calls before this one are played back.
+#[derive(serde::Serialize)]
+pub(crate) struct AtCall {
+    /// From 1.
+    pub(crate) number: u32,
+    pub(crate) changes: CallChanges,
+}
+
 impl RerunKind {
+    pub(super) fn at_call(&self) -> Option<&AtCall> {
+        if let Self::Replay { at_call, .. } = self { at_call.as_ref() } else { None }
+    }
+
     /// The id that `--from` names.
     pub(super) fn from(&self) -> Option<&str> {
         match self {
@@ -131,6 +146,8 @@ pub(crate) struct Settings {
     /// `--frozen`: the lockfile that the workflow must match. Empty stands for the usual one.
     pub(crate) lockfile: Option<String>,
     pub(crate) idempotency: Option<Idempotency>,
+    /// If the run is of a recorded command, the client will run that on its own terminal.
+    pub(crate) offers_terminal: bool,
 }
 
 /// Makes a start happen once, however often it is asked for.

@@ -12,11 +12,11 @@ use crate::config::Config;
 use crate::document::{Piece, scan};
 use crate::model::{Cost, Model, RunId, Spend, Timestamp, quote};
 use crate::project::Environment;
-use crate::providers::{ModelCall, ModelClient, Observer, OnUsageLimit, OwnEndpoint};
+use crate::providers::{Concessions, ModelCall, ModelClient, Observer, OnUsageLimit, OwnEndpoint, Refusal};
 use crate::runtime::{RunReader, WorkflowLoader};
 use crate::secrets::Secrets;
 use crate::store::{Shelf, ShelfChange, Spent};
-use crate::wires::{Caching, Settings, Stop};
+use crate::wires::{Caching, Reply, Request, Settings, Stop, Turn};
 
 /// Makes a judge for each run that is to be judged.
 #[derive(Clone)]
@@ -31,7 +31,7 @@ pub(super) struct Judge {
     client: Arc<ModelClient>,
     model: Model,
     env: Environment,
-    secrets: Secrets,
+    pub(super) secrets: Secrets,
     config: Arc<Config>,
     costs: CostRecorder,
 }
@@ -112,9 +112,31 @@ impl Judge {
     /// Shows the model `material`, a list of names with their texts, and returns its reply. An error is a message for
     /// the user. Secrets are hidden in both.
     pub(super) async fn ask(&self, instructions: &str, material: &[(&str, &str)]) -> Result<String, String> {
-        let call = ModelCall {
+        let call = self.call(OwnEndpoint::default());
+        let lines: Vec<_> = material.iter().map(|(name, text)| format!("{name}: {text}")).collect();
+        let reply = self.client.judge(&call, instructions, &lines.join("\n"), Settings::new()).await;
+        let reply = self.once_paid_for(reply).await?;
+        if reply.stop() == Stop::TokenLimit {
+            return Err("the judge gave no reply".into());
+        }
+        Ok(self.secrets.hide(&reply.turn.text).into())
+    }
+
+    /// The same for a whole request.
+    pub(super) async fn send(&self, request: &Request, endpoint: OwnEndpoint<'_>) -> Result<Turn, String> {
+        let reply = self.client.ask(&self.call(endpoint), request, &mut Concessions::default()).await;
+        let mut turn = self.once_paid_for(reply).await?.turn;
+        turn.text = self.secrets.hide(&turn.text).into();
+        for call in &mut turn.calls {
+            call.arguments = self.secrets.seal(&call.arguments, self.costs.reader.store().key()).shown();
+        }
+        Ok(turn)
+    }
+
+    fn call<'a>(&'a self, endpoint: OwnEndpoint<'a>) -> ModelCall<'a> {
+        ModelCall {
             model: &self.model,
-            endpoint: OwnEndpoint::default(),
+            endpoint,
             stream: false,
             caching: Caching::default(),
             on_usage_limit: OnUsageLimit::WaitBriefly,
@@ -124,16 +146,13 @@ impl Judge {
             secrets: &self.secrets,
             config: &self.config,
             observer: &self.costs,
-        };
-        let lines: Vec<_> = material.iter().map(|(name, text)| format!("{name}: {text}")).collect();
-        let reply = self.client.judge(&call, instructions, &lines.join("\n"), Settings::new()).await;
+        }
+    }
+
+    async fn once_paid_for(&self, reply: Result<Reply, Refusal>) -> Result<Reply, String> {
         // The store keeps writes in order, so an empty write returns once the call's cost is on disk.
         self.costs.reader.store().write_shelves(Vec::new()).await.map_err(|error| error.to_string())?;
-        let reply = reply.map_err(|refusal| quote(&self.secrets, &refusal.failure.message))?;
-        if reply.stop() == Stop::TokenLimit {
-            return Err("the judge gave no reply".into());
-        }
-        Ok(self.secrets.hide(&reply.turn.text).into())
+        reply.map_err(|refusal| quote(&self.secrets, &refusal.failure.message))
     }
 }
 

@@ -152,3 +152,21 @@ fn hint_for_unknown_node(state: &RunState, id: &str) -> String {
     let more = if state.nodes.len() > NODES_IN_HINT { ", …" } else { "" };
     format!("its nodes: {}{more}", listed.join(", "))
 }
+
+/// The node that is named, or else the only one that has called a model.
+pub(super) fn find_caller(state: &RunState, id: Option<&str>) -> Result<NodeIndex> {
+    if let Some(id) = id {
+        return find_node(state, id);
+    }
+    let callers = Vec::from_iter(state.nodes.keys().filter(|&node| state.nodes[node].call_count > 0));
+    match callers[..] {
+        [only] => Ok(only),
+        [] => Err(Error::not_found(format!("Run '{}' has no recorded calls", state.id))),
+        _ => {
+            let ids =
+                Vec::from_iter(callers.iter().take(NODES_IN_HINT).map(|&node| state.nodes[node].plan.id.as_str()));
+            Err(Error::invalid("several nodes of this run have calls")
+                .with_hint(format!("name one: {}", ids.join(", "))))
+        }
+    }
+}

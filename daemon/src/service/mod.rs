@@ -10,6 +10,7 @@ mod evals;
 mod gateway;
 mod judge;
 mod lookup;
+mod recording;
 mod runs;
 mod schedules;
 mod upkeep;
@@ -20,13 +21,14 @@ use binex_proto::Home;
 use tokio_util::sync::CancellationToken;
 
 use self::daemon::{Daemon, Doctor, SignInLinks};
-use self::debugging::{Comparisons, Costs, Debugging};
+use self::debugging::{Comparisons, Costs, Debugging, Resending};
 pub(crate) use self::debugging::{NodeDetails, RunOverview};
 use self::evals::Evals;
 use self::gateway::ProjectGateways;
 use self::gateway::published::PublishedWorkflows;
 pub(crate) use self::gateway::{Relay, RelayRefusal, Relayed, published};
 use self::judge::Judges;
+use self::recording::Recording;
 pub(crate) use self::runs::ReplayFields;
 use self::runs::Runs;
 use self::schedules::{Scheduler, Schedules};
@@ -42,6 +44,8 @@ pub(crate) struct Service {
     pub(crate) workflows: Workflows,
     pub(crate) plugins: Plugins,
     pub(crate) runs: Runs,
+    pub(crate) recording: Recording,
+    pub(crate) resending: Resending,
     pub(crate) debugging: Debugging,
     pub(crate) costs: Costs,
     pub(crate) comparisons: Comparisons,
@@ -62,7 +66,7 @@ impl Service {
         let Runtime { loader, launcher, reader, upkeep, adapters, shutdown, .. } = runtime;
         let judges = Judges::new(reader.clone(), loader.clone(), adapters.models.clone());
         let workflows = Workflows::new(reader.clone(), loader.clone(), adapters.clone());
-        let runs = Runs::new(reader.clone(), loader.clone(), launcher.clone());
+        let runs = Runs::new(reader.clone(), loader.clone(), launcher.clone(), adapters.terminals.clone());
         let scheduler = Scheduler::new(reader.clone(), loader.clone(), launcher.clone(), shutdown.clone());
         let schedules = Schedules::new(reader.clone(), loader.clone(), scheduler.clone());
         let traces = TraceImports::new(reader.clone(), loader.clone(), upkeep.clone());
@@ -72,6 +76,8 @@ impl Service {
             daemon: Daemon::new(runtime, home, http_url, stop_requested),
             doctor: Doctor::new(runtime, home, workflows.clone(), schedules.clone(), gateways.clone()),
             plugins: Plugins::new(loader.clone(), adapters.python.clone()),
+            recording: Recording::new(reader.clone(), launcher.clone(), adapters.terminals.clone()),
+            resending: Resending::new(reader.clone(), loader.clone(), judges.clone()),
             debugging: Debugging::new(reader.clone()),
             costs: Costs::new(reader.clone(), loader.clone()),
             comparisons: Comparisons::new(reader.clone(), loader.clone(), judges.clone()),

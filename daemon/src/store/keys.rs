@@ -31,6 +31,8 @@ pub(crate) enum Shelf {
     /// The messages with which remote callers have answered a run, grouped by that run.
     Messages = b'm',
     Schedules = b's',
+    /// The state of each graph's thread that outlasts its runs.
+    Threads = b't',
     /// Webhook calls that are still to be made.
     Outbox = b'w',
 }

@@ -6,24 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::json::Json;
+pub(crate) use crate::wire::Wire;
 
 /// The start of an id that Binex has made up for a tool call.
 const OWN_ID_PREFIX: &str = "bx";
 /// Mistral takes ids of nine letters and digits only, and every other provider takes those too.
 const OWN_ID_LEN: usize = 9;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Wire {
-    /// OpenAI's Chat Completions, which most other providers speak too.
-    Chat,
-    Responses,
-    Anthropic,
-    Gemini,
-    /// Bedrock's.
-    Converse,
-    Ollama,
-}
 
 /// Sampling settings, under the names that Chat Completions gives them, and Ollama's options.
 pub(crate) type Settings = Map<String, Value>;

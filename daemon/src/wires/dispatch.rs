@@ -35,7 +35,6 @@ impl Wire {
     }
 
     /// Reads what any program has sent to a provider.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the daemon relays no other program's calls yet"))]
     pub(crate) fn read_request(self, body: &str) -> Result<Request, Unreadable> {
         let body: Fields = serde_json::from_str(body)?;
         let mut request = match self {

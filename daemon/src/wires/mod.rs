@@ -8,6 +8,9 @@
 //!
 //! A model's turn is kept as the provider's own JSON, and goes back in that form. Signatures, numbers of any length, and
 //! fields that are unknown here therefore survive.
+//!
+//! The recorder stands in for a provider on four of the wires (`serving.rs`). Each of those has a `serve.rs`, which writes a
+//! reply, and cuts one into a stream again.
 
 mod abilities;
 mod anthropic;
@@ -21,9 +24,12 @@ mod events;
 mod fields;
 mod fold;
 mod gemini;
+mod normal_form;
 mod ollama;
 mod reply;
 mod responses;
+mod serving;
+mod stream_reader;
 #[cfg(test)]
 mod tests;
 mod thinking;
@@ -34,6 +40,9 @@ pub(crate) use conversation::{File, Message, Native, Part, Request, Settings, To
 pub(crate) use dispatch::Folding;
 pub(crate) use events::{Events, Framing, StreamError};
 pub(crate) use fold::Flow;
+pub(crate) use normal_form::NormalForm;
 pub(crate) use ollama::OPTIONS as OLLAMA_OPTIONS;
 pub(crate) use reply::{Reply, Stop, Unreadable, Usage};
+pub(crate) use serving::{Asked, Given};
+pub(crate) use stream_reader::StreamReader;
 pub(crate) use thinking::without_thinking;

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::python::PythonSettings;
+use super::python::{FRAMEWORK_SCHEMES, PythonSettings};
 use super::remote::RemoteSettings;
+use super::shell::ShellSettings;
 use super::tools::ToolUse;
 use crate::model::{Model, QuestionKind};
 
@@ -21,6 +22,7 @@ pub(crate) enum Agent {
     A2a(Arc<RemoteSettings>),
     Human(HumanStep),
     Python(Arc<PythonSettings>),
+    Shell(Arc<ShellSettings>),
     /// Another workflow, by its file.
     Child(PathBuf),
     /// Joins the results of the workers of a `foreach`.
@@ -63,6 +65,7 @@ impl Agent {
             Self::A2a(_) => "a2a",
             Self::Human(_) => "human",
             Self::Python(_) => "python",
+            Self::Shell(_) => "shell",
             Self::Child(_) => "workflow",
             Self::Echo | Self::Gather | Self::Greeter | Self::Responder => "local",
         }
@@ -90,10 +93,23 @@ impl Agent {
         matches!(self, Self::Human(_))
     }
 
+    /// Whether it is users' code, whose calls to models go through the recorder.
+    pub(crate) fn is_program(&self) -> bool {
+        matches!(self, Self::Python(_) | Self::Shell(_))
+    }
+
+    /// Whether it is given its node's `system_prompt`. A framework or a command has prompts of its own.
+    pub(crate) fn takes_prompt(&self) -> bool {
+        if let Self::Python(python) = self {
+            return !FRAMEWORK_SCHEMES.contains(&python.scheme.as_str());
+        }
+        !matches!(self, Self::Shell(_) | Self::Child(_))
+    }
+
     /// Whether running this agent can cost anything.
     pub(crate) fn may_cost(&self) -> bool {
         match self {
-            Self::Llm(_) | Self::A2a(_) | Self::Python(_) => true,
+            Self::Llm(_) | Self::A2a(_) | Self::Python(_) | Self::Shell(_) => true,
             // A nested run's own nodes are asked.
             Self::Child(_) | Self::Human(_) | Self::Gather | Self::Echo | Self::Greeter | Self::Responder => false,
         }
@@ -101,7 +117,7 @@ impl Agent {
 
     pub(super) fn takes_config(&self) -> bool {
         match self {
-            Self::Llm(_) | Self::A2a(_) | Self::Python(_) => true,
+            Self::Llm(_) | Self::A2a(_) | Self::Python(_) | Self::Shell(_) => true,
             Self::Child(_) | Self::Human(_) | Self::Gather | Self::Echo | Self::Greeter | Self::Responder => false,
         }
     }
@@ -112,7 +128,7 @@ impl Agent {
         match self {
             Self::Python(python) => python.scheme != "local",
             Self::Llm(_) | Self::A2a(_) | Self::Child(_) => true,
-            Self::Human(_) | Self::Gather | Self::Echo | Self::Greeter | Self::Responder => false,
+            Self::Shell(_) | Self::Human(_) | Self::Gather | Self::Echo | Self::Greeter | Self::Responder => false,
         }
     }
 

@@ -110,6 +110,7 @@ fn agent_json(node: &Node) -> Json {
         }
         Agent::A2a(remote) if remote.url().is_some() => Json::of("a2a"),
         Agent::Python(python) => Json::of(&(&node.uri, &python.config)),
+        Agent::Shell(shell) => Json::of(&(&node.uri, shell)),
         Agent::A2a(_)
         | Agent::Human(_)
         | Agent::Child(_)
@@ -117,6 +118,10 @@ fn agent_json(node: &Node) -> Json {
         | Agent::Echo
         | Agent::Greeter
         | Agent::Responder => Json::of(&node.uri),
+    };
+    let agent = match node.changes_beyond_prompt() {
+        Some(changes) => Json::of(&(agent, changes)),
+        None => agent,
     };
     let settings = settings_among(node, AGENT_SETTINGS);
     if settings.is_empty() { agent } else { Json::of(&(agent, settings)) }
@@ -129,6 +134,7 @@ fn address_of(agent: &Agent) -> Option<&str> {
         Agent::A2a(remote) => remote.url(),
         Agent::Human(_)
         | Agent::Python(_)
+        | Agent::Shell(_)
         | Agent::Child(_)
         | Agent::Gather
         | Agent::Echo

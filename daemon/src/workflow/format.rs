@@ -66,6 +66,16 @@ pub(super) struct Node {
     depends_on: Option<Several<String>>,
     /// Settings for the agent, or for the pattern.
     config: Option<BTreeMap<String, Value>>,
+    /// For `shell://`. A `${…}` in it is always one literal word.
+    command: Option<String>,
+    /// For `shell://`: what the command reads.
+    stdin: Option<Value>,
+    /// For `shell://`: its folder, from the workspace or else from this file's.
+    cwd: Option<String>,
+    /// For `shell://`: the exit codes that are a success. By default only 0.
+    ok_codes: Option<Several<Count>>,
+    /// `false` leaves the node's calls to models unrecorded.
+    record: Option<Flag>,
     /// Such as `${review.decision} == approved`.
     when: Option<Or<String, bool>>,
     retry_policy: Option<RetryPolicy>,

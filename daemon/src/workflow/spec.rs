@@ -16,7 +16,7 @@ use super::schedule::Schedule;
 use super::template::{InputValue, Template};
 use super::tools::{McpServer, ToolUse};
 use super::workspace::{Access, WorkspaceSource};
-use crate::model::{BySpec, Json, Model, SpecIndex};
+use crate::model::{BySpec, CallChanges, Json, Model, SpecIndex};
 
 /// A loaded workflow has its `${env.*}` and `${user.*}` filled in, so it holds secrets and is never stored.
 pub(crate) struct Workflow {
@@ -71,6 +71,9 @@ pub(crate) struct Node {
     /// Whether an interrupted attempt waits for `binex resume` instead of running again.
     pub(crate) hold_on_interrupt: bool,
     pub(crate) cache: bool,
+    pub(crate) records_calls: bool,
+    /// What a replay changes in all the calls that its program makes.
+    pub(crate) call_changes: Option<Arc<CallChanges>>,
     pub(crate) workspace: Option<Access>,
     pub(crate) schema: Option<Arc<OutputSchema>>,
     pub(crate) assertions: Arc<[Assertion]>,
@@ -183,6 +186,11 @@ impl Node {
         let is_same_for_each_item =
             self.fan_out().is_some() && prompt.references().all(|reference| reference.node != index);
         is_same_in_each_pass || is_same_for_each_item
+    }
+
+    /// Its `call_changes`, unless its own prompt says all that they do.
+    pub(crate) fn changes_beyond_prompt(&self) -> Option<&CallChanges> {
+        self.call_changes.as_deref().filter(|changes| changes.model.is_some() || !self.agent.takes_prompt())
     }
 
     pub(crate) fn tools(&self) -> &[ToolUse] {

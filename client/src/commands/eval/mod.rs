@@ -53,6 +53,9 @@ enum Command {
         /// The case's id [default: from the run's id]
         #[arg(long)]
         case: Option<String>,
+        /// Also make the run the case's baseline
+        #[arg(long)]
+        bless: bool,
     },
     /// Run a workflow once, and hold it against a baseline
     Golden(Golden),
@@ -126,12 +129,18 @@ pub(crate) async fn execute(session: &Session, args: Args) -> Result<Exit> {
             session.show(&baselines, print_baselines);
             note!("Commit these files with the suite.");
         }
-        Command::Add { run, suite, case } => {
-            let request =
-                AddCaseRequest { suite: Some(suite_ref(session, suite)), run: Some(session.run_ref(&run)), case };
-            let added = daemon.add_case(request).await?.into_inner();
+        Command::Add { run, suite, case, bless } => {
+            let suite = Some(suite_ref(session, suite));
+            let request = AddCaseRequest { suite: suite.clone(), run: Some(session.run_ref(&run)), case };
+            let mut added = daemon.add_case(request).await?.into_inner();
+            if bless {
+                let case = added.baselines.pop().map(|baseline| baseline.case_id);
+                added = daemon.bless(BlessRequest { suite, case, ..BlessRequest::default() }).await?.into_inner();
+            }
             session.show(&added, print_added_cases);
-            note!("`binex eval bless SUITE` makes this run its baseline.");
+            if !bless {
+                note!("`binex eval bless SUITE` makes this run its baseline.");
+            }
         }
     }
     Ok(Exit::Success)

@@ -45,7 +45,7 @@ pub(crate) async fn execute(session: &Session, args: Args) -> Result<Exit> {
             session.show(&timeline.entries, |_| timeline::print_timeline(&timeline));
         }
         Command::Node { run, node } => {
-            let request = NodeRef { run: Some(session.run_ref(&run)), node, with_inputs: false };
+            let request = NodeRef { run: Some(session.run_ref(&run)), node, with_inputs: false, call: None };
             let record = daemon.get_record(request).await?.into_inner();
             session.show(&record, node::print_record);
         }

@@ -51,7 +51,7 @@ class FrameworkPlugin:
         answer = await self.answer(task, artifacts)
         if not isinstance(answer, WithState):
             return [new_artifact(task, "text", as_text(answer))]
-        whole = new_artifact(task, "state", json.loads(dumps(answer.state, default=_as_data)))
+        whole = new_artifact(task, "state", as_data(answer.state))
         whole.metadata = _STATE_MARK
         return [new_artifact(task, "text", as_text(answer.answer)), whole]
 
@@ -129,6 +129,11 @@ def as_text(value: Any) -> str:
     if value is None:
         return ""
     return str(value) if isinstance(value, str) else dumps(value, default=_readable)
+
+
+def as_data(value: Any) -> Any:
+    """Any value as plain JSON data."""
+    return json.loads(dumps(value, default=_as_data))
 
 
 def _as_data(value: Any) -> Any:

@@ -2,6 +2,8 @@ import sys
 import uuid
 from typing import Any
 
+from _binex_recorder import link
+
 from binex._frameworks.base import FrameworkPlugin, WithState, input_as_text, mapped_input, state_input, unplaced
 from binex._worker.channel import report_usage
 from binex._worker.errors import Unusable
@@ -15,8 +17,13 @@ class Plugin(FrameworkPlugin):
     async def answer(self, task: TaskNode, artifacts: list[Artifact]) -> Any:
         runnables = sys.modules.get("langchain_core.runnables")
         pauses: list[Any] = []
+        if (address := link.address_for_calls()) and _is_graph_to_keep(self.subject):
+            from binex._frameworks.graph_run import GraphRun
+
+            value, config = _input_for(self.subject, task, artifacts), {"callbacks": [_usage_callback()]}
+            return _answer_in(await GraphRun(self.subject, address, task.config).run(value, config))
         if runnables and isinstance(self.subject, runnables.Runnable):
-            config = {"callbacks": [_usage_callback(), *_pause_callbacks(pauses)], **_new_thread(self.subject)}
+            config = {"callbacks": [_usage_callback(), *_pause_callbacks(pauses)], **_thread(self.subject, task)}
             result = await self.call(_input_for(self.subject, task, artifacts), config=config)
         else:
             result = await self.call(mapped_input(task, artifacts))
@@ -27,10 +34,24 @@ class Plugin(FrameworkPlugin):
         if pauses:
             asked = "".join(f" ({getattr(interrupt, 'value', interrupt)})" for interrupt in pauses[-1])
             raise Unusable(
-                f"the graph stopped at an interrupt{asked}, which Binex cannot answer; "
-                "split it there, with a `human://` node between its parts"
+                f"the graph stopped at an interrupt{asked}, which Binex cannot answer here; "
+                "name the graph itself in a node that is recorded, and stop it with `interrupt()`"
             )
         return _answer_in(result)
+
+
+def _is_graph_to_keep(subject: Any) -> bool:
+    pregel = sys.modules.get("langgraph.pregel")
+    # Releases before 0.6 have neither `durability` nor ids for interrupts.
+    if (
+        not pregel
+        or not isinstance(subject, pregel.Pregel)
+        or not hasattr(sys.modules["langgraph.types"], "Durability")
+    ):
+        return False
+    from binex._frameworks.graph_run import can_keep_state_of
+
+    return can_keep_state_of(subject)
 
 
 def _answer_in(result: Any) -> Any:
@@ -100,9 +121,13 @@ def _is_conversation(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(it, dict) and "role" in it for it in value)
 
 
-def _new_thread(runnable: Any) -> dict[str, Any]:
-    """A graph with a checkpointer needs a thread, and gets an empty one unless its author has bound another."""
+def _thread(runnable: Any, task: TaskNode) -> dict[str, Any]:
+    """A graph with a checkpointer needs a thread, and gets an empty one unless the node or its author names another."""
     first = _first_step(runnable)
+    if task.config.get("thread_id") not in (None, ""):
+        if not getattr(first, "checkpointer", None):
+            raise Unusable("`config.thread_id` needs a graph that is recorded, or one with a checkpointer of its own")
+        return {"configurable": {"thread_id": str(task.config["thread_id"])}}
     configs = (getattr(part, "config", None) or {} for part in (runnable, first))
     if not getattr(first, "checkpointer", None) or any("thread_id" in it.get("configurable", {}) for it in configs):
         return {}

@@ -8,10 +8,13 @@ import sys
 import traceback
 from typing import Any
 
+import _binex_recorder
+
 import binex
 from binex._worker import sources
 
-_MACHINERY = (*(os.path.dirname(str(package.__file__)) + os.sep for package in (binex, asyncio, importlib)), "<frozen ")
+_PACKAGES = (binex, _binex_recorder, asyncio, importlib)
+_MACHINERY = (*(os.path.dirname(str(package.__file__)) + os.sep for package in _PACKAGES), "<frozen ")
 # AutoGen's teams pass on only the text of a member's exception.
 _STATUS_IN_TEXT = re.compile(r"\w+Error: Error code: (\d{3}) ")
 _KINDS_BY_CLASS = {"APITimeoutError": "timeout", "APIConnectionError": "connection"}
@@ -21,7 +24,16 @@ class Unusable(Exception):
     """The node cannot work as it is set up, so trying it again is of no use."""
 
 
+class Waiting(BaseException):
+    """A graph waits for a person. The node is called again with the answer."""
+
+    def __init__(self, name: str, kind: str, text: str, context: dict[str, Any]) -> None:
+        self.interrupt = {"name": name, "kind": kind, "text": text, "context": context}
+
+
 def describe(error: BaseException) -> dict[str, Any]:
+    if isinstance(error, Waiting):
+        return {"summary": "the graph waits for a person", "traceback": "", "interrupt": error.interrupt}
     summary = f"{type(error).__name__}: {error}".removesuffix(": ")
     if isinstance(error, Unusable):
         return {"summary": str(error), "traceback": "", "kind": "config"}

@@ -12,6 +12,9 @@ from collections.abc import Awaitable, Callable
 from types import FrameType
 from typing import Any
 
+from _binex_recorder import link, places
+from _binex_recorder.install import install
+
 from binex._calling import as_result, call_handler, settled
 from binex._worker import channel, sources, state
 from binex._worker.errors import describe
@@ -151,13 +154,16 @@ def main() -> None:
     umask = int(os.environ["BINEX_UMASK"], 8)
     sources.watch(project, sys.argv[1:])
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
-    for request in requests:
-        ((operation, arguments),) = request.items()
+    install()
+    for envelope in requests:
+        ((operation, arguments),) = envelope["request"].items()
+        link.set_recorded(envelope["is_recorded"])
         worker.tidy()
         os.umask(umask)
         try:
             os.chdir(project)
-            reply = channel.encode("returned", getattr(worker, operation)(**arguments))
+            with places.within(places.Place()):
+                reply = channel.encode("returned", getattr(worker, operation)(**arguments))
         except BaseException as error:
             reply = channel.encode("raised", describe(error))
         if os.getpid() != pid:  # User code forked, and this is the copy.

@@ -7,12 +7,14 @@ use std::ops::ControlFlow;
 
 use serde_json::{Map, Value, json};
 
+use super::changed_round;
 use super::fallbacks::{AfterRefusal, Asked, Refusals, models_of, on_usage_limit};
+use super::observer::CallObserver;
 use super::saved_turn::{NextStep, SavedTurn};
 use crate::adapters::tools::{Round, Toolbox};
 use crate::adapters::{Call, Reply};
 use crate::blocking::blocking;
-use crate::model::{Failure, FailureKind, Json, Model, Note, Output, Payload, Question};
+use crate::model::{Caller, Failure, FailureKind, Json, Model, Note, Output, Payload, Question};
 use crate::providers::{Concessions, ModelCall, ModelClient, Refusal, wire_of};
 use crate::wires::{self, Caching, Message, Repeated, Request, Stop, Turn, Wire};
 use crate::workflow::{LlmSettings, OutputSchema};
@@ -29,6 +31,8 @@ pub(super) struct Conversation<'a> {
     current: usize,
     /// What the current model has refused.
     concessions: Concessions,
+    /// How many replies have needed another.
+    turns: usize,
     tool_rounds: usize,
     /// For each correction that the current model has had, where the corrected answer stands in the messages.
     corrected: Vec<usize>,
@@ -62,6 +66,7 @@ impl<'a> Conversation<'a> {
             models: models_of(settings, call),
             current: 0,
             concessions: Concessions::default(),
+            turns: 0,
             tool_rounds: 0,
             corrected: Vec::new(),
             metadata: Map::new(),
@@ -78,13 +83,13 @@ impl<'a> Conversation<'a> {
             }
         }
         loop {
-            let reply = match self.ask_first_model_that_answers().await? {
+            let reply = match self.ask().await? {
                 Asked::Answered(reply) => reply,
                 Asked::Limited(wait, failure) => return Ok(Reply::Limited(wait, failure)),
             };
             let Some(next) = self.step_after(&reply.turn).await? else { return Ok(self.conclude(&reply)) };
             let turn = SavedTurn::new(self.current, reply.turn, next);
-            host.reporter.commit(Note::Turn(host.content.keep(Json::of(&turn)).await?)).await;
+            host.reporter.commit(Note::Turn(host.content.keep_to_be_repeated(Json::of(&turn)).await?)).await;
             if let ControlFlow::Break(question) = self.act_on(turn).await? {
                 return Ok(Reply::Ask(question));
             }
@@ -100,6 +105,7 @@ impl<'a> Conversation<'a> {
 
     /// Breaks off if a person must first approve a tool call.
     async fn act_on(&mut self, saved: SavedTurn) -> Result<ControlFlow<Question>, Failure> {
+        self.turns += 1;
         if saved.model != self.current {
             self.switch_to(saved.model);
         }
@@ -133,6 +139,17 @@ impl<'a> Conversation<'a> {
         }
         self.current = model;
         self.concessions = Concessions::default();
+    }
+
+    async fn ask(&mut self) -> Result<Asked, Failure> {
+        let Some(changes) = changed_round::changes_after(self.turns, self.call).await? else {
+            return self.ask_first_model_that_answers().await;
+        };
+        let usual = (self.models[self.current], self.request.clone());
+        // This is seldom needed, and boxing it keeps every attempt's task small.
+        let reply = Box::pin(changed_round::ask(self.client, self.call, self.settings, usual, changes)).await?;
+        self.keep_thinking(&reply.turn.thinking).await?;
+        Ok(Asked::Answered(reply))
     }
 
     async fn ask_first_model_that_answers(&mut self) -> Result<Asked, Failure> {
@@ -172,6 +189,7 @@ impl<'a> Conversation<'a> {
         let requested = host.hide(&self.settings.model.written);
         host.reporter.note(Note::Model { requested, actual: host.hide(&model.written) });
         let has_tools = !self.request.tools.is_empty();
+        let observer = CallObserver::new(self.call, Caller::Node);
         let call = ModelCall {
             // Tokens are the only progress that a model can report.
             stream: request.node.stream || request.node.heartbeat.is_some(),
@@ -184,7 +202,7 @@ impl<'a> Conversation<'a> {
                 is_continued: has_tools || (!self.corrected.is_empty() && self.may_correct()),
             },
             on_usage_limit: on_usage_limit(self.next_model(), self.call),
-            ..self.call.to_model(model, self.settings)
+            ..self.call.to_model(model, self.settings, &observer)
         };
         self.client.ask(&call, &self.request, &mut self.concessions).await
     }

@@ -1,9 +1,11 @@
 //! `llm://`: a node's conversation with its model, its fallbacks and its tools. `providers` makes the single calls.
 
+mod changed_round;
 mod conversation;
 mod fallbacks;
 mod format_1_reply;
 mod judge;
+mod observer;
 mod prompt;
 mod saved_turn;
 

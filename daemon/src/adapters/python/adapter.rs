@@ -1,6 +1,6 @@
 //! Runs a Python node, a Python tool or a check of either, on a worker from the pool.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -8,12 +8,14 @@ use async_trait::async_trait;
 use super::abandoned::AbandonedWorkers;
 use super::call_request::{config_for, request_for};
 use super::failures::returned_value;
-use super::frames::{Outcome, Request, Target};
+use super::frames::{Outcome, Raised, Request, Target};
+use super::interrupts::question_of;
 use super::loading::{Import, import, load_target, plugins_of};
 use super::pool::{Lease, Pool};
 use super::registry::Plugin;
 use super::slow_imports::{with_heartbeats, with_import_timeout};
-use crate::adapters::{Adapter, Call, Health, Host, Reply, Resources};
+use crate::adapters::recorder::{Recorder, Session};
+use crate::adapters::{Adapter, Call, Health, Reply, Resources};
 use crate::config::Config;
 use crate::model::{Failure, FailureKind, Json, Output};
 use crate::python_site::Site;
@@ -21,6 +23,7 @@ use crate::workflow::{Agent, PythonSettings, ToolKind};
 
 pub(crate) struct PythonAdapter {
     pool: Arc<Pool>,
+    recorder: Arc<Recorder>,
     abandoned: AbandonedWorkers,
 }
 
@@ -31,17 +34,23 @@ impl Adapter for PythonAdapter {
         let settings = settings_of(&call.request.node.agent);
         let site = resources.python_site()?;
         let mut lease = self.lend_for_node(site, settings, resources.config.python_workers).await?;
-        lease.attach(Some(call.host.clone()));
+        let session = self.recorder.open(call, None).await?;
+        lease.attach(Some(session.shared()));
 
         let mut guard = self.abandoned.guard(lease, call);
         let outcome = load_and_call(guard.lease(), call, site, settings).await;
         let mut lease = guard.into_lease();
-        // After a failed import or a crash the worker's state is unknown, so it is not given back.
+        session.settle().await?;
+        // After a refusal, a failed import or a crash the worker's state is unknown, so it is not given back.
         let outcome = outcome?;
         let adopted_blobs = lease.take_adopted_blobs();
         lease.give_back(resources.config.python_idle);
 
+        if let Outcome::Raised(Raised { interrupt: Some(interrupt), .. }) = &outcome {
+            return Ok(Reply::Ask(question_of(interrupt, &call.host).await?));
+        }
         let outputs: Vec<Output<Json>> = returned_value(outcome, FailureKind::Exception, site)?;
+        session.require_changes_made(call.request.node.agent.takes_prompt())?;
         adopted_blobs.adopt_returned(&outputs, &*call.host.content).await?;
         Ok(Reply::Outputs(outputs))
     }
@@ -64,8 +73,8 @@ impl Adapter for PythonAdapter {
 }
 
 impl PythonAdapter {
-    pub(in crate::adapters) fn new(home: PathBuf) -> Self {
-        Self { pool: Pool::new(home), abandoned: AbandonedWorkers::default() }
+    pub(in crate::adapters) fn new(home: &Path, recorder: Arc<Recorder>) -> Self {
+        Self { pool: Pool::new(home.join("blobs"), recorder.clone()), recorder, abandoned: AbandonedWorkers::default() }
     }
 
     pub(crate) async fn plugins(&self, site: &Site, config: &Config) -> Result<Vec<Plugin>, Failure> {
@@ -91,33 +100,39 @@ impl PythonAdapter {
         returned_value(outcome, FailureKind::Config, site)
     }
 
-    /// An error is text for the model to read.
+    /// The inner error is text for the model to read, and the outer one fails the node. `place` tells this call from the
+    /// node's other calls of tools.
     pub(in crate::adapters) async fn call_tool(
         &self,
-        host: &Host,
+        call: &Call,
+        place: String,
         path: &str,
         arguments: &Json,
-    ) -> Result<String, String> {
+    ) -> Result<Result<String, String>, Failure> {
+        let session = self.recorder.open(call, Some(place)).await?;
         let request = Request::CallTool { path, arguments };
-        match self.ask_tool(&host.resources, Some(host.clone()), path, &request).await {
+        let outcome = self.ask_tool(&call.host.resources, Some(session.shared()), path, &request).await;
+        session.settle().await?;
+        session.require_changes_made(false)?;
+        Ok(match outcome {
             Ok(Outcome::Returned(value)) => Ok(value.text().into_owned()),
             Ok(Outcome::Raised(raised)) => Err(raised.summary),
             Err(failure) => Err(failure.message),
-        }
+        })
     }
 
-    /// Imports the tool at `path`, and sends a request about it. What the code prints goes to `host`.
+    /// Imports the tool at `path`, and sends a request about it.
     async fn ask_tool(
         &self,
         resources: &Resources,
-        host: Option<Host>,
+        session: Option<&Arc<Session>>,
         path: &str,
         request: &Request<'_>,
     ) -> Result<Outcome, Failure> {
         let site = resources.python_site()?;
         let target = Target { path: path.to_owned(), uri: None };
         let mut lease = self.pool.lend(site, |loaded| loaded.path == path, resources.config.python_workers).await?;
-        lease.attach(host);
+        lease.attach(session);
         if let Import::Raised(raised) = import(&mut lease, site, &target).await? {
             // After a failed import the worker's state is unknown, so it is not given back.
             return Ok(Outcome::Raised(raised));

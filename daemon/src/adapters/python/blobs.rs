@@ -137,6 +137,10 @@ pub(super) mod tests {
             Ok(())
         }
 
+        async fn keep_to_be_repeated(&self, content: Json) -> Result<Payload, Failure> {
+            self.keep(content).await
+        }
+
         fn seal(&self, _: &Json) -> Sealed {
             unreachable!()
         }

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use super::frames::{Lineage, Request, SentArtifact, Target, Task};
-use super::registry;
+use super::{interrupts, registry};
 use crate::adapters::{AttemptRequest, Call, InputArtifact};
 use crate::model::Json;
 use crate::workflow::PythonSettings;
@@ -35,6 +35,9 @@ pub(super) fn config_for(call: &Call, settings: &PythonSettings, target: &Target
         let placed = call.request.artifacts.iter().filter(|artifact| artifact.is_placed);
         let ids: Vec<_> = placed.map(|artifact| artifact.id.to_string()).collect();
         added.push(("_placed_artifacts".to_owned(), Json::of(&ids)));
+    }
+    if let Some(answer) = interrupts::answer_in(&call.request) {
+        added.push(("_answer".to_owned(), answer));
     }
     if added.is_empty() {
         return settings.config.clone();

@@ -8,7 +8,14 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Cost, CostSource, FailureKind, Json};
+use crate::model::{Cost, CostSource, FailureKind, Json, QuestionKind};
+
+#[derive(Serialize)]
+pub(super) struct Envelope<'a> {
+    pub(super) request: &'a Request<'a>,
+    /// Whether the code's calls to models go to the recorder.
+    pub(super) is_recorded: bool,
+}
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -120,6 +127,17 @@ pub(super) struct Raised {
     pub(super) http_status: Option<u16>,
     /// Set when the fault is known not to be in the code.
     pub(super) kind: Option<FailureKind>,
+    /// Set when it stands for a graph that waits for a person.
+    pub(super) interrupt: Option<Box<Interrupt>>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Interrupt {
+    /// Tells it from the graph's other interrupts.
+    pub(super) name: String,
+    pub(super) kind: QuestionKind,
+    pub(super) text: String,
+    pub(super) context: IndexMap<String, Json>,
 }
 
 /// A cost that users' code reports. Nothing has checked its fields, so each may be of any type. A field that cannot be

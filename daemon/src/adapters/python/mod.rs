@@ -12,12 +12,11 @@ mod call_request;
 mod failures;
 mod frames;
 mod inbox;
+mod interrupts;
 mod loading;
-mod output;
 mod pool;
 mod process;
 mod registry;
-mod sdk;
 mod slow_imports;
 mod worker;
 

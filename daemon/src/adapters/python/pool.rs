@@ -13,15 +13,14 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::frames::Target;
-use super::sdk;
 use super::worker::Worker;
-use crate::model::{Failure, FailureKind};
+use crate::adapters::recorder::Recorder;
+use crate::model::Failure;
 use crate::python_site::Site;
 
 pub(super) struct Pool {
-    home: PathBuf,
-    /// `None` until the worker's files have been unpacked.
-    sdk_folder: Mutex<Option<PathBuf>>,
+    blobs: PathBuf,
+    recorder: Arc<Recorder>,
     state: Mutex<State>,
     slot_freed: Notify,
 }
@@ -52,8 +51,8 @@ struct Slot {
 }
 
 impl Pool {
-    pub(super) fn new(home: PathBuf) -> Arc<Self> {
-        Arc::new(Self { home, sdk_folder: Mutex::default(), state: Mutex::default(), slot_freed: Notify::new() })
+    pub(super) fn new(blobs: PathBuf, recorder: Arc<Recorder>) -> Arc<Self> {
+        Arc::new(Self { blobs, recorder, state: Mutex::default(), slot_freed: Notify::new() })
     }
 
     /// Leases a worker for this site, once fewer than `limit` are lent. A worker that has loaded a wanted target is
@@ -119,22 +118,7 @@ impl Pool {
     }
 
     fn start_worker(&self, site: &Site) -> Result<Box<Worker>, Failure> {
-        let worker = Worker::start(site, &self.sdk_folder()?, &self.home.join("blobs"))?;
-        Ok(Box::new(worker))
-    }
-
-    /// The first call unpacks the worker's files.
-    fn sdk_folder(&self) -> Result<PathBuf, Failure> {
-        // Holding the lock keeps one worker from starting on files that another call is still writing.
-        let mut unpacked = crate::lock(&self.sdk_folder);
-        if let Some(folder) = &*unpacked {
-            return Ok(folder.clone());
-        }
-        let folder = sdk::unpack(&self.home).map_err(|cause| {
-            Failure::new(FailureKind::Internal, format!("cannot unpack the Python worker: {cause}"))
-        })?;
-        *unpacked = Some(folder.clone());
-        Ok(folder)
+        Ok(Box::new(Worker::start(site, self.recorder.new_token()?, &self.blobs)?))
     }
 
     /// Kills each idle worker when it expires. This runs for as long as there are idle workers.
@@ -173,9 +157,9 @@ impl Lease {
 
     /// Kills the worker, and has a new one serve the same attempt.
     pub(super) fn replace_worker(&mut self, site: &Site) -> Result<(), Failure> {
-        let host = self.worker.host().cloned();
+        let session = self.worker.session.clone();
         self.worker = self.slot.pool.start_worker(site)?;
-        self.worker.attach(host);
+        self.worker.attach(session.as_ref());
         Ok(())
     }
 
@@ -202,22 +186,5 @@ impl Drop for Slot {
     fn drop(&mut self) {
         crate::lock(&self.pool.state).slots_taken -= 1;
         self.pool.slot_freed.notify_waiters();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn unpacking_does_not_take_the_lock_on_the_workers() {
-        let home = tempfile::tempdir().unwrap();
-        let pool = Pool::new(home.path().to_owned());
-        let (sender, unpacked) = std::sync::mpsc::channel();
-        std::thread::scope(|scope| {
-            let _state = crate::lock(&pool.state);
-            scope.spawn(|| sender.send(pool.sdk_folder()));
-            assert!(unpacked.recv_timeout(Duration::from_secs(30)).unwrap().is_ok());
-        });
     }
 }

@@ -3,14 +3,14 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::ExitStatus;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
+use crate::adapters::recorder::{Diversion, Token};
+use crate::project::{describe_exit, suspend_tree};
 use crate::python_site::Site;
 
 /// Dropping it kills the process and its descendants.
@@ -32,18 +32,20 @@ pub(super) struct Spawned {
 }
 
 impl Process {
-    pub(super) fn spawn(site: &Site, sdk: &Path, blobs: &Path) -> io::Result<Spawned> {
+    pub(super) fn spawn(site: &Site, token: &Token, blobs: &Path) -> io::Result<Spawned> {
+        let mut variables = site.env.clone();
+        token.divert(&mut variables, Diversion::Everything);
         let (channel, their_channel) = UnixStream::pair()?;
         let (lifeline, their_lifeline) = UnixStream::pair()?;
         let (output, their_output) = io::pipe()?;
         // The worker moves the channel and the lifeline to other descriptors before it runs users' code.
         let child = Command::new(&site.interpreter)
             .arg("-u")
-            .arg(sdk)
+            .arg(&token.sdk)
             .args(&site.folders)
             .current_dir(&site.project)
             .env_clear()
-            .envs(&site.env)
+            .envs(variables)
             .env("BINEX_BLOBS", blobs)
             .stdin(OwnedFd::from(their_channel))
             .stdout(OwnedFd::from(their_lifeline))
@@ -93,39 +95,4 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
     }
-}
-
-fn describe_exit(status: ExitStatus) -> Option<String> {
-    if let Some(code) = status.code() {
-        return Some(format!("exited with code {code}"));
-    }
-    let signal = status.signal()?;
-    if signal == Signal::SEGV.as_raw() {
-        return Some("crashed with a segmentation fault".to_owned());
-    }
-    Some(format!("was killed by signal {signal}"))
-}
-
-/// Returns a process and all its descendants. Each is suspended before its children are listed, so that it starts no
-/// more.
-fn suspend_tree(root: Pid) -> Vec<Pid> {
-    let mut tree = vec![root];
-    let mut visited = 0;
-    while let Some(&parent) = tree.get(visited) {
-        let _ = kill_process(parent, Signal::STOP);
-        tree.extend(children_of(parent));
-        visited += 1;
-    }
-    tree
-}
-
-/// This reads Linux's `/proc`, and finds nothing on other systems.
-fn children_of(parent: Pid) -> Vec<Pid> {
-    let Ok(threads) = std::fs::read_dir(format!("/proc/{}/task", parent.as_raw_nonzero())) else { return Vec::new() };
-    let mut children = Vec::new();
-    for thread in threads.flatten() {
-        let listed = std::fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-        children.extend(listed.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)));
-    }
-    children
 }

@@ -6,6 +6,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -14,14 +15,14 @@ use tokio::net::unix::pipe;
 use tokio::time::Instant;
 
 use super::blobs::{AdoptedBlobs, WrittenBlobs};
-use super::frames::{Frame, Outcome, Request, Target};
+use super::frames::{Envelope, Frame, Outcome, Request, Target};
 use super::inbox::Inbox;
-use super::output::PrintedOutput;
 use super::process::{Process, Spawned};
 use super::registry::Plugin;
-use crate::adapters::Host;
+use crate::adapters::printed::PrintedOutput;
+use crate::adapters::recorder::{Session, Token};
 use crate::config::Config;
-use crate::model::{Cost, CostSource, Failure, FailureKind, Json, Note};
+use crate::model::{Cost, CostSource, Failure, FailureKind, Json};
 use crate::providers::{Tokens, cost_of_reported};
 use crate::python_site::{Site, Sources};
 
@@ -47,6 +48,9 @@ pub(super) struct Worker {
     pub(super) called: HashSet<Target>,
     /// Whether the process has ever forgotten users' modules. Some modules cannot be imported again after that.
     pub(super) was_reset: bool,
+    /// That of the attempt which it is serving.
+    pub(super) session: Option<Arc<Session>>,
+    token: Token,
     process: Process,
     channel: UnixStream,
     inbox: Inbox,
@@ -70,8 +74,8 @@ struct Overspending {
 }
 
 impl Worker {
-    pub(super) fn start(site: &Site, sdk: &Path, blobs: &Path) -> Result<Self, Failure> {
-        let Spawned { process, channel, output } = Process::spawn(site, sdk, blobs).map_err(|cause| {
+    pub(super) fn start(site: &Site, token: Token, blobs: &Path) -> Result<Self, Failure> {
+        let Spawned { process, channel, output } = Process::spawn(site, &token, blobs).map_err(|cause| {
             Failure::new(FailureKind::Config, format!("cannot start {}: {cause}", site.interpreter.display()))
         })?;
         Ok(Self {
@@ -81,6 +85,8 @@ impl Worker {
             used_by_run: None,
             called: HashSet::new(),
             was_reset: false,
+            session: None,
+            token,
             process,
             channel,
             inbox: Inbox::default(),
@@ -105,8 +111,11 @@ impl Worker {
         self.process.is_alive() && (is_already_checked || self.sources.are_current())
     }
 
-    /// Sends all that the code prints, spends and writes from here on to an attempt's host. A check has no host.
-    pub(super) fn attach(&mut self, host: Option<Host>) {
+    /// Sends all that the code prints, spends and writes from here on to an attempt's session. A check has none.
+    pub(super) fn attach(&mut self, session: Option<&Arc<Session>>) {
+        self.token.bind(session);
+        self.session = session.cloned();
+        let host = session.map(|session| session.host.clone());
         // What a worker printed while it was idle belongs to no attempt. What a new one has printed does.
         if self.has_been_attached {
             self.drain_output();
@@ -122,13 +131,11 @@ impl Worker {
 
     /// Lets go of the host and of spare memory, before the worker goes idle.
     pub(super) fn detach(&mut self) {
+        self.token.bind(None);
+        self.session = None;
         self.printed = PrintedOutput::new(None);
         self.written_blobs.content = None;
         self.inbox.shrink();
-    }
-
-    pub(super) fn host(&self) -> Option<&Host> {
-        self.printed.host()
     }
 
     /// Records that users' code is about to be called, and so may leave state behind.
@@ -148,7 +155,8 @@ impl Worker {
     pub(super) async fn ask(&mut self, request: &Request<'_>) -> Result<Outcome, Failure> {
         self.request_sent_at = SystemTime::now();
         self.overspending = None;
-        let line = [Json::of(request).raw(), "\n"].concat();
+        let is_recorded = self.session.as_ref().is_some_and(|session| session.records_calls);
+        let line = [Json::of(&Envelope { request, is_recorded }).raw(), "\n"].concat();
         // If this fails the process has gone, and reading tells why.
         let _ = self.channel.write_all(line.as_bytes()).await;
         let outcome = self.wait_for_outcome().await;
@@ -221,6 +229,7 @@ impl Worker {
                 }
                 // The next pass of the loop returns the failure.
                 () = sleep_until_or_forever(stop_at) => {}
+                failure = overruled_or_never(self.session.as_deref()) => return Err(failure),
                 _ = self.process.wait(), if !has_ended => has_ended = true,
                 () = sleep_until_or_forever(give_up_at) => break,
             }
@@ -250,23 +259,23 @@ impl Worker {
                 Frame::Raised(raised) => return Ok(Some(Outcome::Raised(raised))),
                 Frame::Sources(paths) => self.sources.add(paths, self.request_sent_at),
                 Frame::Blob(sha256) => self.written_blobs.push(sha256),
-                Frame::Cost(declared) => self.charge(declared.into()),
-                Frame::Usage { model, tokens } => {
-                    if let Some(host) = self.host() {
-                        host.reporter.progress();
-                        self.charge(cost_of_usage(model, &tokens, &host.resources.config));
-                    }
-                }
+                Frame::Cost(declared) => self.charge(|session| session.count_declared(declared.into())),
+                Frame::Usage { model, tokens } => self.charge(|session| {
+                    session.host.reporter.progress();
+                    session.count_reported(cost_of_usage(model, &tokens, &session.host.resources.config))
+                }),
             }
         }
         Ok(None)
     }
 
-    /// Reports a cost. If it spends a budget, the code gets a moment to return, which a further cost cuts short.
-    fn charge(&mut self, cost: Cost) {
-        let Some(host) = self.host() else { return };
-        host.reporter.note(Note::Cost(cost));
-        if let Err(failure) = host.budget.may_spend() {
+    /// `count` says whether it has counted a cost. If that spends a budget, the code gets a moment to return, which a
+    /// further cost cuts short.
+    fn charge(&mut self, count: impl FnOnce(&Session) -> bool) {
+        if let Some(session) = &self.session
+            && count(session)
+            && let Err(failure) = session.host.budget.may_spend()
+        {
             let grace = if self.overspending.is_some() { Duration::ZERO } else { OVERSPENDING_GRACE };
             self.overspending = Some(Overspending { failure, stop_at: Instant::now() + grace });
         }
@@ -297,6 +306,13 @@ fn cost_of_usage(model: Option<String>, tokens: &Json, config: &Config) -> Cost 
     }
 }
 
+async fn overruled_or_never(session: Option<&Session>) -> Failure {
+    match session {
+        Some(session) => session.overruled().await,
+        None => std::future::pending().await,
+    }
+}
+
 async fn sleep_until_or_forever(deadline: Option<Instant>) {
     match deadline {
         Some(deadline) => tokio::time::sleep_until(deadline).await,
@@ -306,11 +322,12 @@ async fn sleep_until_or_forever(deadline: Option<Instant>) {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use super::*;
     use crate::adapters::python::blobs::tests::FakeStore;
+    use crate::adapters::recorder::Recorder;
+    use crate::http::Clients;
     use crate::project::{Environment, Project};
+    use crate::providers::ModelClient;
 
     #[tokio::test]
     async fn a_worker_that_is_dropped_has_its_blobs_adopted_though_their_frames_are_unread() {
@@ -321,7 +338,11 @@ mod tests {
         let site = Site::of(&Project::around(project.path()), &env).unwrap();
         let store = Arc::new(FakeStore::default());
 
-        let mut worker = Worker::start(&site, &script, project.path()).unwrap();
+        let recorder =
+            Recorder::new(Clients::default(), Arc::new(ModelClient::new(Clients::default())), project.path());
+        let mut token = recorder.new_token().unwrap();
+        token.sdk = script;
+        let mut worker = Worker::start(&site, token, project.path()).unwrap();
         worker.written_blobs.content = Some(store.clone());
         worker.channel.readable().await.unwrap();
         drop(worker);

@@ -32,6 +32,8 @@ pub(in crate::adapters) struct Toolbox<'a> {
     /// Calls that touch files take this, and so run in the order in which the model gave them.
     files_lock: tokio::sync::Mutex<()>,
     hidden: Mutex<HiddenValues>,
+    /// Set when the recorder has refused a Python tool its call to a model, which fails the node.
+    refusal: Mutex<Option<Failure>>,
 }
 
 /// Where a call stands in the conversation. A call's id will not do, since some providers repeat ids or give none.
@@ -59,6 +61,7 @@ impl Tools {
             finished: HashMap::new(),
             files_lock: tokio::sync::Mutex::default(),
             hidden: Mutex::default(),
+            refusal: Mutex::default(),
         };
         if settings.max_tool_rounds > 0 {
             toolbox.offers = self.offers(call, settings).await?;
@@ -225,6 +228,11 @@ impl Toolbox<'_> {
         let arguments = request.arguments.compact();
         let started = Instant::now();
         let outcome = self.invoke_if_allowed(place, name, &arguments).await;
+        if outcome.is_err()
+            && let Some(refusal) = crate::lock(&self.refusal).clone()
+        {
+            return Err(refusal);
+        }
         host.reporter.progress();
         match &outcome {
             Ok(_) => host.notice(&format!("called {name}")),
@@ -253,7 +261,7 @@ impl Toolbox<'_> {
             _files_lock = Some(self.files_lock.lock().await);
             done.workspace = Some(host.resources.workspace.save().await?);
         }
-        host.reporter.commit(Note::Tool(host.content.keep(Json::of(&done)).await?)).await;
+        host.reporter.commit(Note::Tool(host.content.keep_to_be_repeated(Json::of(&done)).await?)).await;
         Ok(done)
     }
 
@@ -268,13 +276,13 @@ impl Toolbox<'_> {
             return Err(refusal.trim_end().to_owned());
         }
         let limit = self.call.time_limit();
-        match tokio::time::timeout(limit, self.invoke(name, arguments)).await {
+        match tokio::time::timeout(limit, self.invoke(place, name, arguments)).await {
             Ok(outcome) => outcome,
             Err(_) => Err(format!("no result within {} s", limit.as_secs())),
         }
     }
 
-    async fn invoke(&self, name: &str, exact: &Json) -> Outcome<ToolOutput> {
+    async fn invoke(&self, place: Place, name: &str, exact: &Json) -> Outcome<ToolOutput> {
         let arguments: &Value =
             &serde_json::from_str(exact.raw()).map_err(|cause| format!("the arguments cannot be read: {cause}"))?;
         let offer = self.offers.get(name).ok_or_else(|| format!("there is no tool `{name}`"))?;
@@ -293,7 +301,13 @@ impl Toolbox<'_> {
                 };
                 Ok(built_ins.run(*tool, arguments).await?.into())
             }
-            Handler::Python(path) => Ok(self.tools.python.call_tool(&self.call.host, path, exact).await?.into()),
+            Handler::Python(path) => {
+                let place = format!("tool-{}-{}", place.round, place.position);
+                match self.tools.python.call_tool(self.call, place, path, exact).await {
+                    Ok(result) => Ok(result?.into()),
+                    Err(refusal) => Err(crate::lock(&self.refusal).insert(refusal).message.clone()),
+                }
+            }
             Handler::Mcp { server, tool } => {
                 refuse_long_integers(exact)?;
                 let connection = self.tools.connect(server, self.call).await.map_err(|failure| failure.message)?;

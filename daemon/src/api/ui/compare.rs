@@ -202,7 +202,8 @@ async fn prompt_of_replayed_node(request: &PageRequest, run_id: &str) -> Option<
     if !request.has("node") {
         return None;
     }
-    let node = api::NodeRef { run: Some(run_ref(run_id)), node: request.field("node").into(), with_inputs: false };
+    let node =
+        api::NodeRef { run: Some(run_ref(run_id)), node: request.field("node").into(), with_inputs: false, call: None };
     request.service.runs.get_record(node).await.ok()?.prompt
 }
 

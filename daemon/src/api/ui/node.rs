@@ -12,6 +12,7 @@ use crate::service::NodeDetails;
 
 const MAX_ARTIFACTS: usize = 20;
 const MAX_ATTEMPTS: usize = 20;
+const MAX_CALLS: usize = 100;
 const LINEAGE_DEPTH: usize = 4;
 
 pub(super) async fn card(request: &PageRequest, run: &api::Run, details: NodeDetails) -> Result<Markup> {
@@ -36,6 +37,9 @@ pub(super) async fn card(request: &PageRequest, run: &api::Run, details: NodeDet
             }
             @if let Some(prompt) = &record.prompt {
                 (collapsible("Prompt", Starts::Open, conversation(&messages, prompt)))
+            }
+            @if record.calls.len() > usize::from(record.model.is_some()) {
+                (collapsible("Calls", Starts::Open, calls(&record.calls)))
             }
             @if let Some(thinking) = &record.thinking {
                 (collapsible("Thinking", Starts::Closed, html! { pre { (thinking) } }))
@@ -109,6 +113,16 @@ fn conversation(messages: &[Message], prompt: &str) -> Markup {
         return preformatted(prompt);
     }
     html! { @for message in messages { h3 { (message.role) } (preformatted(&message.content)) } }
+}
+
+fn calls(calls: &[api::Call]) -> Markup {
+    html! {
+        @for call in last_items(calls, MAX_CALLS) {
+            h3 { (call.number) " · " (call.model) span.muted { " " (figures::call_facts(call)) } }
+            @if let Some(asked) = &call.asked { div.muted { (preformatted(asked)) } }
+            div.wrong[call.error.is_some()] { (preformatted(&figures::call_outcome(call))) }
+        }
+    }
 }
 
 fn tool_calls(record: &api::Record) -> Markup {

@@ -186,7 +186,7 @@ proptest! {
         let old = play(&text_of(&shapes, ""), &shapes, &[]);
         let node = SpecIndex::from(chosen.index(shapes.len()));
         let kind = only.map_or(ForkKind::Resume, |only| ForkKind::Replay { only, allow_drift: false });
-        let fork = Fork { kind, chosen: [node].into(), chosen_worker: None };
+        let fork = Fork { kind, chosen: [node].into(), chosen_worker: None, at_call: None };
         let mut ledger = planned(RunId::from_bytes([9; 6]), &old.workflow);
         prop_assert!(ledger.fork(&old.workflow, old.state(), &fork, Timestamp(0)).is_ok(), "nothing was edited");
         let new = &ledger.state().nodes;

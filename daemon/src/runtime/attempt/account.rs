@@ -8,14 +8,15 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 
 use super::context::RunContext;
-use crate::adapters::BudgetGuard;
+use crate::adapters::{BudgetGuard, CallSlot};
 use crate::engine::{Job, NodeBudget};
-use crate::model::{BudgetOwner, Cost, Failure, FailureKind, Spend};
+use crate::model::{BudgetOwner, Cost, Failure, FailureKind, SpecIndex, Spend};
 use crate::runtime::caps::ProviderSlot;
 use crate::workflow::Budget;
 
 pub(super) struct Account {
     context: Arc<RunContext>,
+    spec: SpecIndex,
     budget: Option<NodeBudget>,
     slot: Arc<ProviderSlot>,
     /// What the attempt's output has cost so far.
@@ -31,6 +32,7 @@ impl Account {
         }
         Self {
             context,
+            spec: job.spec,
             budget: job.budget,
             slot,
             spent: Mutex::new(job.spent),
@@ -67,13 +69,6 @@ impl Account {
         }
     }
 
-    /// Whether any budget that stops covers the attempt.
-    pub(super) fn is_under_budget(&self) -> bool {
-        self.budget.is_some_and(|own| own.budget.stops)
-            || Budget::limit(self.context.scope.workflow.budget).is_some()
-            || self.context.run.parent_node().is_some_and(|parent| parent.is_under_budget())
-    }
-
     fn overrun_in_this_run(&self) -> Option<String> {
         let spending = self.context.run.spending();
         if let Some(NodeBudget { owner, budget, .. }) = self.budget
@@ -101,5 +96,32 @@ impl BudgetGuard for Account {
 
     async fn wait_for_slot(&self, provider: &str) {
         self.slot.move_to(provider, &self.context.shared.provider_caps, &self.context.scope.resources.config).await;
+    }
+
+    fn is_under_budget(&self) -> bool {
+        self.budget.is_some_and(|own| own.budget.stops)
+            || Budget::limit(self.context.scope.workflow.budget).is_some()
+            || self.context.run.parent_node().is_some_and(|parent| parent.is_under_budget())
+    }
+
+    async fn wait_for_call_slot(&self, provider: &str) -> CallSlot {
+        let RunContext { scope, run, shared, .. } = &*self.context;
+        let agent = &scope.workflow.nodes[self.spec].agent;
+        let mut caps = Vec::new();
+        if !agent.is_program() {
+            // The call is a tool's, and its node could wait for ever for a slot that the node itself holds. The node keeps its
+            // place in its run, and takes one at its provider again for its next call.
+            self.slot.let_go();
+        } else if let Some(run_caps) = run.caps()
+            && !agent.cap_names().any(|name| name == provider)
+        {
+            caps = run_caps.on_provider(provider);
+        }
+        caps.extend(shared.provider_caps.of(provider, &scope.resources.config));
+        let mut permits = Vec::new();
+        for cap in caps {
+            permits.extend(cap.acquire_owned().await);
+        }
+        CallSlot { _permits: permits }
     }
 }

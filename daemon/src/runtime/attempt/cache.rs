@@ -6,8 +6,8 @@ use super::parts::Attempt;
 use crate::adapters::{AttemptRequest, Call, Reporter};
 use crate::blocking::blocking;
 use crate::model::{
-    BinaryEnvelope, CacheEntry, Cost, CostSource, Failure, FailureKind, Json, Mode, Note, Output, StoredOutput,
-    Timestamp, sha256_hex,
+    BinaryEnvelope, CacheEntry, Cost, CostSource, Failure, FailureKind, Json, Mode, Note, Output, ReplySource,
+    StoredOutput, Timestamp, sha256_hex,
 };
 use crate::store::Shelf;
 use crate::wires::{Stop, without_thinking};
@@ -47,7 +47,7 @@ impl Attempt {
         if !is_wanted || matches!(spec.agent, Agent::Human(_) | Agent::Gather | Agent::Child(_)) {
             return Ok(CacheUse::None);
         }
-        if let Some(reason) = why_never_cached(spec) {
+        if let Some(reason) = why_never_cached(spec).or_else(|| why_not_cached_now(&call.request)) {
             if *mode == Mode::CacheOnly && spec.agent.reaches_a_model() {
                 return Err(Failure::new(FailureKind::Config, format!("it cannot run from the cache, since {reason}")));
             }
@@ -99,6 +99,9 @@ impl Attempt {
         let asked = if outer_passes.is_empty() { Json::of(&asked) } else { Json::of(&(asked, outer_passes)) };
         let documents = documents_in_key(request);
         let asked = if documents.is_empty() { asked } else { Json::of(&(asked, documents)) };
+        let shell = if let Agent::Shell(shell) = &spec.agent { Some(shell) } else { None };
+        let changes = spec.changes_beyond_prompt();
+        let asked = if shell.is_none() && changes.is_none() { asked } else { Json::of(&(asked, shell, changes)) };
         let project = scope.resources.project.root.to_string_lossy();
         sha256_hex(Json::of(&(FORMAT, project, &spec.uri, whom, config, settings, code, asked)).raw().as_bytes())
     }
@@ -175,6 +178,12 @@ fn why_never_cached(node: &Node) -> Option<&'static str> {
     if node.workspace.is_some() {
         return Some("it uses a workspace");
     }
+    if matches!(node.agent, Agent::Shell(_)) && !node.cache {
+        return Some("its command may have side effects");
+    }
+    if matches!(node.agent, Agent::Python(_)) && node.public_config().contains_key("thread_id") {
+        return Some("it carries on a thread");
+    }
     if node.hold_on_interrupt && !node.cache {
         return Some("it has `on_interrupt: hold`, and so side effects");
     }
@@ -194,6 +203,15 @@ fn why_never_cached(node: &Node) -> Option<&'static str> {
         }
     }
     None
+}
+
+/// The key covers neither a call that a replay has changed, nor what a person has told a graph.
+fn why_not_cached_now(request: &AttemptRequest) -> Option<&'static str> {
+    let is_from_elsewhere = |note: &Note| {
+        matches!(note, Note::ChangedCall(_) | Note::Graph(_))
+            || note.call().is_some_and(|call| call.source != ReplySource::Provider)
+    };
+    if request.tape.notes().any(is_from_elsewhere) { Some("it goes on from the middle of its work") } else { None }
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use crate::blocking::blocking;
 use crate::http::too_large;
 use crate::model::{BinaryEnvelope, Failure, Json, Note, Output, Payload, Provider, StoredOutput};
 use crate::secrets::{Sealed, Secrets, SpanKind, span_for_marker};
-use crate::store::StoreError;
+use crate::store::{Lease, StoreError};
 
 const WRITE_RETRY: Duration = Duration::from_millis(250);
 /// Content up to this size is sealed and hashed in less time than a change of thread takes.
@@ -53,6 +53,25 @@ impl AttemptContent {
         Ok(outputs)
     }
 
+    async fn keep_with(
+        &self,
+        content: Json,
+        keep: fn(&Lease, Sealed) -> Result<Payload, StoreError>,
+    ) -> Result<Payload, Failure> {
+        if content.raw().len() > self.max_bytes {
+            return Err(too_large(self.max_bytes));
+        }
+        let _storing = self.reporter.clock.stop();
+        let is_from_baseline = self.is_from_baseline;
+        let is_short = content.raw().len() <= MAX_BYTES_IN_PLACE;
+        let write =
+            move |context: &RunContext| keep(&context.lease, sealed_to_keep(context, &content, is_from_baseline));
+        if is_short && let Ok(payload) = write(&self.context) {
+            return Ok(payload);
+        }
+        Ok(self.write_until_stored(write).await)
+    }
+
     /// What is written has been paid for, or typed by a person. So it waits in memory until there is disk or a descriptor.
     async fn write_until_stored<T: Send + 'static>(
         &self,
@@ -85,17 +104,11 @@ impl Content for AttemptContent {
     }
 
     async fn keep(&self, content: Json) -> Result<Payload, Failure> {
-        if content.raw().len() > self.max_bytes {
-            return Err(too_large(self.max_bytes));
-        }
-        let _storing = self.reporter.clock.stop();
-        let is_from_baseline = self.is_from_baseline;
-        let is_short = content.raw().len() <= MAX_BYTES_IN_PLACE;
-        let write = move |context: &RunContext| context.lease.keep(sealed_to_keep(context, &content, is_from_baseline));
-        if is_short && let Ok(payload) = write(&self.context) {
-            return Ok(payload);
-        }
-        Ok(self.write_until_stored(write).await)
+        self.keep_with(content, Lease::keep).await
+    }
+
+    async fn keep_to_be_repeated(&self, content: Json) -> Result<Payload, Failure> {
+        self.keep_with(content, Lease::keep_to_be_repeated).await
     }
 
     async fn fetch(&self, payload: Payload) -> Result<Json, Failure> {

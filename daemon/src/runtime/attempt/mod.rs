@@ -4,7 +4,7 @@
 //! into an adapter's request. `pipeline.rs` takes that through the cache, the workspace, the agent and the checks. The
 //! agent is an adapter, except for the steps that work on runs: `fan_out.rs`, `nested.rs` and `recorded.rs`.
 //!
-//! `reporter.rs`, `content.rs` and `account.rs` are the runtime's side of the adapters' `Host`.
+//! `reporter.rs`, `content.rs`, `account.rs` and `threads.rs` are the runtime's side of the adapters' `Host`.
 
 mod account;
 mod cache;
@@ -22,6 +22,7 @@ mod reporter;
 mod request;
 mod shared_parts;
 mod supervise;
+mod threads;
 mod unjudged;
 mod workspace;
 

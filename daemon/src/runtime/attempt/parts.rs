@@ -8,9 +8,10 @@ use super::account::Account;
 use super::content::AttemptContent;
 use super::context::RunContext;
 use super::reporter::AttemptReporter;
+use super::threads::NodeThreads;
 use crate::adapters::{Adapter, Host};
 use crate::engine::{Job, Task, WorkerEnd};
-use crate::model::{Failure, Json, Output, Question};
+use crate::model::{Failure, Json, Mode, Output, Question, Recording};
 use crate::runtime::caps::ProviderSlot;
 use crate::secrets::Hidden;
 use crate::workflow::Node;
@@ -94,6 +95,7 @@ impl Attempt {
             content: self.content.clone(),
             budget: self.account.clone(),
             files: self.context.clone(),
+            threads: Arc::new(NodeThreads { context: self.context.clone(), spec: self.job.spec }),
         }
     }
 }
@@ -104,7 +106,8 @@ fn performer_of<'a>(context: &'a RunContext, job: &'a Job) -> Performer<'a> {
         Task::Split => Performer::Splitter,
         Task::Gather(workers) => Performer::Gatherer(workers),
         Task::Call | Task::CallForItem { .. } => {
-            if context.scope.options.mode.is_play_back() && agent.reaches_a_model() {
+            let has_tape = || recording_of(context, job).is_some_and(|recording| recording.tape.is_some());
+            if context.scope.options.mode.is_play_back() && agent.reaches_a_model() && !has_tape() {
                 return Performer::Recording;
             }
             match context.shared.adapters.of(agent) {
@@ -113,4 +116,18 @@ fn performer_of<'a>(context: &'a RunContext, job: &'a Job) -> Performer<'a> {
             }
         }
     }
+}
+
+/// The id of the job's node, or for an item of a `foreach`, of its worker.
+pub(super) fn id_of<'a>(context: &'a RunContext, job: &'a Job) -> &'a str {
+    match &job.task {
+        Task::CallForItem { worker_id } => worker_id,
+        Task::Call | Task::Split | Task::Gather(_) => &context.scope.workflow.nodes[job.spec].id,
+    }
+}
+
+/// In an offline evaluation: what the baseline has of the job's node, in this pass.
+pub(super) fn recording_of<'a>(context: &'a RunContext, job: &Job) -> Option<&'a Recording> {
+    let Mode::PlayBack(recordings) = &context.scope.options.mode else { return None };
+    recordings.get(id_of(context, job))?.iter().find(|recording| recording.pass == job.pass)
 }

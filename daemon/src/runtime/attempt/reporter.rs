@@ -28,6 +28,7 @@ pub(super) struct AttemptReporter {
     /// Holds back the end of the streamed text while it could be the start of a secret.
     stream: Mutex<StreamMask>,
     log_bytes: AtomicUsize,
+    open_calls: Mutex<Vec<Weak<OpenCall>>>,
     itself: Weak<Self>,
 }
 
@@ -41,6 +42,7 @@ impl AttemptReporter {
             heartbeat: Notify::new(),
             stream: Mutex::default(),
             log_bytes: AtomicUsize::new(0),
+            open_calls: Mutex::default(),
             itself: itself.clone(),
         })
     }
@@ -74,13 +76,11 @@ impl AttemptReporter {
 
 #[async_trait]
 impl Reporter for AttemptReporter {
-    fn note(&self, mut note: Note) {
-        if let Note::Cost(cost) = &mut note {
-            // These come from users' code, and are stored as plain text.
-            for text in [&mut cost.model, &mut cost.unit, &mut cost.currency].into_iter().flatten() {
-                *text = self.context.secrets().hide(text).into();
-            }
-            self.account.add(cost);
+    fn note(&self, note: Note) {
+        if let Note::Cost(cost) = note {
+            let cost = cost.hidden(self.context.secrets());
+            self.account.add(&cost);
+            return self.send(Note::Cost(cost));
         }
         if let Note::Log(line) = &note {
             let bytes = line.len();
@@ -121,12 +121,16 @@ impl Reporter for AttemptReporter {
     }
 
     fn opened(&self, call: &Arc<OpenCall>) {
+        {
+            let mut open_calls = crate::lock(&self.open_calls);
+            open_calls.retain(|call| call.strong_count() > 0);
+            open_calls.push(Arc::downgrade(call));
+        }
         let reporter = self.itself.clone();
-        let call = Arc::downgrade(call);
         let count = move || {
-            if let Some(reporter) = reporter.upgrade()
-                && let Some(cost) = call.upgrade().and_then(|call| call.abandon())
-            {
+            let Some(reporter) = reporter.upgrade() else { return };
+            let open_calls = std::mem::take(&mut *crate::lock(&reporter.open_calls));
+            for cost in open_calls.iter().filter_map(|call| call.upgrade()?.abandon()) {
                 reporter.note(Note::Cost(cost));
             }
         };

@@ -5,13 +5,15 @@ use std::fs::Permissions;
 use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use tempfile::TempDir;
 use tokio::time::Instant;
 
 use super::context::RunContext;
-use super::parts::{Attempt, Performer};
+use super::parts::{Attempt, Performer, id_of};
+use super::recorded::baseline_tape;
 use crate::adapters::{Answered, AttemptRequest, Call, InputArtifact, NodeSettings};
 use crate::blocking::blocking;
 use crate::engine::{JobInput, Task};
@@ -58,13 +60,9 @@ impl Attempt {
                 answered = Some(Answered { answer, may_have_been_used: question.is_from_earlier_attempt });
             }
         }
-        let id = match &self.job.task {
-            Task::CallForItem { worker_id } => worker_id.clone(),
-            Task::Call | Task::Split | Task::Gather(_) => self.spec().id.clone(),
-        };
         let request = AttemptRequest {
             run: self.context.run.info().id,
-            id,
+            id: id_of(&self.context, &self.job).to_owned(),
             number: self.job.attempt.number,
             pass: self.job.pass,
             earlier_failures: self.job.earlier_failures,
@@ -73,6 +71,8 @@ impl Attempt {
             inputs: IndexMap::new(),
             artifacts: Vec::with_capacity(self.job.inputs.len() + self.job.feedback.len()),
             checkpoints: std::mem::take(&mut self.job.checkpoints),
+            tape: std::mem::take(&mut self.job.tape),
+            baseline: baseline_tape(self),
             continuation,
             answered,
         };
@@ -96,6 +96,8 @@ impl Attempt {
             is_prompt_repeated: spec.repeats_its_prompt(self.job.spec),
             stream: scope.options.stream,
             no_fallback: scope.options.no_fallback,
+            records_calls: spec.records_calls,
+            call_changes: spec.call_changes.clone(),
         }
     }
 
@@ -163,6 +165,12 @@ impl Attempt {
         };
         let spec = self.spec();
         request.system_prompt = spec.system_prompt.as_ref().map(|prompt| prompt.render(&mut resolve));
+        if let Some(changes) = &mut request.node.call_changes
+            && changes.system_prompt.is_some()
+            && spec.agent.takes_prompt()
+        {
+            Arc::make_mut(changes).system_prompt.clone_from(&request.system_prompt);
+        }
         for (key, value) in &spec.inputs {
             request.inputs.insert(key.clone(), value.render(&mut resolve));
         }

@@ -6,7 +6,7 @@ use super::parts::{Attempt, Outcome};
 use crate::adapters::{Call, Reporter};
 use crate::model::{EarlierWorkspace, Failure, Note};
 use crate::project::{Changes, Role, Seed, Visit, unusable_workspace};
-use crate::workflow::{Access, Agent, BuiltIn, Node, ToolKind, WorkspaceSource};
+use crate::workflow::{Access, BuiltIn, Node, ToolKind, WorkspaceSource};
 
 /// How many of the files that were left out a notice names.
 const MAX_NAMED: usize = 100;
@@ -98,6 +98,6 @@ fn commit_message(call: &Call) -> String {
 
 /// Whether the node gives the workspace's folder to a program.
 fn runs_code(node: &Node) -> bool {
-    matches!(node.agent, Agent::Python(_))
+    node.agent.is_program()
         || node.tools().iter().any(|tool| matches!(tool.kind, ToolKind::BuiltIn(BuiltIn::ShellCommand)))
 }

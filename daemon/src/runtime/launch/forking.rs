@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use binex_proto::{Error, ErrorKind, Result};
 
 use super::inherit::EarlierRun;
-use crate::engine::{Drifted, Fork, ForkKind, Ledger};
+use crate::engine::{CallFork, Drifted, Fork, ForkKind, Ledger};
 use crate::model::{EarlierWorkspace, NodeState, Note, Phase, RunInfo, RunState, Sequel, SpecIndex};
 use crate::runtime::scope::Scope;
 use crate::runtime::spec::RerunKind;
@@ -16,10 +16,16 @@ use crate::workflow::{Agent, Workflow};
 const MAX_NAMED: usize = 20;
 
 /// Ends the nodes of a planned run that are not to run, and notes in `info` and the scope's options where the run is from.
-pub(super) fn fork(earlier: &EarlierRun, ledger: &mut Ledger, scope: &mut Scope, info: &mut RunInfo) -> Result<()> {
+pub(super) fn fork(
+    earlier: &EarlierRun,
+    at_call: Option<CallFork>,
+    ledger: &mut Ledger,
+    scope: &mut Scope,
+    info: &mut RunInfo,
+) -> Result<()> {
     let old = &earlier.state;
     let workflow = &*scope.workflow;
-    let fork = fork_of(earlier, workflow, ledger.state())?;
+    let fork = Fork { at_call, ..fork_of(earlier, workflow, ledger.state())? };
     let mut overridden = Vec::new();
     for id in &earlier.overridden {
         overridden.extend(nodes_named(id, workflow, old)?.first().copied());
@@ -63,7 +69,7 @@ fn fork_of(earlier: &EarlierRun, workflow: &Workflow, new: &RunState) -> Result<
             ForkKind::Resume
         }
     };
-    let mut fork = Fork { kind, chosen: BTreeSet::new(), chosen_worker: None };
+    let mut fork = Fork { kind, chosen: BTreeSet::new(), chosen_worker: None, at_call: None };
     if let RerunKind::Nested { was_refused: true, .. } = earlier.kind {
         fork.chosen = nodes_behind_output(workflow, new);
     }
@@ -156,9 +162,11 @@ fn refuse_to_repeat_held(old: &RunState, new: &RunState, named: Option<&str>) ->
 
 /// The earlier run's workspace with what the reused nodes wrote. `None` if the new run takes over no work in it.
 fn workspace_to_start_from(earlier: &EarlierRun, workflow: &Workflow, new: &RunState) -> Option<EarlierWorkspace> {
-    let takes_over_work = workflow.nodes.iter().zip(&new.nodes).any(|(spec, node)| {
-        spec.workspace.is_some() && (node.reused_from.is_some() || node.checkpoints().next().is_some())
-    });
+    let takes_over_work = workflow
+        .nodes
+        .iter()
+        .zip(&new.nodes)
+        .any(|(spec, node)| spec.workspace.is_some() && (node.reused_from.is_some() || node.has_inherited_work()));
     if !takes_over_work {
         return None;
     }

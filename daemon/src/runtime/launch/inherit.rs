@@ -7,11 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use binex_proto::{Error, ErrorKind, Result};
 
 use super::loading::{WorkflowFile, WorkflowLoader};
-use crate::model::{Answer, Answers, Ending, Json, Override, RunInfo, RunSetup, RunState, RunStatus, Skip, Snapshot};
+use crate::model::{
+    Answer, Answers, Ending, Json, Override, Payload, RunInfo, RunSetup, RunState, RunStatus, Skip, Snapshot,
+};
 use crate::project::{Environment, Project, Variables};
 use crate::runtime::reader::RunReader;
 use crate::runtime::spec::{Inputs, Rerun, RerunKind, Settings};
 use crate::secrets::{SealedText, Secrets, Unopened, markers_in};
+use crate::workflow::{COMMAND_VAR, STDIN_VAR};
 
 /// The workflow to load, and what comes with it. For a plain start, only the file is set.
 pub(super) struct Inherited {
@@ -73,13 +76,14 @@ pub(super) fn inherit(
     let lost_file = info.workflow_path.as_ref().filter(|path| file.is_none() && !path.is_file());
     let mut snapshot = reader.shown_snapshot(&setup)?;
     let has_secret_in_override = !markers_in(Json::of(&snapshot.overrides).raw()).is_empty();
-    if lost_file.is_some() || has_secret_in_override {
+    if lost_file.is_some() || has_secret_in_override || info.is_of_a_command() {
         snapshot = opener.snapshot(&setup)?;
     }
     let structured_vars = snapshot.structured_vars.iter().filter(|name| is_inherited(name)).cloned().collect();
     // The node that is replayed starts from its file again. Others keep what an earlier replay gave them.
     let mut overrides = std::mem::take(&mut snapshot.overrides);
-    overrides.retain(|node, _| Some(node.as_str()) != kind.from());
+    // So does one that goes on from a call, since its calls before that were made with it.
+    overrides.retain(|node, _| Some(node.as_str()) != kind.from() || kind.at_call().is_some());
     let overridden = new_overrides.keys().cloned().collect();
     overrides.extend(new_overrides);
 
@@ -99,10 +103,31 @@ pub(super) fn inherit(
             WorkflowFile::Stored { path: path.clone(), snapshot: Box::new(snapshot), project }
         }
         (None, Some(path)) => WorkflowFile::Path(path.to_string_lossy().into_owned()),
-        (None, None) => WorkflowFile::Hello,
+        (None, None) => match info.source.filter(|_| info.is_of_a_command()) {
+            Some(source) => {
+                complete_command(&state, &opener, &mut inputs.vars)?;
+                WorkflowFile::OfCommand { text: snapshot.text, project, source }
+            }
+            None => WorkflowFile::Hello,
+        },
     };
     let earlier = Some(EarlierRun { info, setup, state, kind, overridden });
     Ok(Inherited { file, overrides, structured_vars, answers, secrets: opener.found, earlier })
+}
+
+/// Gives a recorded command what was piped into it.
+fn complete_command(state: &RunState, opener: &Opener, vars: &mut Variables) -> Result<()> {
+    if vars.get(COMMAND_VAR).is_none_or(String::is_empty) {
+        let message = format!("Run '{}' was observed in a session, so there is no command to run again", state.id);
+        return Err(Error::new(ErrorKind::Unsupported, message)
+            .with_hint(format!("`binex replay {} --call call_000` sends one of its calls again", state.id)));
+    }
+    if !opener.given.contains_key(STDIN_VAR)
+        && let Some(piped) = state.piped_input()
+    {
+        vars.insert(STDIN_VAR.into(), opener.content(piped)?.text().into_owned());
+    }
+    Ok(())
 }
 
 fn require_something_to_rerun(info: &RunInfo, state: &RunState, kind: &RerunKind) -> Result<()> {
@@ -133,6 +158,13 @@ struct Opener<'a> {
 impl Opener<'_> {
     fn text(&self, text: &SealedText) -> Result<String> {
         self.found.open_text(text, self.reader.store().key(), &|unopened| self.value_for(unopened)).map_err(cannot_open)
+    }
+
+    fn content(&self, payload: &Payload) -> Result<Json> {
+        let store = self.reader.store();
+        self.found
+            .open(&store.contents().fetch(payload)?, store.key(), &|unopened| self.value_for(unopened))
+            .map_err(cannot_open)
     }
 
     fn snapshot(&self, setup: &RunSetup) -> Result<Snapshot> {

@@ -59,12 +59,16 @@ impl Launcher {
         }
         self.refuse_second_resume(&spec.source)?;
 
+        let offers_terminal = spec.settings.offers_terminal;
         let launcher = self.clone();
         let mut new = blocking(move || prepare(&launcher.shared, &launcher.loader, spec, request)).await?;
         new.info.git = self.git.state_of(&new.scope.resources.project).await;
         let warnings = std::mem::take(&mut new.warnings);
         let unused_vars = std::mem::take(&mut new.unused_vars);
 
+        if offers_terminal && new.info.is_of_a_command() {
+            self.shared.adapters.terminals.offer(new.info.id);
+        }
         let run = self.start_task(new, locks)?;
         run.wait_until(|committed| committed.position > 0).await?;
         Ok(Launched { id: run.info().id, run: Some(run), warnings, unused_vars })

@@ -10,7 +10,7 @@ use crate::adapters::{Adapters, GatewayUse, Resources, plugin_for};
 use crate::config::{Config, ConfigFile};
 use crate::document::{self, Format};
 use crate::gateway::GatewayFile;
-use crate::model::{Failure, Override, RunOptions, Snapshot};
+use crate::model::{Failure, Override, RunOptions, RunSource, Snapshot};
 use crate::project::{Environment, Environments, Project, Variables};
 use crate::python_site::Site;
 use crate::runtime::scope::Scope;
@@ -58,6 +58,12 @@ pub(crate) enum WorkflowFile {
         snapshot: Box<Snapshot>,
         project: Project,
     },
+    /// The text that Binex has written around a recorded command.
+    OfCommand {
+        text: String,
+        project: Project,
+        source: RunSource,
+    },
 }
 
 /// What a workflow is loaded for, which decides how much it must have at hand.
@@ -100,7 +106,7 @@ impl LoadFor {
 /// A workflow's file as it loaded, with or without errors.
 pub(crate) struct LoadedFile {
     pub(crate) loaded: Loaded,
-    /// `None` for the built-in workflow.
+    /// `None` for a workflow that Binex has written.
     pub(crate) path: Option<PathBuf>,
     pub(crate) project: Project,
     env: Environment,
@@ -256,6 +262,7 @@ fn read(file: WorkflowFile, caller: &Caller, config: &Config) -> Result<(Option<
             Ok((Some(path), Snapshot::of_text(text), project))
         }
         WorkflowFile::Stored { path, snapshot, project } => Ok((Some(path), *snapshot, project)),
+        WorkflowFile::OfCommand { text, project, .. } => Ok((None, Snapshot::of_text(text), project)),
     }
 }
 

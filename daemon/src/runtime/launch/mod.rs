@@ -12,6 +12,7 @@
 //! Nothing is spent or listed before step 3, so any refusal before it leaves no run behind.
 
 mod answers;
+mod call_fork;
 mod forking;
 mod imported;
 mod inherit;

@@ -9,7 +9,7 @@ use super::inherit::{Inherited, inherit};
 use super::loading::{LoadFor, LoadRequest, ValidWorkflow, WorkflowFile, WorkflowLoader, project_around};
 use super::lockfile::{Lock, lockfile_path};
 use super::setup::{Sources, setup_of};
-use super::{answers, forking, imported};
+use super::{answers, call_fork, forking, imported};
 use crate::adapters::{GATEWAY_KEY, GatewayUse, Resources};
 use crate::engine::Ledger;
 use crate::model::{
@@ -49,9 +49,16 @@ pub(super) fn prepare(
     let mut inherited = match std::mem::replace(&mut spec.source, Source::Hello) {
         Source::Hello => Inherited::nothing(WorkflowFile::Hello),
         Source::File(path) => Inherited::nothing(WorkflowFile::Path(path)),
+        Source::Command(command) => {
+            spec.inputs.vars = command.vars();
+            let source = if command.observed_block.is_some() { RunSource::Observe } else { RunSource::Record };
+            let project = project_around(&spec.inputs.caller.cwd);
+            Inherited::nothing(WorkflowFile::OfCommand { text: command.workflow_text(), project, source })
+        }
         Source::Rerun(rerun) => inherit(&shared.reader, loader, rerun, &mut spec.inputs, &mut spec.settings)?,
     };
     let earlier = inherited.earlier.take();
+    let source = if let WorkflowFile::OfCommand { source, .. } = inherited.file { Some(source) } else { None };
     let lockfile = check_lockfile(loader, &spec, &inherited.file)?;
     let mut vars = spec.inputs.by_name.clone();
     vars.append(&mut spec.inputs.vars);
@@ -68,12 +75,14 @@ pub(super) fn prepare(
 
     let id = shared.live.reserve_id(RunId::random());
     let mut info = info_of(id.id(), &scope, path, &spec.origin, &spec.inputs.caller);
+    info.source = info.source.or(source);
     let mut ledger = plan(&info, &scope, store);
     if let Some(mut earlier) = earlier {
         if earlier.info.is_from_python_binex() {
             imported::fingerprint_nodes(&shared.reader, &mut earlier, &scope, ledger.state())?;
         }
-        forking::fork(&earlier, &mut ledger, &mut scope, &mut info)?;
+        let at_call = call_fork::prepare(&shared.reader, &mut earlier, &scope, &lease)?;
+        forking::fork(&earlier, at_call, &mut ledger, &mut scope, &mut info)?;
     }
     let parent_node = if let Origin::Node(parent) = spec.origin { Some(parent.node) } else { None };
     require_prices(&scope, ledger.state(), parent_node.as_deref())?;
@@ -98,7 +107,7 @@ pub(super) fn prepare(
 fn check_lockfile(loader: &WorkflowLoader, spec: &RunSpec, file: &WorkflowFile) -> Result<Option<PathBuf>> {
     let Some(name) = &spec.settings.lockfile else { return Ok(None) };
     let workflow = match file {
-        WorkflowFile::Hello => "",
+        WorkflowFile::Hello | WorkflowFile::OfCommand { .. } => "",
         WorkflowFile::Path(path) => path,
         WorkflowFile::Stored { path, .. } => path.to_str().unwrap_or_default(),
     };
@@ -143,6 +152,14 @@ fn load(loader: &WorkflowLoader, spec: &RunSpec, inherited: Inherited, vars: &Va
 
     if purpose != LoadFor::PlayBack && valid.workflow.has_python() {
         valid.resources.python_site().map_err(|failure| Error::invalid(failure.message))?;
+    }
+    if let Mode::PlayBack(recordings) = &spec.mode {
+        // A program cannot make its client without a key, though it needs none.
+        for name in recordings.values().flatten().flat_map(|recording| &recording.tape).flat_map(|tape| &tape.keys) {
+            if valid.resources.env.setting(name).is_none() {
+                valid.resources.env.0.insert(name.clone(), "none-is-needed-offline".into());
+            }
+        }
     }
     loader.attach_gateway(&mut valid)?;
     if let Origin::Node(parent) = &spec.origin {

@@ -87,9 +87,9 @@ fn variables_python_may_read(scope: &Scope) -> Vec<&str> {
     names
 }
 
-/// Python code reads what it likes, and another workflow may have some.
+/// A program reads what it likes, and another workflow may have some.
 pub(in crate::runtime) fn may_read_any_variable(node: &Node) -> bool {
-    node.uses_python() || matches!(node.agent, Agent::Child(_))
+    node.uses_python() || matches!(node.agent, Agent::Shell(_) | Agent::Child(_))
 }
 
 fn settings_of(scope: &Scope, seal: impl Fn(&str) -> SealedText) -> BTreeMap<String, SealedText> {

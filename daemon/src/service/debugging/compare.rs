@@ -5,7 +5,7 @@ use futures_util::StreamExt;
 
 use super::{semantic, workflow_diff};
 use crate::analysis::bisect::{self, Comparison};
-use crate::analysis::{Digest, diff};
+use crate::analysis::{Digest, call_diff, diff};
 use crate::blocking::blocking;
 use crate::model::{DEFAULT_JUDGE, Model, Note, RunState};
 use crate::runtime::{RunReader, WorkflowLoader, project_around};
@@ -109,7 +109,8 @@ impl Comparisons {
         let a = load_run(&self.reader, request.a.as_ref())?;
         let b = load_run(&self.reader, request.b.as_ref())?;
         let contents = self.reader.store().contents();
-        let diff = diff::diff(&Digest::of(&a.info, &a.state, contents)?, &Digest::of(&b.info, &b.state, contents)?);
+        let mut diff = diff::diff(&Digest::of(&a.info, &a.state, contents)?, &Digest::of(&b.info, &b.state, contents)?);
+        call_diff::add_calls(&mut diff, [&a.state, &b.state], contents)?;
         Ok(ComparedRuns { a, b, diff })
     }
 

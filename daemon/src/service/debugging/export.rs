@@ -4,6 +4,7 @@ use binex_proto::{self as api, Result};
 
 use crate::runtime::RunReader;
 use crate::service::lookup;
+use crate::service::views::Calls;
 use crate::service::views::{self, Views};
 
 pub(super) fn export(reader: &RunReader, request: api::ExportRequest) -> Result<api::Export> {
@@ -27,7 +28,7 @@ pub(super) fn export(reader: &RunReader, request: api::ExportRequest) -> Result<
         let views = Views::of(reader, &info, &state);
         export.runs.push(views::run(&info, &state.progress));
         for node in state.dependency_order() {
-            let mut record = views.record(node)?;
+            let mut record = views.record(node, Calls::WithReplies)?;
             // An export lists costs and artifacts beside the records, and not inside them.
             export.costs.append(&mut record.costs);
             let outputs = std::mem::take(&mut record.outputs);

@@ -7,6 +7,7 @@ use crate::analysis::diagnose::diagnose;
 use crate::model::{Artifact, RunInfo, RunState, RunStatus};
 use crate::runtime::RunReader;
 use crate::service::lookup::find_node;
+use crate::service::views::Calls;
 use crate::service::views::Views;
 
 pub(crate) struct RunOverview {
@@ -64,7 +65,7 @@ fn details_of(reader: &RunReader, info: &RunInfo, state: &RunState, id: &str) ->
     {
         lineage = lineage_of(reader, state, output);
     }
-    Ok(NodeDetails { record: api::Record { inputs, ..views.record(node)? }, lineage })
+    Ok(NodeDetails { record: api::Record { inputs, ..views.record(node, Calls::WithQuestions)? }, lineage })
 }
 
 /// An artifact that was reused has its lineage in the run that made it, and only then is a second log read.

@@ -6,8 +6,8 @@ use binex_proto::{self as api, Result};
 
 use crate::model::{BinaryEnvelope, ByNode, Ending, Json, NodeIndex, RunInfo, RunState, Timestamp, excerpt};
 use crate::runtime::RunReader;
-use crate::service::lookup::find_node;
-use crate::service::views::{self, Views, fan_out_of};
+use crate::service::lookup::find_caller;
+use crate::service::views::{self, Calls, Views, fan_out_of};
 
 const PREVIEW_CHARS: usize = 500;
 const MAX_BLOCKERS: usize = 20;
@@ -20,9 +20,12 @@ pub(super) fn of(
 ) -> Result<api::DebugReport> {
     let views = Views::of(reader, info, state);
     let run = views::run_with_successor(reader.store(), info, &state.progress)?;
-    let mut chosen = match &request.node {
-        Some(id) => vec![find_node(state, id)?],
-        None => state.dependency_order(),
+    let (mut chosen, calls) = if request.node.is_some() || request.call.is_some() {
+        (vec![find_caller(state, request.node.as_deref())?], Calls::of_one_node(request.call))
+    } else if info.is_of_a_command() {
+        (state.dependency_order(), Calls::WithQuestions)
+    } else {
+        (state.dependency_order(), Calls::WithReplies)
     };
     if request.errors {
         chosen.retain(|&node| matches!(state.nodes[node].ending(), Some(Ending::Failed { .. })));
@@ -31,7 +34,7 @@ pub(super) fn of(
     let ended_at = state.progress.ended_at.unwrap_or_else(Timestamp::now);
     let mut nodes = Vec::new();
     for node in chosen {
-        nodes.push(debug_node(views.record(node)?, node, &blockers[node], state));
+        nodes.push(debug_node(views.record(node, calls)?, node, &blockers[node], state));
     }
     Ok(api::DebugReport { duration_ms: ended_at.since(info.started_at).as_millis() as u64, nodes, run: Some(run) })
 }
@@ -75,6 +78,7 @@ fn debug_node(record: api::Record, index: NodeIndex, blockers: &[NodeIndex], sta
         attempts: record.attempts,
         reused_from: record.reused_from,
         tool_calls: record.tool_calls,
+        calls: record.calls,
         cached_from: record.cached_from,
         child_run_id: record.child_run_id,
         fan_out: fan_out_of(state, index),

@@ -9,10 +9,11 @@ use super::baselines::{describe, newest_run_key, write_file};
 use super::suite::{Suite, suite_path};
 use crate::config::Limits;
 use crate::document::{self, Findings, Format};
-use crate::model::{NodeRole, NodeState, RunId, RunInfo, RunState};
+use crate::model::{NodeRole, NodeState, RunId, RunInfo, RunSource, RunState};
 use crate::project::Variables;
 use crate::runtime::{RunReader, WorkflowLoader};
 use crate::secrets::markers_in;
+use crate::workflow::{COMMAND_VAR, STDIN_VAR};
 
 pub(super) struct AddedCase {
     /// The key under which the caller must store `run`, so that it counts as the case's newest run.
@@ -37,13 +38,17 @@ pub(super) fn add(
     request: api::AddCaseRequest,
 ) -> Result<AddedCase> {
     let limits = loader.config().current()?.limits;
-    let workflow = info.workflow_path.as_ref().ok_or_else(|| Error::invalid("this run has no workflow file"))?;
     let inputs = inputs_of(reader, info.id, state)?;
     refuse_secrets(&inputs)?;
+    let path = make_folder_of(&suite_path(&request.suite.unwrap_or_default()))?;
+    let (workflow, workflow_text) = workflow_of(reader, info, &inputs, &path)?;
+    let workflow = &workflow;
     let id = request.case.unwrap_or_else(|| info.name().replace('_', "-"));
     let new_case = NewCase { id: &id, workflow, yaml: format!("- id: {}\n  inputs: {}\n", json!(id), json!(inputs)) };
 
-    let path = make_folder_of(&suite_path(&request.suite.unwrap_or_default()))?;
+    if let Some(text) = workflow_text {
+        write_file(workflow, &text)?;
+    }
     let text = if path.exists() {
         extended_suite_text(&path, &new_case, limits)?
     } else {
@@ -58,10 +63,34 @@ pub(super) fn add(
     Ok(AddedCase { newest_run_key: newest_run_key(&suite, &id), run: info.id, baselines })
 }
 
+/// The run's workflow file. A recorded command has none, so the text to write there comes with it, unless it is there.
+fn workflow_of(
+    reader: &RunReader,
+    info: &RunInfo,
+    inputs: &Variables,
+    suite: &Path,
+) -> Result<(PathBuf, Option<String>)> {
+    if let Some(path) = &info.workflow_path {
+        return Ok((path.clone(), None));
+    }
+    if !info.is_of_a_command() || inputs.get(COMMAND_VAR).is_none_or(String::is_empty) {
+        return Err(Error::invalid("this run has no workflow file, and no command that is known"));
+    }
+    // In the command's own folder, the workflow has the same project and the same `.env`.
+    let setup = reader.store().setup(info.id)?;
+    let kind = if info.source == Some(RunSource::Observe) { "observed" } else { "command" };
+    let path = setup.folder.join(format!("{}.{kind}.yaml", suite.file_stem().unwrap_or_default().to_string_lossy()));
+    let text = if path.exists() { None } else { Some(reader.shown_snapshot(&setup)?.text) };
+    Ok((path, text))
+}
+
 /// The inputs with which a case repeats a run: its variables, and what people typed at its `human://input` nodes.
 fn inputs_of(reader: &RunReader, run: RunId, state: &RunState) -> Result<Variables> {
     let vars = reader.store().setup(run)?.vars;
     let mut inputs: Variables = vars.iter().map(|(name, value)| (name.clone(), value.shown().into())).collect();
+    if let Some(piped) = state.piped_input() {
+        inputs.insert(STDIN_VAR.into(), reader.store().contents().shown(piped)?.text().into_owned());
+    }
     for node in state.nodes.iter().filter(|node| !node.plan.is_worker()) {
         let id = &node.plan.id;
         if is_approval(node) {

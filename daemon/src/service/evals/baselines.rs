@@ -10,6 +10,7 @@ use binex_proto::{self as api, Error, ErrorKind, Result};
 use super::baseline_run;
 use super::outcome::Outcome;
 use super::suite::{Case, Suite, suite_path};
+use super::tapes::add_tapes;
 use crate::adapters::attach;
 use crate::analysis::Digest;
 use crate::document;
@@ -78,6 +79,7 @@ pub(super) fn from_run(reader: &RunReader, case: &Case, id: RunId) -> Result<Dig
     }
     let blobs = reader.store().blobs();
     let mut digest = digest.with_requests(&state, reader.store().contents())?;
+    add_tapes(&mut digest, &state, reader)?;
     for output in digest.nodes.values_mut().flat_map(|node| node.all_outputs()) {
         if let Some(envelope) = BinaryEnvelope::of(&output.content) {
             output.content = attach(&envelope, &blobs.get(&envelope.sha256)?);

@@ -20,6 +20,7 @@ mod report;
 mod sessions;
 mod stored_reports;
 mod suite;
+mod tapes;
 mod unattended;
 
 use std::panic::AssertUnwindSafe;

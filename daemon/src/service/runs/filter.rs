@@ -28,6 +28,7 @@ enum Source {
     Manual,
     Schedule,
     Eval,
+    Record,
     Otel,
     PythonBinex,
 }
@@ -73,6 +74,7 @@ impl Source {
         match series.source {
             Some(RunSource::Schedule) => Self::Schedule,
             Some(RunSource::OtelImport | RunSource::OtelCollectorPartial) => Self::Otel,
+            Some(RunSource::Record | RunSource::Observe) => Self::Record,
             Some(RunSource::PythonBinex) => Self::PythonBinex,
             None if series.is_of_evaluation => Self::Eval,
             None => Self::Manual,
@@ -99,11 +101,12 @@ fn parse_source(name: &str) -> Result<Source> {
         "manual" => Source::Manual,
         "schedule" => Source::Schedule,
         "eval" => Source::Eval,
+        "record" | "observe" => Source::Record,
         "otel" | "otel-import" => Source::Otel,
         "python-binex" => Source::PythonBinex,
         _ => {
             return Err(Error::invalid(format!("`{name}` is no source of runs"))
-                .with_hint("use manual, schedule, eval, otel or python-binex"));
+                .with_hint("use manual, schedule, eval, record, otel or python-binex"));
         }
     })
 }

@@ -21,41 +21,60 @@ pub(super) use self::answers::answer;
 pub(crate) use self::replay_form::ReplayFields;
 pub(super) use self::request::spec_of;
 pub(super) use self::status::wait_until_not_running;
-use super::lookup::{find_node, query, resolve_run, resolve_sole_run};
-use super::views::{self, Views};
+use super::lookup::{find_caller, find_node, query, resolve_run, resolve_sole_run};
+use super::views::{self, Calls, Views};
+use crate::adapters::Terminals;
 use crate::blocking::blocking;
 use crate::model::Message;
 use crate::model::RunStatus;
 use crate::project::Variables;
-use crate::runtime::{Launcher, RecoveryInputs, Rerun, RerunKind, RunReader, WorkflowLoader};
+use crate::runtime::{Launcher, RecoveryInputs, Rerun, RerunKind, RunReader, RunSpec, WorkflowLoader};
+use crate::workflow::COMMAND_NODE;
 
 #[derive(Clone)]
 pub(crate) struct Runs {
     reader: RunReader,
     loader: WorkflowLoader,
     launcher: Arc<Launcher>,
+    terminals: Arc<Terminals>,
 }
 
 impl Runs {
-    pub(super) fn new(reader: RunReader, loader: WorkflowLoader, launcher: Arc<Launcher>) -> Self {
-        Self { reader, loader, launcher }
+    pub(super) fn new(
+        reader: RunReader,
+        loader: WorkflowLoader,
+        launcher: Arc<Launcher>,
+        terminals: Arc<Terminals>,
+    ) -> Self {
+        Self { reader, loader, launcher, terminals }
     }
 
     pub(crate) async fn start_run(&self, request: api::StartRunRequest) -> Result<api::StartedRun> {
-        self.start(request, None).await
+        self.start(request.wait, spec_of(request, None)).await
     }
 
     pub(crate) async fn replay(&self, mut request: api::ReplayRequest) -> Result<api::StartedRun> {
-        let kind = request::kind_of_replay(&request)?;
         let wanted = request.run.take().unwrap_or_default();
         let start = request::with_caller(request.start.take().unwrap_or_default(), wanted.caller.clone());
         let of = resolve_run(&self.reader, &wanted).await?;
-        self.start(start, Some(Rerun { of, kind, file: None, overrides: request::overrides_of(request) })).await
+        if request.from.is_none() && self.reader.store().info(of)?.is_of_a_command() {
+            request.from = Some(COMMAND_NODE.to_owned());
+            request.changed = false;
+        } else if request.from.is_none() && request.call.is_some() {
+            let reader = self.reader.clone();
+            let sole_caller = move || {
+                let state = reader.state(of)?;
+                Ok::<_, Error>(state.nodes[find_caller(&state, None)?].plan.id.clone())
+            };
+            request.from = Some(blocking(sole_caller).await?);
+        }
+        let (kind, terminal) = (request::kind_of_replay(&request)?, request.terminal);
+        self.rerun(start, Rerun { of, kind, file: None, overrides: request::overrides_of(request) }, terminal).await
     }
 
     /// A run that has not ended carries on as itself. One that has ended gets a successor.
     pub(crate) async fn resume_run(&self, request: api::ResumeRequest) -> Result<api::StartedRun> {
-        let api::ResumeRequest { run: wanted, start, force, from } = request;
+        let api::ResumeRequest { run: wanted, start, force, from, terminal } = request;
         let wanted = wanted.unwrap_or_default();
         let id = resolve_run(&self.reader, &wanted).await?;
         let start = request::with_caller(start.unwrap_or_default(), wanted.caller);
@@ -65,19 +84,44 @@ impl Runs {
                 .with_hint(format!("`binex resume {parent}`")));
         }
         let Some(run) = self.reader.live_run(id) else {
-            return self.start(start, Some(Rerun::new(id, RerunKind::Resume { from }, None))).await;
+            return self.rerun(start, Rerun::new(id, RerunKind::Resume { from }, None), terminal).await;
         };
         if from.is_some() || run.status() == RunStatus::Running {
             return Err(Error::conflict(format!("Run '{id}' has not ended"))
                 .with_hint(format!("`binex attach {id}` follows it, and `binex cancel {id}` ends it")));
         }
-        resume::carry_on(&run, RecoveryInputs { env: start.env, vars: start.vars, force }).await?;
-        Ok(api::StartedRun { run: Some(status::describe(&self.reader, id).await?), warnings: Vec::new() })
+        let awaits_terminal = terminal && run.info().is_of_a_command();
+        if awaits_terminal {
+            self.terminals.offer(id);
+        }
+        if let Err(error) = resume::carry_on(&run, RecoveryInputs { env: start.env, vars: start.vars, force }).await {
+            self.terminals.withdraw(id);
+            return Err(error);
+        }
+        Ok(api::StartedRun {
+            run: Some(status::describe(&self.reader, id).await?),
+            warnings: Vec::new(),
+            awaits_terminal,
+        })
     }
 
-    async fn start(&self, request: api::StartRunRequest, rerun: Option<Rerun>) -> Result<api::StartedRun> {
+    async fn rerun(
+        &self,
+        request: api::StartRunRequest,
+        rerun: Rerun,
+        offers_terminal: bool,
+    ) -> Result<api::StartedRun> {
         let wait = request.wait;
-        let launched = self.launcher.launch(spec_of(request, rerun)).await?;
+        let mut spec = spec_of(request, Some(rerun));
+        spec.settings.offers_terminal = offers_terminal;
+        self.start(wait, spec).await
+    }
+
+    async fn start(&self, wait: bool, spec: RunSpec) -> Result<api::StartedRun> {
+        let offers_terminal = spec.settings.offers_terminal;
+        let launched = self.launcher.launch(spec).await?;
+        let awaits_terminal = offers_terminal && launched.run.as_ref().is_some_and(|run| run.info().is_of_a_command());
+        let wait = wait && !awaits_terminal;
         let run = match &launched.run {
             Some(run) => {
                 let committed = run.wait_until(|it| !wait || it.progress.status != RunStatus::Running).await?;
@@ -95,7 +139,7 @@ impl Runs {
                 status::describe(&self.reader, launched.id).await?
             }
         };
-        Ok(api::StartedRun { run: Some(run), warnings: launched.warnings })
+        Ok(api::StartedRun { run: Some(run), warnings: launched.warnings, awaits_terminal })
     }
 
     /// What a form for replaying a node offers to change. `messages` are those that the node sent to its model.
@@ -160,12 +204,12 @@ impl Runs {
     }
 
     pub(crate) async fn get_record(&self, request: api::NodeRef) -> Result<api::Record> {
-        let api::NodeRef { run, node, with_inputs } = request;
+        let api::NodeRef { run, node, with_inputs, call } = request;
         query(&self.reader, run, move |reader, info, state| {
             let views = Views::of(reader, info, state);
             let node = find_node(state, &node)?;
             let inputs = if with_inputs { views.inputs(node)? } else { Vec::new() };
-            Ok(api::Record { inputs, ..views.record(node)? })
+            Ok(api::Record { inputs, ..views.record(node, Calls::of_one_node(call))? })
         })
         .await
     }

@@ -242,6 +242,11 @@ impl Watcher {
             Note::Prompt(_)
             | Note::Model { .. }
             | Note::Cost(_)
+            | Note::Call(_)
+            | Note::Step(_)
+            | Note::Graph(_)
+            | Note::ChangedCall(_)
+            | Note::Stdin(_)
             | Note::Tried(_)
             | Note::Log(_)
             | Note::Trace(_)

@@ -2,6 +2,7 @@
 
 use binex_proto::{self as api, Result, name_of};
 
+use super::calls::Calls;
 use super::summaries::{answered, attempt, cost, input_ids, last_inputs, last_notes, node_summary, output_ids, run};
 use crate::model::{
     Artifact, Ending, Message, NodeIndex, NodeState, Note, Payload, Progress, QuestionKind, RunInfo, RunState, Skip,
@@ -130,7 +131,7 @@ impl<'a> Views<'a> {
         Ok(outputs)
     }
 
-    pub(in crate::service) fn record(&self, index: NodeIndex) -> Result<api::Record> {
+    pub(in crate::service) fn record(&self, index: NodeIndex, calls: Calls) -> Result<api::Record> {
         let state = self.state;
         let node = &state.nodes[index];
         let summary = node_summary(state, index);
@@ -158,6 +159,7 @@ impl<'a> Views<'a> {
             cost: if has_priced_call { Some(node.spend.known) } else { None },
             costs,
             answers: self.answers_to(index),
+            calls: calls.of(node, self.store.contents())?,
             ..api::Record::default()
         };
         self.add_notes_of_all_attempts(&mut record, node)?;
@@ -223,6 +225,11 @@ impl<'a> Views<'a> {
                 Note::Trace(event) => record.trace_events.push((&event.shown()).into()),
                 Note::Tried(Try { error: Some(_), .. })
                 | Note::Cost(_)
+                | Note::Call(_)
+                | Note::Step(_)
+                | Note::Graph(_)
+                | Note::ChangedCall(_)
+                | Note::Stdin(_)
                 | Note::Notice(_)
                 | Note::Log(_)
                 | Note::Turn(_)

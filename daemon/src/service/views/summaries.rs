@@ -17,6 +17,7 @@ pub(in crate::service) fn run(info: &RunInfo, progress: &Progress) -> api::Run {
         eval_suite_id: info.eval.as_ref().map(|(suite, _)| suite.clone()),
         eval_case_id: info.eval.as_ref().map(|(_, case)| case.clone()),
         source: info.source.map(name_of),
+        observed: info.is_of_a_command(),
         parent_run_id: info.parent.map(|run| run.to_string()),
         workflow_name: info.workflow_name.to_string(),
         workflow_path: info.workflow_path.as_ref().map(|path| path.to_string_lossy().into_owned()),
@@ -143,7 +144,7 @@ pub(super) fn attempt(index: usize, attempt: &Attempt) -> api::Attempt {
 
 /// `serial` is the position of the call among the run's costs.
 pub(in crate::service) fn cost(info: &RunInfo, state: &RunState, serial: usize) -> api::Cost {
-    let BilledCall { node, at, cost } = &state.costs[serial];
+    let BilledCall { node, at, cost, call, is_unseen } = &state.costs[serial];
     let is_priced_by_us = matches!(cost.source, CostSource::LlmTokens | CostSource::LlmTokensUnavailable);
     api::Cost {
         id: state.id.part("cost", serial),
@@ -162,6 +163,8 @@ pub(in crate::service) fn cost(info: &RunInfo, state: &RunState, serial: usize) 
         unit_price: cost.unit_price,
         provenance: if is_priced_by_us { "price_table" } else { "declared" }.into(),
         timestamp: Some((*at).into()),
+        call: *call,
+        not_recorded: *is_unseen,
     }
 }
 

@@ -16,6 +16,8 @@ use crate::store::writer::Writer;
 
 /// Content up to this size stays in its event.
 const MAX_INLINE_BYTES: usize = 4 << 10;
+/// Only content that is stored apart can be copied from, and a shorter one is not worth that.
+const MIN_BASE_BYTES: usize = 1 << 10;
 /// Content is refused unless this much of the disk stays free, for the commit that says so.
 const RESERVE_BYTES: usize = 512 << 10;
 const TURNS: usize = 64;
@@ -120,6 +122,11 @@ impl Lease {
     /// wait for the disk. It fails if the disk has no room.
     pub(crate) fn keep(&self, content: Sealed) -> Result<Payload> {
         if content.raw().len() <= MAX_INLINE_BYTES { Ok(Payload::Inline(content)) } else { self.keep_apart(&content) }
+    }
+
+    /// The same for content that a later one is likely to repeat, such as a turn of a conversation.
+    pub(crate) fn keep_to_be_repeated(&self, content: Sealed) -> Result<Payload> {
+        if content.raw().len() < MIN_BASE_BYTES { Ok(Payload::Inline(content)) } else { self.keep_apart(&content) }
     }
 
     /// The same for content of any size.

@@ -1,5 +1,7 @@
 //! Adds up the chunks of a chat completion. `calls.rs` does so for its tool calls.
 
+use std::collections::BTreeMap;
+
 use serde_json::value::RawValue;
 
 use super::calls::Calls;
@@ -14,8 +16,14 @@ const GROWING: [&str; 3] = ["reasoning_content", "reasoning", "refusal"];
 #[derive(Default)]
 pub(in crate::wires) struct ChatFold {
     completion: Draft,
+    choices: BTreeMap<u64, ChoiceFold>,
+}
+
+#[derive(Default)]
+struct ChoiceFold {
     choice: Draft,
     message: Draft,
+    logprobs: Draft,
     calls: Calls,
     /// OpenRouter's `reasoning_details`.
     details: Vec<Draft>,
@@ -25,30 +33,57 @@ pub(in crate::wires) struct ChatFold {
 
 impl Fold for ChatFold {
     fn push(&mut self, chunk: &Fields, text: &mut String) -> Flow {
-        // Azure's first chunk has an empty name.
-        if self.completion.escaped("model").is_empty() {
-            self.completion.append_from(chunk, "model");
+        for (key, raw) in chunk.iter() {
+            // Azure's first chunk has an empty id and name. OpenAI pads each chunk with `obfuscation`.
+            let is_of_chunk = matches!(key, "choices" | "usage" | "object" | "obfuscation" | "x_groq");
+            if !is_of_chunk && !matches!(raw.get(), "\"\"" | "[]") && !self.completion.has(key) {
+                self.completion.set(key, raw);
+            }
         }
         self.take_usage(chunk);
         self.take_usage(&chunk.object("x_groq"));
         for choice in chunk.objects("choices") {
-            if choice.count("index") > 0 {
-                continue;
-            }
             self.take_usage(&choice);
-            self.take_end(&choice);
-            self.take_delta(&choice.object("delta"), text);
+            let index = choice.count("index");
+            let fold = self.choices.entry(index).or_default();
+            let mut text_of_other_choice = String::new();
+            fold.take_end(&choice);
+            fold.take_logprobs(&choice.object("logprobs"));
+            fold.take_delta(&choice.object("delta"), if index == 0 { text } else { &mut text_of_other_choice });
         }
         Flow::Open
     }
 
     fn size(&self) -> usize {
-        let details: usize = self.details.iter().map(Draft::size).sum();
-        self.message.size() + self.calls.size() + details + self.thought.size()
+        self.choices.values().map(ChoiceFold::size).sum()
     }
 
-    fn into_body(self: Box<Self>) -> Draft {
-        let Self { completion, choice, mut message, calls, details, thought } = *self;
+    fn into_body(mut self: Box<Self>) -> Draft {
+        self.choices.entry(0).or_default();
+        let choices = Vec::from_iter(self.choices.into_values().map(ChoiceFold::into_choice));
+        self.completion.with("choices", choices)
+    }
+}
+
+impl ChatFold {
+    /// Usage may come in any chunk, as a running total. Some servers send zeros until the last, and some after it.
+    fn take_usage(&mut self, holder: &Fields) {
+        let Some(raw) = holder.get("usage") else { return };
+        let usage = Fields::of(raw.get());
+        if usage.count("prompt_tokens") > 0 || usage.count("completion_tokens") > 0 || usage.has("cost") {
+            self.completion.set("usage", raw);
+        }
+    }
+}
+
+impl ChoiceFold {
+    fn size(&self) -> usize {
+        let details: usize = self.details.iter().map(Draft::size).sum();
+        self.message.size() + self.logprobs.size() + self.calls.size() + details + self.thought.size()
+    }
+
+    fn into_choice(self) -> Draft {
+        let Self { mut choice, mut message, logprobs, calls, details, thought } = self;
         if thought.has("text") {
             let thinking =
                 Draft::default().with("type", "thinking").with("thinking", vec![thought.with("type", "text")]);
@@ -64,17 +99,17 @@ impl Fold for ChatFold {
         for call in calls.into_whole_calls() {
             message.push("tool_calls", call);
         }
-        completion.with("choices", vec![choice.with("message", message)])
+        if logprobs != Draft::default() {
+            choice.set("logprobs", logprobs);
+        }
+        choice.with("message", message)
     }
-}
 
-impl ChatFold {
-    /// Usage may come in any chunk, as a running total. Some servers send zeros until the last, and some after it.
-    fn take_usage(&mut self, holder: &Fields) {
-        let Some(raw) = holder.get("usage") else { return };
-        let usage = Fields::of(raw.get());
-        if usage.count("prompt_tokens") > 0 || usage.count("completion_tokens") > 0 || usage.has("cost") {
-            self.completion.set("usage", raw);
+    fn take_logprobs(&mut self, logprobs: &Fields) {
+        for key in ["content", "refusal"] {
+            for token in logprobs.list(key) {
+                self.logprobs.push(key, token);
+            }
         }
     }
 

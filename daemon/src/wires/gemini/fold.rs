@@ -1,5 +1,7 @@
 //! Adds up streamed content. Each event is a whole response that holds only the new parts.
 
+use std::collections::BTreeMap;
+
 use crate::wires::draft::Draft;
 use crate::wires::fields::Fields;
 use crate::wires::fold::{Flow, Fold};
@@ -8,43 +10,52 @@ use crate::wires::fold::{Flow, Fold};
 pub(in crate::wires) struct GeminiFold {
     response: Draft,
     usage: Draft,
+    candidates: BTreeMap<u64, CandidateFold>,
+}
+
+#[derive(Default)]
+struct CandidateFold {
     candidate: Draft,
     parts: Vec<Draft>,
 }
 
 impl Fold for GeminiFold {
     fn push(&mut self, event: &Fields, text: &mut String) -> Flow {
-        for key in ["modelVersion", "promptFeedback"] {
-            if let Some(raw) = event.get(key) {
-                self.response.set(key, raw);
-            }
+        for (key, raw) in event.iter().filter(|&(key, _)| key != "candidates" && key != "usageMetadata") {
+            self.response.set(key, raw);
         }
         self.usage.set_all(&event.object("usageMetadata"));
-        for candidate in event.objects("candidates").iter().filter(|candidate| candidate.count("index") == 0) {
-            if let Some(reason) = candidate.get("finishReason") {
-                self.candidate.set("finishReason", reason);
+        for candidate in event.objects("candidates") {
+            let index = candidate.count("index");
+            let fold = self.candidates.entry(index).or_default();
+            for (key, raw) in candidate.iter().filter(|&(key, _)| key != "content") {
+                fold.candidate.set(key, raw);
             }
             for part in candidate.object("content").objects("parts") {
-                if !part.is_true("thought") {
+                if index == 0 && !part.is_true("thought") {
                     *text += &part.text("text");
                 }
-                self.take_part(&part);
+                fold.take_part(&part);
             }
         }
         Flow::Open
     }
 
     fn size(&self) -> usize {
-        self.parts.iter().map(Draft::size).sum()
+        self.candidates.values().flat_map(|fold| &fold.parts).map(Draft::size).sum()
     }
 
-    fn into_body(self: Box<Self>) -> Draft {
-        let candidate = self.candidate.with("content", Draft::default().with("parts", self.parts));
-        self.response.with("candidates", vec![candidate]).with("usageMetadata", self.usage)
+    fn into_body(mut self: Box<Self>) -> Draft {
+        self.candidates.entry(0).or_default();
+        let mut candidates = Vec::new();
+        for CandidateFold { candidate, parts } in self.candidates.into_values() {
+            candidates.push(candidate.with("content", Draft::default().with("role", "model").with("parts", parts)));
+        }
+        self.response.with("candidates", candidates).with("usageMetadata", self.usage)
     }
 }
 
-impl GeminiFold {
+impl CandidateFold {
     /// Pieces of text of one kind make one part. A signature ends its part, since no part may have two.
     fn take_part(&mut self, part: &Fields) {
         let is_thought = part.is_true("thought");

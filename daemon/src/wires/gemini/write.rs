@@ -17,7 +17,7 @@ pub(super) const SETTINGS: SettingPaths = &[
     ("presence_penalty", "generationConfig.presencePenalty"),
 ];
 /// From Gemini 3 on, a turn's first call needs a signature. Google gives this one for turns that another model made.
-const NO_SIGNATURE: &str = "skip_thought_signature_validator";
+pub(super) const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub(in crate::wires) fn write(request: &Request, mut body: Body) -> Result<Written, Unsendable> {
     if let Some(limit) = body.take_token_limit() {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::loader::Loader;
 use super::options::Origin;
 use super::python::adapter_class;
+use super::shell::SHELL_KEYS;
 use crate::document::{Fields, Item, Read, Span};
 use crate::model::Model;
 use crate::workflow::Agent;
@@ -59,6 +60,14 @@ impl Loader<'_> {
             "internal" if is_built_in_workflow && target == "greeter" => Some(Agent::Greeter),
             "internal" if is_built_in_workflow => Some(Agent::Responder),
             "workflow" if !names_plugin => Some(Agent::Child(self.child(item, target)?)),
+            // A plugin that serves this scheme has nodes without a `command`.
+            "shell" if !names_plugin && node.get("command").is_some() => {
+                Some(Agent::Shell(Arc::new(self.shell(item, target, node))))
+            }
+            "shell" if !names_plugin && target.is_empty() && !self.has_plugin(scheme) => {
+                self.required(node, "command");
+                None
+            }
             "loop" if !names_plugin => {
                 self.report_loop_container(&item.span);
                 None
@@ -66,7 +75,7 @@ impl Loader<'_> {
             "cao" if !names_plugin => {
                 self.findings
                     .error(&item.span, "`cao://` is a feature of Python Binex that this Binex does not have")
-                    .hint("call the program from a `local://` handler; see docs/python-binex.md");
+                    .hint("run the program in a `shell://` node; see docs/python-binex.md");
                 None
             }
             _ => Some(Agent::Python(Arc::new(self.python(item, scheme, target, node)?))),
@@ -74,7 +83,7 @@ impl Loader<'_> {
     }
 
     fn warn_of_other_schemes_keys(&mut self, scheme: &str, node: Fields) {
-        for (key, owner) in KEYS_OF_ONE_SCHEME {
+        for (key, owner) in KEYS_OF_ONE_SCHEME.into_iter().chain(SHELL_KEYS.map(|key| (key, "shell"))) {
             if owner != scheme
                 && !self.list(node.get(key)).is_empty()
                 && let Some(span) = node.key_span(key)

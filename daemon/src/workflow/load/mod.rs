@@ -37,6 +37,7 @@ mod recent;
 mod reference_edges;
 mod references;
 mod remote;
+mod shell;
 mod templates;
 mod tools;
 mod top_level;

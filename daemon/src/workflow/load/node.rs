@@ -54,6 +54,7 @@ impl Loader<'_> {
         self.read_dependencies_and_when(&mut node, fields);
         note_whether_list_is_read(&mut node);
         self.read_policies(&mut node, fields, defaults);
+        node.call_changes = self.call_changes_of(raw, &node);
         node.schema = self.output_schema(fields, &node.agent);
         let assertions = self.list(fields.get("assertions"));
         node.assertions = assertions.iter().filter_map(|item| self.assertion(item, &node.agent)).collect();
@@ -116,6 +117,11 @@ impl Loader<'_> {
         let step_prompt = raw.wiring().and_then(|wiring| wiring.prompt.as_ref());
         node.system_prompt = self.system_prompt(fields.get("system_prompt"), step_prompt);
         node.inputs = self.input_values(fields.get("inputs"), Place::Input);
+        if let Agent::Shell(settings) = &mut node.agent
+            && let Some(settings) = Arc::get_mut(settings)
+        {
+            settings.script = self.script(fields, &mut node.inputs).unwrap_or_default();
+        }
         self.current_node = CurrentNode::default();
     }
 
@@ -136,6 +142,7 @@ impl Loader<'_> {
         node.heartbeat = self.time_limit(fields.get("heartbeat_timeout_ms"));
         node.budget = fields.get("budget").and_then(|item| self.node_budget(item));
         node.cache = fields.get("cache").and_then(|item| self.flag(item)).unwrap_or(false);
+        node.records_calls = fields.get("record").and_then(|item| self.flag(item)).unwrap_or(true);
         node.workspace = self.workspace_access(fields);
         if let Some(item) = fields.get("on_interrupt") {
             node.hold_on_interrupt = self.choice(item, &[("retry", false), ("hold", true)]).unwrap_or(false);

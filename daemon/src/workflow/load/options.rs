@@ -13,7 +13,7 @@ pub(crate) enum Origin<'a> {
     File(&'a Path),
     /// A run's snapshot of the file at this path, which holds the prompts too.
     Stored(&'a Path),
-    /// The workflow of `binex hello`, which has no file.
+    /// The workflow of `binex hello` or of a recorded command, which has no file.
     BuiltIn,
 }
 

@@ -1,11 +1,13 @@
 //! A replay's changes to single nodes. They are made to the parsed file, and the file on disk stays as it is.
 
+use std::sync::Arc;
+
 use super::loader::Loader;
 use super::node_edits::{set_agent, set_text};
 use super::raw_node::{RawNode, RawRole};
-use crate::document::{Map, Read, Value};
-use crate::model::Override;
-use crate::workflow::FRAMEWORK_SCHEMES;
+use crate::document::{Map, Read, Span, Value};
+use crate::model::{CallChanges, Override};
+use crate::workflow::{FRAMEWORK_SCHEMES, Node};
 
 impl Loader<'_> {
     /// An override for a pattern's id reaches all its steps. One for a single step is applied after that, and so wins.
@@ -35,23 +37,52 @@ impl Loader<'_> {
             set_agent(keys, agent, span);
         }
         let scheme = self.scheme_of_agent(keys).unwrap_or_default();
-        if let Some(model) = model {
+        let is_program = !matches!(scheme.as_str(), "llm" | "a2a" | "human" | "workflow");
+        if let Some(model) = model
+            && !is_program
+        {
             if scheme != "llm" {
-                self.findings
-                    .error(span, format!("`{id}` is no `llm://` node, so it has no model to change"))
-                    .hint("change the model where its agent is made, or name another agent for the node");
+                self.refuse_model(id, span);
             }
             set_agent(keys, &format!("llm://{}", model.trim_start_matches("llm://")), span);
         }
         if let Some(prompt) = system_prompt {
-            if scheme == "workflow" || FRAMEWORK_SCHEMES.contains(&scheme.as_str()) {
-                let message = format!("`{id}` is a `{scheme}://` node, which has its own prompts");
+            if scheme == "workflow" {
+                let message = format!("`{id}` is a `workflow://` node, which has its own prompts");
                 self.findings
                     .add(self.purpose.severity_of_new_rules(), span, message)
                     .hint("edit the prompt there, and replay the node without a new one");
             }
-            set_text(keys, "system_prompt", prompt, span);
+            // A framework or a command gets its new prompt in its calls alone.
+            if !FRAMEWORK_SCHEMES.contains(&scheme.as_str()) && !keys.contains_key("command") {
+                set_text(keys, "system_prompt", prompt, span);
+            }
         }
+    }
+
+    fn refuse_model(&mut self, id: &str, span: &Span) {
+        self.findings
+            .error(span, format!("`{id}` calls no model that Binex sees, so it has none to change"))
+            .hint("change the model where its agent is made, or name another agent for the node");
+    }
+
+    /// What the recorder is to change in the calls of a node's program.
+    pub(super) fn call_changes_of(&mut self, raw: &RawNode, node: &Node) -> Option<Arc<CallChanges>> {
+        let of_pattern = raw.wiring().and_then(|wiring| self.overrides.get(&wiring.pattern.id));
+        let both = || [self.overrides.get(&raw.id), of_pattern].into_iter().flatten();
+        let changes = CallChanges {
+            model: both().find_map(|it| Some(it.model.as_ref()?.trim_start_matches("llm://").to_owned())),
+            system_prompt: both().find_map(|it| it.system_prompt.clone()),
+            reply: None,
+        };
+        let is_recorded = node.agent.is_program() && node.records_calls;
+        if changes.model.is_some() && !is_recorded && (node.agent.is_program() || node.uri == "local://echo") {
+            self.refuse_model(&raw.id, raw.id_span());
+        }
+        if changes == CallChanges::default() || !node.agent.is_program() {
+            return None;
+        }
+        if is_recorded || !node.agent.takes_prompt() { Some(Arc::new(changes)) } else { None }
     }
 
     /// Any problem with the `agent` is reported later, when the node is read.

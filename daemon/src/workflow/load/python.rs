@@ -36,6 +36,12 @@ impl Loader<'_> {
         None
     }
 
+    /// Where plugins are not looked for, there may be one.
+    pub(super) fn has_plugin(&mut self, scheme: &str) -> bool {
+        let Some(find_plugin) = self.bindings.find_plugin else { return true };
+        self.plugin_lookups.entry(scheme.to_owned()).or_insert_with(|| find_plugin(scheme)).is_ok()
+    }
+
     /// Python is asked only about a scheme that Binex does not know, so that other workflows load without Python.
     fn installed_plugin(&mut self, item: &Item, scheme: &str) -> Option<PythonEntry> {
         if let Some(find_plugin) = self.bindings.find_plugin

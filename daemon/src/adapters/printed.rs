@@ -1,4 +1,4 @@
-//! What a worker prints, on its way to its node's log: decoded, with secrets masked, and cut into lines.
+//! What a program prints, on its way to its node's log: decoded, with secrets masked, and cut into lines.
 
 use crate::adapters::{Host, log};
 use crate::secrets::StreamMask;
@@ -8,7 +8,7 @@ const MAX_LINE_BYTES: usize = 256 << 10;
 const MAX_TAIL_BYTES: usize = 2000;
 
 pub(super) struct PrintedOutput {
-    /// The host of the attempt that the worker is serving. Without one, only the tail is kept.
+    /// The host of the attempt that the program is serving. Without one, only the tail is kept.
     host: Option<Host>,
     decoder: encoding_rs::Decoder,
     /// A secret may span lines, so masking comes before splitting.
@@ -27,10 +27,6 @@ impl PrintedOutput {
             unfinished_line: String::new(),
             tail: String::new(),
         }
-    }
-
-    pub(super) fn host(&self) -> Option<&Host> {
-        self.host.as_ref()
     }
 
     pub(super) fn push(&mut self, bytes: &[u8]) {
