@@ -111,7 +111,7 @@ fn a_thread_carries_a_conversation_across_runs_and_a_fork_leaves_it_alone() {
         world.binex("eval add latest --suite s.yaml --bless").exits(0);
         world.binex("replay latest --call 1 --reply mine").exits(0).says("the thread `ann` has gone on");
         assert_eq!(world.json("eval run s.yaml --offline")["passed"], 1);
-        world.binex("clean runs --keep 0 --yes");
+        world.binex("clean runs --keep 0").exits(0);
         assert_eq!(say("three", "ann"), "one\ntwo\nthree");
         assert_eq!(provider.seen().last().unwrap().said("assistant"), "one#1\ntwo#3");
         assert_eq!(asked(&provider).len(), 4);

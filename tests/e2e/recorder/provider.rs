@@ -42,8 +42,9 @@ fn named_events(events: &[Value]) -> Reply {
 }
 
 fn responses(request: &Seen, text: &str) -> Reply {
+    let id = format!("msg_{}", request.number);
     let part = |text: &str| json!({"type": "output_text", "text": text, "annotations": []});
-    let item = |status: &str, content: Value| json!({"type": "message", "id": format!("msg_{}", request.number), "role": "assistant", "status": status, "content": content});
+    let item = |status: &str, content: Value| json!({"type": "message", "id": id, "role": "assistant", "status": status, "content": content});
     let response = |status: &str, output: Value| {
         json!({
             "id": format!("resp_{}", request.number), "object": "response", "created_at": 1, "status": status,
@@ -59,8 +60,8 @@ fn responses(request: &Seen, text: &str) -> Reply {
     named_events(&[
         json!({"type": "response.created", "response": response("in_progress", json!([]))}),
         json!({"type": "response.output_item.added", "output_index": 0, "item": item("in_progress", json!([]))}),
-        json!({"type": "response.content_part.added", "output_index": 0, "content_index": 0, "part": part("")}),
-        json!({"type": "response.output_text.delta", "output_index": 0, "content_index": 0, "delta": text}),
+        json!({"type": "response.content_part.added", "item_id": id, "output_index": 0, "content_index": 0, "part": part("")}),
+        json!({"type": "response.output_text.delta", "item_id": id, "output_index": 0, "content_index": 0, "delta": text}),
         json!({"type": "response.output_item.done", "output_index": 0, "item": whole["output"][0]}),
         json!({"type": "response.completed", "response": whole}),
     ])

@@ -86,6 +86,8 @@ impl Runs {
         let Some(run) = self.reader.live_run(id) else {
             return self.rerun(start, Rerun::new(id, RerunKind::Resume { from }, None), terminal).await;
         };
+        // A daemon that has just started may not yet have found that the run is interrupted.
+        run.inspect(|_| ()).await;
         if from.is_some() || run.status() == RunStatus::Running {
             return Err(Error::conflict(format!("Run '{id}' has not ended"))
                 .with_hint(format!("`binex attach {id}` follows it, and `binex cancel {id}` ends it")));

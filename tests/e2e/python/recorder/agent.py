@@ -10,6 +10,7 @@ import sys
 import openai
 
 import binex
+from binex.models import Artifact, CostRecord, ExecutionResult, Lineage
 
 client = openai.OpenAI(max_retries=0)
 
@@ -79,8 +80,10 @@ def look_up(word: str) -> str:
 
 def reports_its_usage(task, artifacts):
     reply = ask("a")
-    cost = binex.models.CostRecord(id="c", run_id="r", task_id="t", cost=1, model="gpt-4o-mini", completion_tokens=100)
-    return binex.models.ExecutionResult(artifacts=[binex.models.Artifact("a", "r", "text", reply)], cost=cost)
+    ids = {"id": "a", "run_id": task.run_id}
+    cost = CostRecord(**ids, task_id="a", cost=1, source="llm_tokens", model="gpt-4o-mini", completion_tokens=100)
+    artifact = Artifact(**ids, type="text", content=reply, lineage=Lineage(produced_by="a"))
+    return ExecutionResult(artifacts=[artifact], cost=cost)
 
 
 if __name__ == "__main__":
