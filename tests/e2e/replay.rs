@@ -74,15 +74,15 @@ fn a_replay_takes_another_model_prompt_variable_or_agent() {
 }
 
 #[test]
-fn a_framework_node_takes_neither_a_prompt_nor_a_model() {
+fn a_new_prompt_or_model_fails_a_node_that_makes_no_call() {
     let world = World::with("nodes: {a: {agent: langchain://objects.chain}}");
     world.write(
         "objects.py",
         "class Chain:\n    def invoke(self, value, *rest, **more): return 'mine'\nchain = Chain()",
     );
     assert_eq!(world.json("run w.yaml")["output"]["a"], "mine");
-    world.binex("replay latest --only a --prompt Other").exits(2).says("has its own prompts");
-    world.binex("replay latest --only a --model gpt-4o").exits(2).says("no model to change");
+    world.binex("replay latest --only a --prompt Other").exits(1).says("had no effect");
+    world.binex("replay latest --only a --model gpt-4o").exits(1).says("had no effect");
 }
 
 #[test]

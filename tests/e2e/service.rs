@@ -148,12 +148,8 @@ fn completions_are_a_script_that_knows_the_commands() {
 
 #[test]
 fn what_only_python_binex_has_is_named() {
-    let world = World::with("nodes: {a: {agent: local://old.step}}");
-    for command in
-        ["dev --detach", "explore", "observe-demo", "replay latest --call=c", "bisect history x", "trace subtasks log"]
-    {
+    let world = World::new();
+    for command in ["dev --detach", "explore", "observe-demo", "bisect history x", "trace subtasks log"] {
         world.binex(command).exits(2).says("feature of Python Binex");
     }
-    world.write("old.py", "from binex import observe");
-    world.binex("run w.yaml").exits(1).says("feature of Python Binex");
 }

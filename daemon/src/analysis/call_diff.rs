@@ -43,7 +43,9 @@ pub(crate) fn add_calls(diff: &mut api::Diff, runs: [&RunState; 2], contents: &C
 /// The calls that led to the node's last result.
 fn made_by<'a>(node: &'a NodeState, contents: &Contents) -> Result<Vec<Made<'a>>> {
     let mut standing: HashSet<_> = node.tape_of_pass(node.pass).into_iter().filter_map(Note::id_on_tape).collect();
-    standing.extend(node.calls().last().filter(|_| !node.has_completed()).map(|(_, call)| call.id));
+    if !node.has_completed() {
+        standing.extend(node.calls().last().map(|(_, call)| call.id));
+    }
     let mut made = Vec::new();
     for (number, (_, call)) in (1..).zip(node.calls()) {
         let was_made_up_for = call.error.is_some() && (number < node.call_count || node.has_completed());

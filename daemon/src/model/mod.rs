@@ -5,6 +5,7 @@
 //! `store/migration/`, unless old records still read as they did.
 
 mod artifact;
+mod baseline_tape;
 mod call;
 mod cost;
 mod defaults;
@@ -31,6 +32,7 @@ mod time;
 mod tool_call;
 
 pub(crate) use artifact::{Artifact, BinaryEnvelope, CacheEntry, Output, Payload, StoredOutput};
+pub(crate) use baseline_tape::{BaselineCall, BaselineStep, BaselineTape};
 pub(crate) use call::{
     CallChanges, Caller, ChangedCall, Circumstances, EntryId, Exchange, FinishedTask, Folders, GraphState, KeptStep,
     ProgramCall, RecordedCall, ReplySource,
@@ -57,7 +59,7 @@ pub(crate) use run_setup::{
 };
 pub(crate) use run_state::{Artifacts, AskedQuestion, BilledCall, GivenAnswer, RunState};
 pub(crate) use subject::Subject;
-pub(crate) use tape::{BaselineCall, BaselineStep, BaselineTape, Tape};
+pub(crate) use tape::Tape;
 pub(crate) use time::Timestamp;
 pub(crate) use tool_call::{ToolCall, ToolFile};
 

@@ -2,15 +2,11 @@
 
 use std::collections::HashSet;
 
-use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::defaults::is_default;
 use super::{
-    Attempt, Caller, Circumstances, Ending, EntryId, FailureKind, GraphState, Json, NodeState, Note, Phase,
-    RecordedCall,
+    Attempt, Caller, Circumstances, Ending, EntryId, FailureKind, GraphState, NodeState, Note, Phase, RecordedCall,
 };
-use crate::wire::Wire;
 
 /// Each list is in the order in which its entries were stored.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -19,40 +15,6 @@ pub(crate) struct Tape {
     pub(crate) own: Vec<Note>,
     /// Those of an earlier run, which are noted once they are played back.
     pub(crate) inherited: Vec<Note>,
-}
-
-/// A tape as a baseline holds it: readable, and free of its machine and its secrets.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct BaselineTape {
-    /// The variables that held keys. A client cannot be made without one, so offline each gets a stand-in.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) keys: Vec<String>,
-    pub(crate) calls: Vec<BaselineCall>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) steps: Vec<BaselineStep>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct BaselineCall {
-    pub(crate) wire: Wire,
-    pub(crate) url: String,
-    pub(crate) model: String,
-    pub(crate) days: Vec<Date>,
-    pub(crate) lane: String,
-    pub(crate) request: Json,
-    pub(crate) status: u16,
-    pub(crate) reply: Json,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) error: Option<String>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct BaselineStep {
-    pub(crate) name: String,
-    pub(crate) days: Vec<Date>,
-    pub(crate) lane: String,
-    pub(crate) arguments: Json,
-    pub(crate) result: Json,
 }
 
 impl Note {

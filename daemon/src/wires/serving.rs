@@ -2,9 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::conversation::{Turn, Wire};
+use super::conversation::Wire;
 use super::fields::Fields;
-use super::reply::{Reply, Stop, Usage};
+use super::given::{Event, Given};
 use super::{anthropic, chat, gemini, responses};
 use crate::json::Json;
 
@@ -16,28 +16,6 @@ pub(crate) struct Asked {
     pub(crate) wants_stream: bool,
     /// Whether a stream of Chat Completions is to end with a chunk that has the usage alone.
     wants_usage_chunk: bool,
-}
-
-/// A reply that Binex writes in a provider's name.
-pub(crate) struct Given<'a> {
-    pub(super) turn: &'a Turn,
-    pub(super) is_cut_off: bool,
-    pub(super) usage: Usage,
-    pub(super) model: &'a str,
-    /// Goes into each id that the reply needs.
-    pub(super) id: u64,
-}
-
-/// One server-sent event.
-pub(super) struct Event {
-    pub(super) name: Option<&'static str>,
-    pub(super) data: String,
-}
-
-impl<'a> Given<'a> {
-    pub(crate) fn new(reply: &'a Reply, model: &'a str, id: u64) -> Self {
-        Self { turn: &reply.turn, is_cut_off: reply.stop() == Stop::TokenLimit, usage: reply.usage, model, id }
-    }
 }
 
 impl Asked {

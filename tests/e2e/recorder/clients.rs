@@ -111,7 +111,7 @@ nodes:
     assert_eq!(of_calls(&world, "model", "reply"), ["", "owl#2", "owl#2#3", "owl#2#3#4"]);
     let costs = world.json("cost show latest")["nodes"].clone();
     assert_eq!(Vec::from_iter(costs.as_array().unwrap().iter().map(|cost| &cost["call"])), [1, 2, 3, 4, 1]);
-    let found = world.json("runs --grep OWL#2#3")["runs"][0]["found"].clone();
+    let found = world.json("runs --grep OWL#2#3")[0]["found"].clone();
     assert_eq!((&found["node"], &found["part"]), (&json!("model"), &json!("call 3")));
 
     world.binex("replay latest --only model --call 3 --reply hawk").exits(0);

@@ -48,10 +48,7 @@ fn a_providers_error_reaches_the_program_as_it_was_and_a_reply_past_the_limit_is
     let world = project(&provider, "model-sdks", REGARDLESS);
     world.write("../home/config.yaml", "limits: {artifact_mb: 1}");
     world.binex("run w.yaml --var model=gpt-4o-mini").exits(0);
-    assert_has(
-        &world.node("a")["attempts"][0]["log"][0],
-        "418 req-7 Error code: 418 - no tea",
-    );
+    assert_has(&world.node("a")["attempts"][0]["log"][0], "418 req-7 Error code: 418 - no tea");
     assert_eq!((&of_calls(&world, "a", "http_status")[9], &calls(&world, "a")[9]["cost"]), (&418.into(), &0.0.into()));
     world.binex("diagnose latest").says("Call 10 of `a` failed, and the program went on");
 

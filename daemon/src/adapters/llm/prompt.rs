@@ -52,7 +52,8 @@ impl Opening {
         let mut feedback = Vec::new();
         for artifact in &request.artifacts {
             let paragraphs = if artifact.is_feedback { &mut feedback } else { &mut material };
-            let is_shown = artifact.is_feedback || !(artifact.is_placed || artifact.is_framework_state());
+            let is_shown = artifact.is_feedback
+                || !(artifact.is_placed || artifact.is_framework_state() || says_all_went_well(artifact, request));
             if is_shown && BinaryEnvelope::of(&artifact.content).is_none() {
                 paragraphs.push(describe(artifact, request));
             }
@@ -111,6 +112,13 @@ fn system_prompt(request: &AttemptRequest) -> Option<String> {
         paragraphs.push(format!("{}\n{}", model::Message::SCHEMA_LEAD, schema.schema));
     }
     if paragraphs.is_empty() { None } else { Some(paragraphs.join("\n\n")) }
+}
+
+/// A command's empty `stderr`, or its `code` of 0.
+fn says_all_went_well(artifact: &InputArtifact, request: &AttemptRequest) -> bool {
+    let is_its_stdout = |other: &InputArtifact| other.producer == artifact.producer && other.kind == "stdout";
+    matches!((artifact.kind.as_str(), artifact.content.raw()), ("stderr", "\"\"") | ("code", "0"))
+        && request.artifacts.iter().any(is_its_stdout)
 }
 
 fn describe(artifact: &InputArtifact, request: &AttemptRequest) -> String {

@@ -5,9 +5,11 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use axum::response::Response;
 
-use super::live_call::{Outcome, Outgoing};
+use super::live_call::Outcome;
+use super::outgoing::Outgoing;
+use super::refused::Refused;
 use super::relay::Ticket;
-use super::responses::{Refused, stored_reply};
+use super::responses::stored_reply;
 use super::session::Session;
 use crate::adapters::Host;
 use crate::model::{CallChanges, ChangedCall, Cost, EntryId, Failure, FailureKind, Json, Model, Note, ReplySource};
@@ -79,7 +81,7 @@ impl Session {
             config: &resources.config,
             observer: &observer,
         };
-        let asked = self.recorder.models.ask(&call, &request, &mut Concessions::default()).await;
+        let asked = self.outside.models.ask(&call, &request, &mut Concessions::default()).await;
         let cost = crate::lock(&observer.last).take();
         match asked {
             Ok(reply) => self.answer_with(&ticket, &outgoing, reply, cost).await,

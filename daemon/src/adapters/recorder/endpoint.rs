@@ -19,8 +19,9 @@ use axum::serve::ListenerExt;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::incoming::{Incoming, read_body};
-use super::responses::Refused;
-use super::session::Session;
+use super::refused::Refused;
+use super::session::{OpenSession, Outside, Session};
+use crate::adapters::Call;
 use crate::adapters::sdk::Sdk;
 use crate::http::Clients;
 use crate::model::{Failure, FailureKind, random_hex};
@@ -30,8 +31,7 @@ use crate::providers::ModelClient;
 type Bindings = Arc<Mutex<HashMap<blake3::Hash, Weak<Session>>>>;
 
 pub(crate) struct Recorder {
-    pub(super) http: Clients,
-    pub(super) models: Arc<ModelClient>,
+    outside: Arc<Outside>,
     sdk: Sdk,
     bindings: Bindings,
     /// `None` until a program needs it.
@@ -54,7 +54,13 @@ pub(crate) struct Token {
 
 impl Recorder {
     pub(crate) fn new(http: Clients, models: Arc<ModelClient>, home: &Path) -> Arc<Self> {
-        Arc::new(Self { http, models, sdk: Sdk::new(home), bindings: Bindings::default(), server: Mutex::default() })
+        let outside = Arc::new(Outside { http, models });
+        Arc::new(Self { outside, sdk: Sdk::new(home), bindings: Bindings::default(), server: Mutex::default() })
+    }
+
+    /// `tool` names the call of a Python tool, if the program is that and not the node's own.
+    pub(crate) async fn open(&self, call: &Call, tool: Option<String>) -> Result<OpenSession, Failure> {
+        OpenSession::new(self.outside.clone(), call, tool).await
     }
 
     pub(crate) fn new_token(&self) -> Result<Token, Failure> {

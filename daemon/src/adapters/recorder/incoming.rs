@@ -8,12 +8,25 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use reqwest::Url;
 
-use super::responses::{Refused, without_connection_headers};
-use super::variables::upstream_of;
+use super::addresses::upstream_of;
+use super::refused::Refused;
 use crate::model::{Circumstances, Folders, Json};
 use crate::project::Environment;
 use crate::secrets::has_secret_name;
 use crate::wires::Asked;
+
+const CONNECTION_HEADERS: [&str; 10] = [
+    "connection",
+    "content-length",
+    "expect",
+    "host",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
 
 pub(super) struct Incoming {
     pub(super) method: Method,
@@ -122,4 +135,15 @@ pub(super) async fn read_body(body: Body, max_bytes: usize) -> Option<Bytes> {
         }
     }
     whole.map(Bytes::from)
+}
+
+/// Also without those that are meant for the recorder.
+pub(super) fn without_connection_headers(headers: &HeaderMap) -> HeaderMap {
+    let mut kept = HeaderMap::with_capacity(headers.len());
+    for (name, value) in headers {
+        if !CONNECTION_HEADERS.contains(&name.as_str()) && !name.as_str().starts_with("binex-") {
+            kept.append(name, value.clone());
+        }
+    }
+    kept
 }

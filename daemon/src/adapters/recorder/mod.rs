@@ -10,6 +10,7 @@
 //!
 //! The same address keeps the results of `@binex.step`, and a graph's state (`progress.rs`).
 
+mod addresses;
 mod baseline;
 mod calls;
 mod changes;
@@ -17,9 +18,12 @@ mod endpoint;
 mod incoming;
 mod live_call;
 mod matching;
+mod outgoing;
 mod progress;
+mod refused;
 mod relay;
 mod responses;
+mod seen_usage;
 mod session;
 mod usage;
 mod variables;

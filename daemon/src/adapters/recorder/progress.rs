@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::incoming::Hints;
 use super::matching::{Entry, Found, Wanted};
-use super::responses::Refused;
+use super::refused::Refused;
 use super::session::Session;
 use crate::model::{Circumstances, EntryId, Failure, FinishedTask, GraphState, Json, KeptStep, Note};
 

@@ -11,8 +11,10 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::incoming::{Incoming, Sender, header};
-use super::live_call::{Outcome, Outgoing};
-use super::responses::{Refused, make_it_yourself, passed_on};
+use super::live_call::Outcome;
+use super::outgoing::Outgoing;
+use super::refused::Refused;
+use super::responses::{make_it_yourself, passed_on};
 use super::session::Session;
 use crate::http::{ClientSettings, read_body, root_cause, transport_failure};
 use crate::model::{FailureKind, Json, quote};
@@ -123,7 +125,7 @@ impl Session {
     }
 
     async fn send(&self, incoming: &Incoming, settings: &ClientSettings) -> Result<reqwest::Response, Unsent> {
-        let client = self.recorder.http.with_settings(settings).map_err(|it| Unsent::NotConnected(it.message))?;
+        let client = self.outside.http.with_settings(settings).map_err(|it| Unsent::NotConnected(it.message))?;
         let request = client.request(incoming.method.clone(), incoming.url.clone()).headers(incoming.headers.clone());
         request.body(incoming.body.clone()).send().await.map_err(|error| {
             let message = transport_failure(&error).message;

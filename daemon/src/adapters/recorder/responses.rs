@@ -4,51 +4,13 @@ use axum::body::Body;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
 
-use super::incoming::Incoming;
+use super::incoming::{Incoming, without_connection_headers};
 use crate::model::Json;
 use crate::wires::Asked;
 
 /// Tells a hooked client to make the call by itself. No provider uses this status.
 const MAKE_IT_YOURSELF: u16 = 599;
-const CONNECTION_HEADERS: [&str; 10] = [
-    "connection",
-    "content-length",
-    "expect",
-    "host",
-    "keep-alive",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "transfer-encoding",
-    "upgrade",
-];
-
-/// An error, in a form that the SDKs of all four wires read.
-pub(super) struct Refused {
-    status: StatusCode,
-    message: String,
-}
-
-impl Refused {
-    pub(super) fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
-    }
-
-    pub(super) fn for_no_attempt() -> Self {
-        Self::new(StatusCode::FORBIDDEN, "this call belongs to no node that is running, so it is not made")
-    }
-}
-
-impl IntoResponse for Refused {
-    fn into_response(self) -> Response {
-        let message = format!("Binex: {}", self.message);
-        let body = json!({"type": "error", "error": {"type": "binex_error", "code": self.status.as_u16(), "message": message}});
-        let should_retry = self.status.is_server_error().to_string();
-        (self.status, [("x-should-retry", should_retry)], axum::Json(body)).into_response()
-    }
-}
 
 /// A reply that no provider is sending now, streamed if the request asks for that.
 pub(super) fn stored_reply(asked: &Asked, incoming: &Incoming, status: u16, reply: &Json) -> Response {
@@ -83,15 +45,4 @@ pub(super) fn passed_on(status: StatusCode, headers: &HeaderMap, body: Body) -> 
     *response.status_mut() = status;
     *response.headers_mut() = without_connection_headers(headers);
     response
-}
-
-/// Also without those that are meant for the recorder.
-pub(super) fn without_connection_headers(headers: &HeaderMap) -> HeaderMap {
-    let mut kept = HeaderMap::with_capacity(headers.len());
-    for (name, value) in headers {
-        if !CONNECTION_HEADERS.contains(&name.as_str()) && !name.as_str().starts_with("binex-") {
-            kept.append(name, value.clone());
-        }
-    }
-    kept
 }

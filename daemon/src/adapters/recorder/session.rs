@@ -12,13 +12,14 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::baseline::tape_of_baseline;
-use super::endpoint::Recorder;
 use super::live_call::LiveCall;
 use super::matching::Entries;
-use super::responses::Refused;
-use super::usage::SeenUsage;
+use super::refused::Refused;
+use super::seen_usage::SeenUsage;
 use crate::adapters::{Call, Host};
+use crate::http::Clients;
 use crate::model::{CallChanges, ChangedCall, Failure, FailureKind, Folders, GraphState, Note, Tape};
+use crate::providers::ModelClient;
 use crate::workflow::Access;
 
 /// How long a program that has ended waits for replies of which it has read all but the very end.
@@ -27,11 +28,17 @@ const LAST_CALLS_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long a program gets to end by itself, once a call has been refused.
 const REFUSAL_GRACE: Duration = Duration::from_secs(2);
 
+/// How sessions reach providers.
+pub(super) struct Outside {
+    pub(super) http: Clients,
+    pub(super) models: Arc<ModelClient>,
+}
+
 pub(crate) struct Session {
     pub(in crate::adapters) host: Host,
     /// False for a node with `record: false`, of which only the steps are kept.
     pub(in crate::adapters) records_calls: bool,
-    pub(super) recorder: Arc<Recorder>,
+    pub(super) outside: Arc<Outside>,
     pub(super) is_offline: bool,
     pub(super) writes_workspace: bool,
     pub(super) folders: Folders,
@@ -64,9 +71,8 @@ pub(super) struct State {
 /// Dropping this cuts off the program's calls, and notes those that were on their way.
 pub(crate) struct OpenSession(Arc<Session>);
 
-impl Recorder {
-    /// `tool` names the call of a Python tool, if the program is that and not the node's own.
-    pub(crate) async fn open(self: &Arc<Self>, call: &Call, tool: Option<String>) -> Result<OpenSession, Failure> {
+impl OpenSession {
+    pub(super) async fn new(outside: Arc<Outside>, call: &Call, tool: Option<String>) -> Result<Self, Failure> {
         let Call { request, host, workspace, .. } = call;
         let folders = Folders {
             project: host.resources.project.root.to_string_lossy().into_owned(),
@@ -86,10 +92,10 @@ impl Recorder {
         if !graph.is_empty() {
             adopt_all(&mut tape, host);
         }
-        Ok(OpenSession(Arc::new(Session {
+        Ok(Self(Arc::new(Session {
             host: host.clone(),
             records_calls: request.node.records_calls,
-            recorder: self.clone(),
+            outside,
             is_offline: request.baseline.is_some(),
             writes_workspace: workspace.is_some() && request.node.workspace == Some(Access::Write),
             entries: Entries::load(tape, &folders, host).await?,
@@ -102,6 +108,10 @@ impl Recorder {
             has_refused: CancellationToken::new(),
             state: Mutex::default(),
         })))
+    }
+
+    pub(crate) fn shared(&self) -> &Arc<Session> {
+        &self.0
     }
 }
 
@@ -173,12 +183,6 @@ impl Session {
             return Ok(());
         };
         Err(Failure::new(FailureKind::Config, message))
-    }
-}
-
-impl OpenSession {
-    pub(crate) fn shared(&self) -> &Arc<Session> {
-        &self.0
     }
 }
 

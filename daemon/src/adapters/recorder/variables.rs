@@ -8,16 +8,10 @@ use std::collections::BTreeMap;
 
 use binex_proto::Replaced;
 
+use super::addresses::PROVIDERS;
 use super::endpoint::Token;
 use crate::model::Json;
-use crate::project::{Environment, Variables};
-
-/// The variables that name one provider's address, and the address if none is set.
-const PROVIDERS: [(&[&str], &str); 3] = [
-    (&["OPENAI_BASE_URL", "OPENAI_API_BASE"], "https://api.openai.com/v1"),
-    (&["ANTHROPIC_BASE_URL"], "https://api.anthropic.com"),
-    (&["GOOGLE_GEMINI_BASE_URL"], "https://generativelanguage.googleapis.com"),
-];
+use crate::project::Variables;
 
 /// How a program's calls come to the recorder.
 #[derive(Clone, Copy)]
@@ -65,12 +59,6 @@ impl Token {
         }
         variables.insert("BINEX_REPLACED".into(), Json::of(&replaced).raw().to_owned());
     }
-}
-
-/// The address that the program would have found in a variable.
-pub(super) fn upstream_of<'a>(variable: &str, env: &'a Environment) -> Option<&'a str> {
-    let (names, default) = PROVIDERS.iter().find(|(names, _)| names.contains(&variable))?;
-    Some(env.setting(variable).or_else(|| Some(env.first_of(names)?.1)).unwrap_or(default))
 }
 
 fn prepend(variables: &mut Variables, name: &str, first: &str, separator: &str) {

@@ -103,12 +103,12 @@ pub(super) fn inherit(
             WorkflowFile::Stored { path: path.clone(), snapshot: Box::new(snapshot), project }
         }
         (None, Some(path)) => WorkflowFile::Path(path.to_string_lossy().into_owned()),
-        (None, None) => match info.source.filter(|_| info.is_of_a_command()) {
-            Some(source) => {
+        (None, None) => match info.source {
+            Some(source) if info.is_of_a_command() => {
                 complete_command(&state, &opener, &mut inputs.vars)?;
                 WorkflowFile::OfCommand { text: snapshot.text, project, source }
             }
-            None => WorkflowFile::Hello,
+            Some(_) | None => WorkflowFile::Hello,
         },
     };
     let earlier = Some(EarlierRun { info, setup, state, kind, overridden });

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::wires::draft::{Draft, Member};
 use crate::wires::fields::Fields;
-use crate::wires::serving::{Event, Given};
+use crate::wires::given::{Event, Given};
 
 pub(in crate::wires) fn write_reply(given: &Given) -> Value {
     let Given { turn, usage, model, id, .. } = *given;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::wires::serving::Given;
+use crate::wires::given::Given;
 
 pub(in crate::wires) fn write_reply(given: &Given) -> Value {
     let Given { turn, usage, model, id, .. } = *given;

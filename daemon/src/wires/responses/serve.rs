@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::wires::draft::{Draft, Member};
 use crate::wires::fields::Fields;
-use crate::wires::serving::{Event, Given};
+use crate::wires::given::{Event, Given};
 
 pub(in crate::wires) fn write_reply(given: &Given) -> Value {
     let Given { turn, usage, model, id, .. } = *given;
@@ -78,7 +78,7 @@ impl Stream {
         let at_output = || Draft::default().with("output_index", Member::of(&index));
         let in_item = || at_output().with("item_id", item.text("id").as_str());
         let is_message = item.is("type", "message");
-        let arguments = item.get("arguments").filter(|_| item.is("type", "function_call"));
+        let arguments = if item.is("type", "function_call") { item.get("arguments") } else { None };
         let mut start = Draft::of(&item);
         if is_message {
             start.set("content", Vec::<Draft>::new());
