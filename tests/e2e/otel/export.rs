@@ -95,6 +95,21 @@ fn a_nested_runs_calls_are_exported_once() {
 }
 
 #[test]
+fn each_of_a_programs_calls_is_a_span_and_is_counted_once() {
+    let usage = json!({"prompt_tokens": 1000, "completion_tokens": 100});
+    let choice = json!({"message": {"role": "assistant", "content": "Hoot"}, "finish_reason": "stop"});
+    let model = Mock::new(move |_| Reply::json(json!({"choices": [choice], "usage": usage})));
+    let (sender, receiver) = (World::with("nodes:\n  ask: {agent: 'shell://', command: sh ask.sh}"), World::new());
+    let ask = r#"curl -sf "$OPENAI_BASE_URL/chat/completions" -d '{"model": "gpt-4o-mini", "messages": []}'"#;
+    sender.write("ask.sh", &format!("{ask} && {ask}"));
+    sender.write(".env", &format!("OPENAI_BASE_URL={}\n", model.url));
+    let (_server, url) = collector(&receiver);
+    run_exporting(&sender, "http/protobuf", &url);
+    let run = &await_runs(&receiver, 1)[0];
+    assert_eq!((&run["total_cost"], &run["total_nodes"]), (&json!(0.00042), &json!(4)));
+}
+
+#[test]
 fn the_runs_own_span_is_in_the_last_request() {
     let collector = Mock::new(|_| Reply::json(json!({})));
     let nodes = String::from_iter((0..1000).map(|number| format!("  n{number}: {{agent: local://echo}}\n")));

@@ -1,6 +1,7 @@
 //! The wires, without a network: seeded properties of streams and requests, and single cases as providers send them.
 
 mod cases;
+mod recorded;
 mod requests;
 mod streams;
 mod transcripts;
