@@ -100,6 +100,19 @@ fn a_terminal_is_asked_again_and_told_of_an_answer_from_elsewhere() {
 }
 
 #[test]
+fn a_command_with_an_open_pipe_follows_a_run_that_is_answered_elsewhere() {
+    use std::io::BufRead;
+    use std::process::Stdio;
+
+    let world = World::with("nodes: {ask: {agent: human://input, system_prompt: Why?}}");
+    let mut run = world.command("run w.yaml").stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = std::io::BufReader::new(run.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains("Why?")));
+    world.binex("answer latest ask because").exits(0);
+    assert_eq!(crate::harness::exit_status(&mut run).code(), Some(0));
+}
+
+#[test]
 fn output_is_shown_and_waits_for_nobody() {
     let world = World::with(
         "nodes:\n  a: {agent: local://echo}\n  show: {agent: human://output, system_prompt: Report, depends_on: a}",

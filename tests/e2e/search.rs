@@ -58,6 +58,17 @@ fn the_prompts_of_agents_and_of_people_are_found_too() {
 }
 
 #[test]
+fn a_text_is_found_in_json_that_an_output_holds_as_text() {
+    let agent = Mock::new(|_| Reply::artifact(r#"{"to": "M\u00fcller \ud83e\udd89", "says": "a \"big\" one"}"#));
+    let world = World::with_agent(&agent, "nodes: {a: {agent: AGENT}}");
+    world.json("run w.yaml");
+    for (text, count) in [("MÜLLER 🦉", 1), ("a \"big\" one", 1), ("möller", 0)] {
+        assert_eq!(grep(&world, text).len(), count, "{text}");
+    }
+    assert_eq!(world.json("runs --status COMPLETED --until 9999-12-31").as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn http_and_mcp_find_the_same() {
     let (world, _model) = world_of_three_runs();
     let wanted = grep(&world, "zürich");

@@ -70,6 +70,21 @@ fn a_backup_taken_in_use_restores_elsewhere_and_a_cut_one_changes_nothing() {
     assert!(everything(&other) == own);
 }
 
+#[test]
+fn a_backup_of_a_damaged_store_says_so() {
+    let world = World::with("nodes: {a: {agent: local://echo}}");
+    world.json("run w.yaml");
+    world.binex("daemon stop").exits(0);
+    let segment = world.files_holding("no input").remove(0);
+    let mut bytes = std::fs::read(&segment).unwrap();
+    let at = bytes.windows(8).position(|window| window == b"no input").unwrap();
+    bytes[at] ^= 1;
+    std::fs::write(&segment, bytes).unwrap();
+    world.json("hello");
+    world.binex("backup b.tar").exits(1).says(segment.file_name().unwrap().to_str().unwrap());
+    world.binex("restore b.tar").exits(0);
+}
+
 /// Kills a process as soon as a folder has had so many changes, or when `client` has ended.
 fn kill_amid(pid: u32, folder: &Path, changes: usize, client: &mut std::process::Child) {
     let (mut last, mut seen) = (files_under(folder), 0);

@@ -3,7 +3,7 @@
 use binex_proto::{BackupRequest, Result};
 
 use crate::exit::Exit;
-use crate::print::{self, out, safe};
+use crate::print::{self, note, out, safe};
 use crate::session::Session;
 
 pub(crate) async fn execute(session: &Session, file: Option<String>) -> Result<Exit> {
@@ -11,5 +11,8 @@ pub(crate) async fn execute(session: &Session, file: Option<String>) -> Result<E
     let request = BackupRequest { caller: Some(session.caller.clone()), path };
     let backup = session.daemon().await?.back_up(request).await?.into_inner();
     session.show(&backup, |backup| out!("Wrote {} ({}).", safe(&backup.path), print::size(backup.bytes)));
-    Ok(Exit::Success)
+    for file in &backup.damaged {
+        note!("{} has a damaged record, and so has this backup. Keep your earlier backups.", safe(file));
+    }
+    Ok(if backup.damaged.is_empty() { Exit::Success } else { Exit::Failure })
 }

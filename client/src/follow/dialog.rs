@@ -58,12 +58,12 @@ impl Dialog {
         Self { questions: VecDeque::new(), stage: None, pending_line: None, is_terminal, input_ended: false }
     }
 
-    pub(super) fn can_ask(&self) -> bool {
-        !self.input_ended
+    pub(super) fn has_question_without_input(&self) -> bool {
+        self.input_ended && !self.questions.is_empty()
     }
 
     pub(super) fn has_question_to_ask(&self) -> bool {
-        self.can_ask() && !self.questions.is_empty()
+        !self.input_ended && !self.questions.is_empty()
     }
 
     /// Whether other output would land in the middle of what the person is typing.

@@ -84,7 +84,8 @@ impl<'a> Watcher<'a> {
     fn run_can_go_on(&self) -> bool {
         match self.status {
             RunStatus::Running => true,
-            RunStatus::Waiting => self.dialog.can_ask(),
+            // The run may be about to say that it goes on, after an answer from elsewhere.
+            RunStatus::Waiting => !self.dialog.has_question_without_input(),
             RunStatus::Interrupted => self.dialog.has_question_to_ask(),
             RunStatus::Completed
             | RunStatus::Failed

@@ -166,7 +166,7 @@ impl Search {
                 Some((at, _)) => format!("…{}", &before[at..]),
                 None => before.to_owned(),
             },
-            text: hit.as_str().to_owned(),
+            text: hit.as_str().replace(['\n', '\r'], " "),
             after: match after.char_indices().nth(CONTEXT_CHARS) {
                 Some((at, _)) => format!("{}…", &after[..at]),
                 None => after.to_owned(),
@@ -282,21 +282,39 @@ fn outputs(artifacts: &[Artifact]) -> impl Iterator<Item = Place<'_>> {
     artifacts.iter().map(|artifact| Place::Output(&artifact.output.content))
 }
 
-/// The longest stretch of a text that JSON does not escape, cut to what the store can look for. A letter's other case may
-/// take a byte more.
+/// The longest stretch of a text that has no quote or the like, cut so that the store can look for it however it is escaped.
 fn part_that_json_keeps(text: &str) -> &str {
     let is_escaped = |character: char| character == '"' || character == '\\' || character.is_control();
     let longest = text.split(is_escaped).max_by_key(|part| part.len()).unwrap_or_default();
-    let max_bytes = if longest.is_ascii() { Store::LONGEST_PART } else { Store::LONGEST_PART * 2 / 3 };
-    &longest[..longest.floor_char_boundary(max_bytes)]
+    let mut bytes = 0;
+    for (at, character) in longest.char_indices() {
+        bytes += if character.is_ascii() { 1 } else { character.len_utf16() * r"\\u00fc".len() };
+        if bytes > Store::LONGEST_PART {
+            return &longest[..at];
+        }
+    }
+    longest
 }
 
-/// Unicode's rules for ASCII letters would add the Kelvin sign and the like, and make the search several times slower.
+/// Also matches the text as it stands in JSON that a program has made into a text, as `json.dumps` does.
 fn pattern_in_any_case(text: &str) -> String {
     let mut pattern = String::new();
     for character in text.chars() {
-        let flags = if character.is_ascii() { "i-u" } else { "i" };
-        pattern += &format!("(?{flags}:{})", regex::escape(&character.to_string()));
+        let itself = regex::escape(&character.to_string());
+        if character == '"' {
+            pattern += r#"\\?""#;
+        } else if character.is_ascii() {
+            // Unicode's rules would add the Kelvin sign and the like, and make the search several times slower.
+            pattern += &format!("(?i-u:{itself})");
+        } else {
+            let [lower, upper] = [character.to_lowercase().to_string(), character.to_uppercase().to_string()];
+            pattern +=
+                &format!("(?:(?i:{itself})|(?i-u:{}|{}))", pattern_of_escapes(&lower), pattern_of_escapes(&upper));
+        }
     }
     pattern
+}
+
+fn pattern_of_escapes(text: &str) -> String {
+    text.encode_utf16().map(|unit| format!(r"\\\\?u{unit:04x}")).collect()
 }

@@ -16,7 +16,7 @@ use super::live_runs::{LiveRuns, ReservedId};
 use crate::blocking::blocking;
 use crate::model::{Event, Payload, RunId, RunInfo, RunSetup, RunState, RunStatus, Timestamp};
 use crate::secrets::Sealed;
-use crate::store::{Commit, Freed, Lease, ShelfChange, Store};
+use crate::store::{Commit, Freed, Lease, ShelfChange, Store, WrittenBackup};
 
 /// A file system's clock may lag this far behind ours.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
@@ -69,8 +69,7 @@ impl Upkeep {
         Ok(())
     }
 
-    /// Returns the backup's size in bytes.
-    pub(crate) async fn back_up(&self, path: PathBuf) -> Result<u64> {
+    pub(crate) async fn back_up(&self, path: PathBuf) -> Result<WrittenBackup> {
         let no_sweep = self.sweep_lock.clone().lock_owned().await;
         let store = self.store.clone();
         blocking(move || {

@@ -6,13 +6,14 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
 use super::error::{Result, StoreError};
 use super::generation::FINGERPRINT_KEY_FILE;
 use super::handle::{BLOBS_FOLDER, Store};
+use super::log::{Found, scan};
 use super::migration::{self, FORMAT, FORMAT_FILE};
 use super::records::SEGMENTS_FOLDER;
 use crate::files::{SteadyWriter, sync_folder};
@@ -40,16 +41,22 @@ struct Trailer {
     text: String,
 }
 
+pub(crate) struct WrittenBackup {
+    pub(crate) bytes: u64,
+    /// The store's files that have a damaged record. The backup holds them as they are.
+    pub(crate) damaged: Vec<PathBuf>,
+}
+
 impl Store {
-    /// Writes a backup to a file that must not exist yet, and returns its size. This blocks, and no sweep may run meanwhile.
-    pub(crate) fn back_up(&self, path: &Path) -> Result<u64> {
+    /// Writes a backup to a file that must not exist yet. This blocks, and no sweep may run meanwhile.
+    pub(crate) fn back_up(&self, path: &Path) -> Result<WrittenBackup> {
         let folder = path.with_file_name("");
-        let draft = tempfile::NamedTempFile::new_in(&folder)?;
+        let draft = tempfile::Builder::new().prefix("binex-unfinished-backup-").tempfile_in(&folder)?;
         let writer = HashingWriter { file: SteadyWriter::new(draft.as_file()), hasher: blake3::Hasher::new() };
         let mut archive = tar::Builder::new(BufWriter::with_capacity(BUFFER_BYTES, writer));
         archive.follow_symlinks(false);
         // Blobs come after the records, so that each one which those name is there.
-        self.append_records(&mut archive)?;
+        let damaged = self.append_records(&mut archive)?;
         append_home_files(&mut archive, &self.home)?;
         append_trailer(&mut archive)?;
         archive.into_inner()?.flush()?;
@@ -57,10 +64,11 @@ impl Store {
 
         let file = draft.persist_noclobber(path).map_err(|cause| io::Error::other(cause.to_string()))?;
         sync_folder(&folder)?;
-        Ok(file.metadata()?.len())
+        Ok(WrittenBackup { bytes: file.metadata()?.len(), damaged })
     }
 
-    fn append_records(&self, archive: &mut Archive) -> Result<()> {
+    /// Returns the segments that are damaged.
+    fn append_records(&self, archive: &mut Archive) -> Result<Vec<PathBuf>> {
         let records = &self.records;
         let end = records.writer.paused(|appender| Ok(appender.end()))?;
         let folder = Path::new(RECORDS_FOLDER);
@@ -68,6 +76,7 @@ impl Store {
             archive.append_path_with_name(records.folder.join(name), folder.join(name))?;
         }
         let mut buffer = Vec::new();
+        let mut damaged = Vec::new();
         for number in records.segments.numbers()?.into_iter().filter(|&number| number <= end.segment()) {
             records.segments.read_whole(number, &mut buffer)?;
             if number == end.segment() {
@@ -75,8 +84,11 @@ impl Store {
             }
             let path = records.segments.path_of(number);
             append_bytes(archive, &folder.join(SEGMENTS_FOLDER).join(path.file_name().unwrap_or_default()), &buffer)?;
+            if scan(&buffer).any(|found| matches!(found, Found::Damage(_))) {
+                damaged.push(path);
+            }
         }
-        Ok(())
+        Ok(damaged)
     }
 }
 

@@ -33,6 +33,7 @@ mod tasks;
 mod tests;
 mod writer;
 
+pub(crate) use backup::WrittenBackup;
 pub(crate) use blobs::{Blobs, StoredFile};
 pub(crate) use commit::{Commit, SyncOn};
 pub(crate) use content::{Contents, Lease};

@@ -93,7 +93,8 @@ fn may_be_in_an_id(text: &str) -> bool {
 }
 
 fn parse_status(name: &str) -> Result<RunStatus> {
-    serde_json::from_value(name.into()).map_err(|cause| Error::invalid(format!("no such status: {cause}")))
+    serde_json::from_value(name.to_lowercase().into())
+        .map_err(|cause| Error::invalid(format!("no such status: {cause}")))
 }
 
 fn parse_source(name: &str) -> Result<Source> {
@@ -118,7 +119,8 @@ fn parse_time(name: &str, written: &str) -> Result<Timestamp> {
         let span = written.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
         jiff::Timestamp::now().checked_sub(span.abs()).ok()
     };
-    let local = || TimeZone::system().to_timestamp(written.parse().ok()?).ok();
+    // The last days of the year 9999, which people write for "never", are past the last timestamp.
+    let local = || Some(TimeZone::system().to_timestamp(written.parse().ok()?).unwrap_or(jiff::Timestamp::MAX));
     match written.parse::<jiff::Timestamp>().ok().or_else(back_from_now).or_else(local) {
         Some(time) => Ok(Timestamp(time.as_microsecond())),
         None => Err(Error::invalid(format!("`{name}` cannot be `{written}`"))

@@ -68,12 +68,16 @@ impl Housekeeping {
 
     pub(crate) async fn back_up(&self, request: api::BackupRequest) -> Result<api::Backup> {
         let path = Path::new(&request.caller.unwrap_or_default().cwd).join(request.path);
-        if path.is_relative() || path.exists() {
-            return Err(Error::invalid(format!("`{}` exists already, or is not an absolute path", path.display()))
-                .with_hint("name a new file"));
-        }
         let name = path.to_string_lossy().into_owned();
-        Ok(api::Backup { bytes: self.upkeep.back_up(path).await?, path: name })
+        if path.is_relative() {
+            return Err(Error::invalid(format!("`{name}` is not an absolute path")));
+        }
+        if path.exists() {
+            return Err(Error::invalid(format!("`{name}` exists already")).with_hint("name a new file"));
+        }
+        let written = self.upkeep.back_up(path).await?;
+        let damaged = written.damaged.iter().map(|file| file.to_string_lossy().into_owned()).collect();
+        Ok(api::Backup { bytes: written.bytes, path: name, damaged })
     }
 }
 

@@ -18,7 +18,8 @@ fn asked_on(wire: Wire) -> Asked {
         Wire::Anthropic => "/v1/messages",
         Wire::Gemini | Wire::Converse | Wire::Ollama => "/v1beta/models/m:streamGenerateContent",
     };
-    let body = json!({"model": "m", "messages": [], "input": "", "contents": [], "stream_options": {"include_usage": true}});
+    let body =
+        json!({"model": "m", "messages": [], "input": "", "contents": [], "stream_options": {"include_usage": true}});
     Asked::of(path, &body.to_string()).unwrap()
 }
 
