@@ -50,7 +50,7 @@ fn leave_recording(variables: &mut BTreeMap<String, String>) {
             variables.extend(old.map(|old| (name, old)));
         }
     }
-    variables.retain(|name, _| name != "BINEX_RECORDER" && name != "BINEX_RECORD");
+    variables.retain(|name, _| !["BINEX_RECORDER", "BINEX_RECORD", "BINEX_BLOCK"].contains(&name.as_str()));
 }
 
 /// This process's variables, without those that are not UTF-8.

@@ -68,6 +68,7 @@ impl<'a> Running<'a> {
             .args(["-c", &script])
             .current_dir(cwd)
             .env_remove("BINEX_RECORD")
+            .env_remove("BINEX_BLOCK")
             .envs(env)
             .stdin(its_stdin)
             .stdout(its_stdout)

@@ -11,7 +11,7 @@ from _binex_recorder import places
 
 url = os.environ.get("BINEX_RECORDER")
 mode = os.environ.get("BINEX_RECORD")
-"""None if all calls are recorded. Otherwise `off`, or the number of the one block of `binex.observe` that is."""
+"""None if all calls are recorded. Otherwise `off`, or `block` if only one block of `binex.observe` is."""
 
 open_blocks: list[places.Block] = []
 
@@ -60,7 +60,7 @@ def hints() -> dict[str, str]:
     return {
         "binex-lane": (graph_lane + place.lane)[:1000],
         "binex-tasks": " ".join([*place.steps, *graph_tasks]),
-        "binex-day": time.strftime("%Y-%m-%d"),
+        "binex-clock": time.strftime("%Y-%m-%dT%H:%M"),
     }
 
 

@@ -30,12 +30,21 @@ class Observation:
 def observe(run_name: str) -> Iterator[Observation]:
     """Records each call to a model within the block, as a run of this name. A fault in that is logged, not raised."""
     number = next(_numbers)
-    if link.url:
-        with _recording(places.Block(link.url)) if link.mode == str(number) else contextlib.nullcontext():
+    if not link.url:
+        with _new_run(run_name, number) as block, _recording(block):
+            if block.url:
+                with contextlib.suppress(link.RecorderError):
+                    link.send(block.url, "enter_block")
+            yield Observation(block.run_id)
+    elif os.environ.get("BINEX_BLOCK") == str(number):
+        is_offline = link.send(link.url, "enter_block").is_offline
+        with _recording(places.Block(link.url)):
             yield Observation()
-        return
-    with _new_run(run_name, number) as block, _recording(block):
-        yield Observation(block.run_id)
+        if is_offline:
+            # The baseline holds none of the calls that may follow.
+            raise SystemExit
+    else:
+        yield Observation()
 
 
 @contextlib.contextmanager

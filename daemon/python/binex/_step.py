@@ -1,19 +1,20 @@
 """`@binex.step`: a function whose result is kept with its run, so that it is not called again after a restart."""
 
 import functools
-import hashlib
 import inspect
+import io
 import json
 import math
 import os
+import pathlib
 import pickle
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
 from _binex_recorder import link, places
 
-from binex._json import dumps, plain
-from binex.models import Artifact, TaskNode
+from binex._identity import identity_of
+from binex._json import dumps
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -67,7 +68,7 @@ class Step:
 
     def __init__(self, address: str, name: str, arguments: dict[str, Any]) -> None:
         self.address, self.name, self.id = address, name, os.urandom(8).hex()
-        self.arguments = {"arguments": json.loads(dumps(_with_text_keys(arguments), default=_identity_of))}
+        self.arguments = {"arguments": json.loads(dumps(identity_of(arguments)))}
         here = places.current()
         self.place = places.Place(here.lane, (*here.steps, self.id), here.block)
         self.found, self.is_offline = self._send("find_step")
@@ -84,34 +85,6 @@ class Step:
             raise
 
 
-def _with_text_keys(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key if isinstance(key, str) else repr(key): _with_text_keys(item) for key, item in value.items()}
-    return [_with_text_keys(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _identity_of(value: object) -> Any:
-    """What an argument is known by. That must be the same in a later attempt, and in another process."""
-    if isinstance(value, TaskNode):
-        return {"node": value.node_id, "inputs": value.inputs, "system_prompt": value.system_prompt}
-    if isinstance(value, Artifact):
-        return value.content
-    if isinstance(value, bytes | bytearray):
-        return hashlib.sha256(value).hexdigest()
-    if hasattr(value, "to_json") and hasattr(value, "columns"):  # A data frame's `repr` leaves rows out.
-        return hashlib.sha256(str(value.to_json()).encode()).hexdigest()
-    try:
-        return _with_text_keys(plain(value))
-    except TypeError:
-        pass
-    if " at 0x" not in repr(value):
-        return repr(value)
-    # Such as a client, or `self`. What it holds besides plain data would differ between processes.
-    fields = getattr(value, "__dict__", {})
-    data = {name: field for name, field in fields.items() if not name.startswith("_") and _is_json(field)}
-    return {getattr(value, "__qualname__", type(value).__qualname__): data}
-
-
 def _is_json(value: Any, depth: int = 100) -> bool:
     """Whether it would come back from JSON just as it is."""
     if type(value) is dict:
@@ -121,15 +94,39 @@ def _is_json(value: Any, depth: int = 100) -> bool:
     return value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value))
 
 
+class _Pickler(pickle.Pickler):
+    """Keeps texts and paths beside the pickle, where a secret in them can be found and a folder replaced."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, protocol=0)
+        self.texts: dict[str, int] = {}
+
+    def persistent_id(self, value: Any) -> str | None:
+        return str(self.texts.setdefault(value, len(self.texts))) if type(value) is str else None
+
+    def reducer_override(self, value: Any) -> Any:
+        return (type(value), (str(value),)) if isinstance(value, pathlib.PurePath) else NotImplemented
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, kept: dict[str, Any]) -> None:
+        super().__init__(io.BytesIO(kept["pickle"].encode("latin-1")))
+        self.texts = kept["texts"]
+
+    def persistent_load(self, position: str) -> Any:
+        return self.texts[int(position)]
+
+
 def _write(result: Any, name: str) -> dict[str, Any]:
     if _is_json(result):
         return {"value": result}
+    pickler = _Pickler(written := io.BytesIO())
     try:
-        # This protocol is text, in which a secret can be found and a folder replaced.
-        return {"pickle": pickle.dumps(result, protocol=0).decode("latin-1")}
+        pickler.dump(result)
     except Exception as error:
         raise TypeError(f"the step {name} has run, but its result cannot be kept: {error}; return plain data") from None
+    return {"pickle": written.getvalue().decode("latin-1"), "texts": list(pickler.texts)}
 
 
 def _read(kept: dict[str, Any]) -> Any:
-    return kept["value"] if "value" in kept else pickle.loads(kept["pickle"].encode("latin-1"))
+    return kept["value"] if "value" in kept else _Unpickler(kept).load()

@@ -3,15 +3,16 @@
 "use strict";
 
 const CALL = /(\/chat\/completions|\/responses|\/messages|:(streamG|g)enerateContent|:(streamR|r)awPredict)$/;
+const EMBEDDING = /(\/embeddings|:embedContent|:batchEmbedContents)$/;
 const MEMBER_OF_A_CALL = /"(model|messages|contents|prompt|previous_response_id)"/;
 const MAKE_IT_YOURSELF = 599;
 
 const recorder = process.env.BINEX_RECORDER;
 const replaced = Object.entries(JSON.parse(process.env.BINEX_REPLACED || "{}"));
 
-function today() {
+function clock() {
   const now = new Date();
-  return new Date(now - now.getTimezoneOffset() * 60_000).toISOString().slice(0, 10);
+  return new Date(now - now.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
 }
 
 // Node.js sends requests in the order of the code, so equal ones are told apart by their count.
@@ -33,7 +34,8 @@ function hookFetch() {
   globalThis.fetch = async function fetch(input, options) {
     const address = String(input?.url ?? input);
     const method = options?.method ?? input?.method ?? "GET";
-    if (method.toUpperCase() !== "POST" || !CALL.test(address.split("?")[0])) return send(input, options);
+    const path = address.split("?")[0];
+    if (method.toUpperCase() !== "POST" || !(CALL.test(path) || EMBEDDING.test(path))) return send(input, options);
     const request = new Request(input, options);
     const body = typeof options?.body === "string" ? options.body : Buffer.from(await request.arrayBuffer());
     const toProvider = (url, content) =>
@@ -45,9 +47,9 @@ function hookFetch() {
     const headers = without(request.headers);
     headers.set("binex-url", address);
     headers.set("binex-lane", laneOf(body));
-    headers.set("binex-day", today());
+    headers.set("binex-clock", clock());
     if (options?.dispatcher) headers.set("binex-via", "dispatcher");
-    const answer = await toRecorder("call", headers, body);
+    const answer = await toRecorder("call", headers, EMBEDDING.test(path) ? "" : body);
     const ticket = answer.status === MAKE_IT_YOURSELF ? answer.headers.get("binex-own") : null;
     if (ticket === null) return answer;
     const changed = await answer.arrayBuffer();
@@ -82,7 +84,7 @@ function hookRequests() {
       const isCall = options.method?.toUpperCase() === "POST" && /^\//.test(options.path) && CALL.test(options.path.split("?")[0]);
       if (!isCall || hasOwnWay || agent.rejectUnauthorized === false) return send.apply(this, given);
       const url = `${protocol}//${options.hostname ?? options.host}${options.port ? `:${options.port}` : ""}${options.path}`;
-      const headers = { ...options.headers, "binex-url": url, "binex-via": "recorder-only", "binex-day": today() };
+      const headers = { ...options.headers, "binex-url": url, "binex-via": "recorder-only", "binex-clock": clock() };
       const { signal, timeout } = options;
       const callback = given.find((argument) => typeof argument === "function");
       return sendPlain(`${recorder}/call`, { method: "POST", headers, signal, timeout }, callback);

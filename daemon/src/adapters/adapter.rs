@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::call::Call;
+use super::host::ThreadEnd;
 use super::resources::Resources;
 use crate::model::{Failure, Json, Output, Question};
 use crate::workflow::Agent;
@@ -13,6 +14,11 @@ use crate::workflow::Agent;
 pub(crate) trait Adapter: Send + Sync {
     /// The future is dropped on a cancel or a deadline.
     async fn execute(&self, call: &Call) -> Result<Reply, Failure>;
+
+    /// For an attempt that has carried on a thread, once its output has passed the node's checks.
+    async fn end_thread(&self, _call: &Call, _end: ThreadEnd) -> Result<(), Failure> {
+        Ok(())
+    }
 
     /// Stops whatever dropping `execute` did not.
     async fn cancel(&self, _call: &Call) {}

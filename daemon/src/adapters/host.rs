@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::resources::Resources;
 use crate::model::{Failure, Json, Note, Payload};
@@ -92,14 +92,37 @@ pub(crate) struct CallSlot {
     pub(crate) _permits: Vec<OwnedSemaphorePermit>,
 }
 
-/// The conversations that outlast runs.
+/// The conversations that outlast runs. An attempt opens one at most, and has it to itself until it ends.
 #[async_trait]
 pub(crate) trait Threads: Send + Sync {
-    /// Waits until no other attempt has the thread, and gives its state if it has one.
-    async fn open(&self, name: &str) -> Result<(OwnedMutexGuard<()>, Option<Payload>), Failure>;
+    /// Waits until no other attempt has the thread.
+    async fn open(&self, name: &str) -> Result<OpenedThread, Failure>;
+
+    /// Keeps the state that the node starts from, for its replays.
+    async fn note_start(&self, state: &Payload) -> Result<(), Failure>;
+
+    /// Keeps what the thread has come to, until the node's output has passed its checks.
+    fn hold_end(&self, end: ThreadEnd);
+
+    fn end(&self) -> Option<ThreadEnd>;
 
     /// Returns once the state is on disk.
-    async fn save(&self, name: &str, state: &Payload) -> Result<(), Failure>;
+    async fn save(&self, state: &Payload) -> Result<(), Failure>;
+}
+
+pub(crate) struct OpenedThread {
+    /// `None` if Binex holds none.
+    pub(crate) state: Option<Payload>,
+    /// Whether the run has a copy of its own, and leaves the thread as it is.
+    pub(crate) is_branch: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum ThreadEnd {
+    /// The whole state, for Binex to hold.
+    State(Payload),
+    /// What is to be added to the graph's own checkpointer.
+    Additions(Json),
 }
 
 /// Knows what a run is made of, so that its tools can be kept from rewriting that.

@@ -32,7 +32,10 @@ pub(crate) use a2a::{GATEWAY_KEY, header_safe};
 pub(crate) use adapter::{Adapter, Health, Reply};
 pub(crate) use attachments::{attach, store_attachments};
 pub(crate) use call::Call;
-pub(crate) use host::{BudgetGuard, CallSlot, Content, Host, Reporter, RunFiles, StoredFile, Threads, TrustedFiles};
+pub(crate) use host::{
+    BudgetGuard, CallSlot, Content, Host, OpenedThread, Reporter, RunFiles, StoredFile, ThreadEnd, Threads,
+    TrustedFiles,
+};
 pub(crate) use llm::{Asked, ask_judge};
 pub(crate) use python::{PythonAdapter, plugin_for};
 pub(crate) use registry::Adapters;

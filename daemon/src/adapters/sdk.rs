@@ -30,6 +30,7 @@ const FILES: &[(&str, &str)] = embed![
     "binex/_frameworks/graph_run.py",
     "binex/_frameworks/graph_values.py",
     "binex/_frameworks/langchain.py",
+    "binex/_identity.py",
     "binex/_json.py",
     "binex/_observe.py",
     "binex/_step.py",

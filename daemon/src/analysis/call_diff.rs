@@ -67,7 +67,8 @@ fn form_of(call: &RecordedCall, contents: &Contents) -> Result<Option<NormalForm
     let Some((body, _)) = request_of(call, contents)? else { return Ok(None) };
     let circumstances = call.of_program().map(|program| program.circumstances.clone()).unwrap_or_default();
     let body = circumstances.folders.move_paths(body, &Folders::of_baseline());
-    Ok(Some(NormalForm::of(&call.model, &body).loose(&circumstances.days).without_streaming()))
+    let loose = NormalForm::of(&call.model, &body).loose(&circumstances.days);
+    Ok(Some(loose.without_clock_readings(&circumstances.times).without_streaming()))
 }
 
 fn differing(a: Vec<Made>, b: Vec<Made>, contents: &Contents) -> Result<Vec<api::CallDiff>> {

@@ -1,6 +1,8 @@
 //! A program's calls and steps as a baseline holds them: readable, and free of their machine and its secrets.
 
-use jiff::civil::Date;
+use std::collections::BTreeSet;
+
+use jiff::civil::{Date, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Json;
@@ -23,6 +25,7 @@ pub(crate) struct BaselineCall {
     pub(crate) url: String,
     pub(crate) model: String,
     pub(crate) days: Vec<Date>,
+    pub(crate) times: BTreeSet<Time>,
     pub(crate) lane: String,
     pub(crate) request: Json,
     pub(crate) status: u16,
@@ -35,6 +38,7 @@ pub(crate) struct BaselineCall {
 pub(crate) struct BaselineStep {
     pub(crate) name: String,
     pub(crate) days: Vec<Date>,
+    pub(crate) times: BTreeSet<Time>,
     pub(crate) lane: String,
     pub(crate) arguments: Json,
     pub(crate) result: Json,

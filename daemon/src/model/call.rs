@@ -1,6 +1,8 @@
 //! A node's calls to models, and what else a program needs to start again without paying or acting twice.
 
-use jiff::civil::Date;
+use std::collections::BTreeSet;
+
+use jiff::civil::{Date, Time};
 use serde::{Deserialize, Serialize};
 
 use super::defaults::is_default;
@@ -100,6 +102,8 @@ pub(crate) struct Circumstances {
     pub(crate) tasks: Vec<String>,
     /// Today's date for the program, and in UTC if that is another.
     pub(crate) days: Vec<Date>,
+    /// The same for the time, to the minute.
+    pub(crate) times: BTreeSet<Time>,
     pub(crate) folders: Folders,
 }
 

@@ -60,6 +60,11 @@ impl RunSource {
 }
 
 impl RunInfo {
+    /// The run that this one replays or resumes.
+    pub(crate) fn earlier_run(&self) -> Option<RunId> {
+        self.forked_from.as_ref().map(|(run, _)| *run).or(self.resumed_from)
+    }
+
     pub(crate) fn new(id: RunId, workflow_name: Hidden, project: PathBuf, started_at: Timestamp) -> Self {
         Self {
             id,

@@ -103,6 +103,9 @@ pub(crate) struct RunOptions {
     pub(crate) stream: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) no_fallback: bool,
+    /// Whether its graphs carry on copies of their threads, as in a replay or an evaluation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) branches_threads: bool,
     /// The address of a gateway to use in place of the project's own.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) gateway: Option<SealedText>,

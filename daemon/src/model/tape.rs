@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, Caller, Circumstances, Ending, EntryId, FailureKind, GraphState, NodeState, Note, Phase, RecordedCall,
+    Attempt, Caller, Circumstances, Ending, EntryId, FailureKind, GraphState, KeptStep, NodeState, Note, Phase, RecordedCall,
 };
 
 /// Each list is in the order in which its entries were stored.
@@ -39,6 +39,10 @@ impl Note {
 
     pub(crate) fn call(&self) -> Option<&RecordedCall> {
         if let Self::Call(call) = self { Some(call) } else { None }
+    }
+
+    pub(crate) fn step(&self) -> Option<&KeptStep> {
+        if let Self::Step(step) = self { Some(step) } else { None }
     }
 
     pub(crate) fn graph_state(&self) -> Option<&GraphState> {

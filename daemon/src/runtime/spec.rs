@@ -115,6 +115,7 @@ pub(crate) struct ParentRun {
     pub(super) started_by: Answerer,
     pub(super) is_attended: bool,
     pub(super) is_frozen: bool,
+    pub(super) branches_threads: bool,
     /// The workflow files of all the runs above.
     pub(super) callers: Vec<PathBuf>,
     /// The passes of the loops above.

@@ -1,13 +1,13 @@
 //! A request without what differs between two equal runs of a program, so that it can be known again.
 //!
 //! The exact form lacks only what no model reads. The loose form also hides what a program makes anew each time: the ids of
-//! tool calls, and the date on which it runs.
+//! tool calls, and the date on which it runs. The loosest hides the time after that date too, if it was read off the clock.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
-use jiff::civil::Date;
-use regex::Regex;
+use jiff::civil::{Date, Time};
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 use crate::json::{Json, parse_keeping_digits};
@@ -39,14 +39,17 @@ const MAX_LINES_SHOWN: usize = 12;
 const CONTEXT_CHARS: usize = 60;
 const MAX_SHOWN_CHARS: usize = 240;
 
-/// The day of the week before today's date, and the time after it.
-static AROUND_TODAY: LazyLock<Regex> = LazyLock::new(|| {
-    let weekday = "(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?";
-    let time =
-        r"(?:(?:T|,? |,? at )[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?(?: ?[AP]M)?(?:Z|[+-][0-9]{2}:?[0-9]{2})?)?";
-    let weekday_after = r"(?: \((?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*\))?";
-    Regex::new(&format!("{weekday}{TODAY}{time}{weekday_after}")).expect("a valid pattern")
+/// How long before a call its prompt may have been written.
+const MAX_PROMPT_AGE_MINUTES: i64 = 5;
+
+const TIME: &str = r"(?:T|,? |,? at )(?<hour>[0-9]{1,2}):(?<minute>[0-9]{2})(?::[0-9]{2}(?:\.[0-9]+)?)?(?: ?(?<half>[AP])M)?(?:Z|[+-][0-9]{2}:?[0-9]{2})?";
+const WEEKDAY: &str = "(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*";
+
+/// Today's date with its time, and the day of the week before or after them.
+static WITH_WEEKDAY: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!(r"(?:{WEEKDAY},? )?(?<when>{TODAY}(?:{TIME})?)(?: \({WEEKDAY}\))?")).expect("a valid pattern")
 });
+static WITH_TIME: LazyLock<Regex> = LazyLock::new(|| Regex::new(&format!("{TODAY}{TIME}")).expect("a valid pattern"));
 /// The lines that Codex puts before the output of each command.
 static TOOL_NOISE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)^(Chunk ID|Wall time): .*$").expect("a valid pattern"));
@@ -93,14 +96,28 @@ impl NormalForm {
             if let Some(dates) = &dates
                 && dates.is_match(text)
             {
-                *text =
-                    AROUND_TODAY.replace_all(&dates.replace_all(text, format!("${{1}}{TODAY}")), TODAY).into_owned();
+                let marked = dates.replace_all(text, format!("${{1}}{TODAY}"));
+                *text = WITH_WEEKDAY.replace_all(&marked, "$when").into_owned();
             }
             if TOOL_NOISE.is_match(text) {
                 *text = TOOL_NOISE.replace_all(text, "$1").into_owned();
             }
         });
         Self(value)
+    }
+
+    /// For a loose form. `clock` has the minutes in which the program made calls. Any other time is data, and stays.
+    pub(crate) fn without_clock_readings(mut self, clock: &BTreeSet<Time>) -> Self {
+        let hide_if_read = |found: &Captures| match time_in(found) {
+            Some(time) if is_shortly_before(time, clock) => format!("{TODAY} <now>"),
+            Some(_) | None => found[0].to_owned(),
+        };
+        for_each_text(&mut self.0, &mut |text| {
+            if WITH_TIME.is_match(text) {
+                *text = WITH_TIME.replace_all(text, hide_if_read).into_owned();
+            }
+        });
+        self
     }
 
     /// One line for each value and for each line of a text, after its path.
@@ -133,6 +150,21 @@ impl NormalForm {
         }
         shown.join("\n")
     }
+}
+
+fn time_in(found: &Captures) -> Option<Time> {
+    let written: i8 = found["hour"].parse().ok()?;
+    let hour = match found.name("half").map(|half| half.as_str()) {
+        Some("A") => written % 12,
+        Some(_) => written % 12 + 12,
+        None => written,
+    };
+    Time::new(hour, found["minute"].parse().ok()?, 0, 0).ok()
+}
+
+fn is_shortly_before(time: Time, clock: &BTreeSet<Time>) -> bool {
+    (0..=MAX_PROMPT_AGE_MINUTES)
+        .any(|minutes| clock.contains(&time.wrapping_add(jiff::SignedDuration::from_mins(minutes))))
 }
 
 /// A schema's `required` is often made from a set, whose order differs between processes.

@@ -36,8 +36,13 @@ enum Open {
     Parentheses,
     Backticks,
     Arithmetic,
+    /// Here a `)` ends a pattern, and closes nothing.
+    Case,
     Comment,
-    HereDocument { end: String, is_quoted: bool },
+    HereDocument {
+        end: String,
+        is_quoted: bool,
+    },
 }
 
 impl Script {
@@ -52,7 +57,7 @@ impl Script {
             Some(Open::HereDocument { is_quoted: true, .. }) => return Err("in a quoted here-document"),
             Some(Open::SingleQuotes) => format!("'\"${{{name}}}\"'"),
             Some(Open::DoubleQuotes | Open::HereDocument { .. }) => format!("${{{name}}}"),
-            Some(Open::Parentheses | Open::Backticks | Open::Arithmetic | Open::Comment) | None => {
+            Some(Open::Parentheses | Open::Backticks | Open::Arithmetic | Open::Case | Open::Comment) | None => {
                 format!("\"${{{name}}}\"")
             }
         };
@@ -66,7 +71,7 @@ impl Script {
         let (before, rest) = self.text.split_at(self.position);
         let first = rest.chars().next().unwrap_or(' ');
         let innermost = self.open.last().cloned();
-        let is_code = matches!(innermost, None | Some(Open::Parentheses | Open::Backticks));
+        let is_code = matches!(innermost, None | Some(Open::Parentheses | Open::Backticks | Open::Case));
         if let Some(Open::HereDocument { end, .. }) = &innermost
             && before.ends_with('\n')
             && let Some((line, _)) = rest.split_once('\n')
@@ -94,6 +99,8 @@ impl Script {
                 self.open.push(Open::Parentheses);
                 return 2;
             }
+            (_, 'c') if is_code && is_keyword("case", before, rest) => self.open.push(Open::Case),
+            (Some(Open::Case), 'e') if is_keyword("esac", before, rest) => drop(self.open.pop()),
             (_, '`') => self.open.push(Open::Backticks),
             (Some(Open::Arithmetic), '(') => self.open.push(Open::Arithmetic),
             (_, '(') if is_code => self.open.push(Open::Parentheses),
@@ -115,6 +122,17 @@ impl Script {
         }
         first.len_utf8()
     }
+}
+
+/// A word is a keyword only where a command begins.
+fn is_keyword(word: &str, before: &str, rest: &str) -> bool {
+    let Some(after) = rest.strip_prefix(word) else { return false };
+    let ends_word = after.is_empty() || after.starts_with([' ', '\t', '\n', ';', '&', '|', ')', '`', '<', '>']);
+    let trimmed = before.trim_end_matches([' ', '\t']);
+    let word_before = trimmed.rsplit([' ', '\t', '\n', ';', '(']).next().unwrap_or_default();
+    let follows_keyword = trimmed.len() < before.len()
+        && ["if", "then", "elif", "else", "while", "until", "do", "!", "{"].contains(&word_before);
+    ends_word && (trimmed.is_empty() || trimmed.ends_with(['\n', ';', '&', '|', '(', ')', '`']) || follows_keyword)
 }
 
 #[cfg(test)]
@@ -154,6 +172,8 @@ mod tests {
                 "printf '[%s]' '@'",
                 "printf '%s' \"$(printf '[%s]' @)\"",
                 "printf '%s' \"`printf '[%s]' '@'`\"",
+                "printf '%s' \"$(case a in b) ;; (c) ;; a) printf '[%s]' @;; esac)\"",
+                "printf '%s' \"$(if :; then case a in a) : case x; esac; fi)[@]\"",
                 ": \"it's\" $((1 << 2)) \\\" # it's\nprintf '[%s]' @",
                 ": <<'END' # \"\nit's\nEND\nprintf '[%s]' @",
                 "printf '%s' \"$(cat <<-END\n\t[@]\n\tEND\n)\"",

@@ -69,9 +69,20 @@ fn an_observed_block_is_a_run_that_can_be_replayed_and_kept() {
     assert_eq!(of_calls(&world, "main", "reply"), ["second#4", "second#4#9"]);
     assert_eq!(asked(&provider)[5..8], ["before", "first", "first#7"], "the rest of the script runs as it is");
     world.binex("eval add latest --suite s.yaml --bless").exits(0);
+    let (observed, paid) = (latest(&world), provider.seen().len());
+    world.binex("eval run s.yaml --offline").exits(1).says("record the whole script");
+    world.edit("agent.py", r#"ask("before")"#, "pass");
+    script.env("PATH", &programs).outcome().exits(0);
+    let first = world.json("runs --workflow first")[0]["run_id"].as_str().unwrap().to_owned();
+    world.binex(&format!("eval add {first} --suite first.yaml --bless")).exits(0);
+    assert_eq!(world.json("eval run first.yaml --offline")["passed"], 1);
+    assert_eq!(provider.seen().len(), paid + 4);
 
     let unrecorded = script.env("PATH", "/nowhere").outcome().exits(0).says("'first' is not recorded");
     assert_eq!(unrecorded.stdout, "None\nNone\n");
+
+    world.edit("agent.py", r#"("first", "second")"#, r#"("first",)"#);
+    world.binex(&format!("replay {observed}")).exits(1).says("without coming to its `binex.observe` block");
 }
 
 #[test]

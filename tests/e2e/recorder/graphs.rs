@@ -59,6 +59,8 @@ fn an_interrupt_is_a_question_that_survives_a_restart() {
         world.binex("answer latest a 42").exits(0);
         let output = world.json("attach latest")["output"]["a"].as_str().unwrap().to_owned();
         assert!(output.contains(r#""said": ["owls#1", true, "42"]"#), "{output}");
+        world.binex("eval add latest --suite s.yaml --bless").exits(0);
+        assert_eq!(world.json("eval run s.yaml --offline")["passed"], 1);
         assert_eq!((&*world.read("sent"), provider.seen().len()), ("owls\n", 1));
     }
 }
@@ -109,11 +111,43 @@ fn a_thread_carries_a_conversation_across_runs_and_a_fork_leaves_it_alone() {
         world.kill_daemon();
         assert_eq!([say("other", "bob"), say("two", "ann")], ["other", "one\ntwo"]);
         world.binex("eval add latest --suite s.yaml --bless").exits(0);
-        world.binex("replay latest --call 1 --reply mine").exits(0).says("the thread `ann` has gone on");
+        world.binex("replay latest --call 1 --reply mine").exits(0);
+        world.binex("replay latest --from a").exits(0);
+        assert_eq!(provider.seen().last().unwrap().said("user"), "one\ntwo");
+        world.binex("eval run s.yaml");
         assert_eq!(world.json("eval run s.yaml --offline")["passed"], 1);
         world.binex("clean runs --keep 0").exits(0);
         assert_eq!(say("three", "ann"), "one\ntwo\nthree");
         assert_eq!(provider.seen().last().unwrap().said("assistant"), "one#1\ntwo#3");
-        assert_eq!(asked(&provider).len(), 4);
+        assert_eq!(asked(&provider).len(), 6);
     }
+}
+
+#[test]
+fn a_thread_takes_only_an_output_that_has_passed_its_checks() {
+    for graph in ["agent", "with_own_saver"] {
+        let provider = counting();
+        let world = with_graph(&provider, graph, "inputs: {question: q}, config: {thread_id: t}, assertions: [{contains: '#3'}]");
+        world.binex("run w.yaml").exits(1);
+        world.binex("run w.yaml").exits(1);
+        world.binex("resume latest").exits(0);
+        world.binex("run w.yaml").exits(1);
+        let remembered = Vec::from_iter(provider.seen().iter().map(|request| request.said("assistant")));
+        assert_eq!(remembered, ["", "", "", "q#3"]);
+    }
+}
+
+#[test]
+fn two_nodes_of_a_replay_carry_on_one_copy_of_their_thread() {
+    let provider = counting();
+    let node = |question| {
+        format!("agent: langchain://flows.agent, config: {{thread_id: t}}, inputs: {{question: {question}}}")
+    };
+    let workflow = format!("nodes: {{a: {{{}}}, b: {{{}}}}}", node("one"), node("'${a.text}'"));
+    let world = project(&provider, "frameworks", &workflow);
+    world.binex("run w.yaml").exits(0);
+    world.binex("replay latest --from a").exits(0);
+    assert_eq!(provider.seen()[3].said("assistant"), "one#3");
+    world.binex("run w.yaml").exits(0);
+    assert_eq!(provider.seen()[4].said("assistant"), "one#1\none#1#2");
 }

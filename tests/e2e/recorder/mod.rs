@@ -5,6 +5,7 @@ mod commands;
 mod forks;
 mod graphs;
 mod held;
+mod lookalikes;
 mod offline;
 mod paid_once;
 mod provider;

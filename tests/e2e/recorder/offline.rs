@@ -2,10 +2,10 @@
 
 use super::project;
 use super::provider::counting;
-use crate::harness::{NO_TELEMETRY, Runnable, World, files_under};
+use crate::harness::{Mock, NO_TELEMETRY, Reply, Runnable, World, files_under};
 
 /// The same files in another folder, with another home and no key.
-fn elsewhere(world: &World, environment: &str) -> World {
+pub(super) fn elsewhere(world: &World, environment: &str) -> World {
     let other = World::new();
     for entry in std::fs::read_dir(&world.project).unwrap().map(|entry| entry.unwrap().path()) {
         let is_copied = !entry.ends_with(".venv") && !entry.ends_with("__pycache__");
@@ -78,4 +78,28 @@ nodes:
     other.edit("crews.py", "Edit it", "Shorten it");
     other.binex("eval run s.yaml --offline").exits(1).says("Shorten it");
     assert_eq!(provider.seen().len(), 7);
+}
+
+#[test]
+fn nothing_is_paid_for_offline_though_the_key_is_set() {
+    for (node, said) in [("agent.chain, record: false", "record: false"), ("lookalikes.embeds", "embeddings")] {
+        let provider = counting();
+        let world = project(&provider, "model-sdks", &format!("nodes: {{a: {{agent: local://{node}}}}}"));
+        world.binex("run w.yaml").exits(0);
+        world.binex("eval add latest --suite s.yaml --bless").exits(0);
+        let paid = provider.seen().len();
+        world.binex("eval run s.yaml --offline").exits(1).says(said);
+        assert_eq!(provider.seen().len(), paid);
+    }
+}
+
+#[test]
+fn a_stream_that_failed_fails_offline_too() {
+    let first = r#"{"id":"1","choices":[{"index":0,"delta":{"role":"assistant","content":"Half"}}]}"#;
+    let stream = format!("data: {first}\n\ndata: {}\n\n", r#"{"error":{"message":"overloaded"}}"#);
+    let provider = Mock::new(move |_| Reply::body("text/event-stream", stream.clone()));
+    let world = project(&provider, "model-sdks", "nodes: {a: {agent: local://lookalikes.reads_a_stream}}");
+    assert_eq!(world.json("run w.yaml")["output"]["a"], "it failed");
+    world.binex("eval add latest --suite s.yaml --bless").exits(0);
+    assert_eq!(world.json("eval run s.yaml --offline")["cases"][0]["similarity"], 1.0);
 }

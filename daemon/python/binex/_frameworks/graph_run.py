@@ -1,8 +1,8 @@
 """Runs a LangGraph graph so that it goes on from its last step, whatever has stopped it.
 
 The graph always runs on a `Journal`. A thread that it carries on is read once, at the start, from the graph's own
-checkpointer or else from Binex, and is kept as a step. What the graph adds is written back once it has ended. So a run
-that fails leaves its thread as it was, and one that is replayed starts from what it started from before.
+checkpointer or else from Binex, and is kept as a step. What the graph adds is handed to the daemon, which has it
+written back once the node's output has passed its checks. So a node that fails leaves its thread as it was.
 """
 
 import hashlib
@@ -62,16 +62,20 @@ class GraphRun:
         # A saver in memory is lost with its worker, so Binex holds a thread that the node names.
         self.is_held_by_binex = bool(self.name) and "thread_id" in settings
         self.is_held_by_binex &= self.own is None or isinstance(self.own, InMemorySaver)
+        self.is_branch = False
         self.log = Log(address, self.name or str(uuid.uuid4()))
         self.journal = Journal(self.log, self.own)
         self.graph = graph.copy({"checkpointer": self.journal})
 
     async def run(self, value: Any, config: dict[str, Any]) -> Any:
         opening = Step(self.address, "langgraph thread", {"name": self.name})
-        thread = [] if opening.is_offline else await self._read_thread()
+        is_shared = bool(self.name and (self.is_held_by_binex or self.own)) and not opening.is_offline
+        thread = await self._read_thread() if is_shared else []
         start: Any = opening.found[0] if opening.found else {"id": self.log.thread, "entries": thread}
         if not opening.found:
             opening.keep(start)
+        if is_shared:
+            link.send(self.address, "begin_thread", state=start["entries"])
         self.log.thread = start["id"]
         self.log.entries = [*start["entries"], *self._earlier_entries(value)]
         self.first_own = len(start["entries"])
@@ -86,8 +90,10 @@ class GraphRun:
                 raise Unusable(f"the graph must keep its state, which cannot be saved: {self.log.problem}")
             if not pending_in(self._own_entries(), self.journal.serde) and not await self._breakpoint(config):
                 break
-        if not opening.is_offline:
-            await self._write_thread(start["entries"], thread)
+        if is_shared:
+            await self._hand_in_thread(start["entries"], thread)
+        elif self.own and not (opening.is_offline or self.log.problem or isinstance(self.own, InMemorySaver)):
+            await add_to_thread(self.own, self.log.thread, await self._additions_since(start["entries"]))
         return result
 
     def _own_entries(self) -> list[Entry]:
@@ -136,14 +142,11 @@ class GraphRun:
         return {"last message": values["messages"][-1]} if has_messages else {"state": values}
 
     async def _read_thread(self) -> list[Entry]:
-        if self.is_held_by_binex:
-            found = link.send(self.address, "open_thread", name=self.name).found
-            return found[0] if found else []
-        if not self.name or not self.own:
-            return []
-        # This only waits for the thread, which no two nodes may carry on at once.
-        link.send(self.address, "open_thread", name=self.name)
-        return await self._latest_in(self.own)
+        """This also waits for the thread, which no two nodes may carry on at once."""
+        self.is_branch, *held = link.send(self.address, "open_thread", name=self.name).found
+        if held and (self.is_held_by_binex or self.is_branch):
+            return list(held[0])
+        return [] if self.is_held_by_binex else await self._latest_in(self.own)
 
     async def _latest_in(self, saver: Any) -> list[Entry]:
         """As much of the thread as it takes to carry it on."""
@@ -156,19 +159,27 @@ class GraphRun:
             needed = [await _use(saver, "get_tuple", each) for each in configs]
         return [entry for saved in needed if saved for entry in entries_of(saved, self.journal.serde)]
 
-    async def _write_thread(self, at_start: list[Entry], now: list[Entry]) -> None:
+    async def _hand_in_thread(self, at_start: list[Entry], now: list[Entry]) -> None:
         known = {entry.get("id") for entry in self.log.entries}
-        if any(entry["id"] not in known for entry in now if "id" in entry):
+        if not self.is_branch and any(entry["id"] not in known for entry in now if "id" in entry):
             text = f"the thread `{self.name}` has gone on since this conversation began, so it is left as it is"
             link.send(self.address, "warn", text=text)
-        elif self.is_held_by_binex:
-            link.send(self.address, "save_thread", name=self.name, state=await self._latest_in(self.journal))
-        elif self.own and not self.log.problem and (self.name or not isinstance(self.own, InMemorySaver)):
-            old = {entry.get("id") for entry in at_start}
-            for saved in await _all_in(self.journal, {"configurable": {"thread_id": self.log.thread}}):
-                for entry in entries_of(saved, self.journal.serde) if saved.checkpoint["id"] not in old else ():
-                    for method, arguments in saving_of(entry, self.log.thread, self.journal.serde):
-                        await _use(self.own, method, *arguments)
+        elif self.is_branch or self.is_held_by_binex:
+            link.send(self.address, "save_thread", state=await self._latest_in(self.journal))
+        else:
+            additions = {"thread": self.log.thread, "entries": await self._additions_since(at_start)}
+            link.send(self.address, "add_to_thread", additions=additions)
+
+    async def _additions_since(self, at_start: list[Entry]) -> list[Entry]:
+        old = {entry.get("id") for entry in at_start}
+        saved = await _all_in(self.journal, {"configurable": {"thread_id": self.log.thread}})
+        return [entry for it in saved if it.checkpoint["id"] not in old for entry in entries_of(it, self.journal.serde)]
+
+
+async def add_to_thread(saver: Any, thread: str, entries: list[Entry]) -> None:
+    for entry in entries:
+        for method, arguments in saving_of(entry, thread, saver.serde):
+            await _use(saver, method, *arguments)
 
 
 def _is_interrupted(result: Any) -> bool:

@@ -15,6 +15,11 @@ class Plugin(FrameworkPlugin):
     methods = ("ainvoke", "invoke")
 
     async def answer(self, task: TaskNode, artifacts: list[Artifact]) -> Any:
+        if additions := task.config.get("_add_to_thread"):
+            from binex._frameworks.graph_run import add_to_thread
+
+            await add_to_thread(self.subject.checkpointer, **additions)
+            return ""
         runnables = sys.modules.get("langchain_core.runnables")
         pauses: list[Any] = []
         if (address := link.address_for_calls()) and _is_graph_to_keep(self.subject):

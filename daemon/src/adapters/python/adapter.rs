@@ -1,9 +1,11 @@
 //! Runs a Python node, a Python tool or a check of either, on a worker from the pool.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::de::IgnoredAny;
 
 use super::abandoned::AbandonedWorkers;
 use super::call_request::{config_for, request_for};
@@ -15,7 +17,7 @@ use super::pool::{Lease, Pool};
 use super::registry::Plugin;
 use super::slow_imports::{with_heartbeats, with_import_timeout};
 use crate::adapters::recorder::{Recorder, Session};
-use crate::adapters::{Adapter, Call, Health, Reply, Resources};
+use crate::adapters::{Adapter, Call, Health, Reply, Resources, ThreadEnd};
 use crate::config::Config;
 use crate::model::{Failure, FailureKind, Json, Output};
 use crate::python_site::Site;
@@ -53,6 +55,24 @@ impl Adapter for PythonAdapter {
         session.require_changes_made(call.request.node.agent.takes_prompt())?;
         adopted_blobs.adopt_returned(&outputs, &*call.host.content).await?;
         Ok(Reply::Outputs(outputs))
+    }
+
+    async fn end_thread(&self, call: &Call, end: ThreadEnd) -> Result<(), Failure> {
+        let additions = match end {
+            ThreadEnd::State(state) => return call.host.threads.save(&state).await,
+            ThreadEnd::Additions(additions) => additions,
+        };
+        // Only Python can write to the graph's own checkpointer.
+        let resources = &call.host.resources;
+        let (settings, site) = (settings_of(&call.request.node.agent), resources.python_site()?);
+        let mut lease = self.lend_for_node(site, settings, resources.config.python_workers).await?;
+        lease.attach(None);
+        let target = with_heartbeats(call, load_target(&mut lease, site, settings)).await?;
+        let config = Json::of(&BTreeMap::from([("_add_to_thread", additions)]));
+        let outcome = lease.ask(&request_for(&call.request, &call.request.run.to_string(), &target, &config)).await?;
+        lease.give_back(resources.config.python_idle);
+        returned_value::<IgnoredAny>(outcome, FailureKind::Exception, site)?;
+        Ok(())
     }
 
     async fn cancel(&self, call: &Call) {

@@ -1,5 +1,7 @@
 //! A baseline's calls and steps, as the tape of an offline run.
 
+use std::collections::BTreeSet;
+
 use crate::adapters::Host;
 use crate::json::Replacement;
 use crate::model::{
@@ -10,10 +12,11 @@ use crate::secrets::{marker, markers_in};
 
 /// Its requests keep their markers, so a request that is compared with them must have its secrets hidden.
 pub(super) async fn tape_of_baseline(baseline: &BaselineTape, host: &Host) -> Result<Tape, Failure> {
-    let circumstances = |lane: &String, days: &Vec<_>| Circumstances {
+    let circumstances = |lane: &String, days: &Vec<_>, times: &BTreeSet<_>| Circumstances {
         lane: lane.clone(),
         tasks: Vec::new(),
         days: days.clone(),
+        times: times.clone(),
         folders: Folders::of_baseline(),
     };
     let mut inherited = Vec::new();
@@ -23,7 +26,7 @@ pub(super) async fn tape_of_baseline(baseline: &BaselineTape, host: &Host) -> Re
             asked_model: host.hide(&call.model),
             unchanged: None,
             key_variable: None,
-            circumstances: circumstances(&call.lane, &call.days),
+            circumstances: circumstances(&call.lane, &call.days, &call.times),
         };
         let exchange = Exchange {
             wire: call.wire,
@@ -50,7 +53,7 @@ pub(super) async fn tape_of_baseline(baseline: &BaselineTape, host: &Host) -> Re
             name: host.hide(&step.name),
             arguments: host.content.keep(step.arguments.compact()).await?,
             result: host.content.keep(step.result.compact()).await?,
-            circumstances: circumstances(&step.lane, &step.days),
+            circumstances: circumstances(&step.lane, &step.days, &step.times),
             finished: FinishedTask { id: String::new(), workspace: None },
         })));
     }

@@ -10,7 +10,7 @@ use super::incoming::{Incoming, Sender};
 use super::matching::{Entry, Found, Wanted};
 use super::outgoing::Outgoing;
 use super::refused::Refused;
-use super::responses::{make_it_yourself, stored_reply};
+use super::responses::{failed_stream, make_it_yourself, stored_reply};
 use super::session::Session;
 use crate::model::{Circumstances, Exchange, Failure, FailureKind, Json, Note, Payload, RecordedCall, Timestamp};
 use crate::wires::Asked;
@@ -46,6 +46,10 @@ impl Session {
     async fn answer_other_request(&self, incoming: Incoming) -> Result<Response, Refused> {
         let path = incoming.url.path();
         if ["/embeddings", ":embedContent", ":batchEmbedContents"].iter().any(|ending| path.ends_with(ending)) {
+            if self.is_offline {
+                let message = "it asks for embeddings, which a baseline does not hold. Put that in a `@binex.step`, or run the suite online";
+                return Err(self.refuse(Failure::new(FailureKind::Config, message)));
+            }
             self.note_embedding();
         }
         match incoming.sender {
@@ -67,7 +71,7 @@ impl Session {
     pub(super) async fn refuse_if_it_must_match(&self, wanted: &Wanted<'_>) -> Result<(), Refused> {
         let what = if wanted.url.is_empty() { "the step" } else { "a call to" };
         let (problem, remedy) = if self.is_offline {
-            (format!("{what} `{}` is not in its baseline", wanted.name), "Run the suite online, and bless it")
+            (format!("{what} `{}` is not in its baseline", wanted.name), self.remedy_offline)
         } else if let Some(changed) = self.entries.awaited_change()
             && changed.was_alone
             && !wanted.url.is_empty()
@@ -85,7 +89,7 @@ impl Session {
     }
 
     async fn play_back(&self, entry: &Entry, asked: &Asked, incoming: &Incoming) -> Result<Response, Refused> {
-        let Some(RecordedCall { exchange: Some(Exchange { status, reply: Some(reply), .. }), model, .. }) =
+        let Some(RecordedCall { exchange: Some(Exchange { status, reply: Some(reply), .. }), model, error, .. }) =
             entry.note.call()
         else {
             return Err(self.refuse(Failure::new(FailureKind::Internal, "a stored call has no reply; replay the node")));
@@ -97,7 +101,11 @@ impl Session {
             self.note_served(&[&asked.model, model], read);
         }
         self.state().has_changed_a_call = true;
-        Ok(stored_reply(asked, incoming, status.unwrap_or(200), &reply))
+        let status = status.unwrap_or(200);
+        match error {
+            Some(error) if status == 200 && asked.wants_stream => Ok(failed_stream(asked, &reply, error)),
+            Some(_) | None => Ok(stored_reply(asked, incoming, status, &reply)),
+        }
     }
 
     /// Stored content, with the folders and the secrets that the program has now.

@@ -4,7 +4,7 @@ use axum::body::{Body, Bytes};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use futures_util::StreamExt;
-use jiff::civil::Date;
+use jiff::civil::{DateTime, time};
 use jiff::tz::TimeZone;
 use reqwest::Url;
 
@@ -50,7 +50,7 @@ pub(super) enum Sender {
 pub(super) struct Hints {
     lane: String,
     tasks: Vec<String>,
-    day: Option<Date>,
+    clock: Option<DateTime>,
 }
 
 impl Incoming {
@@ -106,16 +106,18 @@ impl Hints {
         Self {
             lane: header(headers, "binex-lane").unwrap_or_default().to_owned(),
             tasks: header(headers, "binex-tasks").unwrap_or_default().split_whitespace().map(String::from).collect(),
-            day: header(headers, "binex-day").and_then(|day| day.parse().ok()),
+            clock: header(headers, "binex-clock").and_then(|clock| clock.parse().ok()),
         }
     }
 
     pub(super) fn circumstances(&self, folders: &Folders, own_task: Option<&String>) -> Circumstances {
-        let today_in = |zone: TimeZone| zone.to_datetime(jiff::Timestamp::now()).date();
-        let mut days = vec![self.day.unwrap_or_else(|| today_in(TimeZone::system())), today_in(TimeZone::UTC)];
+        let now_in = |zone: TimeZone| zone.to_datetime(jiff::Timestamp::now());
+        let clocks = [self.clock.unwrap_or_else(|| now_in(TimeZone::system())), now_in(TimeZone::UTC)];
+        let mut days = Vec::from(clocks.map(|clock| clock.date()));
         days.dedup();
+        let times = clocks.map(|clock| time(clock.hour(), clock.minute(), 0, 0)).into();
         let tasks = own_task.into_iter().chain(&self.tasks).cloned().collect();
-        Circumstances { lane: self.lane.clone(), tasks, days, folders: folders.clone() }
+        Circumstances { lane: self.lane.clone(), tasks, days, times, folders: folders.clone() }
     }
 }
 

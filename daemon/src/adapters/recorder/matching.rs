@@ -1,14 +1,20 @@
 //! Finds the entry of a tape that answers a request.
 //!
-//! A request is known by a hash of its normal form: first the exact one, and failing that the loose one. It is never matched
-//! by its position or by likeness. Each entry answers once. Of several equal entries, the one from the same server and lane
-//! is taken, and otherwise the first.
+//! A request is known by a hash of its normal form: first the exact one, and failing that the looser ones. It is never
+//! matched by its position or by likeness. Each entry answers once, and only for its own server, unless that has moved.
+//!
+//! Of equal entries, a request gets the one from its own lane. One from another lane is left to that lane for a moment. If
+//! it is claimed, the request was the one in flight, and is made anew. If not, the program's lanes differ from run to run,
+//! as with workers on a queue, and from then on any lane will do.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use blake3::Hash;
-use jiff::civil::Date;
+use jiff::civil::{Date, Time};
+use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use crate::adapters::Host;
 use crate::blocking::blocking;
@@ -17,6 +23,8 @@ use crate::wires::NormalForm;
 
 /// How many entries are compared with a request that matches none.
 const MAX_COMPARED: usize = 50;
+/// How long an entry is left to its own lane.
+const TIME_TO_CLAIM: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Entries {
@@ -27,14 +35,23 @@ pub(super) struct Entries {
     /// The last entry for each request that has only ever failed.
     errors: HashMap<Hash, usize>,
     /// The call that is to be changed, and its hashes.
-    changed: Option<(usize, [Hash; 2])>,
+    changed: Option<(usize, [Hash; 3])>,
+    /// The minutes in which the entries were made, and the requests since.
+    clock: Mutex<BTreeSet<Time>>,
     unused: Mutex<Unused>,
+    was_taken: Notify,
 }
 
 #[derive(Default)]
 struct Unused {
     by_hash: HashMap<Hash, VecDeque<usize>>,
     positions: HashSet<usize>,
+    may_cross_lanes: bool,
+}
+
+enum Candidate<'a> {
+    Taken(&'a Entry),
+    OfAnotherLane,
 }
 
 pub(super) struct Entry {
@@ -75,7 +92,9 @@ impl Entries {
             tape.notes().filter_map(|note| Some(note.graph_state()?.finished.as_ref()?.id.clone())).collect();
         let answered: HashSet<_> =
             tape.notes().filter_map(Note::call).filter(|call| call.error.is_none()).map(|call| call.id).collect();
-        let mut entries = Self::default();
+        let steps: HashSet<_> = tape.notes().filter_map(|note| Some(note.step()?.finished.id.clone())).collect();
+        let clock = BTreeSet::from_iter(tape.notes().filter_map(Note::circumstances).flat_map(|it| it.times.clone()));
+        let mut entries = Self { clock: Mutex::new(clock.clone()), ..Self::default() };
         let own = tape.own.into_iter().map(|note| (note, true));
         for (note, is_noted) in own.chain(tape.inherited.into_iter().map(|note| (note, false))) {
             let Some(stored) = stored_in(&note) else { continue };
@@ -83,15 +102,25 @@ impl Entries {
             if is_change_made || stored.circumstances.tasks.iter().any(|task| finished.contains(task)) {
                 continue;
             }
+            // What was done within a finished step answers no request, and is only taken over with that step.
+            if stored.circumstances.tasks.iter().any(|task| steps.contains(task)) {
+                let position = entries.all.len();
+                crate::lock(&entries.unused).positions.insert(position);
+                entries.all.push(Entry { note, is_noted, position });
+                continue;
+            }
             let form = form_of(&stored, folders, host).await?;
-            let days = stored.circumstances.days.clone();
-            let hashes = blocking(move || [form.hash(), form.loose(&days).hash()]).await;
-            entries.add(note, is_noted, hashes);
+            let (days, clock) = (stored.circumstances.days.clone(), clock.clone());
+            let hashes = blocking(move || {
+                let loose = form.loose(&days);
+                [form.hash(), loose.hash(), loose.without_clock_readings(&clock).hash()]
+            });
+            entries.add(note, is_noted, hashes.await);
         }
         Ok(entries)
     }
 
-    fn add(&mut self, note: Note, is_noted: bool, hashes: [Hash; 2]) {
+    fn add(&mut self, note: Note, is_noted: bool, hashes: [Hash; 3]) {
         let position = self.all.len();
         let Some(Stored { url, circumstances, .. }) = stored_in(&note) else { return };
         self.servers.insert(server_of(url).to_owned());
@@ -113,53 +142,87 @@ impl Entries {
         self.all.push(Entry { note, is_noted, position });
     }
 
+    /// For a tape on which no call is missing, so that no request can take the place of another.
+    pub(super) fn allow_any_lane(&self) {
+        crate::lock(&self.unused).may_cross_lanes = true;
+    }
+
     /// An entry that is found is used up.
     pub(super) async fn take(&self, wanted: &Wanted<'_>) -> Found<'_> {
         if crate::lock(&self.unused).positions.is_empty() && self.errors.is_empty() {
             return Found::Nothing;
         }
+        crate::lock(&self.clock).extend(&wanted.circumstances.times);
         let (name, request) = (wanted.name.to_owned(), wanted.request.clone());
         let (exact, form) = blocking(move || {
             let form = NormalForm::of(&name, &request);
             (form.hash(), form)
         })
         .await;
-        if let Some(entry) = self.take_by_hash(exact, wanted) {
+        if let Some(entry) = self.take_or_leave(exact, wanted).await {
             return Found::Entry(entry);
         }
-        let (days, today) = (self.days.clone(), wanted.circumstances.days.clone());
-        let loose = blocking(move || loose_hashes(&form, &days, &today)).await;
-        if let Some(entry) = loose.iter().find_map(|&hash| self.take_by_hash(hash, wanted)) {
-            return Found::Entry(entry);
+        let (days, today, clock) = (self.days.clone(), wanted.circumstances.days.clone(), self.clock());
+        let loose = blocking(move || loose_hashes(&form, &days, &today, &clock)).await;
+        for &hash in &loose {
+            if let Some(entry) = self.take_or_leave(hash, wanted).await {
+                return Found::Entry(entry);
+            }
         }
-        match std::iter::once(&exact).chain(&loose).find_map(|hash| self.errors.get(hash)) {
-            Some(&position) => Found::Error(&self.all[position]),
+        let errors = std::iter::once(&exact).chain(&loose).filter_map(|hash| Some(&self.all[*self.errors.get(hash)?]));
+        match errors.into_iter().find(|entry| self.is_for_server_of(entry, wanted)) {
+            Some(entry) => Found::Error(entry),
             None => Found::Nothing,
         }
     }
 
-    fn take_by_hash(&self, hash: Hash, wanted: &Wanted) -> Option<&Entry> {
+    fn clock(&self) -> BTreeSet<Time> {
+        crate::lock(&self.clock).clone()
+    }
+
+    /// `None` if there is no such entry, or if the lanes whose entries they are have claimed them all.
+    async fn take_or_leave(&self, hash: Hash, wanted: &Wanted<'_>) -> Option<&Entry> {
+        let deadline = Instant::now() + TIME_TO_CLAIM;
+        loop {
+            let was_taken = self.was_taken.notified();
+            if let Candidate::Taken(entry) = self.take_by_hash(hash, wanted)? {
+                self.was_taken.notify_waiters();
+                return Some(entry);
+            }
+            if tokio::time::timeout_at(deadline, was_taken).await.is_err() {
+                self.allow_any_lane();
+            }
+        }
+    }
+
+    fn take_by_hash(&self, hash: Hash, wanted: &Wanted) -> Option<Candidate<'_>> {
         let mut unused = crate::lock(&self.unused);
-        let Unused { by_hash, positions } = &mut *unused;
+        let Unused { by_hash, positions, may_cross_lanes } = &mut *unused;
         let candidates = by_hash.get_mut(&hash)?;
         while candidates.pop_front_if(|first| !positions.contains(first)).is_some() {}
-        let server = server_of(wanted.url);
-        let is_server_known = self.servers.contains(server);
         let mut best = None;
-        for &position in candidates.iter().filter(|position| positions.contains(position)) {
-            let stored = stored_in(&self.all[position].note)?;
-            let has_same_server = !is_server_known || server_of(stored.url) == server;
-            let fit = (has_same_server, shared_start(&stored.circumstances.lane, &wanted.circumstances.lane));
-            if best.is_none_or(|(best_fit, _)| fit > best_fit) {
-                best = Some((fit, position));
+        for entry in candidates.iter().filter(|position| positions.contains(position)).map(|&it| &self.all[it]) {
+            let fit = shared_start(&entry.note.circumstances()?.lane, &wanted.circumstances.lane);
+            if !self.is_for_server_of(entry, wanted) || best.is_some_and(|(best_fit, _)| fit <= best_fit) {
+                continue;
             }
-            if fit == (true, usize::MAX) {
+            best = Some((fit, entry));
+            if fit == SAME_LANE {
                 break;
             }
         }
-        let (_, position) = best?;
-        positions.remove(&position);
-        Some(&self.all[position])
+        let (fit, entry) = best?;
+        if fit != SAME_LANE && !*may_cross_lanes {
+            return Some(Candidate::OfAnotherLane);
+        }
+        positions.remove(&entry.position);
+        Some(Candidate::Taken(entry))
+    }
+
+    /// A server that the tape does not know is taken for one that has moved.
+    fn is_for_server_of(&self, entry: &Entry, wanted: &Wanted) -> bool {
+        let server = server_of(wanted.url);
+        !self.servers.contains(server) || stored_in(&entry.note).is_some_and(|stored| server_of(stored.url) == server)
     }
 
     /// For when the call that is to be changed has failed, since the program may try it again.
@@ -194,8 +257,8 @@ impl Entries {
         host: &Host,
     ) -> Option<String> {
         let hidden = |json: &Json| host.content.seal(json).shown();
-        let today = &wanted.circumstances.days;
-        let form = NormalForm::of(wanted.name, &hidden(wanted.request)).loose(today);
+        let (today, clock) = (&wanted.circumstances.days, self.clock());
+        let form = NormalForm::of(wanted.name, &hidden(wanted.request)).loose(today).without_clock_readings(&clock);
         let lines: HashSet<_> = form.lines().into_iter().collect();
         let mut candidates = Vec::from_iter(&self.all);
         {
@@ -207,7 +270,8 @@ impl Entries {
         for stored in of_its_kind.filter(|stored| stored.url.is_empty() == wanted.url.is_empty()).take(MAX_COMPARED) {
             let request = host.content.fetch(stored.request.clone()).await.ok()?;
             let request = hidden(&stored.circumstances.folders.move_paths(request, folders));
-            let other = NormalForm::of(stored.name, &request).loose(&stored.circumstances.days);
+            let other =
+                NormalForm::of(stored.name, &request).loose(&stored.circumstances.days).without_clock_readings(&clock);
             let distance = lines.symmetric_difference(&other.lines().into_iter().collect()).count();
             if nearest.as_ref().is_none_or(|(least, _)| distance < *least) {
                 nearest = Some((distance, other));
@@ -222,14 +286,16 @@ impl Entries {
 }
 
 /// A request may hold the day of the recording, in a reply that was played back, beside today's date.
-fn loose_hashes(form: &NormalForm, recorded: &[Vec<Date>], today: &[Date]) -> Vec<Hash> {
-    let mut hashes = Vec::new();
+fn loose_hashes(form: &NormalForm, recorded: &[Vec<Date>], today: &[Date], clock: &BTreeSet<Time>) -> Vec<Hash> {
+    let mut forms = Vec::new();
     for days in recorded {
-        hashes.push(form.loose(days).hash());
+        forms.push(form.loose(days));
         if days != today {
-            hashes.push(form.loose(&[days, today].concat()).hash());
+            forms.push(form.loose(&[days, today].concat()));
         }
     }
+    let mut hashes = Vec::from_iter(forms.iter().map(NormalForm::hash));
+    hashes.extend(forms.into_iter().map(|form| form.without_clock_readings(clock).hash()));
     hashes
 }
 
@@ -253,7 +319,9 @@ fn server_of(url: &str) -> &str {
     url.split('/').nth(2).unwrap_or_default()
 }
 
-/// A lane is a path, of which the start says the most. Equal lanes share more than any others.
+const SAME_LANE: usize = usize::MAX;
+
+/// A lane is a path, of which the start says the most.
 fn shared_start(one: &str, other: &str) -> usize {
-    if one == other { usize::MAX } else { one.split('.').zip(other.split('.')).take_while(|(a, b)| a == b).count() }
+    if one == other { SAME_LANE } else { one.split('.').zip(other.split('.')).take_while(|(a, b)| a == b).count() }
 }

@@ -8,6 +8,7 @@ use super::incoming::Hints;
 use super::matching::{Entry, Found, Wanted};
 use super::refused::Refused;
 use super::session::Session;
+use crate::adapters::{OpenedThread, ThreadEnd};
 use crate::model::{Circumstances, EntryId, Failure, FinishedTask, GraphState, Json, KeptStep, Note};
 
 /// The other end is in `python/_binex_recorder/link.py`.
@@ -33,10 +34,18 @@ enum Message {
     OpenThread {
         name: String,
     },
-    SaveThread {
-        name: String,
+    /// Says what the graph starts from.
+    BeginThread {
         state: Json,
     },
+    /// This and the next take effect once the node's output has passed its checks.
+    SaveThread {
+        state: Json,
+    },
+    AddToThread {
+        additions: Json,
+    },
+    EnterBlock {},
     Warn {
         text: String,
     },
@@ -65,7 +74,16 @@ impl Session {
                 self.keep_graph(state, finished_task).await.map(|()| Vec::new())
             }
             Message::OpenThread { name } => self.open_thread(&name).await,
-            Message::SaveThread { name, state } => self.save_thread(&name, state).await.map(|()| Vec::new()),
+            Message::BeginThread { state } => self.begin_thread(state).await.map(|()| Vec::new()),
+            Message::SaveThread { state } => self.save_thread(state).await.map(|()| Vec::new()),
+            Message::AddToThread { additions } => {
+                self.host.threads.hold_end(ThreadEnd::Additions(additions));
+                Ok(Vec::new())
+            }
+            Message::EnterBlock {} => {
+                self.state().has_entered_block = true;
+                Ok(Vec::new())
+            }
             Message::Warn { text } => {
                 self.host.reporter.warn(&text);
                 Ok(Vec::new())
@@ -147,21 +165,23 @@ impl Session {
         Ok(())
     }
 
+    /// Gives whether it is a branch, and then its state if Binex holds one.
     async fn open_thread(&self, name: &str) -> Result<Vec<Json>, Failure> {
-        if self.is_offline {
-            return Ok(Vec::new());
+        let OpenedThread { state, is_branch } = self.host.threads.open(name).await?;
+        let mut found = vec![Json::of(&is_branch)];
+        if let Some(state) = state {
+            found.push(self.host.content.fetch(state).await?);
         }
-        let (lock, state) = self.host.threads.open(name).await?;
-        self.state().thread = Some(lock);
-        let Some(state) = state else { return Ok(Vec::new()) };
-        Ok(vec![self.host.content.fetch(state).await?])
+        Ok(found)
     }
 
-    async fn save_thread(&self, name: &str, state: Json) -> Result<(), Failure> {
-        if self.is_offline || self.refusal().is_some() {
-            return Ok(());
-        }
-        self.host.threads.save(name, &self.host.content.keep(state).await?).await
+    async fn begin_thread(&self, state: Json) -> Result<(), Failure> {
+        self.host.threads.note_start(&self.host.content.keep(state).await?).await
+    }
+
+    async fn save_thread(&self, state: Json) -> Result<(), Failure> {
+        self.host.threads.hold_end(ThreadEnd::State(self.host.content.keep(state).await?));
+        Ok(())
     }
 
     /// A workspace is rolled back when its writer stops short, so what a task that does not run again wrote must be saved.

@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::incoming::{Incoming, without_connection_headers};
 use crate::model::Json;
-use crate::wires::Asked;
+use crate::wires::{Asked, Wire};
 
 /// Tells a hooked client to make the call by itself. No provider uses this status.
 const MAKE_IT_YOURSELF: u16 = 599;
@@ -29,6 +29,17 @@ pub(super) fn stored_reply(asked: &Asked, incoming: &Incoming, status: u16, repl
         ("application/json", reply.raw().to_owned())
     };
     (status, [(CONTENT_TYPE, content_type)], body).into_response()
+}
+
+/// A stream that has failed before fails again, after as much as had come. A program that stops reading sees no error.
+pub(super) fn failed_stream(asked: &Asked, so_far: &Json, error: &str) -> Response {
+    let whole = asked.stream_of(so_far);
+    // Gemini's wire has no event that only ends a stream.
+    let last_event = if asked.wire == Wire::Gemini { None } else { whole.trim_end().rfind("\n\n") };
+    let events = last_event.map_or(&*whole, |end| &whole[..end + 2]);
+    let error = serde_json::json!({"type": "error", "error": {"type": "api_error", "code": 500, "message": error}});
+    let name = if asked.wire == Wire::Gemini { "" } else { "event: error\n" };
+    ([(CONTENT_TYPE, "text/event-stream")], format!("{events}{name}data: {error}\n\n")).into_response()
 }
 
 /// With a ticket, the client sends this body to this address, and then hands in the reply.

@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -16,11 +15,11 @@ use super::live_call::LiveCall;
 use super::matching::Entries;
 use super::refused::Refused;
 use super::seen_usage::SeenUsage;
-use crate::adapters::{Call, Host};
+use crate::adapters::{Call, Host, NodeSettings};
 use crate::http::Clients;
 use crate::model::{CallChanges, ChangedCall, Failure, FailureKind, Folders, GraphState, Note, Tape};
 use crate::providers::ModelClient;
-use crate::workflow::Access;
+use crate::workflow::{Access, Agent};
 
 /// How long a program that has ended waits for replies of which it has read all but the very end.
 const LAST_CALLS_TIMEOUT: Duration = Duration::from_millis(500);
@@ -36,8 +35,10 @@ pub(super) struct Outside {
 
 pub(crate) struct Session {
     pub(in crate::adapters) host: Host,
-    /// False for a node with `record: false`, of which only the steps are kept.
+    /// False for a node with `record: false`, of which only the steps are kept. Offline, no call may go by.
     pub(in crate::adapters) records_calls: bool,
+    /// What to do about a call that the baseline lacks.
+    pub(super) remedy_offline: &'static str,
     pub(super) outside: Arc<Outside>,
     pub(super) is_offline: bool,
     pub(super) writes_workspace: bool,
@@ -62,7 +63,7 @@ pub(super) struct State {
     pub(super) has_changed_a_call: bool,
     pub(super) usage: SeenUsage,
     pub(super) last_text: String,
-    pub(super) thread: Option<OwnedMutexGuard<()>>,
+    pub(super) has_entered_block: bool,
     /// The first reason for which a call was not made, and for which the attempt must fail.
     refusal: Option<Failure>,
     refused_at: Option<Instant>,
@@ -92,13 +93,19 @@ impl OpenSession {
         if !graph.is_empty() {
             adopt_all(&mut tape, host);
         }
+        let is_offline = request.baseline.is_some();
+        let entries = Entries::load(tape, &folders, host).await?;
+        if is_offline {
+            entries.allow_any_lane();
+        }
         Ok(Self(Arc::new(Session {
             host: host.clone(),
-            records_calls: request.node.records_calls,
+            records_calls: request.node.records_calls || is_offline,
+            remedy_offline: remedy_offline(&request.node),
             outside,
-            is_offline: request.baseline.is_some(),
+            is_offline,
             writes_workspace: workspace.is_some() && request.node.workspace == Some(Access::Write),
-            entries: Entries::load(tape, &folders, host).await?,
+            entries,
             folders,
             own_task: tool,
             changes_to_all: request.node.call_changes.clone(),
@@ -112,6 +119,16 @@ impl OpenSession {
 
     pub(crate) fn shared(&self) -> &Arc<Session> {
         &self.0
+    }
+}
+
+fn remedy_offline(node: &NodeSettings) -> &'static str {
+    if !node.records_calls {
+        "Remove the node's `record: false`, run the suite online, and bless it"
+    } else if matches!(&node.agent, Agent::Shell(settings) if settings.observed_block.is_some()) {
+        "Run the suite online, and bless it. If the call comes before the observed block, record the whole script"
+    } else {
+        "Run the suite online, and bless it"
     }
 }
 
@@ -161,6 +178,11 @@ impl Session {
         self.state().last_text.clone()
     }
 
+    /// Whether the script has come to its block of `binex.observe`.
+    pub(in crate::adapters) fn has_entered_block(&self) -> bool {
+        self.state().has_entered_block
+    }
+
     /// Once the program has ended: fails if a call was refused, whatever the program made of that.
     pub(in crate::adapters) async fn settle(&self) -> Result<(), Failure> {
         self.streams.close();
@@ -198,7 +220,6 @@ impl Drop for OpenSession {
     fn drop(&mut self) {
         self.closed.cancel();
         let open_calls = std::mem::take(&mut self.state().open_calls);
-        self.state().thread = None;
         for call in open_calls.into_values() {
             call.abandon(&self.host, "the node stopped before the reply came");
         }

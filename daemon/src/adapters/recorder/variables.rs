@@ -19,8 +19,8 @@ pub(crate) enum Diversion {
     /// They do not, and the recorder keeps only its steps.
     Off,
     Everything,
-    /// Only those within this block of `binex.observe`, counted from 1.
-    Block(u32),
+    /// Only those within the block of `binex.observe` that `BINEX_BLOCK` names.
+    OnlyBlock,
 }
 
 impl Token {
@@ -31,7 +31,7 @@ impl Token {
         prepend(variables, "PYTHONPATH", &hooks.to_string_lossy(), ":");
         match diversion {
             Diversion::Off => drop(variables.insert("BINEX_RECORD".into(), "off".into())),
-            Diversion::Block(number) => drop(variables.insert("BINEX_RECORD".into(), number.to_string())),
+            Diversion::OnlyBlock => drop(variables.insert("BINEX_RECORD".into(), "block".into())),
             Diversion::Everything => {
                 let require = format!("--require {}", Json::of(&hooks.join("node.cjs").to_string_lossy()).raw());
                 prepend(variables, "NODE_OPTIONS", &require, " ");

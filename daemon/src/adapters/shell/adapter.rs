@@ -30,12 +30,16 @@ impl Adapter for ShellAdapter {
         let session = self.recorder.open(call, None).await?;
         let token = self.recorder.new_token()?;
         token.bind(Some(session.shared()));
+        let is_offline = call.request.baseline.is_some();
         let diversion = match settings.observed_block {
-            _ if !call.request.node.records_calls => Diversion::Off,
-            Some(block) => Diversion::Block(block),
-            None => Diversion::Everything,
+            _ if !session.records_calls => Diversion::Off,
+            Some(_) if !is_offline => Diversion::OnlyBlock,
+            Some(_) | None => Diversion::Everything,
         };
         token.divert(&mut invocation.variables, diversion);
+        if let Some(number) = settings.observed_block {
+            invocation.variables.insert("BINEX_BLOCK".into(), number.to_string());
+        }
 
         let run = async {
             match self.terminals.claim(call.request.run) {
@@ -57,6 +61,10 @@ impl Adapter for ShellAdapter {
         };
         if let Some(failure) = failure {
             return Ok(Reply::Refused(outputs, failure));
+        }
+        if settings.observed_block.is_some() && !session.has_entered_block() {
+            let message = "the script has ended without coming to its `binex.observe` block; observe it anew";
+            return Err(Failure::new(FailureKind::Config, message));
         }
         session.require_changes_made(false)?;
         Ok(Reply::Outputs(outputs))

@@ -257,6 +257,7 @@ impl Attempt {
             started_by: options.starter.who.clone(),
             is_attended: options.starter.is_attended,
             is_frozen: options.frozen.is_some(),
+            branches_threads: options.branches_threads,
             callers,
             outer_passes,
             secrets: self.context.secrets().clone(),

@@ -89,13 +89,14 @@ impl Attempt {
     }
 
     pub(super) fn host(&self) -> Host {
+        let place = (id_of(&self.context, &self.job).to_owned(), self.job.pass);
         Host {
             resources: self.context.scope.resources.clone(),
             reporter: self.reporter.clone(),
             content: self.content.clone(),
             budget: self.account.clone(),
             files: self.context.clone(),
-            threads: Arc::new(NodeThreads { context: self.context.clone(), spec: self.job.spec }),
+            threads: Arc::new(NodeThreads::new(self.context.clone(), self.job.spec, place)),
         }
     }
 }

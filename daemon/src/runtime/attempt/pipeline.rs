@@ -46,7 +46,13 @@ impl Attempt {
         };
         let Outcome::Outputs(outputs) = outcome else { return Ok(outcome) };
         let effort = Effort { spent: self.account.spent(), latency_ms: call.started.elapsed().as_millis() as u64 };
-        self.check(call, outputs, effort).await
+        let checked = self.check(call, outputs, effort).await?;
+        if let (Outcome::Outputs(_), Performer::Adapter(adapter)) = (&checked, self.performer())
+            && let Some(end) = call.host.threads.end()
+        {
+            adapter.end_thread(call, end).await?;
+        }
+        Ok(checked)
     }
 
     async fn perform(&self, call: &Call) -> Result<Outcome, Failure> {

@@ -12,7 +12,8 @@ impl Attempt {
         outputs: Vec<Output<Json>>,
         effort: Effort,
     ) -> Result<(), Failure> {
-        if unjudged_in(call).is_some() {
+        // A graph has yet to add to its thread. It runs again from its last state, which costs nothing.
+        if unjudged_in(call).is_some() || call.host.threads.end().is_some() {
             return Ok(());
         }
         let mut workspace = None;

@@ -57,6 +57,7 @@ pub(super) fn fork(
             scope.options.nesting.sequel = *sequel;
         }
     }
+    scope.options.branches_threads |= info.forked_from.is_some() || earlier.setup.options.branches_threads;
     Ok(())
 }
 

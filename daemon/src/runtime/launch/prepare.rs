@@ -154,11 +154,9 @@ fn load(loader: &WorkflowLoader, spec: &RunSpec, inherited: Inherited, vars: &Va
         valid.resources.python_site().map_err(|failure| Error::invalid(failure.message))?;
     }
     if let Mode::PlayBack(recordings) = &spec.mode {
-        // A program cannot make its client without a key, though it needs none.
+        // A program cannot make its client without a key. With the real one, a call that Binex does not see would be paid for.
         for name in recordings.values().flatten().flat_map(|recording| &recording.tape).flat_map(|tape| &tape.keys) {
-            if valid.resources.env.setting(name).is_none() {
-                valid.resources.env.0.insert(name.clone(), "none-is-needed-offline".into());
-            }
+            valid.resources.env.0.insert(name.clone(), "none-is-needed-offline".into());
         }
     }
     loader.attach_gateway(&mut valid)?;
@@ -198,6 +196,7 @@ fn options_of(
     let mut options = RunOptions {
         stream: spec.settings.stream,
         no_fallback: spec.settings.no_fallback || resources.env.setting("BINEX_NO_FALLBACK").is_some(),
+        branches_threads: matches!(spec.origin, Origin::Evaluation { .. }),
         starter: Starter { answers, request, ..starter_of(&spec.origin, resources) },
         workspace: WorkspaceStart { folder: workspace_folder(workflow, resources, &spec.inputs)?, earlier: None },
         ..RunOptions::default()
@@ -208,6 +207,7 @@ fn options_of(
     let mut is_frozen = lockfile.is_some();
     if let Origin::Node(parent) = &spec.origin {
         is_frozen |= parent.is_frozen;
+        options.branches_threads = parent.branches_threads;
         options.nesting = Nesting {
             callers: parent.callers.clone(),
             outer_passes: parent.outer_passes.clone(),

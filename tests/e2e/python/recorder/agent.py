@@ -7,9 +7,8 @@ import os
 import pathlib
 import sys
 
-import openai
-
 import binex
+import openai
 from binex.models import Artifact, CostRecord, ExecutionResult, Lineage
 
 client = openai.OpenAI(max_retries=0)

@@ -34,6 +34,7 @@ async def all_of_them(task, artifacts):
 
 def in_a_child(task, artifacts):
     """With `-I -S`, Python is a program that Binex cannot hook."""
-    code = "import os, sys, urllib.request as u; u.urlopen(os.environ['OPENAI_BASE_URL'] + '/chat/completions', sys.argv[1].encode())"
+    url = "os.environ['OPENAI_BASE_URL'] + '/chat/completions'"
+    code = f"import os, sys, urllib.request as u; u.urlopen({url}, sys.argv[1].encode())"
     subprocess.run(["python", "-I", "-S", "-c", code, json.dumps(body("child"))], check=True)
     return os.environ["OPENAI_BASE_URL"]

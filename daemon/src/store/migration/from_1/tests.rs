@@ -155,6 +155,7 @@ fn every_option_finds_its_place() {
     };
     let earlier = EarlierWorkspace { run: RunId::from_bytes([0, 0, 0, 0, 0, 7]), commits: vec!["abc".into()] };
     let expected = RunOptions {
+        branches_threads: false,
         mode: Mode::CacheAll,
         stream: true,
         no_fallback: true,
