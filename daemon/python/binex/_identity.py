@@ -3,7 +3,6 @@
 It is stored, and goes into baselines. So an object's attributes that are named like a secret are no part of it.
 """
 
-import functools
 import hashlib
 import re
 import sys
@@ -73,7 +72,6 @@ def _attributes_of(value: Any) -> dict[str, Any]:
     return public if public or _is_of_a_library(type(value)) else every
 
 
-@functools.cache
 def _is_of_a_library(kind: type) -> bool:
     file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
     is_standard = kind.__module__.partition(".")[0] in sys.stdlib_module_names

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, Caller, Circumstances, Ending, EntryId, FailureKind, GraphState, KeptStep, NodeState, Note, Phase, RecordedCall,
+    Attempt, Caller, Circumstances, Ending, EntryId, FailureKind, GraphState, KeptStep, NodeState, Note, Phase,
+    RecordedCall,
 };
 
 /// Each list is in the order in which its entries were stored.

@@ -127,7 +127,11 @@ fn a_thread_carries_a_conversation_across_runs_and_a_fork_leaves_it_alone() {
 fn a_thread_takes_only_an_output_that_has_passed_its_checks() {
     for graph in ["agent", "with_own_saver"] {
         let provider = counting();
-        let world = with_graph(&provider, graph, "inputs: {question: q}, config: {thread_id: t}, assertions: [{contains: '#3'}]");
+        let world = with_graph(
+            &provider,
+            graph,
+            "inputs: {question: q}, config: {thread_id: t}, assertions: [{contains: '#3'}]",
+        );
         world.binex("run w.yaml").exits(1);
         world.binex("run w.yaml").exits(1);
         world.binex("resume latest").exits(0);
