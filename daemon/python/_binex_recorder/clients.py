@@ -156,6 +156,7 @@ def hook_ssl(ssl: Any) -> None:
 def hook_httpx(httpx: Any) -> None:
     blocking, waiting = httpx.HTTPTransport, httpx.AsyncHTTPTransport
     handle, handle_async = blocking.handle_request, waiting.handle_async_request
+    parsed = functools.lru_cache(maxsize=16)(httpx.URL)
 
     def call_of(recorder: str, transport: Any, request: Any, kind: Any, send: Any, read: Any) -> _Call:
         pool = getattr(transport, "_pool", None)
@@ -168,9 +169,11 @@ def hook_httpx(httpx: Any) -> None:
             transport._binex_direct = kind(verify=False, limits=httpx.Limits(max_keepalive_connections=0))
 
         def request_of(post: _Post) -> Any:
-            return httpx.Request(
-                "POST", post.url, headers=post.headers, content=post.body, extensions=request.extensions
-            )
+            # Given a parsed address and a stream, httpx has nothing to work out.
+            url = parsed(post.url)
+            headers = [("host", url.netloc.decode()), ("content-length", str(len(post.body))), *post.headers]
+            body = httpx.ByteStream(post.body)
+            return httpx.Request("POST", url, headers=headers, stream=body, extensions=request.extensions)
 
         return _Call(
             recorder,

@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::json::Json;
+use crate::json::{Json, Replacement};
+
+pub(super) const LONG_INTEGER: &str = "\0integer ";
 pub(crate) use crate::wire::Wire;
 
 /// The start of an id that Binex has made up for a tool call.
@@ -245,6 +247,14 @@ impl ToolUse {
     /// The arguments as a history may hold them.
     pub(super) fn arguments_text(&self) -> &str {
         if self.has_object_arguments() { self.arguments.raw() } else { "{}" }
+    }
+
+    /// A `Value` would round a long integer, so here each is a text that starts with `LONG_INTEGER`.
+    pub(super) fn arguments_to_fill_in(&self) -> Value {
+        let marked = Json::or_text(self.arguments_text().to_owned()).rewritten(|scalar| {
+            if scalar.is_long_integer() { Some(Replacement::Text(format!("{LONG_INTEGER}{}", scalar.text))) } else { None }
+        });
+        serde_json::from_str(marked.raw()).unwrap_or_else(|_| Value::Object(Map::new()))
     }
 
     pub(super) fn arguments_value(&self) -> Value {

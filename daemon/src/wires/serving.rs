@@ -6,7 +6,8 @@ use super::conversation::Wire;
 use super::fields::Fields;
 use super::given::{Event, Given};
 use super::{anthropic, chat, gemini, responses};
-use crate::json::Json;
+use super::conversation::LONG_INTEGER;
+use crate::json::{Json, Replacement};
 
 /// What a request's path and body say at a glance.
 #[derive(Clone)]
@@ -92,13 +93,14 @@ impl Asked {
     }
 
     pub(crate) fn write_reply(&self, given: &Given) -> Json {
-        Json::of(&match self.wire {
+        let reply = Json::of(&match self.wire {
             Wire::Chat => chat::write_reply(given),
             Wire::Responses => responses::write_reply(given),
             Wire::Anthropic => anthropic::write_reply(given),
             Wire::Gemini => gemini::write_reply(given),
             Wire::Converse | Wire::Ollama => unreachable!("no request is known to be on this wire"),
-        })
+        });
+        reply.rewritten(|scalar| Some(Replacement::Number(scalar.text.strip_prefix(LONG_INTEGER)?.to_owned())))
     }
 
     /// The text of a stream that adds up to this whole reply.

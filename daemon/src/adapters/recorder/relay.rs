@@ -206,6 +206,22 @@ fn is_stream(asked: &Asked, headers: &HeaderMap) -> bool {
         || (asked.wants_stream && !content_type.contains("json"))
 }
 
+/// Reads a whole chunk, and returns how many of its bytes come before the stream's end. A fast provider sends its first
+/// token and its end in one chunk, of which only the end must wait for the disk.
+fn read_up_to_end(reader: &mut StreamReader, chunk: &Bytes) -> usize {
+    let mut ready_bytes = 0;
+    let ends_of_events = memchr::memmem::find_iter(chunk, b"\n\n").map(|position| position + 2);
+    for end in ends_of_events.chain([chunk.len()]) {
+        reader.push(chunk.slice(ready_bytes..end));
+        if reader.is_ending() {
+            reader.push(chunk.slice(end..));
+            break;
+        }
+        ready_bytes = end;
+    }
+    ready_bytes
+}
+
 struct Stream {
     session: Arc<Session>,
     ticket: u64,
@@ -234,17 +250,16 @@ impl Stream {
                 Ok(None) => break None,
                 Err(error) => break Some(format!("the reply broke off: {}", root_cause(&error))),
             };
-            reader.push(chunk.clone());
+            let ready_bytes = read_up_to_end(&mut reader, &chunk);
             if reader.is_too_large() || held_back.len() > session.max_bytes() {
                 session.refuse_as_too_large("reply");
                 break Some("the reply is over the limit".to_owned());
             }
             self.open.add_received(1);
             session.host.reporter.progress();
-            if reader.is_ending() {
-                held_back.extend_from_slice(&chunk);
-            } else {
-                let _ = self.sender.send(Ok(chunk)).await;
+            held_back.extend_from_slice(&chunk[ready_bytes..]);
+            if ready_bytes > 0 {
+                let _ = self.sender.send(Ok(chunk.slice(..ready_bytes))).await;
             }
         };
         self.open.set_received(reader.size());

@@ -11,7 +11,7 @@ pub(in crate::wires) fn write_reply(given: &Given) -> Value {
         parts.push(json!({"text": turn.text}));
     }
     for call in &turn.calls {
-        let function = json!({"name": call.name, "args": call.arguments_value()});
+        let function = json!({"name": call.name, "args": call.arguments_to_fill_in()});
         parts.push(json!({"functionCall": function, "thoughtSignature": super::write::NO_SIGNATURE}));
     }
     let finish_reason = if given.is_cut_off { "MAX_TOKENS" } else { "STOP" };
