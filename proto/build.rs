@@ -37,6 +37,9 @@ const OMITTED_WHEN_ABSENT: &[&str] = &[
     "Cost.call",
     "RootCause.call",
     "Divergence.call",
+    "StartedRun.output",
+    "RunReport.result",
+    "Input.default",
 ];
 const OMITTED_WHEN_EMPTY: &[&str] = &[
     "Error.diagnostics",
@@ -53,6 +56,11 @@ const OMITTED_WHEN_EMPTY: &[&str] = &[
     "Call.tools",
     "CallMessage.tool_calls",
     "DiffStep.calls",
+    "Input.choices",
+    "WorkflowEntry.inputs",
+    "GatewayServer.webhooks",
+    // Stored runs hold a hash of this request's JSON, which a new field must not change.
+    "StartRunRequest.breakpoints",
 ];
 const OMITTED_WHEN_FALSE: &[&str] = &["LineageTree.truncated", "StartedRun.awaits_terminal", "Cost.not_recorded"];
 const FLATTENED: &[&str] = &["RunReport.run", "DebugReport.run", "ImportedRuns.first", "StartedRun.run"];
@@ -62,8 +70,14 @@ const READ_BACK: &[&str] = &["GatewayStatus", "GatewayAgent"];
 /// The messages that callers send, besides those whose names end in `Request` or `Ref`.
 const OTHER_REQUESTS: &[&str] = &["Caller", "Empty", "Semantic"];
 /// Maps of text in which JSON may also hold bare numbers and booleans.
-const SCALAR_MAPS: &[&str] =
-    &["StartRunRequest.vars", "StartRunRequest.answers", "StartRunRequest.inputs", "ValidateRequest.vars"];
+const SCALAR_MAPS: &[&str] = &[
+    "StartRunRequest.vars",
+    "StartRunRequest.answers",
+    "StartRunRequest.inputs",
+    "ValidateRequest.vars",
+    "ScheduleRequest.vars",
+    "ReplayRequest.outputs",
+];
 /// In JSON, a `RunRef` field is just the run's name.
 const RUN_FIELD_ATTRIBUTES: &str =
     r#"#[serde(deserialize_with = "crate::json::run_by_name")] #[schemars(with = "Option<String>")]"#;

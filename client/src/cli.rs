@@ -4,8 +4,8 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     answer, artifacts, attach, bisect, cancel, clean, collect, cost, daemon, debug, diagnose, diff, eval, export,
-    freeze, gateway, import, mcp, plugins, record, replay, resume, run, runs, scaffold, scheduler, start, status,
-    trace, ui, validate, wait, workflow,
+    freeze, gateway, import, mcp, plugins, record, replay, resume, run, runs, scaffold, scheduler, signal, start,
+    status, trace, ui, validate, wait, workflow,
 };
 
 /// A debuggable, durable runtime for AI agent workflows.
@@ -54,6 +54,8 @@ pub(crate) enum Command {
     Wait(wait::Args),
     /// Answer a question of a run
     Answer(answer::Args),
+    /// End the wait of a wait://event node
+    Signal(signal::Args),
     /// Stop a run
     Cancel(cancel::Args),
     /// Finish a run that failed, was cancelled or is interrupted

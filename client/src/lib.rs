@@ -88,6 +88,7 @@ async fn dispatch(session: &Session, command: Command) -> Result<Exit> {
         Command::Attach(args) => commands::attach::execute(session, args).await,
         Command::Wait(args) => commands::wait::execute(session, args).await,
         Command::Answer(args) => commands::answer::execute(session, args).await,
+        Command::Signal(args) => commands::signal::execute(session, args).await,
         Command::Cancel(args) => commands::cancel::execute(session, args).await,
         Command::Resume(args) => commands::resume::execute(session, args).await,
         Command::Replay(args) => commands::replay::execute(session, args).await,

@@ -14,6 +14,7 @@ use crate::model::Provider;
 pub(crate) struct Config {
     pub(crate) limits: Limits,
     provider_caps: HashMap<String, usize>,
+    requests_per_minute: HashMap<String, usize>,
     pub(crate) prices: HashMap<String, Price>,
     pub(crate) python_workers: usize,
     /// How long an unused Python worker stays warm.
@@ -56,6 +57,7 @@ impl Default for Config {
         Self {
             limits,
             provider_caps: HashMap::new(),
+            requests_per_minute: HashMap::new(),
             prices: HashMap::new(),
             python_workers: 16,
             python_idle: Duration::from_secs(300),
@@ -111,6 +113,11 @@ impl Config {
         if provider == "python" { Some(self.python_workers) } else { self.provider_caps.get(provider).copied() }
     }
 
+    /// The most requests a minute to a provider, across all runs.
+    pub(crate) fn rate_of(&self, provider: &str) -> Option<usize> {
+        self.requests_per_minute.get(provider).copied()
+    }
+
     /// Fails with the file's first error. If there is none, the file's warnings are logged.
     fn parse(path: &Path, text: &str, max_bytes: u64) -> Result<Self> {
         let mut findings = Findings::default();
@@ -163,14 +170,20 @@ impl Config {
     fn read_provider_caps(&mut self, item: &Item, findings: &mut Findings) {
         let Some(caps) = findings.map(item) else { return };
         for (provider, entry) in caps {
-            let is_known = provider == "a2a" || Provider::names().any(|name| name == provider);
+            let is_known = provider == "a2a" || provider == "http" || Provider::names().any(|name| name == provider);
             if !is_known {
                 let finding = findings.error(&entry.key_span, format!("unknown provider `{provider}`"));
                 finding.suggest(provider, Provider::names());
             }
-            if let Some(cap) = findings.whole_number(&entry.item, 1) {
-                self.provider_caps.insert(provider.clone(), cap as usize);
+            let (mut cap, mut rate) = (Some(&entry.item), None);
+            if entry.item.as_map().is_some()
+                && let Some(fields) = findings.exact_fields(&entry.item, &["concurrency", "requests_per_minute"])
+            {
+                (cap, rate) = (fields.get("concurrency"), fields.get("requests_per_minute"));
             }
+            let mut read = |item: Option<&Item>| Some((provider.clone(), findings.whole_number(item?, 1)? as usize));
+            self.provider_caps.extend(read(cap));
+            self.requests_per_minute.extend(read(rate));
         }
     }
 

@@ -163,6 +163,7 @@ impl Daemon {
         let http_url = format!("http://127.0.0.1:{port}");
         let service = Arc::new(Service::new(&runtime, &home, http_url, stop_requested.clone()));
         tokio::spawn(service.scheduler.clone().keep_schedules());
+        tokio::spawn(api::serve_kept_gateways(service.clone()));
 
         let closing = CancellationToken::new();
         let socket_listener = bind_socket(&home).map_err(unusable)?;

@@ -64,6 +64,7 @@ pub(crate) fn load_text(text: &str, env: &[(&str, &str)], vars: &[(&str, &str)],
         env: &Environment(owned(env)),
         vars: &owned(vars),
         has_gateway: false,
+        input_files: None,
         find_plugin: Some(&|_| Err("install one".into())),
     };
     let snapshot = Snapshot::of_text(text.to_owned());

@@ -6,11 +6,41 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// List the workflow files under a folder, with their names and descriptions. Pass a `path` from here to run_workflow.
+/// List the workflow files under a folder, with their descriptions and `inputs`. Pass a `path` from here to run_workflow.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct ListWorkflows {
     /// The folder to search. Default: the project's; without one, every project that has run a workflow.
     pub(crate) base_dir: Option<String>,
+}
+
+/// Read a workflow's file: its `text`, `inputs` and problems, and the `version` that save_workflow needs to replace it.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct GetWorkflow {
+    /// The workflow file: absolute, or relative to the project.
+    pub(crate) path: String,
+}
+
+/// Check the YAML of a workflow without saving or running it. Before you write one, call this with `reference`.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct ValidateWorkflow {
+    /// The YAML. Without it, the file at `path` is checked.
+    pub(crate) text: Option<String>,
+    /// Where it is or will be saved, for the files that it names.
+    pub(crate) path: Option<String>,
+    /// Also return the reference of the workflow format.
+    #[serde(default)]
+    pub(crate) reference: bool,
+}
+
+/// Save a valid workflow in the project. A workflow can run commands, so the person is asked first.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct SaveWorkflow {
+    /// A .yaml file, relative to the project.
+    pub(crate) path: String,
+    /// The whole YAML.
+    pub(crate) text: String,
+    /// To replace a file: its `version`, from get_workflow or the last save.
+    pub(crate) version: Option<String>,
 }
 
 /// Start a new run of a workflow, wait for it, and return its status, cost and final `outputs`. It may call paid
@@ -23,7 +53,7 @@ pub(crate) struct RunWorkflow {
     /// person told you to. For a node left out, the person is asked.
     #[serde(default, deserialize_with = "binex_proto::scalars_as_text")]
     pub(crate) inputs: BTreeMap<String, String>,
-    /// Values for the workflow's ${user.NAME} variables, by name. Messages call these `--var`.
+    /// Values for the workflow's ${user.NAME} variables, by name; for a file, its path. Messages call these `--var`.
     #[serde(default, deserialize_with = "binex_proto::scalars_as_text")]
     pub(crate) vars: BTreeMap<String, String>,
 }
@@ -49,7 +79,7 @@ pub(crate) struct ListRuns {
     pub(crate) since: Option<String>,
     /// Only runs that started before this, which is written like `since`.
     pub(crate) until: Option<String>,
-    /// `manual`, `schedule`, `eval`, `record`, `otel` or `python-binex`.
+    /// `manual`, `schedule`, `webhook`, `eval`, `record`, `otel` or `python-binex`.
     pub(crate) source: Option<String>,
     /// Only runs with this status, such as `failed` or `waiting`.
     pub(crate) status: Option<String>,

@@ -54,14 +54,50 @@ pub(crate) async fn ask(call: &Call, run_id: &str, question: &Question) -> Resul
     if !host_has_forms(call) {
         return Ok(Asked::CannotAsk);
     }
-    let form = form(run_id, question)?;
+    let form = form(question.kind(), form_message(run_id, question))?;
     let question = QuestionRef { run_id: run_id.to_owned(), question_id: question.id.clone() };
-    let host_repeats_calls = call.context.protocol_version().is_some_and(|version| !version.has_initialize());
-    if host_repeats_calls {
+    if host_repeats_calls(call) {
         Ok(Asked::ByRepeat(ask_by_repeat(&call.bridge, question, form)?))
     } else {
         Ok(Asked::DuringCall(ask_during_call(call, question, form).await?))
     }
+}
+
+/// What a person has said to a question of the bridge's own.
+pub(crate) enum Consent {
+    Given,
+    Refused,
+    CannotAsk,
+    /// The call is to end with this result, so that the host asks and then repeats the call.
+    ByRepeat(InputRequiredResult),
+}
+
+/// The consent is for `message` alone, which must say all that will be done.
+pub(crate) async fn consent(call: &Call, message: String) -> Result<Consent> {
+    const KEY: &str = "consent";
+    let codec = &call.bridge.state_codec;
+    let response = if let Some(repeat) = &call.repeat {
+        if codec.open_json::<String>(&repeat.sealed_state).ok().as_ref() != Some(&message) {
+            return Err(Error::invalid("the person was asked about something else").with_hint("call the tool anew"));
+        }
+        repeat.responses.get(KEY).and_then(|json| serde_json::from_value(json.clone()).ok())
+    } else if !host_has_forms(call) {
+        return Ok(Consent::CannotAsk);
+    } else if host_repeats_calls(call) {
+        let sealed_state = codec.seal_json(&message).map_err(|cause| Error::internal(cause.to_string()))?;
+        let form = InputRequest::Elicitation(ElicitRequest::new(form(QuestionKind::Approval, message)?));
+        return Ok(Consent::ByRepeat(InputRequiredResult::new(
+            Some([(KEY.to_owned(), form)].into()),
+            Some(sealed_state),
+        )));
+    } else {
+        call.context.peer.create_elicitation(form(QuestionKind::Approval, message)?).await.ok()
+    };
+    Ok(if answer_text(response).starts_with("approve:") { Consent::Given } else { Consent::Refused })
+}
+
+fn host_repeats_calls(call: &Call) -> bool {
+    call.context.protocol_version().is_some_and(|version| !version.has_initialize())
 }
 
 fn host_has_forms(call: &Call) -> bool {
@@ -156,8 +192,8 @@ fn answer_text(response: Option<ElicitResult>) -> String {
     }
 }
 
-fn form(run_id: &str, question: &Question) -> Result<ElicitRequestParams> {
-    let schema = match question.kind() {
+fn form(kind: QuestionKind, message: String) -> Result<ElicitRequestParams> {
+    let schema = match kind {
         QuestionKind::Input => json!({
             "type": "object",
             "properties": {"answer": {"type": "string", "title": "Answer"}},
@@ -173,7 +209,6 @@ fn form(run_id: &str, question: &Question) -> Result<ElicitRequestParams> {
         }),
     };
     let requested_schema = serde_json::from_value(schema).map_err(|cause| Error::internal(cause.to_string()))?;
-    let message = form_message(run_id, question);
     Ok(ElicitRequestParams::FormElicitationParams { meta: None, message, requested_schema })
 }
 

@@ -9,11 +9,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::arguments::{
-    AnswerPrompt, CancelRun, DebugNode, DiagnoseRun, DiffRuns, EvalRun, GetArtifact, GetRunStatus, ListRuns,
-    ListWorkflows, ReplayNode, ResumeRun, RunWorkflow,
+    AnswerPrompt, CancelRun, DebugNode, DiagnoseRun, DiffRuns, EvalRun, GetArtifact, GetRunStatus, GetWorkflow,
+    ListRuns, ListWorkflows, ReplayNode, ResumeRun, RunWorkflow, SaveWorkflow, ValidateWorkflow,
 };
 use crate::call::{Call, Reply};
-use crate::{reading, running};
+use crate::{authoring, reading, running};
 
 /// Defines `tools` and `call_tool` from lines of the form `module::function(Arguments) Effect "Title";`. A tool has the
 /// name of its function.
@@ -38,6 +38,9 @@ macro_rules! catalog {
 
 catalog! {
     reading::list_workflows(ListWorkflows) Reads "List workflows";
+    authoring::get_workflow(GetWorkflow) Reads "Read a workflow";
+    authoring::validate_workflow(ValidateWorkflow) Reads "Check a workflow's text";
+    authoring::save_workflow(SaveWorkflow) Writes "Save a workflow";
     running::run_workflow(RunWorkflow) Runs "Run a workflow";
     reading::get_run_status(GetRunStatus) Reads "Get a run's status";
     reading::list_runs(ListRuns) Reads "List runs";
@@ -57,6 +60,7 @@ enum Effect {
     Reads,
     Runs,
     Stops,
+    Writes,
 }
 
 /// The description of the arguments' schema becomes the tool's own.
@@ -69,6 +73,7 @@ fn describe_tool(name: &'static str, title: &str, effect: Effect, mut schema: Js
         Effect::Reads => ToolAnnotations::new().read_only(true).destructive(false).idempotent(true).open_world(false),
         // A workflow does whatever its author wrote, so running one is never promised to be harmless.
         Effect::Runs => ToolAnnotations::new().read_only(false).open_world(true),
+        Effect::Writes => ToolAnnotations::new().read_only(false).destructive(true).open_world(false),
         Effect::Stops => ToolAnnotations::new().read_only(false).idempotent(true).open_world(false),
     };
     Tool::new(name, description, schema).with_title(title).with_annotations(annotations)

@@ -6,6 +6,7 @@
 
 mod arguments;
 mod asking;
+mod authoring;
 mod bridge;
 mod call;
 mod catalog;

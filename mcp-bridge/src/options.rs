@@ -18,6 +18,9 @@ pub struct Options {
     /// Let the model approve and reject, without asking the person
     #[arg(long)]
     pub(crate) allow_approvals: bool,
+    /// Let the model save workflows, without asking the person
+    #[arg(long)]
+    pub(crate) allow_edits: bool,
 }
 
 impl Options {
@@ -34,6 +37,9 @@ impl Options {
         }
         if self.allow_approvals {
             arguments.push("--allow-approvals".to_owned());
+        }
+        if self.allow_edits {
+            arguments.push("--allow-edits".to_owned());
         }
         let mut entry = json!({"command": program.to_string_lossy(), "args": arguments});
         if std::env::var_os("BINEX_HOME").is_some() {

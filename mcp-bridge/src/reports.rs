@@ -86,6 +86,9 @@ fn describe_workflow(entry: api::WorkflowEntry, base: &Path) -> Value {
     if !entry.description.is_empty() {
         described["description"] = entry.description.into();
     }
+    if !entry.inputs.is_empty() {
+        described["inputs"] = json!(entry.inputs);
+    }
     described
 }
 

@@ -14,8 +14,8 @@ fn every_example_is_valid() {
     let found = world.command("list --json").current_dir(REPOSITORY).outcome().exits(0).json();
     let paths: Vec<_> =
         found["examples"].as_array().unwrap().iter().map(|entry| entry["path"].as_str().unwrap()).collect();
-    assert_eq!(paths.len(), 16, "each example needs a test, here or with its feature");
-    let urls = [("PRIMARY_URL", "http://127.0.0.1:1"), ("SPARE_URL", "http://127.0.0.1:2")];
+    assert_eq!(paths.len(), 21, "each example needs a test, here or with its feature");
+    let urls = ["PRIMARY_URL", "SPARE_URL", "STATUS_URL", "CHAT_URL"].map(|name| (name, "http://127.0.0.1:1"));
     for path in paths {
         world.command("validate").arg(path).envs(urls).outcome().exits(0);
     }

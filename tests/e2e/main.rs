@@ -25,6 +25,7 @@ mod history;
 mod http;
 mod humans;
 mod inspect;
+mod jobs;
 mod mcp;
 mod mcp_hosts;
 mod mcp_servers;

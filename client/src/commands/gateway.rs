@@ -13,6 +13,12 @@ use crate::session::Session;
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Option<Command>,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+#[derive(clap::Args)]
+struct ServerFlags {
     /// The file to serve [default: the project's gateway.yaml]
     #[arg(long, value_name = "FILE")]
     config: Option<String>,
@@ -26,6 +32,14 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Have the daemon keep the gateway running, also after a restart
+    Start(ServerFlags),
+    /// Stop a gateway that the daemon keeps running
+    Stop {
+        /// Its file [default: the project's gateway.yaml]
+        #[arg(long, value_name = "FILE")]
+        config: Option<String>,
+    },
     /// Show how many agents are up
     Status(GatewayChoice),
     /// List the agents and their health
@@ -39,13 +53,26 @@ struct GatewayChoice {
     gateway: Option<String>,
 }
 
-pub(crate) async fn execute(session: &Session, Args { command, config, host, port }: Args) -> Result<Exit> {
+pub(crate) async fn execute(session: &Session, Args { command, server }: Args) -> Result<Exit> {
     let mut daemon = session.daemon().await?;
     let caller = Some(session.caller.clone());
+    let request_of = |ServerFlags { config, host, port }, keep| ServeGatewayRequest {
+        caller: caller.clone(),
+        config,
+        host,
+        port: port.map(u32::from),
+        keep,
+    };
     match command {
-        None => {
-            let request = ServeGatewayRequest { caller, config, host, port: port.map(u32::from) };
-            serve(session, daemon, request).await?;
+        None => serve(session, daemon, request_of(server, false)).await?,
+        Some(Command::Start(server)) => {
+            let mut replies = daemon.serve_gateway(request_of(server, true)).await?.into_inner();
+            announce(session, &replies.message().await?.unwrap_or_default());
+            note!("The daemon keeps it running. `binex gateway stop` stops it.");
+        }
+        Some(Command::Stop { config }) => {
+            let stopped = daemon.stop_gateway(ServeGatewayRequest { caller, config, ..Default::default() }).await?;
+            session.show(stopped.get_ref(), |_| out!("The gateway is stopped."));
         }
         Some(Command::Status(choice)) => {
             let request = GatewayRequest { caller, url: choice.gateway, with_agents: false };
@@ -96,6 +123,7 @@ async fn serve(session: &Session, mut daemon: Client, request: ServeGatewayReque
                 Ok(Some(server)) => {
                     if !is_announced {
                         announce(session, &server);
+                        note!("Ctrl-C stops it.");
                         is_announced = true;
                     }
                 }
@@ -110,12 +138,14 @@ async fn serve(session: &Session, mut daemon: Client, request: ServeGatewayReque
 fn announce(session: &Session, server: &GatewayServer) {
     print::diagnostics(&server.warnings);
     session.show(server, print_server);
-    note!("Ctrl-C stops it.");
 }
 
 fn print_server(server: &GatewayServer) {
     out!("The gateway is listening on {}, with {} agents.", server.url, server.agents);
     for url in &server.workflows {
         out!("Published: {url}");
+    }
+    for url in &server.webhooks {
+        out!("Webhook: {url}");
     }
 }

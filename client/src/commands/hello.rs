@@ -15,6 +15,7 @@ pub(crate) async fn execute(session: &Session) -> Result<Exit> {
         with_output: true,
         with_artifacts: true,
         with_final_artifacts: false,
+        with_result: false,
     };
     let report = daemon.get_report(request).await?.into_inner();
     session.show(&report, |report| print_report(&run, report));

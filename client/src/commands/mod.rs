@@ -37,6 +37,7 @@ pub(crate) mod runs;
 pub(crate) mod scaffold;
 pub(crate) mod scheduler;
 pub(crate) mod schema;
+pub(crate) mod signal;
 pub(crate) mod start;
 pub(crate) mod status;
 pub(crate) mod trace;

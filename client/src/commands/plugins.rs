@@ -30,7 +30,8 @@ pub(crate) async fn execute(session: &Session, command: Command) -> Result<Exit>
             Ok(Exit::Success)
         }
         Command::Check { file, vars } => {
-            let request = ValidateRequest { caller: Some(caller), path: file, vars: vars.into_map(), probe: false };
+            let request =
+                ValidateRequest { caller: Some(caller), path: file, vars: vars.to_map()?, ..Default::default() };
             let check = daemon.check_plugins(request).await?.into_inner();
             session.show(&check, print_check);
             Ok(if check.ok { Exit::Success } else { Exit::Failure })

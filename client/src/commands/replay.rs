@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use binex_proto::{Error, ReplayRequest, ResendRequest, Result, StartRunRequest};
 
 use super::run_flags::RunFlags;
-use super::vars::parse_pair;
+use super::vars::{parse_pair, text_or_file};
 use crate::exit::Exit;
 use crate::session::Session;
 
@@ -21,6 +21,9 @@ pub(crate) struct Args {
     /// Run just what was edited, and what depends on it
     #[arg(long)]
     changed: bool,
+    /// Go on from an output of your own: text, @FILE, or @- for stdin
+    #[arg(long = "set", value_name = "NODE=TEXT", value_parser = parse_pair, conflicts_with = "call")]
+    outputs: Vec<(String, String)>,
     /// Give a node another agent
     #[arg(long = "agent", value_name = "NODE=URI", value_parser = parse_pair)]
     agents: Vec<(String, String)>,
@@ -86,11 +89,15 @@ pub(crate) async fn execute(session: &Session, args: Args) -> Result<Exit> {
         return super::resend::execute(session, request, args.prompt_file).await;
     }
     let mut daemon = session.daemon().await?;
+    let vars = args.run_flags.vars_of_rerun(session, &args.run, args.workflow.as_deref()).await?;
+    let outputs =
+        args.outputs.into_iter().map(|(node, text)| Ok((node, text_or_file(text)?))).collect::<Result<_>>()?;
     let follower = args.run_flags.follower(session)?;
     let request = ReplayRequest {
         run: Some(session.run_ref(&args.run)),
         only: args.only.is_some(),
         from,
+        outputs,
         call,
         reply: args.reply,
         terminal: args.run_flags.offers_terminal(),
@@ -99,7 +106,10 @@ pub(crate) async fn execute(session: &Session, args: Args) -> Result<Exit> {
         agents: args.agents.into_iter().collect(),
         model: args.model,
         prompt: args.prompt,
-        start: Some(StartRunRequest { path: args.workflow.unwrap_or_default(), ..args.run_flags.request(session) }),
+        start: Some(StartRunRequest {
+            path: args.workflow.unwrap_or_default(),
+            ..args.run_flags.request(session, &vars)
+        }),
     };
     let started = daemon.replay(request).await?.into_inner();
     args.run_flags.follow_or_detach(follower, daemon, started).await

@@ -22,7 +22,8 @@ pub(crate) struct Args {
 pub(crate) async fn execute(session: &Session, Args { run, from, force, run_flags }: Args) -> Result<Exit> {
     let mut daemon = session.daemon().await?;
     let follower = run_flags.follower(session)?;
-    let (start, terminal) = (Some(run_flags.request(session)), run_flags.offers_terminal());
+    let vars = run_flags.vars_of_rerun(session, &run, None).await?;
+    let (start, terminal) = (Some(run_flags.request(session, &vars)), run_flags.offers_terminal());
     let request = ResumeRequest { run: Some(session.run_ref(&run)), from, force, start, terminal };
     let started = daemon.resume_run(request).await?.into_inner();
     run_flags.follow_or_detach(follower, daemon, started).await

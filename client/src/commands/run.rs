@@ -28,9 +28,11 @@ pub(crate) async fn execute(session: &Session, args: Args) -> Result<Exit> {
         return super::watch::execute(session, &file, &run_flags).await;
     }
     let mut daemon = session.daemon().await?;
+    let vars = run_flags.vars.for_workflow(session, &file).await?;
     let follower = run_flags.follower(session)?;
     let lockfile = if frozen { Some(lockfile) } else { None };
-    let request = StartRunRequest { path: file, frozen: lockfile, ..run_flags.request(session) };
+    let request = StartRunRequest { path: file, frozen: lockfile, ..run_flags.request(session, &vars) };
     let started = daemon.start_run(request).await?.into_inner();
+    drop(vars);
     run_flags.follow_or_detach(follower, daemon, started).await
 }

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use binex_proto::{Client, Result, StartRunRequest, StartedRun};
 
-use super::vars::{Vars, parse_pair};
+use super::vars::{GivenVars, Vars, parse_pair};
 use crate::exit::Exit;
 use crate::follow::{FollowFlags, Follower};
 use crate::session::Session;
@@ -13,7 +13,10 @@ use crate::{print, terminal};
 #[derive(clap::Args)]
 pub(super) struct RunFlags {
     #[command(flatten)]
-    vars: Vars,
+    pub(super) vars: Vars,
+    /// Stop before this node, show its request, and ask whether to go on
+    #[arg(long = "break", value_name = "NODE")]
+    breakpoints: Vec<String>,
     /// Answer a human node in advance
     #[arg(long = "answer", value_name = "NODE=TEXT", value_parser = parse_pair)]
     answers: Vec<(String, String)>,
@@ -44,10 +47,11 @@ pub(super) struct RunFlags {
 
 impl RunFlags {
     /// A request with these flags, and no workflow.
-    pub(super) fn request(&self, session: &Session) -> StartRunRequest {
-        let streams_by_default = !session.wants_json() && std::io::stdout().is_terminal();
+    pub(super) fn request(&self, session: &Session, vars: &GivenVars) -> StartRunRequest {
+        let streams_by_default = !session.wants_json() && !self.follow_flags.quiet && std::io::stdout().is_terminal();
         StartRunRequest {
-            vars: self.vars.clone().into_map(),
+            vars: vars.values.clone(),
+            breakpoints: self.breakpoints.clone(),
             answers: self.answers.iter().cloned().collect(),
             stream: self.stream || (streams_by_default && !self.no_stream),
             no_fallback: self.no_fallback,
@@ -57,6 +61,15 @@ impl RunFlags {
             gateway: self.gateway.clone(),
             ..session.start_request()
         }
+    }
+
+    /// For a replay or a resume of this run, perhaps with another workflow's file.
+    pub(super) async fn vars_of_rerun(&self, session: &Session, run: &str, file: Option<&str>) -> Result<GivenVars> {
+        let mut path = file.map(String::from);
+        if path.is_none() && self.vars.may_read_stdin() {
+            path = session.daemon().await?.get_run(session.run_ref(run)).await?.into_inner().workflow_path;
+        }
+        self.vars.for_workflow(session, &path.unwrap_or_default()).await
     }
 
     /// Whether a recorded command would run here, and not in the daemon.
@@ -81,6 +94,10 @@ impl RunFlags {
             return terminal::serve(follower.session, daemon, &run.run_id).await;
         }
         if self.detach {
+            if self.follow_flags.quiet {
+                follower.session.show(&run, |run| print::write_out(format!("{}\n", run.run_id)));
+                return Ok(Exit::Success);
+            }
             follower.session.show(&run, print::run);
             print::next_steps(&run);
             return Ok(Exit::Success);

@@ -2,6 +2,7 @@
 
 use binex_proto::{Result, ScheduleRequest, ScheduledWorkflow, ServiceUnit};
 
+use super::vars::Vars;
 use crate::exit::Exit;
 use crate::print::{self, brief, note, out, safe};
 use crate::session::Session;
@@ -14,6 +15,8 @@ pub(crate) enum Command {
         /// Such as Europe/Paris [default: the workflow's own, else UTC]
         #[arg(long)]
         timezone: Option<String>,
+        #[command(flatten)]
+        vars: Vars,
     },
     /// The same for every workflow under a folder, now and later
     Start {
@@ -22,6 +25,8 @@ pub(crate) enum Command {
         /// Such as Europe/Paris [default: each workflow's own, else UTC]
         #[arg(long)]
         timezone: Option<String>,
+        #[command(flatten)]
+        vars: Vars,
     },
     /// Stop running a file or a folder that was added
     Remove { file: String },
@@ -33,18 +38,20 @@ pub(crate) async fn execute(session: &Session, command: Command) -> Result<Exit>
     let mut daemon = session.daemon().await?;
     let caller = Some(session.caller.clone());
     let reply = match command {
-        Command::Add { file: path, timezone } | Command::Start { dir: path, timezone } => {
-            let added = daemon.add_schedule(ScheduleRequest { caller, path, timezone }).await?;
+        Command::Add { file: path, timezone, vars } | Command::Start { dir: path, timezone, vars } => {
+            let added = daemon.add_schedule(ScheduleRequest { caller, path, timezone, vars: vars.to_map()? }).await?;
             if ServiceUnit::of(&session.home).is_none() {
                 note!("Schedules fire while the daemon runs. `binex daemon install` starts it at each login.");
             }
             added
         }
         Command::Remove { file } => {
-            daemon.remove_schedule(ScheduleRequest { caller, path: file, timezone: None }).await?
+            daemon.remove_schedule(ScheduleRequest { caller, path: file, ..ScheduleRequest::default() }).await?
         }
         Command::List { dir } => {
-            daemon.list_schedules(ScheduleRequest { caller, path: dir.unwrap_or_default(), timezone: None }).await?
+            daemon
+                .list_schedules(ScheduleRequest { caller, path: dir.unwrap_or_default(), ..ScheduleRequest::default() })
+                .await?
         }
     };
     session.show(reply.into_inner().schedules.as_slice(), print_schedules);

@@ -18,8 +18,13 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(session: &Session, Args { file, vars, probe }: Args) -> Result<Exit> {
-    let request =
-        ValidateRequest { caller: Some(session.caller.clone()), path: file.clone(), vars: vars.into_map(), probe };
+    let request = ValidateRequest {
+        caller: Some(session.caller.clone()),
+        path: file.clone(),
+        vars: vars.to_map()?,
+        probe,
+        text: None,
+    };
     let validation = session.daemon().await?.validate(request).await?.into_inner();
     session.show(&validation, |validation| print_validation(&file, validation));
     if !validation.valid {

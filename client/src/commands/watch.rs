@@ -22,11 +22,12 @@ pub(super) async fn execute(session: &Session, file: &str, run_flags: &RunFlags)
         return Err(Error::invalid("--watch makes many runs, and --json prints one"));
     }
     let mut interrupt = listen_for(SignalKind::interrupt())?;
+    let vars = run_flags.vars.for_workflow(session, file).await?;
     let mut last_run: Option<String> = None;
     let mut sources = vec![file.to_owned()];
     loop {
         let mut daemon = session.daemon().await?;
-        let request = StartRunRequest { path: file.to_owned(), ..run_flags.request(session) };
+        let request = StartRunRequest { path: file.to_owned(), ..run_flags.request(session, &vars) };
         // A workflow that is broken, or in the middle of being saved, names no sources, so the earlier ones stay.
         sources.extend(sources_of(session, &mut daemon, &request).await);
         sources.sort();
@@ -59,6 +60,7 @@ async fn sources_of(session: &Session, daemon: &mut Client, start: &StartRunRequ
         path: start.path.clone(),
         vars: start.vars.clone(),
         probe: false,
+        text: None,
     };
     match daemon.validate(request).await {
         Ok(validation) => validation.into_inner().sources,

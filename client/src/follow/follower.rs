@@ -1,6 +1,8 @@
 //! Follows a run until it stops or the person detaches, and prints its result.
 
-use binex_proto::{Client, Error, Json, NodeArtifact, ReportRequest, Result, RunReport};
+use std::io::IsTerminal;
+
+use binex_proto::{Client, Error, Json, NodeArtifact, ReportRequest, Result, RunReport, RunStatus, name_of};
 use console::style;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -57,9 +59,10 @@ impl<'a> Follower<'a> {
             with_output: true,
             with_artifacts: self.flags.verbose,
             with_final_artifacts: false,
+            with_result: self.flags.quiet,
         };
         let report = daemon.get_report(request).await?.into_inner();
-        self.session.show(&report, print_report);
+        self.session.show(&report, if self.flags.quiet { print_result } else { print_report });
         let run = report.run.unwrap_or_default();
         print::next_steps(&run);
         Ok(Exit::for_run(&run))
@@ -78,6 +81,27 @@ impl<'a> Follower<'a> {
 /// Takes over a signal, which then does not kill the process.
 pub(crate) fn listen_for(kind: SignalKind) -> Result<Signal> {
     signal(kind).map_err(|cause| Error::internal(cause.to_string()))
+}
+
+/// Only a run that has completed has a result. A pipe gets it as it is, and all else goes to stderr.
+fn print_result(report: &RunReport) {
+    for node in &report.nodes {
+        if let Some(error) = &node.error {
+            note!("`{}` failed: {}", safe(&node.node_id), safe(error));
+        }
+    }
+    for warning in &report.warnings {
+        note!("warning: {}", safe(warning));
+    }
+    let Some(run) = &report.run else { return };
+    match &report.result {
+        Some(result) if run.status() == RunStatus::Completed => {
+            let text = serde_json::from_str::<String>(&result.text).unwrap_or_else(|_| result.text.clone());
+            let text = if std::io::stdout().is_terminal() { safe(&text).to_string() } else { text };
+            out!("{}", text.strip_suffix('\n').unwrap_or(&text));
+        }
+        Some(_) | None => note!("{} is {}. {}", run.run_id, name_of(run.status()), safe(run.reason())),
+    }
 }
 
 /// Prints every node's artifacts if the report has them, or else the final outputs. The run's summary follows.

@@ -39,7 +39,7 @@ pub(super) struct Progress {
 
 impl Progress {
     pub(super) fn new(session: &Session, flags: FollowFlags) -> Self {
-        let is_quiet = session.wants_json();
+        let is_quiet = session.wants_json() || flags.quiet;
         Self {
             is_quiet,
             is_terminal: std::io::stderr().is_terminal() && !is_quiet,
@@ -78,7 +78,10 @@ impl Progress {
     fn record_change(&mut self, node: &NodeSummary) -> Option<String> {
         match node.status() {
             NodeStatus::Waiting => {
-                self.waiting_nodes.insert(node.node_id.clone());
+                // A node with a reason waits for no person.
+                if node.reason.is_none() {
+                    self.waiting_nodes.insert(node.node_id.clone());
+                }
                 None
             }
             NodeStatus::Running => {
@@ -90,6 +93,7 @@ impl Progress {
             }
             NodeStatus::Requested => Some("was interrupted, and will run again".to_owned()),
             NodeStatus::Completed if node.reused => Some("reused".to_owned()),
+            NodeStatus::Completed if node.reason.is_some() => node.reason.clone(),
             NodeStatus::Completed => {
                 let has_waited = self.waiting_nodes.remove(&node.node_id);
                 Some(if has_waited { "answered".to_owned() } else { time_and_cost(node) })
@@ -130,6 +134,13 @@ impl Progress {
     }
 
     /// Shows a piece of a node's streamed text.
+    /// What a command prints is shown at a terminal, and elsewhere only with `--verbose`.
+    pub(super) fn log(&mut self, node: &str, line: &str) {
+        if !self.is_quiet && (self.is_terminal || self.folding.is_none()) {
+            self.streamed_line(node, line);
+        }
+    }
+
     pub(super) fn token(&mut self, node: &str, text: &str) {
         if self.folding.as_ref().is_some_and(|folding| folding.hides(node)) {
             return;

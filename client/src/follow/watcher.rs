@@ -115,6 +115,7 @@ impl<'a> Watcher<'a> {
                 }
             }
             Kind::Token(token) => self.progress.token(&token.node, &token.text),
+            Kind::Log(line) => self.progress.log(&line.node, &line.text),
             Kind::Notice(notice) => self.progress.notice(&notice.node, &notice.text),
             Kind::Display(shown) => self.progress.line(format!("\n{}\n{}\n", heading(&shown.title), safe(&shown.text))),
             Kind::Run(run) => {

@@ -61,12 +61,12 @@ def _recording(block: places.Block) -> Iterator[None]:
 @contextlib.contextmanager
 def _new_run(name: str, number: int) -> Iterator[places.Block]:
     import logging
-    import shutil
     import subprocess
     import traceback
 
-    program = shutil.which("binex", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]))
-    command = [program or "binex", "record", f"--observe={number}", f"--name={name}", "--", *_own_command()]
+    from binex._run import program
+
+    command = [program(), "record", f"--observe={number}", f"--name={name}", "--", *_own_command()]
     try:
         # In a session of its own, it outlasts a Ctrl-C for long enough to store that.
         pipe = subprocess.PIPE
@@ -85,6 +85,9 @@ def _new_run(name: str, number: int) -> Iterator[places.Block]:
     finally:
         if block.run_id:
             helper.communicate(json.dumps(failure).encode() + b"\n")
+            if not block.url or helper.returncode:
+                # If the daemon was lost, the run would wait to be resumed, and that would run the script once more.
+                subprocess.run([program(), "cancel", block.run_id], capture_output=True, cwd=_first_folder)
 
 
 def _own_command() -> list[str]:

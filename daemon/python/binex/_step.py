@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast, overload
 
 from _binex_recorder import link, places
 
-from binex._identity import identity_of
+from binex._identity import captured_by, identity_of
 from binex._json import dumps
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -40,7 +40,7 @@ def _as_step(function: F) -> F:
     def call(*args: Any, **kwargs: Any) -> Any:
         if not (address := link.address_for_steps()):
             return function(*args, **kwargs)
-        kept = Step(address, name, signature.bind(*args, **kwargs).arguments)
+        kept = Step(address, name, captured_by(function) | signature.bind(*args, **kwargs).arguments)
         if kept.found:
             return _read(kept.found[0])
         with places.within(kept.place):
@@ -52,7 +52,7 @@ def _as_step(function: F) -> F:
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         if not (address := link.address_for_steps()):
             return await function(*args, **kwargs)
-        kept = Step(address, name, signature.bind(*args, **kwargs).arguments)
+        kept = Step(address, name, captured_by(function) | signature.bind(*args, **kwargs).arguments)
         if kept.found:
             return _read(kept.found[0])
         with places.within(kept.place):

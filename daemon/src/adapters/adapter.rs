@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::call::Call;
 use super::host::ThreadEnd;
 use super::resources::Resources;
-use crate::model::{Failure, Json, Output, Question};
+use crate::model::{Failure, Json, Output, Question, Timestamp};
 use crate::workflow::Agent;
 
 #[async_trait]
@@ -38,6 +38,8 @@ pub(crate) enum Reply {
     Refused(Vec<Output<Json>>, Failure),
     /// The node needs a person. It is executed again with the answer.
     Ask(Question),
+    /// The node is executed again on its signal, or at this time.
+    Wait(Option<Timestamp>),
     /// A usage limit ends after this time. The node is executed again then, or else fails with this.
     Limited(Duration, Failure),
 }

@@ -1,4 +1,4 @@
-//! The built-in handlers, which need no Python: `local://echo`, and the two nodes of `binex hello`.
+//! The built-in handlers, which need no Python: `local://echo`, a workflow's `output`, and the two nodes of `binex hello`.
 
 use async_trait::async_trait;
 use indexmap::IndexMap;
@@ -20,6 +20,8 @@ impl Adapter for LocalAdapter {
             Json::of("Hello from Binex!")
         } else if let Agent::Responder = call.request.node.agent {
             Json::of(by_producer(artifacts, "").raw())
+        } else if let Agent::Output = call.request.node.agent {
+            call.request.inputs.first().map_or_else(Json::null, |(_, output)| output.clone())
         } else if artifacts.is_empty() {
             Json::of(&json!({"msg": "no input"}))
         } else {

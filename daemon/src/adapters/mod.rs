@@ -12,6 +12,7 @@ mod adapter;
 mod attachments;
 mod call;
 mod host;
+mod http;
 mod human;
 mod llm;
 mod local;
@@ -27,6 +28,7 @@ mod sdk;
 mod shell;
 mod tool_output;
 mod tools;
+mod wait;
 
 pub(crate) use a2a::{GATEWAY_KEY, header_safe};
 pub(crate) use adapter::{Adapter, Health, Reply};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::a2a::A2aAdapter;
 use super::adapter::Adapter;
+use super::http::HttpAdapter;
 use super::human::HumanAdapter;
 use super::llm::LlmAdapter;
 use super::local::LocalAdapter;
@@ -12,6 +13,7 @@ use super::python::PythonAdapter;
 use super::recorder::Recorder;
 use super::shell::{ShellAdapter, Terminals};
 use super::tools::Tools;
+use super::wait::WaitAdapter;
 use crate::gateway::Gateways;
 use crate::http::Clients;
 use crate::providers::ModelClient;
@@ -22,6 +24,7 @@ pub(crate) struct Adapters {
     pub(crate) gateways: Arc<Gateways>,
     pub(crate) python: Arc<PythonAdapter>,
     pub(crate) terminals: Arc<Terminals>,
+    http: HttpAdapter,
     llm: LlmAdapter,
     shell: ShellAdapter,
     remote: Arc<dyn Adapter>,
@@ -35,8 +38,10 @@ impl Adapters {
         let recorder = Recorder::new(http.clone(), models.clone(), home);
         let python = Arc::new(PythonAdapter::new(home, recorder.clone()));
         let terminals = Arc::new(Terminals::default());
-        let tools = Tools { http, python: python.clone(), home: home.canonicalize().unwrap_or(home.to_owned()) };
+        let tools =
+            Tools { http: http.clone(), python: python.clone(), home: home.canonicalize().unwrap_or(home.to_owned()) };
         Self {
+            http: HttpAdapter { clients: http },
             llm: LlmAdapter { client: models.clone(), tools },
             remote: Arc::new(A2aAdapter { gateways: gateways.clone() }),
             shell: ShellAdapter { recorder, terminals: terminals.clone() },
@@ -61,7 +66,9 @@ impl Adapters {
             Agent::Python(_) => Some(&*self.python),
             Agent::Shell(_) => Some(&self.shell),
             Agent::Human(_) => Some(&HumanAdapter),
-            Agent::Echo | Agent::Greeter | Agent::Responder => Some(&LocalAdapter),
+            Agent::Http(_) => Some(&self.http),
+            Agent::Wait(_) => Some(&WaitAdapter),
+            Agent::Echo | Agent::Output | Agent::Greeter | Agent::Responder => Some(&LocalAdapter),
             Agent::Child(_) | Agent::Gather => None,
         }
     }

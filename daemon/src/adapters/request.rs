@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Answer, ArtifactId, BaselineTape, CallChanges, Continuation, Json, Note, RunId, Tape};
-use crate::workflow::{Access, Agent, McpServer, OutputSchema, RetryPolicy};
+use crate::workflow::{Access, Agent, McpServer, OnTimeout, OutputSchema, RetryPolicy};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct AttemptRequest {
@@ -36,6 +36,9 @@ pub(crate) struct AttemptRequest {
     /// Why the attempt asked its question, if it has asked one.
     pub(crate) continuation: Option<Continuation>,
     pub(crate) answered: Option<Answered>,
+    /// For a `wait://` node: whether its wait is over, and the signal that it has got.
+    pub(crate) has_waited: bool,
+    pub(crate) signal: Option<Json>,
 }
 
 /// What the workflow and the run's options say about how the node's agent is called.
@@ -49,6 +52,7 @@ pub(crate) struct NodeSettings {
     pub(crate) retry: RetryPolicy,
     pub(crate) deadline: Option<Duration>,
     pub(crate) heartbeat: Option<Duration>,
+    pub(crate) on_timeout: OnTimeout,
     pub(crate) workspace: Option<Access>,
     pub(crate) mcp_servers: Arc<BTreeMap<String, McpServer>>,
     /// Whether another node receives the output, in this run or in the one above.
@@ -90,12 +94,14 @@ impl AttemptRequest {
         format!("{}_{}", self.run, self.id)
     }
 
+    /// The same for every attempt in one pass of a loop.
+    pub(crate) fn pass_key(&self) -> String {
+        if self.pass > 0 { format!("{}@{}", self.task_id(), self.pass + 1) } else { self.task_id() }
+    }
+
     /// The same after a crash, so that finished work can be recognised. New after a failure, and in each pass of a loop.
     pub(crate) fn work_key(&self) -> String {
-        let mut key = self.task_id();
-        if self.pass > 0 {
-            key += &format!("@{}", self.pass + 1);
-        }
+        let mut key = self.pass_key();
         if self.earlier_failures > 0 {
             key += &format!("#{}", self.earlier_failures + 1);
         }

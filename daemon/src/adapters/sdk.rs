@@ -33,6 +33,7 @@ const FILES: &[(&str, &str)] = embed![
     "binex/_identity.py",
     "binex/_json.py",
     "binex/_observe.py",
+    "binex/_run.py",
     "binex/_step.py",
     "binex/_worker/__init__.py",
     "binex/_worker/channel.py",

@@ -243,7 +243,7 @@ pub(crate) fn node_status(state: &RunState, node: &NodeState) -> NodeStatus {
         Phase::Running { .. } | Phase::Backoff { .. } | Phase::Paused { .. } | Phase::Held { .. } => {
             NodeStatus::Interrupted
         }
-        Phase::Asking { .. } => NodeStatus::Waiting,
+        Phase::Asking { .. } | Phase::Waiting { .. } => NodeStatus::Waiting,
         Phase::Ended { ending, .. } => ending.status().into(),
     }
 }

@@ -250,6 +250,11 @@ fn places_in(change: &Change) -> (Option<NodeIndex>, Vec<Place<'_>>) {
         | Change::EndedOnRejection(_)
         | Change::CarriedOver(_)
         | Change::SpentBefore { .. }
+        | Change::WaitBegan { .. }
+        | Change::WaitEnded { .. }
+        | Change::Signalled { .. }
+        | Change::Previous { .. }
+        | Change::CancelRequested
         | Change::Warned(_) => (None, Vec::new()),
     }
 }

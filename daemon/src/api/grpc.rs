@@ -112,6 +112,8 @@ serve! {
     plugins.list_plugins(Caller) -> PluginList;
     plugins.check_plugins(ValidateRequest) -> PluginCheck;
     gateways.get_gateway(GatewayRequest) -> GatewayStatus;
+    kept_gateways.stop_gateway(ServeGatewayRequest) -> Empty;
+    workflows.save_workflow(SaveWorkflowRequest) -> WorkflowFile;
     runs.start_run(StartRunRequest) -> StartedRun;
     runs.list_runs(ListRunsRequest) -> RunList;
     runs.get_run(RunRef) -> Run;
@@ -120,6 +122,7 @@ serve! {
     runs.get_record(NodeRef) -> Record;
     runs.find_question(AnswerRequest) -> OpenQuestion;
     runs.answer(AnswerRequest) -> Answered;
+    runs.signal(SignalRequest) -> Signalled;
     runs.cancel_run(RunRef) -> Run;
     runs.resume_run(ResumeRequest) -> StartedRun;
     runs.replay(ReplayRequest) -> StartedRun;

@@ -21,6 +21,7 @@ use std::sync::Arc;
 
 use axum::Router;
 
+pub(crate) use self::gateway::serve_kept_gateways;
 use crate::service::Service;
 
 /// gRPC and HTTP, for the socket, which only its owner can reach.

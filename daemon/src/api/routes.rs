@@ -51,6 +51,7 @@ fn project_operations() -> Vec<Operation> {
         GET "/v1/workflows/schema" replies workflows.get_schema, "Give the JSON Schema of a workflow file";
         POST "/v1/workflows/freeze" replies workflows.freeze, "Write a lockfile, or check a workflow against one";
         GET "/v1/workflows/file" waits workflows.get_workflow, "Show a workflow's source, problems and graph";
+        PUT "/v1/workflows/file" waits workflows.save_workflow, "Write a workflow, unless its file has changed";
         GET "/v1/projects" replies runs.list_projects, "List the projects that have runs";
         GET "/v1/spending" waits costs.get_spending, "Add up costs by day, workflow and model";
         POST "/v1/ui/links" replies sign_in.create_ui_link, "Make a link that signs one browser in";
@@ -58,6 +59,7 @@ fn project_operations() -> Vec<Operation> {
         POST "/v1/plugins/check" waits plugins.check_plugins, "Load what a workflow's nodes name";
         GET "/v1/gateway" replies gateways.get_gateway, "Show a gateway's agents";
         POST "/v1/gateway/serve" streams serve_gateway = super::gateway::serve, "Serve a gateway while this stays open";
+        POST "/v1/gateway/stop" replies kept_gateways.stop_gateway, "Stop a gateway that the daemon keeps running";
         GET "/v1/schedules" replies schedules.list_schedules, "List the schedules";
         POST "/v1/schedules" replies schedules.add_schedule, "Schedule a workflow, or a folder of them";
         DELETE "/v1/schedules" replies schedules.remove_schedule, "Remove a schedule";
@@ -75,6 +77,7 @@ fn run_operations() -> Vec<Operation> {
         GET "/v1/runs/{run}/nodes/{node}" replies runs.get_record, "Show all that is known of a node";
         GET "/v1/runs/{run}/question" replies runs.find_question, "Show the question that an answer would go to";
         POST "/v1/runs/{run}/answers" replies runs.answer, "Answer a question";
+        POST "/v1/runs/{run}/signals" replies runs.signal, "End the wait of a `wait://event` node";
         POST "/v1/runs/{run}/cancel" replies runs.cancel_run, "Stop a run";
         POST "/v1/runs/{run}/resume" waits runs.resume_run, "Finish a run that failed or is interrupted";
         POST "/v1/runs/{run}/replay" waits runs.replay, "Run part of a run again";

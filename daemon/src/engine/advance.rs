@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::dependencies::Dependencies;
 use super::ledger::Ledger;
 use super::machine::Machine;
-use super::messages::{Effect, Input};
+use super::messages::Input;
 use super::queue::{Queue, SharedSlots};
 use super::rejections::{Rejections, RunView};
 use crate::model::{Change, NodeIndex, Note, Phase, RunStatus, Starter, Timestamp};
@@ -51,8 +51,10 @@ impl Machine {
         let spec = self.spec(node);
         match self.node(node).phase {
             Phase::Pending => self.dependencies.unblock_if_met(node),
-            // A human step has no side effects, and may already hold its answer.
-            Phase::Running { .. } if spec.agent.is_human() => self.enqueue(node),
+            // Such a step has no side effects, and may already hold its answer or have waited.
+            Phase::Running { .. } if spec.agent.only_waits() && !self.node(node).plan.is_splitter() => {
+                self.enqueue(node)
+            }
             Phase::Running { .. } => {
                 let held = spec.hold_on_interrupt && !self.node(node).plan.is_splitter();
                 self.record(Change::AttemptInterrupted { node, held, reason: None });
@@ -63,6 +65,7 @@ impl Machine {
                 None => self.enqueue(node),
             },
             Phase::Paused { .. } => self.sit_out_pause(node),
+            Phase::Waiting { until } => self.keep_waiting(node, until),
             Phase::Asking { question } => self.watch_question(node, question),
             Phase::Held { .. } | Phase::Ended { .. } => {}
         }
@@ -81,12 +84,14 @@ impl Machine {
             Input::Fetched(node, subjects) => self.on_fetched(node, subjects),
             Input::BackoffOver(node) => self.retry(node),
             Input::PauseOver(node) => self.on_pause_over(node),
+            Input::WaitOver(node, until) => self.on_wait_over(node, until),
+            Input::Signalled(node, data) => self.on_signal(node, data),
             Input::WaitsInside(attempt, reason) => self.on_wait_inside(attempt, reason),
             Input::Answered { question, answer, by } => self.on_answer(question, answer, by),
             Input::AnswerOverdue { question } => self.on_overdue(question),
             Input::QuestionLapsed { question } => self.on_lapse(question),
             Input::Release => self.release_held(),
-            Input::Cancel => self.cancel(),
+            Input::Cancel(by) => self.cancel(by),
             Input::Drain => self.is_draining = true,
         }
     }
@@ -96,14 +101,6 @@ impl Machine {
             self.record(Change::Released { node });
             self.dependencies.unblock_if_met(node);
         }
-    }
-
-    fn cancel(&mut self) {
-        self.effects.retain(|effect| matches!(effect, Effect::Dismiss(_) | Effect::Recall(_)));
-        for node in self.state().nodes.keys() {
-            self.stop_work(node);
-        }
-        self.ledger.cancel(self.now);
     }
 
     /// Starts all that can start, and brings the run's status up to date. Inputs that arrive together share one call,
@@ -131,8 +128,11 @@ impl Machine {
         }
         if self.state().progress.unfinished() == 0 {
             self.end_run();
-        } else if !self.busy.is_empty() {
-            self.set_status(RunStatus::Running, self.waits.values().next().cloned());
+        } else if !self.busy.is_empty() && !self.asks_beside_waits() {
+            let cleaning_up = || "it is cancelled, and ends after its nodes with `run: always`".to_owned();
+            let reason =
+                if self.state().is_cancelling { Some(cleaning_up()) } else { self.waits.values().next().cloned() };
+            self.set_status(RunStatus::Running, reason);
         } else if let Some(reason) = self.why_held() {
             self.set_status(RunStatus::Interrupted, Some(reason));
         } else {
@@ -142,7 +142,9 @@ impl Machine {
 
     fn end_run(&mut self) {
         let state = self.state();
-        let status = if state.nodes.iter().any(|node| self.was_stopped_by_run_budget(node)) {
+        let status = if state.is_cancelling {
+            RunStatus::Cancelled
+        } else if state.nodes.iter().any(|node| self.was_stopped_by_run_budget(node)) {
             RunStatus::OverBudget
         } else if state.nodes.iter().any(|node| node.failure().is_some() && !state.is_tolerated(node)) {
             RunStatus::Failed

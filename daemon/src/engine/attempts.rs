@@ -1,15 +1,15 @@
 //! One node's attempts: starting them, their results, and retries.
 
-use super::job::{AttemptId, Job, JobInput, PastQuestion, Task};
+use super::job::{AttemptId, Job, JobInput, PastQuestion, Task, Watched};
 use super::machine::Machine;
 use super::messages::{AttemptResult, Effect, Input};
 use super::pauses::time_before_attempt;
 use crate::model::{
-    Artifact, Attempt, Change, Ending, NodeIndex, NodeRole, NodeState, Note, Phase, Repeats, Skip, SpecIndex, Spend,
-    StoredFailure, StoredOutput,
+    Artifact, Attempt, Change, Continuation, Ending, NodeIndex, NodeRole, NodeState, Note, Phase, Repeats, Skip,
+    SpecIndex, Spend, StoredFailure, StoredOutput,
 };
 use crate::secrets::Hidden;
-use crate::workflow::Agent;
+use crate::workflow::{Agent, Pattern};
 
 /// What becomes of an attempt's outputs, unless a budget refuses them.
 pub(super) enum Verdict {
@@ -96,7 +96,9 @@ impl Machine {
         let has_asked = question.as_ref().is_some_and(|question| !question.is_from_earlier_attempt);
         let was_released = !has_asked && node.attempts.iter().nth_back(1).is_some_and(Attempt::was_released);
         let subjects_before = match node.repeats {
-            Repeats::Count(_) => self.spec(index).back_edges.iter().map(|edge| self.subjects_of(&edge.when)).collect(),
+            Repeats::Count(_) => {
+                self.spec(index).back_edges.iter().map(|edge| self.subjects_of(&edge.when, index)).collect()
+            }
             Repeats::Off => Vec::new(),
         };
         Job {
@@ -112,6 +114,10 @@ impl Machine {
             tape: node.tape(),
             question,
             was_released,
+            stops_at_breakpoint: self.stops_at_breakpoint(index),
+            has_waited: node.has_waited,
+            signal: self.state().signals.get(&index).cloned(),
+            watched: self.spec(index).watches.iter().map(|&watched| self.watched(watched)).collect(),
             deadline: self.spec(index).deadline.map(|whole| whole.saturating_sub(time_before_attempt(node))),
             spent: self.spent_on_continued_attempts(node),
             budget: self.budget_of(index),
@@ -119,11 +125,28 @@ impl Machine {
         }
     }
 
+    fn stops_at_breakpoint(&self, index: NodeIndex) -> bool {
+        let (node, breakpoints) = (self.node(index), &self.starter.breakpoints);
+        let is_named = |id: &String| breakpoints.contains(id);
+        let is_first_step = |pattern: &Pattern| is_named(&pattern.id) && pattern.steps.start.in_run() == index;
+        let spec = self.spec(index);
+        !node.has_passed_breakpoint
+            && !node.plan.is_splitter()
+            && (is_named(&spec.id) || spec.pattern.as_ref().is_some_and(is_first_step))
+    }
+
+    fn watched(&self, node: SpecIndex) -> Watched {
+        let index = node.in_run();
+        let previous = self.state().previous.get(&index).cloned();
+        Watched { node, error: self.error_of(index), pass: self.node(index).pass, previous }
+    }
+
     /// A question and its answer outlast the restarts that cut attempts off, but no attempt's own end.
     fn past_question(&self, node: &NodeState) -> Option<PastQuestion> {
         let asked = &self.state().questions[node.last_question?];
         let since_asking = &node.attempts[asked.attempt - 1..node.attempts.len() - 1];
-        if !since_asking.iter().all(Attempt::was_interrupted) {
+        let is_for_the_agent = asked.question.continuation != Some(Continuation::Breakpoint);
+        if !is_for_the_agent || !since_asking.iter().all(Attempt::was_interrupted) {
             return None;
         }
         Some(PastQuestion {
@@ -177,6 +200,7 @@ impl Machine {
                 }
             }
             AttemptResult::Asked(question) => self.ask(node, question),
+            AttemptResult::Waits(until) => self.begin_wait(node, until),
             AttemptResult::Skipped => self.end(node, Ending::Skipped(Skip::Inside)),
             AttemptResult::Held(reason) => self.hold(node, reason),
         }

@@ -23,7 +23,7 @@ impl Machine {
     /// Ends all that would spend more, and returns whether there was any. Nodes in flight may finish.
     pub(super) fn end_unstarted_nodes(&mut self) -> bool {
         let nodes = self.state().nodes.keys();
-        let refused: Vec<_> = nodes.filter(|&node| self.is_unstarted(node) && !self.only_gathers(node)).collect();
+        let refused: Vec<_> = nodes.filter(|&node| self.is_unstarted(node) && !self.outlasts_budget(node)).collect();
         self.queue.remove(|node| refused.binary_search(&node).is_ok());
         let (retrying, pending): (Vec<_>, Vec<_>) =
             refused.iter().partition(|&&node| self.node(node).failure().is_some());
@@ -44,8 +44,19 @@ impl Machine {
             // A nested run that a restart cut off is under the same budget, and may have only a free step left.
             Phase::Pending => !self.continues_nested_run(node),
             Phase::Backoff { .. } | Phase::Paused { .. } => true,
-            Phase::Running { .. } | Phase::Asking { .. } | Phase::Held { .. } | Phase::Ended { .. } => false,
+            Phase::Running { .. }
+            | Phase::Asking { .. }
+            | Phase::Waiting { .. }
+            | Phase::Held { .. }
+            | Phase::Ended { .. } => false,
         }
+    }
+
+    /// A handler may still report or clean up, though any call of its to a model is refused.
+    fn outlasts_budget(&self, node: NodeIndex) -> bool {
+        let plan = &self.node(node).plan;
+        let is_pending = self.node(node).phase == Phase::Pending;
+        self.only_gathers(node) || (is_pending && (plan.is_output() || plan.run.is_handler()))
     }
 
     /// Whether it is a gatherer whose workers have all started. Gathering costs nothing, and gives what was paid for.

@@ -120,7 +120,11 @@ pub(super) fn is_settled(node: &NodeState) -> bool {
     match node.ending() {
         Some(Ending::Completed(_)) => true,
         Some(Ending::Skipped(skip)) => match skip {
-            Skip::ConditionFalse | Skip::DependenciesSkipped | Skip::AfterRejection | Skip::Inside => true,
+            Skip::ConditionFalse
+            | Skip::DependenciesSkipped
+            | Skip::AfterRejection
+            | Skip::Inside
+            | Skip::NoFailure => true,
             Skip::OverBudget | Skip::NotSelected => false,
         },
         Some(Ending::Failed { .. } | Ending::Blocked(_) | Ending::Cancelled) | None => false,

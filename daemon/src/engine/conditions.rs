@@ -3,8 +3,11 @@
 use super::machine::Machine;
 use super::messages::Effect;
 use super::rejections::RunView;
-use crate::model::{Ending, Failure, FailureKind, Json, NodeIndex, Payload, Phase, Skip, StoredFailure, Subject};
-use crate::workflow::Condition;
+use crate::model::{
+    Ending, Failure, FailureKind, Json, NodeIndex, NodeRole, Payload, Phase, RunRule, Skip, StoredFailure, Subject,
+};
+use crate::secrets::{Hidden, Sealed};
+use crate::workflow::{Condition, Reference, ReferenceSource};
 
 const QUOTED_CHARS: usize = 80;
 
@@ -14,22 +17,17 @@ impl Machine {
         if node.phase != Phase::Pending || !self.dependencies.are_met(index) {
             return;
         }
-        // Its splitter has passed all that follows.
-        if node.plan.is_worker() {
-            return self.enqueue(index);
+        // A worker's splitter has passed all but a `when` that reads the item.
+        if !node.plan.is_worker() {
+            if let Some(skip) = self.why_skipped(index) {
+                return self.end(index, Ending::Skipped(skip));
+            }
+            if self.spec(index).ignores_when_on_loop_back && !node.feedback.is_empty() {
+                return self.enqueue(index);
+            }
         }
-        if self.rejections.stop(RunView { workflow: &self.workflow, state: self.state() }, index) {
-            return self.end(index, Ending::Skipped(Skip::AfterRejection));
-        }
-        let spec = self.spec(index);
-        if spec.ignores_when_on_loop_back && !node.feedback.is_empty() {
-            return self.enqueue(index);
-        }
-        if self.is_skipped_with_its_dependencies(index) {
-            return self.end(index, Ending::Skipped(Skip::DependenciesSkipped));
-        }
-        let Some(condition) = &spec.when else { return self.enqueue(index) };
-        let subjects = self.subjects_of(condition);
+        let Some(condition) = self.condition_of(index) else { return self.enqueue(index) };
+        let subjects = self.subjects_of(condition, index);
         match subjects.iter().map(content_at_hand).collect::<Option<Vec<_>>>() {
             Some(contents) => self.evaluate_when(index, &contents),
             None => {
@@ -39,13 +37,40 @@ impl Machine {
         }
     }
 
+    /// Why a node does not run, whatever its `when` comes to.
+    fn why_skipped(&self, index: NodeIndex) -> Option<Skip> {
+        let node = self.node(index);
+        match node.plan.run {
+            RunRule::Always if !node.plan.is_gatherer() => return None,
+            RunRule::OnFailure => return if self.has_failure_above(index) { None } else { Some(Skip::NoFailure) },
+            RunRule::OnSuccess | RunRule::OnFailurePath
+                if self.rejections.stop(RunView { workflow: &self.workflow, state: self.state() }, index) =>
+            {
+                return Some(Skip::AfterRejection);
+            }
+            RunRule::OnSuccess | RunRule::OnFailurePath | RunRule::Always => {}
+        }
+        let comes_round = self.spec(index).ignores_when_on_loop_back && !node.feedback.is_empty();
+        if !comes_round && self.is_skipped_with_its_dependencies(index) {
+            Some(Skip::DependenciesSkipped)
+        } else {
+            None
+        }
+    }
+
+    fn condition_of(&self, node: NodeIndex) -> Option<&Condition> {
+        let spec = self.spec(node);
+        if self.node(node).plan.is_worker() { spec.fan_out()?.item_when.as_ref() } else { spec.when.as_ref() }
+    }
+
     /// A node with a `when` decides for itself what skipped dependencies mean.
     fn is_skipped_with_its_dependencies(&self, node: NodeIndex) -> bool {
         let spec = self.spec(node);
         // The `when` of a later step is the pattern's own, and must not let it past the `when` of the whole pattern.
         let is_later_step =
             spec.pattern.as_ref().is_some_and(|pattern| spec.after().next() == Some(pattern.steps.start));
-        if spec.when.is_some() && !is_later_step {
+        let decides = spec.when.as_ref().is_some_and(|when| !matches!(when, Condition::NoneOf(_)));
+        if decides && !is_later_step {
             return false;
         }
         spec.gates().next().is_some()
@@ -63,10 +88,11 @@ impl Machine {
     }
 
     fn evaluate_when(&mut self, node: NodeIndex, subjects: &[Subject<Json>]) {
-        let Some(condition) = &self.spec(node).when else { return self.enqueue(node) };
+        let Some(condition) = self.condition_of(node) else { return self.enqueue(node) };
         let quote = |text: &str| self.secrets.hide(text.trim()).cut_to(QUOTED_CHARS).into();
         let evaluation = condition.evaluate(subjects, &quote);
-        for near_miss in evaluation.near_misses {
+        let repeats_its_siblings = matches!(condition, Condition::NoneOf(_));
+        for near_miss in evaluation.near_misses.into_iter().filter(|_| !repeats_its_siblings) {
             self.warn_about(node, &format!("in its `when`, {near_miss}"));
         }
         match evaluation.holds {
@@ -76,18 +102,30 @@ impl Machine {
         }
     }
 
-    /// What each reference of a condition finds.
-    pub(super) fn subjects_of(&self, condition: &Condition) -> Vec<Subject<Payload>> {
-        let mut subjects = Vec::new();
-        for reference in condition.subjects() {
-            if let Some(Ending::Completed(outputs)) = self.node(reference.node.in_run()).ending() {
-                let picked = reference.pick(outputs, |artifact| &artifact.output.kind);
-                subjects.push(picked.map(|artifact| artifact.output.content.clone()));
-            } else {
-                subjects.push(Subject::Absent);
+    /// What each reference finds in a condition of the node `reader`.
+    pub(super) fn subjects_of(&self, condition: &Condition, reader: NodeIndex) -> Vec<Subject<Payload>> {
+        condition.subjects().into_iter().map(|reference| self.subject_of(reference, reader)).collect()
+    }
+
+    fn subject_of(&self, reference: &Reference, reader: NodeIndex) -> Subject<Payload> {
+        let index = reference.node.in_run();
+        let of_text = |text: Hidden| Subject::Content(Payload::Inline(Sealed::of_hidden(&text)));
+        match reference.source {
+            ReferenceSource::Output => {}
+            ReferenceSource::Error => return of_text(self.error_of(index).unwrap_or_default()),
+            ReferenceSource::Previous => {
+                let Some(outputs) = self.state().previous.get(&index) else { return Subject::Null };
+                return reference.pick(outputs, |output| &output.kind).map(|output| output.content.clone());
             }
+            ReferenceSource::Callback | ReferenceSource::RunId => return Subject::Absent,
         }
-        subjects
+        let Some(Ending::Completed(outputs)) = self.node(index).ending() else { return Subject::Absent };
+        if let NodeRole::Worker { splitter, item } = self.node(reader).plan.role
+            && splitter == index
+        {
+            return Subject::Content(outputs[item].output.content.clone());
+        }
+        reference.pick(outputs, |artifact| &artifact.output.kind).map(|artifact| artifact.output.content.clone())
     }
 }
 

@@ -2,9 +2,9 @@
 //!
 //! All of it follows from the run's state, and is made anew whenever a machine takes up a run.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
-use crate::model::{ByNode, NodeIndex, RunState};
+use crate::model::{ByNode, Ending, NodeIndex, NodeState, RunState, Skip};
 
 pub(super) struct Dependencies {
     dependents: ByNode<Vec<NodeIndex>>,
@@ -12,6 +12,9 @@ pub(super) struct Dependencies {
     unended: ByNode<usize>,
     /// Nodes whose dependencies have all ended, and that are yet to be started or skipped.
     unblocked: VecDeque<NodeIndex>,
+    /// Nodes that were blocked, cancelled or refused while one of their dependencies was still at work. They count as ended
+    /// only once it has, so that a node with `run: always` comes after all that is above it.
+    ended_early: HashSet<NodeIndex>,
 }
 
 impl Dependencies {
@@ -25,12 +28,18 @@ impl Dependencies {
             }
             for &dependency in &node.plan.after {
                 dependents[dependency].push(index);
-                if !state.nodes[dependency].has_ended() {
+                if !state.nodes[dependency].has_ended() || may_have_ended_early(&state.nodes[dependency]) {
                     unended[index] += 1;
                 }
             }
         }
-        Self { dependents, unended, unblocked: VecDeque::new() }
+        let mut dependencies = Self { dependents, unended, unblocked: VecDeque::new(), ended_early: HashSet::new() };
+        for (index, _) in state.nodes.iter_enumerated().filter(|(_, node)| may_have_ended_early(node)) {
+            dependencies.count_as_ended(index);
+        }
+        // Whoever takes up the run looks at every pending node.
+        dependencies.unblocked.clear();
+        dependencies
     }
 
     pub(super) fn are_met(&self, node: NodeIndex) -> bool {
@@ -60,11 +69,25 @@ impl Dependencies {
     }
 
     pub(super) fn count_as_ended(&mut self, node: NodeIndex) {
-        for &dependent in &self.dependents[node] {
-            self.unended[dependent] -= 1;
-            if self.unended[dependent] == 0 {
-                self.unblocked.push_back(dependent);
+        if !self.are_met(node) {
+            self.ended_early.insert(node);
+            return;
+        }
+        let mut to_count = Vec::new();
+        let mut next = Some(node);
+        while let Some(node) = next {
+            for &dependent in &self.dependents[node] {
+                self.unended[dependent] -= 1;
+                if self.unended[dependent] > 0 {
+                    continue;
+                }
+                if self.ended_early.remove(&dependent) {
+                    to_count.push(dependent);
+                } else {
+                    self.unblocked.push_back(dependent);
+                }
             }
+            next = to_count.pop();
         }
     }
 
@@ -74,4 +97,8 @@ impl Dependencies {
             self.unended[dependent] += 1;
         }
     }
+}
+
+fn may_have_ended_early(node: &NodeState) -> bool {
+    matches!(node.ending(), Some(Ending::Blocked(_) | Ending::Cancelled | Ending::Skipped(Skip::OverBudget)))
 }

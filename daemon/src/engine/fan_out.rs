@@ -69,7 +69,8 @@ impl Machine {
     /// A worker's item takes the place of the list, unless the list is referred to as well.
     pub(super) fn worker_inputs(&self, splitter: NodeIndex, item: usize) -> Vec<JobInput> {
         let spec = self.spec(splitter);
-        let unread_list = spec.fan_out().filter(|fan_out| !fan_out.is_source_read).map(|fan_out| fan_out.source);
+        let unread_list =
+            spec.fan_out().filter(|fan_out| !fan_out.is_source_read).and_then(|fan_out| fan_out.list.source());
         let artifact = self.node(splitter).outputs()[item].clone();
         let mut inputs = vec![JobInput { producer: self.state().spec_of(splitter), artifact }];
         inputs.extend(self.outputs_of(spec.sources().filter(|&source| Some(source) != unread_list)));
@@ -108,8 +109,10 @@ impl Machine {
         for worker in workers.indexes() {
             if !self.node(worker).has_ended() {
                 self.busy.remove(&worker);
+                self.waits.remove(&worker);
                 self.stop_work(worker);
                 self.record(Change::NodeEnded { node: worker, ending: Ending::Cancelled });
+                self.dependencies.count_as_ended(worker);
             }
         }
     }

@@ -68,6 +68,9 @@ impl Ledger {
                 self.record(now, change);
             }
         }
+        if fork.kind.resumes() {
+            self.carry_over_signals(old, now);
+        }
         if fork.kind == ForkKind::Retry {
             self.carry_over_node_budgets(old, now);
         }
@@ -98,6 +101,20 @@ impl Ledger {
                     }
                 }
                 WorkerFate::StartsOver => {}
+            }
+        }
+    }
+
+    /// A signal is sent once, so one that its node has not used must not be lost with the run. One that was refused is.
+    fn carry_over_signals(&mut self, old: &RunState, now: Timestamp) {
+        for (&earlier, data) in &old.signals {
+            let earlier = &old.nodes[earlier];
+            if let Some(node) = self.state().node_named(&earlier.plan.id)
+                && !self.state().nodes[node].has_ended()
+                && !earlier.has_completed()
+                && earlier.failure().is_none()
+            {
+                self.record(now, Change::Signalled { node, data: data.clone() });
             }
         }
     }

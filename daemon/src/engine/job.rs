@@ -36,6 +36,12 @@ pub(crate) struct Job {
     pub(crate) question: Option<PastQuestion>,
     /// Whether the node was held, and a person has said that it may run again.
     pub(crate) was_released: bool,
+    /// Whether a person is to see the request, and say whether it is made.
+    pub(crate) stops_at_breakpoint: bool,
+    /// For a `wait://` node: whether its wait is over.
+    pub(crate) has_waited: bool,
+    pub(crate) signal: Option<Payload>,
+    pub(crate) watched: Vec<Watched>,
     /// What its pauses have left of the node's deadline.
     pub(crate) deadline: Option<Duration>,
     /// What the attempts that this one carries on have cost.
@@ -61,6 +67,15 @@ pub(crate) enum Task {
 pub(crate) struct JobInput {
     pub(crate) producer: SpecIndex,
     pub(crate) artifact: Artifact,
+}
+
+/// What references may read of a node besides its output.
+#[derive(Debug, Clone)]
+pub(crate) struct Watched {
+    pub(crate) node: SpecIndex,
+    pub(crate) error: Option<Hidden>,
+    pub(crate) pass: u32,
+    pub(crate) previous: Option<Vec<StoredOutput>>,
 }
 
 /// The question that the attempt has asked, or that an attempt before it asked which a restart then cut off.
@@ -106,7 +121,7 @@ impl Job {
         let mut all = self.subjects_before.clone();
         for (edge, subjects) in spec.back_edges.iter().zip(&mut all) {
             for (reference, subject) in edge.when.subjects().into_iter().zip(subjects) {
-                if reference.node == self.spec {
+                if reference.reads_output_of(self.spec) {
                     *subject = reference.pick(outputs, |output| &output.kind).map(|output| output.content.clone());
                 }
             }

@@ -2,7 +2,7 @@
 //!
 //! A ledger needs no workflow, so a run whose workflow cannot be loaded can still be marked or cancelled.
 
-use crate::model::{Change, Ending, Event, RunState, RunStatus, Timestamp};
+use crate::model::{Change, Ending, Event, NodeIndex, RunRule, RunState, RunStatus, StoredOutput, Timestamp};
 use crate::secrets::Hidden;
 
 /// Why a run that a backup has brought back does not go on by itself.
@@ -73,6 +73,26 @@ impl Ledger {
 
     pub(crate) fn cancel(&mut self, now: Timestamp) {
         self.abandon(now, RunStatus::Cancelled, None);
+    }
+
+    /// Whether some node with `run: always` has yet to end.
+    pub(crate) fn has_work_after_cancel(&self) -> bool {
+        self.state.nodes.iter().any(|node| node.plan.run == RunRule::Always && !node.has_ended())
+    }
+
+    /// Cancels every node but those with `run: always`. The run ends as cancelled once they have ended.
+    pub(crate) fn cancel_but_for_cleanup(&mut self, now: Timestamp) {
+        self.record(now, Change::CancelRequested);
+        for node in self.state.nodes.keys() {
+            if !self.state.nodes[node].has_ended() && self.state.nodes[node].plan.run != RunRule::Always {
+                self.record(now, Change::NodeEnded { node, ending: Ending::Cancelled });
+            }
+        }
+    }
+
+    /// For a run that has been planned and no more.
+    pub(crate) fn note_previous(&mut self, now: Timestamp, node: NodeIndex, outputs: Vec<StoredOutput>) {
+        self.record(now, Change::Previous { node, outputs });
     }
 
     /// Ends the run where it stands.

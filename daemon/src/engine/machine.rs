@@ -2,7 +2,7 @@
 //!
 //! Beside the ledger, the machine holds only what can be worked out from it. So nothing is lost with the process.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::dependencies::Dependencies;
@@ -10,7 +10,7 @@ use super::ledger::Ledger;
 use super::messages::Effect;
 use super::queue::Queue;
 use super::rejections::{Rejections, RunView};
-use crate::model::{Change, Ending, Failure, NodeIndex, NodeState, Phase, RunState, Starter, Timestamp};
+use crate::model::{Change, Ending, Failure, NodeIndex, NodeState, RunState, Starter, Timestamp};
 use crate::secrets::Secrets;
 use crate::workflow::{Node, OnItemFailure, Workflow};
 
@@ -105,10 +105,10 @@ impl Machine {
         self.rejections.note_end(RunView { workflow: &self.workflow, state: self.ledger.state() }, node);
         if has_failed {
             match self.node(node).plan.splitter_of_worker() {
-                None => return self.block_descendants(node),
+                None => self.block_descendants(node),
                 Some(splitter) if self.fails_fast(splitter) => {
+                    self.block_descendants(node);
                     self.cancel_workers(splitter);
-                    return self.block_descendants(node);
                 }
                 // The gatherer decides what the worker's failure comes to.
                 Some(_) => {}
@@ -124,15 +124,5 @@ impl Machine {
 
     fn fails_fast(&self, splitter: NodeIndex) -> bool {
         self.spec(splitter).fan_out().is_some_and(|fan_out| fan_out.on_failure == OnItemFailure::FailFast)
-    }
-
-    fn block_descendants(&mut self, failed: NodeIndex) {
-        let mut to_block = VecDeque::from_iter(self.dependencies.dependents_of(failed).iter().copied());
-        while let Some(node) = to_block.pop_front() {
-            if self.node(node).phase == Phase::Pending {
-                self.record(Change::NodeEnded { node, ending: Ending::Blocked(failed) });
-                to_block.extend(self.dependencies.dependents_of(node));
-            }
-        }
     }
 }

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use super::failures::Cancel;
 use super::job::{AttemptId, Job};
-use crate::model::{Answer, Answerer, Json, NodeIndex, Note, Payload, Question, StoredFailure, StoredOutput, Subject};
+use crate::model::{
+    Answer, Answerer, Json, NodeIndex, Note, Payload, Question, StoredFailure, StoredOutput, Subject, Timestamp,
+};
 use crate::secrets::{Hidden, SealedText};
 
 #[derive(Debug, Clone)]
@@ -16,6 +19,9 @@ pub(crate) enum Input {
     Fetched(NodeIndex, Result<Vec<Subject<Json>>, StoredFailure>),
     BackoffOver(NodeIndex),
     PauseOver(NodeIndex),
+    /// The time has come until which a `wait://` node waits.
+    WaitOver(NodeIndex, Timestamp),
+    Signalled(NodeIndex, Payload),
     /// What the attempt's nested run now waits for, if anything.
     WaitsInside(AttemptId, Option<Hidden>),
     Answered {
@@ -32,7 +38,7 @@ pub(crate) enum Input {
     },
     /// Lets held nodes run again.
     Release,
-    Cancel,
+    Cancel(Cancel),
     /// The daemon is stopping, so nothing more is to start.
     Drain,
 }
@@ -55,6 +61,8 @@ pub(crate) enum AttemptResult {
     /// A usage limit ends after this time.
     Limited(Duration, StoredFailure),
     Asked(Question),
+    /// A `wait://` node waits for its signal, or until this time.
+    Waits(Option<Timestamp>),
     /// The attempt's nested run skipped all its last nodes.
     Skipped,
     /// The attempt's nested run is interrupted, for this reason.

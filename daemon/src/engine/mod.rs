@@ -14,6 +14,7 @@
 //! Running  -> Backoff   a failure that may pass          Backoff -> Running  after the wait
 //! Running  -> Paused    a usage limit with a known end   Paused  -> Running  at that end, when there is a slot
 //! Running  -> Asking    the attempt has a question       Asking  -> Running  on the answer, or when it lapses
+//! Running  -> Waiting   it is a `wait://` node           Waiting -> Running  on its signal, or at its time
 //! Ended    -> Pending   a loop that it is part of goes round again
 //! Running  -> Pending   the daemon stopped, and came back
 //! Running  -> Held      the same with `on_interrupt: hold`, or its nested run is interrupted
@@ -31,6 +32,7 @@ mod carry_over;
 mod comparison;
 mod conditions;
 mod dependencies;
+mod failures;
 mod fan_out;
 mod fork;
 mod job;
@@ -46,10 +48,12 @@ mod rejections;
 mod selection;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 pub(crate) use comparison::{CallFork, Fork, ForkKind};
+pub(crate) use failures::Cancel;
 pub(crate) use fork::Drifted;
-pub(crate) use job::{AttemptId, Job, JobInput, NodeBudget, Task, WorkerEnd};
+pub(crate) use job::{AttemptId, Job, JobInput, NodeBudget, Task, Watched, WorkerEnd};
 pub(crate) use ledger::{Ledger, RESTORED};
 pub(crate) use machine::Machine;
 pub(crate) use messages::{AttemptResult, Effect, Input};

@@ -38,6 +38,7 @@ impl Ledger {
                 agent: worker_agent.clone(),
                 after: vec![splitter],
                 budget: node.plan.budget,
+                run: node.plan.run,
                 role: NodeRole::Worker { splitter, item },
                 ..PlannedNode::default()
             });
@@ -61,6 +62,7 @@ fn plan_of(node: &Node, agent: Hidden, definition: Definition) -> PlannedNode {
         budget: node.budget.map(|budget| budget.max_cost),
         definition: Some(definition),
         role,
+        run: node.run,
         group: node.pattern.as_ref().map(|pattern| pattern.id.clone()),
     }
 }

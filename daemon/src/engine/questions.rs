@@ -4,8 +4,9 @@
 
 use super::machine::Machine;
 use super::messages::{Effect, Input};
-use crate::model::{Answer, Answerer, Change, Continuation, Failure, FailureKind, NodeIndex, Question};
+use crate::model::{Answer, Answerer, Change, Continuation, Failure, FailureKind, NodeIndex, Question, QuestionKind};
 use crate::secrets::SealedText;
+use crate::workflow::OnTimeout;
 
 impl Machine {
     pub(super) fn ask(&mut self, node: NodeIndex, question: Question) {
@@ -34,6 +35,7 @@ impl Machine {
         if let Some(Continuation::NestedQuestion { .. } | Continuation::NestedHold) = continuation {
             self.effects.push(Effect::WatchQuestion(self.job(node), question));
         } else if self.spec(node).agent.is_human()
+            && *continuation != Some(Continuation::Breakpoint)
             && let Some(deadline) = self.spec(node).deadline
             && let Some(attempt) = self.node(node).attempts.last()
         {
@@ -54,7 +56,13 @@ impl Machine {
 
     pub(super) fn on_answer(&mut self, question: usize, answer: Answer<SealedText>, by: Answerer) {
         if let Some(node) = self.asker_of(question) {
+            let is_at_breakpoint =
+                self.state().questions[question].question.continuation == Some(Continuation::Breakpoint);
+            let is_stopped = is_at_breakpoint && !answer.is_approval();
             self.record(Change::Answered { node, answer, by });
+            if is_stopped {
+                return self.fail(node, &Failure::new(FailureKind::Rejected, "a person stopped it at its breakpoint"));
+            }
             self.enqueue(node);
         }
     }
@@ -67,10 +75,18 @@ impl Machine {
     }
 
     pub(super) fn on_overdue(&mut self, question: usize) {
-        if let Some(node) = self.asker_of(question) {
-            let limit = self.spec(node).deadline.unwrap_or_default().as_millis();
-            let message = format!("no answer within the deadline of {limit} ms");
-            self.fail(node, &Failure::new(FailureKind::Timeout, message));
+        let Some(node) = self.asker_of(question) else { return };
+        let limit = self.spec(node).deadline.unwrap_or_default().as_millis();
+        let message = format!("no answer within the deadline of {limit} ms");
+        if self.spec(node).on_timeout == OnTimeout::Fail {
+            return self.fail(node, &Failure::new(FailureKind::Timeout, message));
         }
+        // Silence never approves.
+        let answer = match self.state().questions[question].question.kind {
+            QuestionKind::Input => Answer::Text(SealedText::default()),
+            QuestionKind::Approval => Answer::Decision { approved: false, feedback: None },
+        };
+        self.warn_about(node, &format!("{message}, so the run went on without one"));
+        self.on_answer(question, answer, Answerer { user: "nobody".into(), client: "timeout".into() });
     }
 }

@@ -162,8 +162,7 @@ impl Queue {
 
 fn claims_of(node: &Node, named_caps: &HashMap<&str, usize>) -> Vec<Claim> {
     let mut claims = Vec::new();
-    // Waiting for a person is no work.
-    if !node.agent.is_human() {
+    if !node.agent.only_waits() {
         for &cap in node.agent.cap_names().filter_map(|name| named_caps.get(name)) {
             claims.push(Claim { cap, slots: 1 });
         }

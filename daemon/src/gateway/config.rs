@@ -11,6 +11,8 @@ pub(crate) struct GatewayConfig {
     pub(super) identity: blake3::Hash,
     pub(crate) host: String,
     pub(crate) port: u16,
+    /// The address at which others reach it, if that is not its host and port.
+    pub(super) url: Option<String>,
     /// The keys that callers may present, each after its owner's name.
     pub(crate) keys: Vec<(String, String)>,
     pub(super) agents: Vec<AgentEntry>,
@@ -26,6 +28,20 @@ pub(crate) struct GatewayConfig {
     /// Whether the standalone server relays to addresses that are not in `agents`.
     pub(crate) allow_unregistered: bool,
     pub(crate) workflows: Vec<Published>,
+    pub(crate) webhooks: Vec<IncomingWebhook>,
+}
+
+impl GatewayConfig {
+    /// Whether all that it serves has a secret of its own.
+    pub(crate) fn needs_no_keys(&self) -> bool {
+        self.agents.is_empty() && self.workflows.is_empty() && !self.allow_unregistered
+    }
+}
+
+/// A workflow that each signed delivery to one address starts.
+pub(crate) struct IncomingWebhook {
+    pub(crate) workflow: Published,
+    pub(crate) secret: String,
 }
 
 pub(super) struct AgentEntry {

@@ -10,14 +10,15 @@ use std::time::Duration;
 use reqwest::header::{HeaderName, HeaderValue};
 
 use super::address::Address;
-use super::config::{AgentEntry, Backoff, GatewayConfig, Published};
+use super::config::{AgentEntry, Backoff, GatewayConfig, IncomingWebhook, Published};
 use crate::config::Limits;
 use crate::document::{self, Fields, Findings, Format, Item, Piece, Read};
 use crate::model::Protocol;
 use crate::project::Environment;
 use crate::secrets::has_secret_name;
 
-const KEYS: &[&str] = &["host", "port", "auth", "agents", "fallback", "health", "workflows", "allow_unregistered"];
+const KEYS: &[&str] =
+    &["host", "port", "auth", "agents", "fallback", "health", "workflows", "allow_unregistered", "url", "webhooks"];
 const AGENT_KEYS: &[&str] = &["name", "endpoint", "capabilities", "priority", "api_key", "headers", "protocol"];
 const FALLBACK_KEYS: &[&str] = &["retry_count", "retry_backoff", "retry_base_delay_ms", "failover"];
 const HEALTH_KEYS: &[&str] = &["interval_s", "timeout_ms"];
@@ -70,8 +71,12 @@ impl<'a> ConfigReader<'a> {
         let failover = fallback.get("failover").and_then(|item| self.flag(item));
         let allow_unregistered = fields.get("allow_unregistered").and_then(|item| self.flag(item));
         let workflows = self.published_workflows(fields.get("workflows"), path);
+        let webhooks = self.webhooks(fields.get("webhooks"), path);
+        let url = fields.get("url").and_then(|item| self.exact_url(item));
 
         Some(GatewayConfig {
+            url: url.map(|url| url.trim_end_matches('/').to_owned()),
+            webhooks,
             path: path.to_owned(),
             identity: blake3::hash(&[]),
             host: host.unwrap_or("127.0.0.1".into()),
@@ -218,7 +223,9 @@ impl<'a> ConfigReader<'a> {
         let mut workflows = Vec::new();
         let mut names = BTreeSet::new();
         for item in self.list(list) {
-            if let Some(workflow) = self.published_workflow(item, gateway_path) {
+            if let Some(fields) = self.fields(item, &["path", "name"])
+                && let Some(workflow) = self.published_workflow(fields, gateway_path)
+            {
                 self.require_new_name(item, &workflow.name, &mut names);
                 workflows.push(workflow);
             }
@@ -226,8 +233,22 @@ impl<'a> ConfigReader<'a> {
         workflows
     }
 
-    fn published_workflow(&mut self, item: &Item, gateway_path: &Path) -> Option<Published> {
-        let fields = self.fields(item, &["path", "name"])?;
+    fn webhooks(&mut self, list: Option<&Item>, gateway_path: &Path) -> Vec<IncomingWebhook> {
+        let mut webhooks = Vec::new();
+        let mut names = BTreeSet::new();
+        for item in self.list(list) {
+            let Some(fields) = self.exact_fields(item, &["path", "name", "secret"]) else { continue };
+            let secret = self.required_text(fields, "secret");
+            self.secrets.extend(secret.clone().map(|secret| (format!("gateway.webhook.{}", webhooks.len()), secret)));
+            if let (Some(workflow), Some(secret)) = (self.published_workflow(fields, gateway_path), secret) {
+                self.require_new_name(item, &workflow.name, &mut names);
+                webhooks.push(IncomingWebhook { workflow, secret });
+            }
+        }
+        webhooks
+    }
+
+    fn published_workflow(&mut self, fields: Fields, gateway_path: &Path) -> Option<Published> {
         // The paths in `.binex/gateway.yaml` start from the folder that holds `.binex`.
         let folder = gateway_path.ancestors().skip(1).find(|folder| !folder.ends_with(".binex"))?;
         let path = folder.join(self.required_text(fields, "path")?);

@@ -19,7 +19,7 @@ pub(crate) mod wire;
 
 pub(crate) use address::Address;
 pub(crate) use agents::Gateway;
-pub(crate) use config::Published;
+pub(crate) use config::{IncomingWebhook, Published};
 pub(crate) use external::ExternalGateway;
 pub(crate) use file::{GatewayFile, literal_secrets};
 pub(crate) use peer::Peer;

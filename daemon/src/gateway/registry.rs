@@ -25,6 +25,8 @@ pub(crate) struct Gateways {
     peers: Mutex<HashMap<PeerKey, Arc<Peer>>>,
     /// A gateway lives while a run uses it, and its prober keeps it a while longer.
     gateways: Mutex<HashMap<GatewayKey, Weak<Gateway>>>,
+    /// The address at which each gateway's file was last served.
+    addresses: Mutex<HashMap<PathBuf, String>>,
 }
 
 /// An agent may be down through one proxy and alive through another, so it is a separate peer for each.
@@ -44,7 +46,17 @@ struct GatewayKey {
 
 impl Gateways {
     pub(crate) fn new(http: Clients) -> Self {
-        Self { http, peers: Mutex::default(), gateways: Mutex::default() }
+        Self { http, peers: Mutex::default(), gateways: Mutex::default(), addresses: Mutex::default() }
+    }
+
+    pub(crate) fn note_served(&self, config: &GatewayConfig, url: String) {
+        crate::lock(&self.addresses).insert(config.path.clone(), url);
+    }
+
+    /// Where others reach a gateway.
+    pub(crate) fn address_of(&self, config: &GatewayConfig) -> String {
+        let served = || crate::lock(&self.addresses).get(&config.path).cloned();
+        config.url.clone().or_else(served).unwrap_or_else(|| format!("http://{}:{}", config.host, config.port))
     }
 
     /// The gateway for a configuration, with its prober running.
@@ -106,6 +118,8 @@ mod tests {
             identity: blake3::hash(b""),
             host: String::new(),
             port: 0,
+            url: None,
+            webhooks: Vec::new(),
             keys: Vec::new(),
             agents: vec![AgentEntry { name: "a".into(), address, capabilities: Vec::new(), priority: 0 }],
             retries: 0,

@@ -28,6 +28,11 @@ pub(super) fn files_of(plan: &Plan) -> Files {
         nodes = json!({"all": {"agent": "workflow://all.json"}});
         send["depends_on"] = json!(["all"]);
     }
+    // A wait passes on what it receives, and the handlers call no agent, so none of them changes what a run must do.
+    nodes["pause"] = json!({"agent": "wait://time", "for": "2ms", "depends_on": send["depends_on"].take()});
+    send["depends_on"] = json!(["pause"]);
+    nodes["alarm"] = json!({"agent": "local://echo", "run": "on_failure", "depends_on": "pause"});
+    nodes["tidy"] = json!({"agent": "local://echo", "run": "always", "depends_on": "alarm"});
     nodes[SEND] = send;
     let main = json!({
         "name": "main",

@@ -123,6 +123,9 @@ pub(crate) struct KeptStep {
     pub(crate) result: Payload,
     pub(crate) circumstances: Circumstances,
     pub(crate) finished: FinishedTask,
+    /// Whether its arguments hold the text of the reply that came last before it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) uses_last_reply: bool,
 }
 
 /// A piece of a graph's state, in the form that its checkpointer gave it.

@@ -132,4 +132,7 @@ pub(crate) struct Override {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) model: Option<String>,
     pub(crate) system_prompt: Option<String>,
+    /// Takes the place of what the node's agent would give.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) output: Option<String>,
 }

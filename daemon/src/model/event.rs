@@ -67,6 +67,27 @@ pub(crate) enum Change {
     QuestionWithdrawn {
         node: NodeIndex,
     },
+    /// A `wait://` node waits for a signal, or until a time, or both.
+    WaitBegan {
+        node: NodeIndex,
+        until: Option<Timestamp>,
+    },
+    /// The attempt goes on, with the node's signal if it has one.
+    WaitEnded {
+        node: NodeIndex,
+    },
+    /// This may come before the node waits.
+    Signalled {
+        node: NodeIndex,
+        data: Payload,
+    },
+    /// What the node gave in the last completed run of its workflow.
+    Previous {
+        node: NodeIndex,
+        outputs: Vec<StoredOutput>,
+    },
+    /// The run is cancelled, and ends once its nodes with `run: always` have.
+    CancelRequested,
     NodeEnded {
         node: NodeIndex,
         ending: Ending,
@@ -186,6 +207,8 @@ pub(crate) enum Note {
         /// The path to that decision in the node's output, if it is there and is the only one.
         readable_at: Option<Vec<String>>,
     },
+    /// A replay has set the node's output, and no agent was asked.
+    OutputSet,
     /// The run whose output the cache held.
     CachedFrom(RunId),
     /// The workspace's commit that holds what the node wrote.
@@ -238,6 +261,7 @@ impl Note {
                 | Self::Tool(_)
                 | Self::Child(_)
                 | Self::RejectedInside { .. }
+                | Self::OutputSet
                 | Self::Committed(_)
         )
     }
@@ -306,6 +330,8 @@ pub(crate) enum Skip {
     AfterRejection,
     /// The node is a `workflow://` node, and the last nodes of its nested run were all skipped.
     Inside,
+    /// The node has `run: on_failure`, and nothing before it failed.
+    NoFailure,
 }
 
 /// One message of a prompt.

@@ -46,7 +46,7 @@ pub(crate) use gathered::{Gathered, GatheredItem};
 pub(crate) use ids::{ArtifactId, ContentId, RunId, hex, random_hex, sha256_hex};
 pub(crate) use indexes::{ByNode, BySpec, IndexRange, NodeIndex, SpecIndex};
 pub(crate) use node_state::{Attempt, AttemptEnd, NodeState, Phase};
-pub(crate) use plan::{NodeRole, PlannedNode};
+pub(crate) use plan::{NodeRole, OUTPUT_AGENT, PlannedNode, RunRule};
 pub(crate) use provider::{DEFAULT_JUDGE, Model, Platform, Provider};
 pub(crate) use python_json::{python_float, python_hash};
 pub(crate) use question::{Answer, Answerer, Continuation, Question, QuestionKind};

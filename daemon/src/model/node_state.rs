@@ -34,6 +34,10 @@ pub(crate) struct NodeState {
     pub(crate) feedback: Vec<(NodeIndex, Artifact)>,
     /// For a splitter: its workers in this pass.
     pub(crate) workers: Range<NodeIndex>,
+    /// For a `wait://` node: whether its latest attempt has done its waiting.
+    pub(crate) has_waited: bool,
+    /// Whether a person has answered at its breakpoint, in this pass.
+    pub(crate) has_passed_breakpoint: bool,
     /// What it had finished in the run that this one resumes.
     pub(super) inherited_checkpoints: Vec<Note>,
 }
@@ -58,6 +62,10 @@ pub(crate) enum Phase {
     /// The attempt waits for the answer to the run's question of this number.
     Asking {
         question: usize,
+    },
+    /// The attempt of a `wait://` node waits for its signal or its time, and holds no slot.
+    Waiting {
+        until: Option<Timestamp>,
     },
     /// The attempt was interrupted, and the node does not run again until a person resumes the run.
     Held {
@@ -119,6 +127,8 @@ impl NodeState {
             repeats: Repeats::Count(0),
             feedback: Vec::new(),
             workers: Range::default(),
+            has_waited: false,
+            has_passed_breakpoint: false,
             inherited_checkpoints: Vec::new(),
         }
     }
@@ -129,6 +139,7 @@ impl NodeState {
             self.attempts.reserve_exact(1);
         }
         self.phase = Phase::Running { attempt: self.attempts.len() + 1 };
+        self.has_waited = false;
         self.attempts.push_mut(Attempt {
             started_at,
             inputs,
@@ -147,8 +158,8 @@ impl NodeState {
         }
     }
 
-    /// Has the attempt that asked a question carry on.
-    pub(super) fn stop_asking(&mut self) {
+    /// Has the attempt carry on that has asked a question, or waited.
+    pub(super) fn carry_on(&mut self) {
         self.phase = Phase::Running { attempt: self.attempts.len() };
     }
 
@@ -209,6 +220,7 @@ impl NodeState {
             Phase::Pending
             | Phase::Running { .. }
             | Phase::Asking { .. }
+            | Phase::Waiting { .. }
             | Phase::Held { .. }
             | Phase::Ended { .. } => None,
         }

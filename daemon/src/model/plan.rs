@@ -22,6 +22,31 @@ pub(crate) struct PlannedNode {
     /// The id of the pattern that it is a step of.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) group: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) run: RunRule,
+}
+
+/// The agent of the node that makes a workflow's `output`.
+pub(crate) const OUTPUT_AGENT: &str = "internal://output";
+
+/// What must have become of a node's dependencies for it to run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum RunRule {
+    #[default]
+    OnSuccess,
+    OnFailure,
+    /// Also after a rejection or a cancel.
+    Always,
+    /// As `OnSuccess`, for a node that only follows nodes with `OnFailure`.
+    OnFailurePath,
+}
+
+impl RunRule {
+    /// Whether the node deals with how the work has ended, and is no part of that work.
+    pub(crate) fn is_handler(self) -> bool {
+        self != Self::OnSuccess
+    }
 }
 
 /// A node's part in a `foreach`, which is a splitter, a worker for each item, and a gatherer.
@@ -42,6 +67,14 @@ pub(crate) enum NodeRole {
 impl PlannedNode {
     pub(crate) fn is_splitter(&self) -> bool {
         matches!(self.role, NodeRole::Splitter { .. })
+    }
+
+    pub(crate) fn is_gatherer(&self) -> bool {
+        matches!(self.role, NodeRole::Gatherer { .. })
+    }
+
+    pub(crate) fn is_output(&self) -> bool {
+        &*self.agent == OUTPUT_AGENT
     }
 
     pub(crate) fn is_worker(&self) -> bool {

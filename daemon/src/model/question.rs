@@ -29,6 +29,8 @@ pub(crate) enum Continuation {
     LoopLimit { last_outputs: Vec<StoredOutput> },
     /// A model wants to call a guarded tool. `round` counts the model's replies from 1, and `position` their calls from 0.
     ToolApproval { round: usize, position: usize },
+    /// The run was started with `--break` at this node, which has not called its agent yet.
+    Breakpoint,
     /// A graph has stopped at the interrupt that this names.
     GraphInterrupt(String),
     /// A remote agent needs more input. This holds the `gateway::wire::Asking` that names its task.

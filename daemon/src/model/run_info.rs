@@ -29,6 +29,9 @@ pub(crate) struct RunInfo {
     /// The run of which this one is a `workflow://` node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) parent: Option<RunId>,
+    /// Whether its workflow has an `output`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) names_output: bool,
 }
 
 /// Where a run came from. The API shows these under their stored names.
@@ -46,6 +49,8 @@ pub(crate) enum RunSource {
     OtelImport,
     /// A trace whose root span never reached the collector.
     OtelCollectorPartial,
+    /// A delivery to one of the gateway's webhooks.
+    Webhook,
 }
 
 impl RunSource {
@@ -76,6 +81,7 @@ impl RunInfo {
             started_at,
             git: None,
             budget: None,
+            names_output: false,
             forked_from: None,
             resumed_from: None,
             eval: None,

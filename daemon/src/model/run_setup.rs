@@ -71,6 +71,10 @@ pub(crate) struct Snapshot {
     /// For a nested run: the variables whose text is JSON, since the inputs of its node were not strings.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) structured_vars: BTreeSet<String>,
+    /// The schemes and keys that meant what Binex means by them when the run started. A plugin may serve such a scheme, and
+    /// format 1 ignored such keys.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) built_ins: BTreeSet<String>,
 }
 
 impl Snapshot {
@@ -88,6 +92,7 @@ impl Snapshot {
         for changes in self.overrides.values() {
             texts.extend(&changes.agent);
             texts.extend(&changes.system_prompt);
+            texts.extend(&changes.output);
         }
         texts
     }
@@ -157,6 +162,9 @@ pub(crate) struct Starter {
     pub(crate) is_attended: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) answers: Answers,
+    /// The ids of the nodes before which the run stops for a person.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) breakpoints: BTreeSet<String>,
     /// The context that an A2A caller gave its task.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) a2a_context: Option<String>,

@@ -7,9 +7,9 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 use super::{
-    Answer, Answerer, Artifact, ArtifactId, AttemptEnd, ByNode, Change, Cost, Ending, Event, NodeIndex, NodeRole,
-    NodeState, Note, Payload, Phase, PlannedNode, Progress, Question, Repeats, RunId, RunStatus, Skip, SpecIndex,
-    StoredFailure, Timestamp,
+    Answer, Answerer, Artifact, ArtifactId, AttemptEnd, ByNode, Change, Continuation, Cost, Ending, Event, NodeIndex,
+    NodeRole, NodeState, Note, Payload, Phase, PlannedNode, Progress, Question, Repeats, RunId, RunStatus, Skip,
+    SpecIndex, StoredFailure, StoredOutput, Timestamp,
 };
 use crate::secrets::{Hidden, SealedText};
 
@@ -31,6 +31,12 @@ pub(crate) struct RunState {
     pub(crate) is_restored: bool,
     /// For a run that has ended: the rejected nodes that no other has dealt with.
     pub(crate) open_rejections: Vec<NodeIndex>,
+    /// Whether the run has been cancelled, and only its nodes with `run: always` go on.
+    pub(crate) is_cancelling: bool,
+    /// The signal that each `wait://event` node has got in its present pass.
+    pub(crate) signals: HashMap<NodeIndex, Payload>,
+    /// What `${previous.…}` reads.
+    pub(crate) previous: HashMap<NodeIndex, Vec<StoredOutput>>,
     /// The nodes that are `Phase::Held`, in the order in which they were held, so that no step has to search for them.
     held: VecDeque<NodeIndex>,
 }
@@ -75,6 +81,9 @@ impl RunState {
             event_count: 0,
             is_restored: false,
             open_rejections: Vec::new(),
+            is_cancelling: false,
+            signals: HashMap::new(),
+            previous: HashMap::new(),
             held: VecDeque::new(),
         }
     }
@@ -98,9 +107,17 @@ impl RunState {
             Change::Asked { node, question } => self.ask(node, question),
             Change::Answered { node, answer, by } => self.answer(node, GivenAnswer { at, answer, by }),
             Change::QuestionWithdrawn { node } => {
-                self.nodes[node].stop_asking();
+                self.nodes[node].carry_on();
                 self.progress.open_questions -= 1;
             }
+            Change::WaitBegan { node, until } => self.nodes[node].phase = Phase::Waiting { until },
+            Change::WaitEnded { node } => {
+                self.nodes[node].carry_on();
+                self.nodes[node].has_waited = true;
+            }
+            Change::Signalled { node, data } => drop(self.signals.insert(node, data)),
+            Change::Previous { node, outputs } => drop(self.previous.insert(node, outputs)),
+            Change::CancelRequested => self.is_cancelling = true,
             Change::NodeEnded { node, ending } => self.end_node(node, at, ending),
             Change::Reused { node, from, inputs, notes, ending } => {
                 self.nodes[node].reused_from = Some(from);
@@ -228,8 +245,10 @@ impl RunState {
 
     fn answer(&mut self, node: NodeIndex, answer: GivenAnswer) {
         if let Phase::Asking { question } = self.nodes[node].phase {
-            self.questions[question].answer = Some(answer);
-            self.nodes[node].stop_asking();
+            let asked = &mut self.questions[question];
+            asked.answer = Some(answer);
+            self.nodes[node].has_passed_breakpoint |= asked.question.continuation == Some(Continuation::Breakpoint);
+            self.nodes[node].carry_on();
             self.progress.open_questions -= 1;
         }
     }
@@ -254,7 +273,10 @@ impl RunState {
     fn repeat(&mut self, closer: NodeIndex, body: &[NodeIndex], targets: &[NodeIndex]) {
         let feedback = self.feedback_of_loop(closer, targets);
         for &index in body {
+            self.signals.remove(&index);
             let node = &mut self.nodes[index];
+            node.has_waited = false;
+            node.has_passed_breakpoint = false;
             let artifacts = node.artifacts().to_vec();
             if let Some(attempt) = node.attempts.last_mut()
                 && attempt.pass == node.pass
@@ -349,13 +371,36 @@ impl RunState {
         self.held.iter().copied()
     }
 
-    /// The nodes that no other depends on.
+    /// The node that makes the workflow's `output`, if it has one.
+    pub(crate) fn output_node(&self) -> Option<&NodeState> {
+        self.nodes.iter().rfind(|node| !node.plan.is_worker()).filter(|last| last.plan.is_output())
+    }
+
+    /// The nodes that give the run its result: that of its `output`, or else those that no other depends on. A handler of
+    /// failures gives none, and hides none.
     pub(crate) fn terminal_nodes(&self) -> impl Iterator<Item = &NodeState> {
+        let names_output = self.output_node().is_some();
+        let has_work = self.nodes.iter().any(|node| !node.plan.run.is_handler());
+        let counts = move |node: &NodeState| !has_work || !node.plan.run.is_handler();
         let mut has_dependents = ByNode::from(vec![false; self.nodes.len()]);
-        for &dependency in self.nodes.iter().flat_map(|node| &node.plan.after) {
+        for &dependency in self.nodes.iter().filter(|node| counts(node)).flat_map(|node| &node.plan.after) {
             has_dependents[dependency] = true;
         }
-        self.nodes.iter_enumerated().filter(move |&(index, _)| !has_dependents[index]).map(|(_, node)| node)
+        let is_terminal = move |&(index, node): &(NodeIndex, &NodeState)| {
+            if names_output { node.plan.is_output() } else { counts(node) && !has_dependents[index] }
+        };
+        self.nodes.iter_enumerated().filter(is_terminal).map(|(_, node)| node)
+    }
+
+    /// Whether a signal for this node would come too late, or a second time.
+    pub(crate) fn ignores_signal(&self, node: NodeIndex) -> bool {
+        self.signals.contains_key(&node) || self.nodes[node].has_waited || self.nodes[node].has_ended()
+    }
+
+    /// The first node whose failure fails the run.
+    pub(crate) fn first_failure(&self) -> Option<(&NodeState, &StoredFailure)> {
+        let failed = self.nodes.iter().filter(|node| node.has_ended() && !self.is_tolerated(node));
+        failed.filter_map(|node| Some((node, node.failure()?))).min_by_key(|(node, _)| node.ended_at())
     }
 
     /// Every node, each after all that it depends on, and otherwise in file order.

@@ -12,13 +12,15 @@ pub(crate) enum Subject<C> {
     Absent,
     /// The node completed without any output.
     NoOutput,
+    /// There is no earlier run to read. Unlike what is absent, this differs from every value.
+    Null,
 }
 
 impl<C> Subject<C> {
     pub(crate) fn content(&self) -> Option<&C> {
         match self {
             Self::Content(content) | Self::OfAnotherType(content) | Self::AnotherOutput(content) => Some(content),
-            Self::Absent | Self::NoOutput => None,
+            Self::Absent | Self::NoOutput | Self::Null => None,
         }
     }
 
@@ -29,6 +31,7 @@ impl<C> Subject<C> {
             Self::AnotherOutput(content) => Subject::AnotherOutput(convert(content)),
             Self::Absent => Subject::Absent,
             Self::NoOutput => Subject::NoOutput,
+            Self::Null => Subject::Null,
         }
     }
 }

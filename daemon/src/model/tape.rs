@@ -89,9 +89,13 @@ impl Tape {
     }
 }
 
-/// A graph's later states hold the reply too. A step stays, since it may have had its effect.
+/// A graph's later states hold the reply too. A step stays, since it may have had its effect. So does a reply that
+/// a step has acted on, since another reply would make the step act again.
 fn forget_last_reply(tape: &mut Vec<&Note>) {
     let Some(last) = tape.iter().rposition(|note| note.call().is_some()) else { return };
+    if tape[last..].iter().filter_map(|note| note.step()).any(|step| step.uses_last_reply) {
+        return;
+    }
     if tape[last].call().is_some_and(|call| call.of_program().is_some() && call.error.is_none()) {
         let later = tape.split_off(last);
         tape.extend(later.into_iter().filter(|note| matches!(note, Note::Step(_) | Note::ChangedCall(_))));
@@ -128,6 +132,9 @@ impl NodeState {
             return Ok(call);
         }
         let known = match self.call_count {
+            0 if self.plan.agent.starts_with("workflow://") => {
+                "its calls are in its nested run, which `binex debug` names; give that run's id".to_owned()
+            }
             0 => "it made none that Binex recorded".to_owned(),
             count => format!("its calls are 1 to {count}"),
         };

@@ -1,23 +1,44 @@
 //! The caps that runs share: the provider caps of `config.yaml`, and a run's `concurrency` over its nested runs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
 
 use crate::config::Config;
 use crate::workflow::{Agent, Concurrency};
 
-/// By provider and cap, so that runs started before and after an edit each keep the cap that they began with.
+const MINUTE: Duration = Duration::from_secs(60);
+
 #[derive(Default)]
-pub(super) struct ProviderCaps(Mutex<HashMap<(String, usize), Arc<Semaphore>>>);
+pub(super) struct ProviderCaps {
+    /// By provider and cap, so that runs started before and after an edit each keep the cap that they began with.
+    slots: Mutex<HashMap<(String, usize), Arc<Semaphore>>>,
+    /// When each provider's latest requests went out. Whoever waits for a turn holds the lock, so turns go in order.
+    requests: Mutex<HashMap<String, Arc<tokio::sync::Mutex<VecDeque<Instant>>>>>,
+}
 
 impl ProviderCaps {
     /// `None` for a provider without a cap.
     pub(super) fn of(&self, provider: &str, config: &Config) -> Option<Arc<Semaphore>> {
         let cap = config.cap_of(provider)?;
-        let mut all = crate::lock(&self.0);
+        let mut all = crate::lock(&self.slots);
         Some(all.entry((provider.to_owned(), cap)).or_insert_with(|| Arc::new(Semaphore::new(cap))).clone())
+    }
+
+    /// Returns when fewer than this many requests have gone out in the last minute, and counts one more.
+    pub(super) async fn wait_for_turn(&self, provider: &str, per_minute: usize) {
+        let requests = crate::lock(&self.requests).entry(provider.to_owned()).or_default().clone();
+        let mut requests = requests.lock().await;
+        while requests.len() >= per_minute
+            && let Some(&oldest) = requests.front()
+        {
+            tokio::time::sleep_until(oldest + MINUTE).await;
+            requests.pop_front();
+        }
+        requests.push_back(Instant::now());
     }
 }
 
@@ -86,7 +107,7 @@ impl RunCaps {
     pub(super) fn needed_by(&self, agent: &Agent) -> Vec<Arc<Semaphore>> {
         let mut needed = Vec::new();
         // A `workflow://` node that took a slot could keep its own run's nodes from ever having one.
-        if agent.is_human() || matches!(agent, Agent::Child(_)) {
+        if agent.only_waits() || matches!(agent, Agent::Child(_)) {
             return needed;
         }
         let mut is_stated_below = false;
@@ -100,4 +121,16 @@ impl RunCaps {
         }
         needed
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_minute_has_more_requests_than_its_rate() {
+    let (caps, start) = (ProviderCaps::default(), Instant::now());
+    let mut seconds = Vec::new();
+    for pause in [0, 10, 0, 0, 0, 200, 0, 0] {
+        tokio::time::sleep(Duration::from_secs(pause)).await;
+        caps.wait_for_turn("openai", 2).await;
+        seconds.push(start.elapsed().as_secs());
+    }
+    assert_eq!(seconds, [0, 10, 60, 70, 120, 320, 320, 380]);
 }

@@ -118,7 +118,7 @@ impl Scope {
         if summaries.callers.len() >= MAX_DEPTH || summaries.callers.iter().any(|caller| caller == path) {
             return summary;
         }
-        let bindings = Bindings { env, vars, has_gateway: true, find_plugin: None };
+        let bindings = Bindings { env, vars, has_gateway: true, find_plugin: None, input_files: None };
         let loaded =
             workflow::load(Snapshot::of_text(text), Origin::File(path), bindings, Purpose::Check, config.limits);
         summary.variables = loaded.variables;

@@ -203,7 +203,13 @@ impl Driver<'_> {
                 let answer = answer.map(|text| secrets.seal_text(text, self.task.shared.store.key()));
                 self.machine.handle(Input::Answered { question, answer, by }, Timestamp::now());
             }
-            Command::Cancel => self.machine.handle(Input::Cancel, Timestamp::now()),
+            Command::Signal { node, pass, data } => {
+                if pass.is_none_or(|pass| pass == state.nodes[node].pass) {
+                    let sealed = self.context.scope.resources.secrets.seal(&data, self.task.shared.store.key());
+                    self.machine.handle(Input::Signalled(node, self.context.lease.keep(sealed)?), Timestamp::now());
+                }
+            }
+            Command::Cancel(by) => self.machine.handle(Input::Cancel(by), Timestamp::now()),
             Command::Release => self.machine.handle(Input::Release, Timestamp::now()),
             Command::Inspect(read) => read(state),
             // These are for a run that waits to be recovered, and this one is past that.

@@ -14,8 +14,8 @@ use tokio::sync::{broadcast, mpsc, oneshot, watch};
 
 use super::caps::RunCaps;
 use super::mailbox::{Command, Committed, Delivery, Idleness, Mailbox, Message, Port, RecoveryInputs};
-use crate::engine::Input;
-use crate::model::{Answer, Answerer, Cost, Failure, NodeIndex, RunId, RunInfo, RunState, RunStatus, Spend};
+use crate::engine::{Cancel, Input};
+use crate::model::{Answer, Answerer, Cost, Failure, Json, NodeIndex, RunId, RunInfo, RunState, RunStatus, Spend};
 use crate::store::LogPosition;
 
 const TOKEN_BACKLOG: usize = 1024;
@@ -270,8 +270,18 @@ impl LiveRun {
         self.command(Command::Answer { question, answer, by }).await
     }
 
+    pub(crate) async fn signal(&self, node: NodeIndex, pass: Option<u32>, data: Json) -> Result<()> {
+        self.command(Command::Signal { node, pass, data }).await
+    }
+
+    /// The run ends at once, unless it has nodes with `run: always`.
     pub(crate) async fn cancel(&self) -> Result<()> {
-        self.command(Command::Cancel).await
+        self.command(Command::Cancel(Cancel::Once)).await
+    }
+
+    /// The same, but a second time it stops those nodes too.
+    pub(crate) async fn cancel_for_person(&self) -> Result<()> {
+        self.command(Command::Cancel(Cancel::ByPerson)).await
     }
 
     /// Fails if the run needs variables, and these are not the ones.

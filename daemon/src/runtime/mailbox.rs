@@ -10,8 +10,8 @@ use binex_proto::Result;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
-use crate::engine::{AttemptId, Input};
-use crate::model::{Answer, Answerer, Progress, RunId, RunState};
+use crate::engine::{AttemptId, Cancel, Input};
+use crate::model::{Answer, Answerer, Json, NodeIndex, Progress, RunId, RunState};
 use crate::project::Variables;
 use crate::store::LogPosition;
 
@@ -143,7 +143,13 @@ pub(super) enum Command {
         answer: Answer,
         by: Answerer,
     },
-    Cancel,
+    Signal {
+        node: NodeIndex,
+        /// The pass that it is for, if it has come to a callback's address.
+        pass: Option<u32>,
+        data: Json,
+    },
+    Cancel(Cancel),
     /// Offers a client's variables to a run that may be waiting for them.
     Supply(RecoveryInputs),
     /// Lets held nodes, or a run from a backup, go on.

@@ -8,6 +8,7 @@
 //! The rest of the daemon sees runs through the owners in [`Runtime`], and steers one through its [`LiveRun`].
 
 mod attempt;
+mod callbacks;
 mod caps;
 mod definitions;
 mod driver;
@@ -37,9 +38,10 @@ use std::sync::Arc;
 
 use binex_proto::Result;
 
+pub(crate) use self::callbacks::Callback;
 pub(crate) use self::launch::{
-    Launcher, LoadFor, LoadRequest, LoadedFile, Lock, ValidWorkflow, WorkflowLoader, answerer, gateway_url,
-    lockfile_path, parse_answer, project_around,
+    Launcher, LoadFor, LoadRequest, LoadedFile, Lock, ValidWorkflow, WorkflowFile, WorkflowLoader, answerer,
+    gateway_url, lockfile_path, parse_answer, project_around,
 };
 pub(crate) use self::live_run::{LiveRun, Token};
 use self::live_runs::LiveRuns;

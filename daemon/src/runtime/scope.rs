@@ -60,7 +60,7 @@ impl Scope {
 
     /// The first node that uses the workspace, and really runs in an offline evaluation too.
     pub(super) fn offline_workspace_user(&self) -> Option<&Node> {
-        let is_meant = |node: &Node| node.workspace.is_some() && (!node.agent.reaches_a_model() || self.has_tape(node));
+        let is_meant = |node: &Node| node.workspace.is_some() && (!node.agent.is_played_back() || self.has_tape(node));
         let index = self.workspace_reader.get_or_init(|| self.workflow.nodes.position(is_meant));
         Some(&self.workflow.nodes[(*index)?])
     }

@@ -92,6 +92,8 @@ pub(crate) enum Origin {
         is_attended: bool,
     },
     Schedule,
+    /// A delivery to one of the gateway's webhooks.
+    Webhook,
     /// A case of an evaluation, where nobody can answer a question.
     Evaluation {
         suite: String,
@@ -142,6 +144,8 @@ pub(crate) struct Inputs {
 pub(crate) struct Settings {
     pub(crate) stream: bool,
     pub(crate) no_fallback: bool,
+    /// The ids of the nodes before which the run asks a person.
+    pub(crate) breakpoints: BTreeSet<String>,
     /// The address of a gateway to use in place of the project's own.
     pub(crate) gateway: Option<String>,
     /// `--frozen`: the lockfile that the workflow must match. Empty stands for the usual one.

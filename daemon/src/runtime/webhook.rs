@@ -28,6 +28,7 @@ use crate::workflow::WEBHOOK_SECRET;
 const WAITS: [Duration; 3] = [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(2)];
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_QUESTION_IDS: usize = 20;
+const MAX_ERROR_CHARS: usize = 2000;
 
 /// Where a run reports to.
 pub(super) struct Webhook {
@@ -129,6 +130,10 @@ fn body_of(occasion: Occasion, at: Timestamp, info: &RunInfo, state: &RunState) 
     });
     if progress.status == RunStatus::OverBudget {
         data["max_cost"] = info.budget.into();
+    }
+    if let Some((node, failure)) = state.first_failure() {
+        data["failed_node"] = node.plan.id.as_str().into();
+        data["error"] = excerpt(&failure.message, MAX_ERROR_CHARS).into();
     }
     let event = match occasion {
         Occasion::Question => {

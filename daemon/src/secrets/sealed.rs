@@ -60,6 +60,10 @@ impl Sealed {
     }
 
     /// The JSON of a record whose every text is sealed or hidden already.
+    pub(crate) fn of_hidden(text: &Hidden) -> Self {
+        Self(Json::of(&text.without_markers()))
+    }
+
     pub(crate) fn of_record(record: &impl SealedRecord) -> Self {
         Self(Json::of(record))
     }

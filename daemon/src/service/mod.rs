@@ -26,7 +26,8 @@ pub(crate) use self::debugging::{NodeDetails, RunOverview};
 use self::evals::Evals;
 use self::gateway::ProjectGateways;
 use self::gateway::published::PublishedWorkflows;
-pub(crate) use self::gateway::{Relay, RelayRefusal, Relayed, published};
+pub(crate) use self::gateway::{Delivery, Relay, RelayRefusal, Relayed, published};
+use self::gateway::{KeptGateways, Triggers};
 use self::judge::Judges;
 use self::recording::Recording;
 pub(crate) use self::runs::ReplayFields;
@@ -57,6 +58,8 @@ pub(crate) struct Service {
     pub(crate) history: HistoryImports,
     pub(crate) collector: Collector,
     pub(crate) gateways: ProjectGateways,
+    pub(crate) kept_gateways: KeptGateways,
+    pub(crate) triggers: Triggers,
     pub(crate) published: PublishedWorkflows,
 }
 
@@ -86,6 +89,8 @@ impl Service {
             history: HistoryImports::new(reader.clone(), loader.clone(), upkeep.clone()),
             collector: Collector::new(traces.clone(), shutdown.clone()),
             published: PublishedWorkflows::new(reader.clone(), loader.clone(), launcher.clone()),
+            kept_gateways: KeptGateways::new(reader.clone()),
+            triggers: Triggers::new(loader.clone(), launcher.clone()),
             workflows,
             runs,
             schedules,

@@ -42,7 +42,7 @@ impl Recording {
         spec.settings.offers_terminal = terminal;
         let launched = self.launcher.launch(spec).await?;
         let run = launched.run.map(|run| views::run(run.info(), &run.committed().progress));
-        Ok(api::StartedRun { run, warnings: launched.warnings, awaits_terminal: terminal })
+        Ok(api::StartedRun { run, warnings: launched.warnings, awaits_terminal: terminal, output: None })
     }
 
     /// Gives nothing if the run stops before it comes to its command.

@@ -26,6 +26,8 @@ pub(crate) enum Shelf {
     Baselines = b'b',
     Cache = b'c',
     Evals = b'e',
+    /// The gateways that the daemon keeps running.
+    Gateways = b'g',
     /// The cost of each call that judged a run afterwards, grouped by that run.
     JudgeCalls = b'j',
     /// The messages with which remote callers have answered a run, grouped by that run.

@@ -252,7 +252,11 @@ impl ToolUse {
     /// A `Value` would round a long integer, so here each is a text that starts with `LONG_INTEGER`.
     pub(super) fn arguments_to_fill_in(&self) -> Value {
         let marked = Json::or_text(self.arguments_text().to_owned()).rewritten(|scalar| {
-            if scalar.is_long_integer() { Some(Replacement::Text(format!("{LONG_INTEGER}{}", scalar.text))) } else { None }
+            if scalar.is_long_integer() {
+                Some(Replacement::Text(format!("{LONG_INTEGER}{}", scalar.text)))
+            } else {
+                None
+            }
         });
         serde_json::from_str(marked.raw()).unwrap_or_else(|_| Value::Object(Map::new()))
     }

@@ -2,11 +2,11 @@
 
 use serde_json::{Map, Value, json};
 
+use super::conversation::LONG_INTEGER;
 use super::conversation::Wire;
 use super::fields::Fields;
 use super::given::{Event, Given};
 use super::{anthropic, chat, gemini, responses};
-use super::conversation::LONG_INTEGER;
 use crate::json::{Json, Replacement};
 
 /// What a request's path and body say at a glance.

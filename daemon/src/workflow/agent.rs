@@ -7,13 +7,17 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::http::HttpSettings;
 use super::python::{FRAMEWORK_SCHEMES, PythonSettings};
 use super::remote::RemoteSettings;
 use super::shell::ShellSettings;
 use super::tools::ToolUse;
+use super::wait::Wait;
 use crate::model::{Model, QuestionKind};
 
 pub(crate) const BUILT_IN_SCHEMES: &[&str] = &["local", "llm", "human", "a2a", "workflow"];
+/// Binex serves these unless a plugin does.
+pub(crate) const SCHEMES_LEFT_TO_PLUGINS: &[&str] = &["http", "https", "wait"];
 pub(super) const DEFAULT_MAX_TOOL_ROUNDS: u32 = 10;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -23,6 +27,10 @@ pub(crate) enum Agent {
     Human(HumanStep),
     Python(Arc<PythonSettings>),
     Shell(Arc<ShellSettings>),
+    Http(Arc<HttpSettings>),
+    Wait(Wait),
+    /// Makes the workflow's `output`, which is its one input.
+    Output,
     /// Another workflow, by its file.
     Child(PathBuf),
     /// Joins the results of the workers of a `foreach`.
@@ -66,8 +74,10 @@ impl Agent {
             Self::Human(_) => "human",
             Self::Python(_) => "python",
             Self::Shell(_) => "shell",
+            Self::Http(_) => "http",
+            Self::Wait(_) => "wait",
             Self::Child(_) => "workflow",
-            Self::Echo | Self::Gather | Self::Greeter | Self::Responder => "local",
+            Self::Echo | Self::Output | Self::Gather | Self::Greeter | Self::Responder => "local",
         }
     }
 
@@ -93,6 +103,11 @@ impl Agent {
         matches!(self, Self::Human(_))
     }
 
+    /// Whether it does no work, and so takes no slot and has no default deadline.
+    pub(crate) fn only_waits(&self) -> bool {
+        matches!(self, Self::Human(_) | Self::Wait(_))
+    }
+
     /// Whether it is users' code, whose calls to models go through the recorder.
     pub(crate) fn is_program(&self) -> bool {
         matches!(self, Self::Python(_) | Self::Shell(_))
@@ -103,7 +118,7 @@ impl Agent {
         if let Self::Python(python) = self {
             return !FRAMEWORK_SCHEMES.contains(&python.scheme.as_str());
         }
-        !matches!(self, Self::Shell(_) | Self::Child(_))
+        !matches!(self, Self::Shell(_) | Self::Child(_) | Self::Http(_) | Self::Wait(_))
     }
 
     /// Whether running this agent can cost anything.
@@ -111,14 +126,28 @@ impl Agent {
         match self {
             Self::Llm(_) | Self::A2a(_) | Self::Python(_) | Self::Shell(_) => true,
             // A nested run's own nodes are asked.
-            Self::Child(_) | Self::Human(_) | Self::Gather | Self::Echo | Self::Greeter | Self::Responder => false,
+            Self::Child(_)
+            | Self::Http(_)
+            | Self::Wait(_)
+            | Self::Output
+            | Self::Human(_)
+            | Self::Gather
+            | Self::Echo
+            | Self::Greeter
+            | Self::Responder => false,
         }
     }
 
     pub(super) fn takes_config(&self) -> bool {
         match self {
-            Self::Llm(_) | Self::A2a(_) | Self::Python(_) | Self::Shell(_) => true,
-            Self::Child(_) | Self::Human(_) | Self::Gather | Self::Echo | Self::Greeter | Self::Responder => false,
+            Self::Llm(_) | Self::A2a(_) | Self::Python(_) | Self::Shell(_) | Self::Http(_) | Self::Wait(_) => true,
+            Self::Child(_)
+            | Self::Output
+            | Self::Human(_)
+            | Self::Gather
+            | Self::Echo
+            | Self::Greeter
+            | Self::Responder => false,
         }
     }
 
@@ -128,8 +157,21 @@ impl Agent {
         match self {
             Self::Python(python) => python.scheme != "local",
             Self::Llm(_) | Self::A2a(_) | Self::Child(_) => true,
-            Self::Shell(_) | Self::Human(_) | Self::Gather | Self::Echo | Self::Greeter | Self::Responder => false,
+            Self::Shell(_)
+            | Self::Http(_)
+            | Self::Wait(_)
+            | Self::Output
+            | Self::Human(_)
+            | Self::Gather
+            | Self::Echo
+            | Self::Greeter
+            | Self::Responder => false,
         }
+    }
+
+    /// Whether an offline evaluation takes its output from the baseline, unless that has its calls.
+    pub(crate) fn is_played_back(&self) -> bool {
+        self.reaches_a_model() || matches!(self, Self::Http(_) | Self::Wait(_))
     }
 
     /// The kind of question that this agent always asks a person.

@@ -1,6 +1,7 @@
 //! A parsed `when`. `condition_syntax.rs` builds it, and `evaluate.rs` decides whether it holds.
 
-use super::reference::Reference;
+use super::reference::{Reference, Source};
+use crate::model::SpecIndex;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Condition {
@@ -9,6 +10,8 @@ pub(crate) enum Condition {
     Not(Box<Condition>),
     All(Vec<Condition>),
     Any(Vec<Condition>),
+    /// `otherwise`, with the conditions of the node's siblings. It reads no decision, so a rejection stops its node.
+    NoneOf(Vec<Condition>),
     /// For patterns: whether there is such a value.
     Exists(Reference),
     /// For patterns: whether a reply's first or last line is one of these words.
@@ -57,7 +60,9 @@ impl Condition {
             Self::Compare(comparison) => comparison.references().map(|(reference, _)| reference).collect(),
             Self::Exists(subject) | Self::Says(subject, _) => vec![subject],
             Self::Not(inner) => inner.subjects(),
-            Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::subjects).collect(),
+            Self::All(parts) | Self::Any(parts) | Self::NoneOf(parts) => {
+                parts.iter().flat_map(Self::subjects).collect()
+            }
         }
     }
 
@@ -67,7 +72,7 @@ impl Condition {
         let mut decisions = Vec::new();
         for comparison in self.comparisons() {
             for (reference, other_side) in comparison.references() {
-                if other_side.is_decision() && !reference.names_feedback() {
+                if other_side.is_decision() && reference.source == Source::Output && !reference.names_feedback() {
                     decisions.push(reference);
                 }
             }
@@ -78,10 +83,32 @@ impl Condition {
     /// Each comparison, at any depth.
     pub(super) fn comparisons(&self) -> Vec<&Comparison> {
         match self {
-            Self::Always(_) | Self::Exists(_) | Self::Says(..) => Vec::new(),
+            Self::Always(_) | Self::Exists(_) | Self::Says(..) | Self::NoneOf(_) => Vec::new(),
             Self::Compare(comparison) => vec![comparison],
             Self::Not(inner) => inner.comparisons(),
             Self::All(parts) | Self::Any(parts) => parts.iter().flat_map(Self::comparisons).collect(),
+        }
+    }
+
+    /// Has a condition on the items of one `foreach` read those of another.
+    pub(super) fn move_to_items_of(&mut self, from: SpecIndex, to: SpecIndex) {
+        match self {
+            Self::Compare(Comparison { left, right, .. }) => {
+                for side in [left, right] {
+                    if let Operand::Reference(reference) = side
+                        && reference.reads_output_of(from)
+                    {
+                        reference.node = to;
+                    }
+                }
+            }
+            Self::Not(inner) => inner.move_to_items_of(from, to),
+            Self::All(parts) | Self::Any(parts) | Self::NoneOf(parts) => {
+                for part in parts {
+                    part.move_to_items_of(from, to);
+                }
+            }
+            Self::Always(_) | Self::Exists(_) | Self::Says(..) => {}
         }
     }
 
@@ -99,6 +126,7 @@ impl Condition {
             Self::Not(inner) => format!("not {}", inner.describe(name_of)),
             Self::All(parts) => describe_joined(parts, " and ", name_of),
             Self::Any(parts) => describe_joined(parts, " or ", name_of),
+            Self::NoneOf(parts) => format!("none of {}", describe_joined(parts, ", ", name_of)),
             Self::Exists(subject) => name_of(subject),
             Self::Says(subject, words) => format!("{} says {words:?}", name_of(subject)),
         }

@@ -6,10 +6,11 @@
 use std::collections::BTreeMap;
 
 use super::agent::Agent;
-use super::flow::{OnItemFailure, OnLimit};
+use super::flow::{List, OnItemFailure, OnLimit};
 use super::reference::Reference;
 use super::spec::{Node, Workflow};
 use super::template::Template;
+use super::wait::OnTimeout;
 use crate::model::{Definition, Json, short_hash};
 use crate::secrets::Secrets;
 
@@ -63,7 +64,7 @@ impl Workflow {
         let spell = |reference: &Reference| self.spelling_of(reference);
         let mut dependencies: Vec<_> = node.after().map(|dependency| &self.nodes[dependency].id).collect();
         dependencies.sort();
-        let when = node.when.as_ref().map(|when| when.describe(&spell));
+        let when = node.condition().map(|when| when.describe(&spell));
         let address = address_of(&node.agent);
 
         let mut loops = Vec::new();
@@ -73,11 +74,18 @@ impl Workflow {
         }
         let foreach = node.fan_out().map(|fan_out| {
             let fails_fast = fan_out.on_failure == OnItemFailure::FailFast;
-            (&self.nodes[fan_out.source].id, fails_fast)
+            let list = match &fan_out.list {
+                List::OutputOf(source) => Json::of(&self.nodes[*source].id),
+                List::Referenced(reference) => Json::of(&spell(reference)),
+                List::Given(items) => items.clone(),
+            };
+            (list, fails_fast)
         });
         let workspace = if node.workspace.is_some() { self.workspace.as_ref() } else { None };
         let settings = settings_among(node, WIRING_SETTINGS);
-        Json::of(&(dependencies, when, address, loops, foreach, workspace, settings))
+        let wiring = Json::of(&(dependencies, when, address, loops, foreach, workspace, settings));
+        let is_usual = !node.run.is_handler() && node.on_timeout == OnTimeout::Fail;
+        if is_usual { wiring } else { Json::of(&(wiring, node.run, node.on_timeout)) }
     }
 
     /// Whether the node may complete with a loop that has not settled, or without some of its items.
@@ -111,7 +119,10 @@ fn agent_json(node: &Node) -> Json {
         Agent::A2a(remote) if remote.url().is_some() => Json::of("a2a"),
         Agent::Python(python) => Json::of(&(&node.uri, &python.config)),
         Agent::Shell(shell) => Json::of(&(&node.uri, shell)),
+        Agent::Http(http) => Json::of(&(&http.method, &http.path, &http.ok_codes)),
         Agent::A2a(_)
+        | Agent::Wait(_)
+        | Agent::Output
         | Agent::Human(_)
         | Agent::Child(_)
         | Agent::Gather
@@ -123,6 +134,10 @@ fn agent_json(node: &Node) -> Json {
         Some(changes) => Json::of(&(agent, changes)),
         None => agent,
     };
+    let agent = match &node.given_output {
+        Some(output) => Json::of(&(agent, output)),
+        None => agent,
+    };
     let settings = settings_among(node, AGENT_SETTINGS);
     if settings.is_empty() { agent } else { Json::of(&(agent, settings)) }
 }
@@ -132,7 +147,10 @@ fn address_of(agent: &Agent) -> Option<&str> {
     match agent {
         Agent::Llm(llm) => llm.api_base.as_deref(),
         Agent::A2a(remote) => remote.url(),
+        Agent::Http(http) => Some(&http.origin),
         Agent::Human(_)
+        | Agent::Wait(_)
+        | Agent::Output
         | Agent::Python(_)
         | Agent::Shell(_)
         | Agent::Child(_)

@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use binex_proto::{WorkflowEntry, WorkflowList};
 use walkdir::{DirEntry, WalkDir};
 
+use super::inputs::declared_inputs;
 use crate::config::Limits;
 use crate::document::{self, Findings, Format, Item};
 use crate::project::is_outside_projects;
+use crate::secrets::has_secret_name;
 
 const DEPENDENCY_FOLDERS: &[&str] = &["node_modules", "venv", "__pycache__", "site-packages", "target", "vendor"];
 const MAX_DEPTH: usize = 12;
@@ -82,6 +84,7 @@ fn describe_workflow(path: &Path, root: &Item) -> Option<WorkflowEntry> {
     let cron = root.get("schedule").map(|schedule| schedule.get("cron").unwrap_or(schedule));
     Some(WorkflowEntry {
         nodes: nodes.len() as u32,
+        inputs: root.get("inputs").map(listed_inputs).unwrap_or_default(),
         name: text_of("name").or_else(|| name_of_file(path))?,
         description: text_of("description").unwrap_or_default(),
         schedule: cron.and_then(Item::as_written).map(String::from),
@@ -95,11 +98,22 @@ fn describe_malformed(path: &Path, text: &str) -> Option<WorkflowEntry> {
     let schedule = text.lines().find_map(|line| line.strip_prefix("schedule:"))?;
     Some(WorkflowEntry {
         nodes: 0,
+        inputs: Vec::new(),
         name: name_of_file(path)?,
         description: "This file is not well formed.".into(),
         schedule: Some(schedule.trim().to_owned()),
         path: path.to_string_lossy().into_owned(),
     })
+}
+
+/// A list has no workflow's secrets at hand, so it leaves out the default of an input that is named like one.
+fn listed_inputs(item: &Item) -> Vec<binex_proto::Input> {
+    let mut listed =
+        Vec::from_iter(declared_inputs(item, &mut Findings::default()).iter().map(|it| it.shown(str::to_owned)));
+    for input in listed.iter_mut().filter(|input| has_secret_name(&input.name)) {
+        input.default = None;
+    }
+    listed
 }
 
 fn name_of_file(path: &Path) -> Option<String> {

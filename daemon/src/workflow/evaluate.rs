@@ -67,6 +67,7 @@ impl Evaluator<'_> {
             Condition::Not(inner) => Ok(self.truth_of(inner)?.negated()),
             Condition::All(parts) => self.join(parts, Truth::False),
             Condition::Any(parts) => self.join(parts, Truth::True),
+            Condition::NoneOf(parts) => Ok(Truth::of(self.join(parts, Truth::True)? != Truth::True)),
         }
     }
 

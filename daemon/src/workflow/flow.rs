@@ -2,7 +2,7 @@
 
 use super::condition::Condition;
 use super::reference::Reference;
-use crate::model::SpecIndex;
+use crate::model::{Json, SpecIndex};
 
 #[derive(Debug, Clone)]
 pub(crate) struct BackEdge {
@@ -31,15 +31,36 @@ pub(crate) enum OnLimit {
 pub(crate) struct FanOut {
     /// The node that joins the workers' results.
     pub(crate) gatherer: SpecIndex,
-    /// The node whose first artifact is the list.
-    pub(crate) source: SpecIndex,
-    /// Whether the prompt or the inputs refer to `source`.
+    pub(crate) list: List,
+    /// Whether the prompt or the inputs refer to the node that gives the list.
     pub(crate) is_source_read: bool,
+    /// The node's `when`, if it reads the item. Each worker is then skipped or not by itself.
+    pub(crate) item_when: Option<Condition>,
     pub(crate) max_items: usize,
     pub(crate) max_parallel: Option<usize>,
     /// The part of an item that names its worker. The reference's path starts at the item.
     pub(crate) item_key: Option<Reference>,
     pub(crate) on_failure: OnItemFailure,
+}
+
+/// Where the items of a `foreach` come from.
+#[derive(PartialEq)]
+pub(crate) enum List {
+    /// This node's first artifact.
+    OutputOf(SpecIndex),
+    Referenced(Reference),
+    /// Written in the file, or given as an input.
+    Given(Json),
+}
+
+impl List {
+    /// The node that gives it.
+    pub(crate) fn source(&self) -> Option<SpecIndex> {
+        match self {
+            Self::OutputOf(node) | Self::Referenced(Reference { node, .. }) => Some(*node),
+            Self::Given(_) => None,
+        }
+    }
 }
 
 /// What becomes of a `foreach` when the worker for one item fails.

@@ -34,6 +34,10 @@ pub(super) struct Workflow {
     version: Option<Or<u32, String>>,
     name: String,
     description: Option<String>,
+    /// What a run is given, by name. Each is `${user.NAME}`.
+    inputs: Option<BTreeMap<String, Or<InputType, Input>>>,
+    /// The run's result, such as `${report.stdout}`.
+    output: Option<Value>,
     /// The steps, by id.
     nodes: BTreeMap<String, Node>,
     defaults: Option<Defaults>,
@@ -54,7 +58,7 @@ pub(super) struct Workflow {
 #[schemars(deny_unknown_fields, extend("patternProperties" = {"^x-": true, "^<<$": true}))]
 pub(super) struct Node {
     id: Option<String>,
-    /// Such as `llm://openai/gpt-5.4-mini`, `a2a://…`, `local://module.function`, `human://approve` or `workflow://file.yaml`.
+    /// Such as `llm://openai/gpt-5.4-mini`, `a2a://…`, `shell://`, `https://…`, `wait://event`, `local://module.function`, `human://approve` or `workflow://file.yaml`.
     agent: Option<String>,
     description: Option<String>,
     /// Text, or `file://path`.
@@ -72,11 +76,20 @@ pub(super) struct Node {
     stdin: Option<Value>,
     /// For `shell://`: its folder, from the workspace or else from this file's.
     cwd: Option<String>,
-    /// For `shell://`: the exit codes that are a success. By default only 0.
+    /// The exit codes or HTTP statuses that are a success. By default 0, or any status below 300.
     ok_codes: Option<Several<Count>>,
+    /// For `wait://time`: how long, such as `15m`.
+    r#for: Option<Or<String, f64>>,
+    /// For `wait://time`: until when, such as `2027-01-31T09:00:00Z` or `09:00`.
+    until: Option<String>,
+    /// For `wait://event` and `human://`: how long it waits at most, such as `3d`.
+    timeout: Option<Or<String, f64>>,
+    on_timeout: Option<OnLimit>,
+    /// Whether the node runs after a failure. Without `depends_on`, that is any failure in the workflow.
+    run: Option<Run>,
     /// `false` leaves the node's calls to models unrecorded.
     record: Option<Flag>,
-    /// Such as `${review.decision} == approved`.
+    /// Such as `${review.decision} == approved`, or `otherwise`.
     when: Option<Or<String, bool>>,
     retry_policy: Option<RetryPolicy>,
     /// For each attempt.
@@ -102,8 +115,8 @@ pub(super) struct Node {
     cache: Option<Flag>,
     /// Go back to an earlier node while a condition holds.
     back_edge: Option<BackEdge>,
-    /// Run once for each item of this node's list.
-    foreach: Option<String>,
+    /// Run once for each item of a list: a node's id, a reference such as `${user.rows}`, or the list itself.
+    foreach: Option<Or<String, Vec<Value>>>,
     max_items: Option<Count>,
     max_parallel: Option<Count>,
     /// The field that names each worker, such as `$.id`.
@@ -149,7 +162,8 @@ mappings! {
     Budget { max_cost: Amount, currency: String, policy: Policy }
     NodeBudget { max_cost: Amount, policy: Policy }
     Webhook { url: String }
-    Schedule { cron: String, timezone: String }
+    Schedule { cron: String, timezone: String, vars: BTreeMap<String, Value> }
+    Input { r#type: InputType, description: String, default: Value, r#enum: Vec<Value>, required: bool }
     McpServer { command: String, args: Vec<Value>, env: BTreeMap<String, Value>, url: String, headers: BTreeMap<String, String> }
     Workspace { source: Source, path: String, r#ref: String }
     Tool { tool: String, approve: Or<bool, Vec<String>>, name: String, description: String, parameters: BTreeMap<String, Value> }
@@ -177,6 +191,8 @@ choices! {
     OnInterrupt { Retry, Hold }
     OnItemFailure { Fail, Continue, FailFast }
     OnLimit { Fail, Continue }
+    Run { OnSuccess, OnFailure, Always }
+    InputType { String, Number, Boolean, Json, File, Files, Table }
     Access { Read, Write }
     Source { Empty, Copy, Git }
 }

@@ -16,6 +16,7 @@ const MAX_KEYS_IN_MESSAGE: usize = 12;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Reference {
+    pub(crate) source: Source,
     pub(crate) node: SpecIndex,
     /// The name that follows the node's id.
     pub(crate) output: String,
@@ -31,6 +32,20 @@ pub(crate) struct Reference {
     pub(crate) typed: String,
 }
 
+/// What a reference reads of its node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    Output,
+    /// `${error.NODE}`: why it failed or was blocked.
+    Error,
+    /// `${previous.NODE.OUTPUT}`: its output in the workflow's last completed run.
+    Previous,
+    /// `${callback.NODE}`: the address that ends its wait.
+    Callback,
+    /// `${run.id}`, for which the node means nothing.
+    RunId,
+}
+
 /// One step of a path into structured output.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Step {
@@ -38,6 +53,8 @@ pub(crate) enum Step {
     Field(String),
     /// The items of a list, or else the lines of a text, that fall to one of several workers. `worker` counts from 0.
     Share { worker: usize, workers: usize },
+    /// A text without the line breaks at its end, as a shell's `$(…)` gives it.
+    WithoutLastLineBreaks,
 }
 
 /// A text holds this many JSON values, any of which a step could mean.
@@ -47,6 +64,7 @@ impl Reference {
     /// A reference to a node's artifact of type `result`, or else its first. A part that is not there is no error.
     pub(super) fn to(node: SpecIndex) -> Self {
         Self {
+            source: Source::Output,
             node,
             output: "result".into(),
             position: None,
@@ -80,6 +98,7 @@ impl Reference {
     pub(crate) fn value_in(&self, subject: &Subject<Json>) -> Result<Option<Json>, String> {
         let output = match subject {
             Subject::Absent => return Ok(None),
+            Subject::Null => return Ok(Some(Json::null())),
             Subject::Content(content) => Some(content.clone()),
             Subject::OfAnotherType(content) => Some(self.output_as_field(content).unwrap_or_else(|| content.clone())),
             Subject::AnotherOutput(content) => self.output_as_field(content),
@@ -104,6 +123,7 @@ impl Reference {
             let part = match step {
                 Step::Field(key) => find_field(&value, key),
                 Step::Share { worker, workers } => find_share(&value, *worker, *workers),
+                Step::WithoutLastLineBreaks => Ok(Some(Json::of(value.text().trim_end_matches(['\r', '\n'])))),
             };
             match part {
                 Ok(Some(part)) => value = part,
@@ -141,13 +161,28 @@ impl Reference {
 
     /// The one spelling that fingerprints use, however the reference was typed. `id` is that of its node.
     pub(crate) fn canonical(&self, id: &str) -> String {
-        let mut text = format!("${{{id}.{}", self.output);
+        let mut text = match self.source {
+            Source::Output => format!("${{{id}.{}", self.output),
+            Source::Previous => format!("${{previous.{id}.{}", self.output),
+            Source::Error => format!("${{error.{id}"),
+            Source::Callback => format!("${{callback.{id}"),
+            Source::RunId => "${run.id".to_owned(),
+        };
         for key in self.fields() {
             text.push('.');
             text.push_str(key);
         }
         text.push('}');
         text
+    }
+
+    pub(crate) fn reads_output_of(&self, node: SpecIndex) -> bool {
+        self.source == Source::Output && self.node == node
+    }
+
+    /// Whether its node must have ended before it can be read.
+    pub(super) fn awaits_its_node(&self) -> bool {
+        matches!(self.source, Source::Output | Source::Error)
     }
 
     /// Whether the reference names what a person wrote with a rejection.

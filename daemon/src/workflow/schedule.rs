@@ -5,6 +5,7 @@ use jiff::tz::TimeZone;
 
 use super::cron;
 use crate::model::Timestamp;
+use crate::project::Variables;
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
 
@@ -13,13 +14,16 @@ pub(crate) struct Schedule {
     /// The cron expression.
     pub(crate) written: String,
     pub(crate) zone: TimeZone,
+    /// The `--var`s of its runs.
+    pub(crate) vars: Variables,
     cron: Cron,
 }
 
 impl Schedule {
     /// An error says why the text is no schedule.
     pub(super) fn parse(written: &str, zone: TimeZone) -> Result<Self, String> {
-        let schedule = Self { written: written.trim().to_owned(), zone, cron: cron::parse(written)? };
+        let schedule =
+            Self { written: written.trim().to_owned(), zone, vars: Variables::new(), cron: cron::parse(written)? };
         if schedule.next_after(Timestamp(0)).is_none() {
             return Err("that time never comes".into());
         }

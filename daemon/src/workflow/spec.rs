@@ -10,18 +10,22 @@ use super::agent::Agent;
 use super::checks::{Assertion, Check, OutputSchema};
 use super::condition::Condition;
 use super::flow::{BackEdge, FanOut};
+use super::inputs::Input;
 use super::policy::{Budget, Concurrency, RetryPolicy};
-use super::reference::Reference;
+use super::reference::{Reference, Source};
 use super::schedule::Schedule;
 use super::template::{InputValue, Template};
 use super::tools::{McpServer, ToolUse};
+use super::wait::OnTimeout;
 use super::workspace::{Access, WorkspaceSource};
-use crate::model::{BySpec, CallChanges, Json, Model, SpecIndex};
+use crate::model::{BySpec, CallChanges, Json, Model, RunRule, SpecIndex};
 
 /// A loaded workflow has its `${env.*}` and `${user.*}` filled in, so it holds secrets and is never stored.
 pub(crate) struct Workflow {
     pub(crate) name: String,
     pub(crate) description: String,
+    pub(crate) inputs: Vec<Input>,
+    /// The last makes the workflow's `output`, if it has one.
     pub(crate) nodes: BySpec<Node>,
     /// The most nodes that a run may have, counting the workers of each `foreach`.
     pub(crate) max_nodes: usize,
@@ -63,7 +67,13 @@ pub(crate) struct Node {
     pub(crate) has_readers: bool,
     /// Whether it is in the body of some loop.
     pub(crate) is_in_loop: bool,
+    /// The nodes of which its prompt or its inputs read something else than their output.
+    pub(crate) watches: Vec<SpecIndex>,
     pub(crate) when: Option<Condition>,
+    pub(crate) run: RunRule,
+    pub(crate) on_timeout: OnTimeout,
+    /// What a replay has put in place of its agent's work.
+    pub(crate) given_output: Option<String>,
     pub(crate) retry: RetryPolicy,
     pub(crate) deadline: Option<Duration>,
     pub(crate) heartbeat: Option<Duration>,
@@ -184,7 +194,7 @@ impl Node {
         // What a prompt refers to may differ in each pass, and a worker's item does.
         let is_same_in_each_pass = self.is_in_loop && prompt.references().next().is_none();
         let is_same_for_each_item =
-            self.fan_out().is_some() && prompt.references().all(|reference| reference.node != index);
+            self.fan_out().is_some() && prompt.references().all(|reference| !reference.reads_output_of(index));
         is_same_in_each_pass || is_same_for_each_item
     }
 
@@ -236,6 +246,18 @@ impl Node {
             }
         }
         fixed
+    }
+
+    /// Its `when`, whether that is for the node or for each of its items.
+    pub(crate) fn condition(&self) -> Option<&Condition> {
+        self.when.as_ref().or_else(|| self.fan_out()?.item_when.as_ref())
+    }
+
+    /// The nodes that it reads by `${previous.…}`.
+    pub(crate) fn reads_previous(&self) -> impl Iterator<Item = SpecIndex> {
+        let conditions = self.condition().into_iter().chain(self.back_edges.iter().map(|edge| &edge.when));
+        let all = conditions.flat_map(Condition::subjects).chain(self.references());
+        all.filter(|reference| reference.source == Source::Previous).map(|reference| reference.node)
     }
 
     /// The references in the node's prompt and inputs.

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::reference::Reference;
+use super::reference::{Reference, Step};
 use crate::model::Json;
 
 /// A text whose variables have been filled in, and whose references are filled in when its node runs.
@@ -26,6 +26,18 @@ impl Template {
         } else if !text.is_empty() {
             self.segments.push(Segment::Text(text.to_owned()));
         }
+    }
+
+    /// For a command's argument, a part of an address or a header, where the line break after a command's output is not meant.
+    pub(super) fn into_one_word(mut self) -> Self {
+        for segment in &mut self.segments {
+            if let Segment::Reference(reference) = segment
+                && reference.output == "stdout"
+            {
+                reference.path.push(Step::WithoutLastLineBreaks);
+            }
+        }
+        self
     }
 
     pub(super) fn references(&self) -> impl Iterator<Item = &Reference> {

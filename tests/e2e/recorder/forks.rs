@@ -111,3 +111,31 @@ fn python_binexs_flags_send_one_call_again_and_run_nothing() {
     assert_eq!(world.json("replay latest --call call_000 --mock-response a#1")["changed"], false);
     assert_eq!((asked(&provider).len(), latest(&world)), (5, run));
 }
+
+#[test]
+fn a_step_that_takes_a_changed_reply_from_around_it_is_taken_again() {
+    let world = project(&counting(), "model-sdks", "nodes: {a: {agent: local://steps.captures}}");
+    world.binex("run w.yaml").exits(0);
+    assert_eq!(world.json("replay latest --call 1 --reply billing")["output"]["a"], "told billing");
+}
+
+#[test]
+fn a_retry_keeps_the_reply_that_a_step_has_acted_on() {
+    let provider = counting();
+    let workflow = "nodes: {a: {agent: local://steps.acts_then_fails, retry_policy: {max_retries: 1}}}";
+    let world = project(&provider, "model-sdks", workflow);
+    world.binex("run w.yaml").exits(0);
+    assert_eq!((world.read("sent"), provider.seen().len()), ("a#1\n".into(), 1));
+}
+
+#[test]
+fn a_fork_plays_back_the_error_that_sent_its_program_another_way() {
+    let provider = Mock::new(|request| match request.body["model"] == "gone" {
+        true => Reply::error(404, "no such model"),
+        false => numbered(request),
+    });
+    let world = project(&provider, "model-sdks", "nodes: {a: {agent: local://steps.falls_back}}");
+    world.binex("run w.yaml").exits(0);
+    assert_eq!(world.json("replay latest --call 3 --reply mine")["output"]["a"], "mine");
+    assert_eq!(provider.seen().len(), 3);
+}

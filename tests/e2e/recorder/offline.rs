@@ -103,3 +103,34 @@ fn a_stream_that_failed_fails_offline_too() {
     world.binex("eval add latest --suite s.yaml --bless").exits(0);
     assert_eq!(world.json("eval run s.yaml --offline")["cases"][0]["similarity"], 1.0);
 }
+
+#[test]
+fn the_baseline_of_a_fork_passes_only_once_the_code_has_the_change() {
+    let provider = counting();
+    let world = project(&provider, "model-sdks", "nodes: {a: {agent: local://agent.chain}}");
+    world.binex("run w.yaml").exits(0);
+    world.binex("replay latest --from a --prompt Shout --model gpt-4o").exits(0);
+    world.binex("eval add latest --suite s.yaml --bless").exits(0);
+    world.binex("eval run s.yaml --offline").exits(1).says("- messages[0].content: Shout");
+    world.edit("agent.py", "Be brief.", "Shout");
+    world.binex("eval run s.yaml --offline").exits(1);
+    world.edit("agent.py", r#"text, model="gpt-4o-mini""#, r#"text, model="gpt-4o""#);
+    world.binex("eval run s.yaml --offline").exits(0);
+}
+
+#[test]
+fn a_secret_in_a_steps_argument_or_in_a_request_stays_out_of_a_baseline() {
+    let provider = counting();
+    let workflow = "nodes: {a: {agent: local://steps.captures}, b: {agent: local://steps.names_a_server}}";
+    let world = project(&provider, "model-sdks", workflow);
+    world.binex("run w.yaml").exits(0);
+    world.binex("eval add latest --suite s.yaml --bless").exits(0);
+    world.binex("eval run s.yaml --offline").exits(0);
+    std::fs::remove_file(world.project.join(".venv")).unwrap();
+    let files = files_under(&world.project);
+    let baselines = Vec::from_iter(files.iter().filter(|file| file.to_string_lossy().contains("baseline")));
+    assert!(!baselines.is_empty());
+    for file in baselines {
+        assert!(!std::fs::read_to_string(file).unwrap().contains("typed-in-the-code"), "{file:?}");
+    }
+}

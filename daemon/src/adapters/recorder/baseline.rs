@@ -55,6 +55,7 @@ pub(super) async fn tape_of_baseline(baseline: &BaselineTape, host: &Host) -> Re
             result: host.content.keep(step.result.compact()).await?,
             circumstances: circumstances(&step.lane, &step.days, &step.times),
             finished: FinishedTask { id: String::new(), workspace: None },
+            uses_last_reply: false,
         })));
     }
     Ok(Tape { own: Vec::new(), inherited })

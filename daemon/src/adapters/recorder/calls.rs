@@ -24,6 +24,7 @@ impl Session {
         }
         let circumstances = incoming.hints.circumstances(&self.folders, self.own_task.as_ref());
         let url = incoming.plain_url();
+        self.learn_secrets_in(&request);
         let comparable = self.comparable(&request);
         let name = self.host.hide(&asked.model);
         let wanted = Wanted { name: &name, request: &comparable, url: &url, circumstances: &circumstances };
@@ -34,12 +35,31 @@ impl Session {
                 changed = Some((call.id, changes_in(call, &self.host).await.map_err(|failure| self.refuse(failure))?));
             }
             Found::Entry(entry) => return self.play_back(entry, &asked, &incoming).await,
-            Found::Error(entry) if self.is_offline => return self.play_back(entry, &asked, &incoming).await,
+            // Before a fork's call, the program must take the way that it took, even if an error sent it there.
+            Found::Error(entry) if self.is_offline || self.entries.awaited_change().is_some() => {
+                return self.play_back(entry, &asked, &incoming).await;
+            }
             Found::Error(_) => {}
             Found::Nothing => self.refuse_if_it_must_match(&wanted).await?,
         }
         let outgoing = Outgoing::new(incoming, asked, request, circumstances, self);
         self.make(outgoing, changed).await
+    }
+
+    /// A request can hold the token of an MCP server that the provider is to call.
+    fn learn_secrets_in(&self, request: &Json) {
+        if !request.raw().contains("uthorization") {
+            return;
+        }
+        let body: serde_json::Value = serde_json::from_str(request.raw()).unwrap_or_default();
+        for server in ["mcp_servers", "tools"].iter().filter_map(|list| body[list].as_array()).flatten() {
+            for place in ["/authorization_token", "/authorization", "/headers/Authorization", "/headers/authorization"]
+            {
+                if let Some(token) = server.pointer(place).and_then(|token| token.as_str()) {
+                    self.host.resources.secrets.add_fixed("authorization", token.trim_start_matches("Bearer "));
+                }
+            }
+        }
     }
 
     /// Such as a list of models, or embeddings.

@@ -126,7 +126,10 @@ impl Session {
         task: String,
         circumstances: Circumstances,
     ) -> Result<(), Failure> {
+        let reply = Json::of(&self.last_text().trim());
+        let reply = reply.raw().trim_matches('"');
         let step = KeptStep {
+            uses_last_reply: !reply.is_empty() && arguments.raw().contains(reply),
             id: EntryId::random(),
             name: self.host.hide(name),
             arguments: self.host.content.keep(arguments).await?,

@@ -75,6 +75,10 @@ fn offered_key(headers: &HeaderMap) -> Option<&str> {
     if let Some(key) = header_text(headers, KEY_HEADER) {
         return Some(key);
     }
+    bearer_token(headers)
+}
+
+pub(super) fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = header_text(headers, AUTHORIZATION)?.split_once(' ')?;
     if scheme.eq_ignore_ascii_case("Bearer") { Some(token.trim_start()) } else { None }
 }

@@ -1,12 +1,14 @@
-//! The standalone gateway's server. It lives in the daemon, for as long as the `binex gateway` that asked for it.
+//! The standalone gateway's server. It lives in the daemon, for as long as the `binex gateway` that asked for it, or
+//! until `binex gateway stop`.
 //!
 //! `admission.rs` checks each request's key. `relay.rs` has the routes that pass work on to agents. `a2a/` serves
-//! published workflows as standard A2A agents.
+//! published workflows as standard A2A agents. `triggers.rs` takes webhooks and callbacks.
 
 mod a2a;
 mod admission;
 mod relay;
 mod server;
+mod triggers;
 
 use std::io;
 use std::net::SocketAddr;
@@ -29,6 +31,7 @@ use crate::api::port::port_of;
 use crate::service::Service;
 
 const BACKLOG: u32 = 4096;
+const TIME_TO_FREE_PORT: std::time::Duration = std::time::Duration::from_millis(100);
 
 /// Starts a gateway, and returns a stream whose first item describes it. The gateway is served until the stream is
 /// dropped or the daemon stops.
@@ -36,6 +39,9 @@ pub(super) async fn serve(
     service: Arc<Service>,
     request: api::ServeGatewayRequest,
 ) -> Result<BoxStream<'static, Result<api::GatewayServer>>> {
+    if request.keep {
+        return Ok(stream::iter([Ok(keep(&service, request).await?)]).boxed());
+    }
     let (server, stop_on_drop) = start(service.clone(), request).await?;
     let until_stopped = async move {
         let _stop_on_drop = stop_on_drop;
@@ -43,6 +49,29 @@ pub(super) async fn serve(
         Err(Error::stopping())
     };
     Ok(stream::iter([Ok(server)]).chain(stream::once(until_stopped)).boxed())
+}
+
+/// Takes the place of a kept server of the same file, so that an edit to that file counts.
+async fn keep(service: &Arc<Service>, request: api::ServeGatewayRequest) -> Result<api::GatewayServer> {
+    let mut request = service.kept_gateways.without_client(request).await?;
+    service.gateways.open(api::Caller::default(), request.config.clone()).await?;
+    if service.kept_gateways.pause(&request) {
+        tokio::time::sleep(TIME_TO_FREE_PORT).await;
+    }
+    let (server, stop_on_drop) = start(service.clone(), request.clone()).await?;
+    // Callers know the port that the system has chosen.
+    request.port = server.url.rsplit(':').next().and_then(|port| port.parse().ok());
+    service.kept_gateways.keep(&request, stop_on_drop).await?;
+    Ok(server)
+}
+
+/// For the daemon's start.
+pub(crate) async fn serve_kept_gateways(service: Arc<Service>) {
+    for request in service.kept_gateways.all().unwrap_or_default() {
+        if let Err(error) = keep(&service, request.clone()).await {
+            tracing::error!("the gateway of {} cannot be served: {error}", request.config());
+        }
+    }
 }
 
 /// Serves until the guard is dropped.
@@ -53,7 +82,7 @@ async fn start(service: Arc<Service>, request: api::ServeGatewayRequest) -> Resu
     let port = request.port.map_or(Ok(config.port), port_of)?;
     let address = resolve(host, port).await?;
     relay.require_keys_if_reachable(host, address.ip())?;
-    for published in &config.workflows {
+    for published in config.workflows.iter().chain(config.webhooks.iter().map(|webhook| &webhook.workflow)) {
         service.published.outline(&published.path).await?;
     }
 
@@ -61,7 +90,9 @@ async fn start(service: Arc<Service>, request: api::ServeGatewayRequest) -> Resu
     let bound_address = listener.local_addr().map_err(|cause| cannot_listen(host, port, &cause))?;
     let url = format!("http://{bound_address}");
     let workflows = config.workflows.iter().map(|published| format!("{url}/workflows/{}", published.name)).collect();
+    relay.note_served_at(&url);
     let started = api::GatewayServer {
+        webhooks: config.webhooks.iter().map(|webhook| format!("{url}/webhooks/{}", webhook.workflow.name)).collect(),
         agents: relay.gateway.agents().len() as u32,
         warnings: relay.warnings.clone(),
         workflows,
@@ -108,5 +139,6 @@ fn router(server: Arc<Server>) -> Router {
         // A layer covers only the routes above it, so the health check needs no key.
         .route("/health", get(relay::health))
         .merge(a2a::routes())
+        .merge(triggers::routes(&server))
         .with_state(server)
 }

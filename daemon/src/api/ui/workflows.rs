@@ -67,7 +67,7 @@ pub(super) async fn page(request: &PageRequest) -> Result<Page> {
             div.stack {
                 @if validation.valid {
                     (graph::card(request, &file.graph.unwrap_or_default(), Subject::Workflow))
-                    (start_card(request, path, &file.vars))
+                    (start_card(request, path, &file.inputs, &file.vars))
                 } @else {
                     @let advice = html! { "Mend the marked lines in your editor, and come back to this page." };
                     (empty_card("It cannot run yet", advice))
@@ -79,9 +79,10 @@ pub(super) async fn page(request: &PageRequest) -> Result<Page> {
     Ok(Page::new(name, body))
 }
 
-fn start_card(request: &PageRequest, path: &str, variables: &[String]) -> Markup {
+fn start_card(request: &PageRequest, path: &str, inputs: &[api::Input], variables: &[String]) -> Markup {
     let controls = html! {
-        @for name in variables {
+        @for input in inputs { (input_control(input)) }
+        @for name in variables.iter().filter(|&name| !inputs.iter().any(|input| input.name == *name)) {
             // The id keeps a typed value with its variable when the file gains or loses another.
             label id={ "var-" (short_hash(name)) } { (name) textarea name={ "var." (name) } rows="1" required {} }
         }
@@ -94,6 +95,31 @@ fn start_card(request: &PageRequest, path: &str, variables: &[String]) -> Markup
         section.card.padded {
             h2 { "Start a run" }
             (action_form(request, "start", &[("path", path)], controls))
+        }
+    }
+}
+
+/// An empty field is not sent, so that the input has its default.
+fn input_control(input: &api::Input) -> Markup {
+    let field = format!("var.{}", input.name);
+    let flags = ["true".to_owned(), "false".to_owned()];
+    let choices = if input.r#type == "boolean" { &flags[..] } else { &input.choices };
+    let is_path = matches!(input.r#type.as_str(), "file" | "files" | "table");
+    let hint = input.default.as_deref().unwrap_or(if is_path { "A path, from the workflow's folder" } else { "" });
+    html! {
+        label id={ "var-" (short_hash(&input.name)) } {
+            (input.name)
+            @if !input.description.is_empty() { " " span.muted { (input.description) } }
+            @if !choices.is_empty() {
+                select name=(field) required[input.required] {
+                    @if input.default.is_none() { option value="" {} }
+                    @for choice in choices { option selected[input.default.as_ref() == Some(choice)] { (choice) } }
+                }
+            } @else if input.r#type == "number" {
+                input type="number" step="any" name=(field) placeholder=(hint) required[input.required];
+            } @else {
+                textarea name=(field) rows="1" placeholder=(hint) required[input.required] {}
+            }
         }
     }
 }

@@ -150,7 +150,7 @@ fn a_node_budget_refuses_output_and_retries() {
 #[test]
 fn a_reply_after_a_cancel_changes_nothing() {
     let mut rig = rig("", &[("a", ""), ("b", "depends_on: a")]);
-    assert!(rig.send(Input::Cancel).jobs.is_empty());
+    assert!(rig.send(Input::Cancel(Cancel::Once)).jobs.is_empty());
     assert_snapshot!(rig.reply("a", "late").story(), @r#"
     a started
     a Cancelled

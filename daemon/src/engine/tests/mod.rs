@@ -2,6 +2,7 @@
 
 mod cases;
 mod flow;
+mod handlers;
 mod loop_limits;
 mod properties;
 
@@ -174,6 +175,7 @@ impl Rig {
                 | Change::CarriedOver(_)
                 | Change::LoopResumed { .. }
                 | Change::Continued { .. }
+                | Change::Previous { .. }
                 | Change::Restored
                 | Change::ResumedAfterRestore
                 | Change::EndedOnRejection(_)
@@ -181,6 +183,10 @@ impl Rig {
                     return None;
                 }
                 Change::Repeated { by, .. } => format!("{} goes back", name(by)),
+                Change::WaitBegan { node, .. } => format!("{} waits", name(node)),
+                Change::WaitEnded { node } => format!("{} waits no more", name(node)),
+                Change::Signalled { node, .. } => format!("{} signalled", name(node)),
+                Change::CancelRequested => "cancel requested".to_owned(),
                 Change::Reused { node, .. } => format!("{} reused", name(node)),
                 Change::AttemptStarted { node, .. } => format!("{} started", name(node)),
                 Change::AttemptFailed { node, .. } => format!("{} will retry", name(node)),

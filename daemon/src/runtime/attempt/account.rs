@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 
+use super::clock::AttemptClock;
 use super::context::RunContext;
 use crate::adapters::{BudgetGuard, CallSlot};
 use crate::engine::{Job, NodeBudget};
@@ -19,6 +20,7 @@ pub(super) struct Account {
     spec: SpecIndex,
     budget: Option<NodeBudget>,
     slot: Arc<ProviderSlot>,
+    pub(super) clock: Arc<AttemptClock>,
     /// What the attempt's output has cost so far.
     spent: Mutex<Spend>,
     /// Whether the runs above have been told of a cost, which they may not have stored yet.
@@ -35,6 +37,7 @@ impl Account {
             spec: job.spec,
             budget: job.budget,
             slot,
+            clock: Arc::default(),
             spent: Mutex::new(job.spent),
             has_told_parents: AtomicBool::new(false),
         }
@@ -69,6 +72,14 @@ impl Account {
         }
     }
 
+    /// Waits until the provider's requests a minute allow one more. That is no part of the node's deadline.
+    pub(super) async fn keep_to_rate(&self, provider: &str) {
+        if let Some(per_minute) = self.context.scope.resources.config.rate_of(provider) {
+            let _waiting = self.clock.stop();
+            self.context.shared.provider_caps.wait_for_turn(provider, per_minute).await;
+        }
+    }
+
     fn overrun_in_this_run(&self) -> Option<String> {
         let spending = self.context.run.spending();
         if let Some(NodeBudget { owner, budget, .. }) = self.budget
@@ -96,6 +107,7 @@ impl BudgetGuard for Account {
 
     async fn wait_for_slot(&self, provider: &str) {
         self.slot.move_to(provider, &self.context.shared.provider_caps, &self.context.scope.resources.config).await;
+        self.keep_to_rate(provider).await;
     }
 
     fn is_under_budget(&self) -> bool {
@@ -122,6 +134,7 @@ impl BudgetGuard for Account {
         for cap in caps {
             permits.extend(cap.acquire_owned().await);
         }
+        self.keep_to_rate(provider).await;
         CallSlot { _permits: permits }
     }
 }

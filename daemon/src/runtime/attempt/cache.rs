@@ -44,11 +44,13 @@ impl Attempt {
             Mode::CacheAll | Mode::CacheOnly => true,
             Mode::NoCache | Mode::PlayBack(_) => false,
         };
-        if !is_wanted || matches!(spec.agent, Agent::Human(_) | Agent::Gather | Agent::Child(_)) {
+        if !is_wanted
+            || matches!(spec.agent, Agent::Human(_) | Agent::Wait(_) | Agent::Output | Agent::Gather | Agent::Child(_))
+        {
             return Ok(CacheUse::None);
         }
         if let Some(reason) = why_never_cached(spec).or_else(|| why_not_cached_now(&call.request)) {
-            if *mode == Mode::CacheOnly && spec.agent.reaches_a_model() {
+            if *mode == Mode::CacheOnly && spec.agent.is_played_back() {
                 return Err(Failure::new(FailureKind::Config, format!("it cannot run from the cache, since {reason}")));
             }
             return Ok(CacheUse::None);
@@ -180,6 +182,9 @@ fn why_never_cached(node: &Node) -> Option<&'static str> {
     }
     if matches!(node.agent, Agent::Shell(_)) && !node.cache {
         return Some("its command may have side effects");
+    }
+    if matches!(node.agent, Agent::Http(_)) && !node.cache {
+        return Some("its request may have side effects");
     }
     if matches!(node.agent, Agent::Python(_)) && node.public_config().contains_key("thread_id") {
         return Some("it carries on a thread");

@@ -11,7 +11,7 @@ use crate::model::{
     EndStatus, Failure, FailureKind, Gathered, GatheredItem, Json, Output, Picked, Subject, excerpt, python_hash,
 };
 use crate::secrets::Secrets;
-use crate::workflow::{FanOut, Node, OnItemFailure};
+use crate::workflow::{Agent, FanOut, List, OnItemFailure, Reference};
 
 const MAX_KEY_CHARS: usize = 40;
 /// How much of a worker's error its item repeats.
@@ -20,18 +20,9 @@ const MAX_ERROR_CHARS: usize = 500;
 /// Gives one artifact for each item, with the item's key as its metadata.
 pub(super) fn split(attempt: &Attempt, call: &Call) -> Result<Outcome, Failure> {
     let fan_out = attempt.spec().fan_out().expect("only `foreach` nodes are split");
-    let source = &attempt.context.scope.workflow.nodes[fan_out.source];
-    if attempt.job.empty_sources.contains(&fan_out.source) {
-        return Err(bad_input(format!("`foreach` needs a JSON array, and `{}` gave no output", source.id)));
-    }
-    // A source that was skipped has no items.
-    let Some(list) = call.request.received().find(|artifact| artifact.producer == source.id) else {
-        return Ok(Outcome::Outputs(Vec::new()));
-    };
-    let items = items_in(&list.content, source, &call.host.resources)?;
+    let (name, items) = items_of(attempt, &fan_out.list, call)?;
     if items.len() > fan_out.max_items {
-        let message =
-            format!("`{}` gave {} items, and `max_items` is {}; raise it", source.id, items.len(), fan_out.max_items);
+        let message = format!("{name} gave {} items, and `max_items` is {}; raise it", items.len(), fan_out.max_items);
         return Err(bad_input(message));
     }
     // The gatherer's id ends in this word.
@@ -47,23 +38,65 @@ pub(super) fn split(attempt: &Attempt, call: &Call) -> Result<Outcome, Failure> 
     Ok(Outcome::Outputs(outputs))
 }
 
-fn items_in(list: &Json, source: &Node, resources: &Resources) -> Result<Vec<Json>, Failure> {
-    let items = if source.splitter().is_some() {
-        serde_json::from_str::<Gathered>(list.raw()).ok().map(|gathered| gathered.results)
-    } else {
-        match list.pick(Json::is_list) {
-            Picked::One { json, .. } => serde_json::from_str(json.raw()).ok(),
-            Picked::NoneFits(_) => None,
-            Picked::Several(count) => {
-                return Err(bad_input(format!(
-                    "`foreach` needs one JSON array, and the text of `{}` holds {count}; give it an `output_schema`",
-                    source.id
-                )));
-            }
+/// The items, after what messages call their list. A source that was skipped has none.
+fn items_of(attempt: &Attempt, list: &List, call: &Call) -> Result<(String, Vec<Json>), Failure> {
+    let (index, reference) = match list {
+        List::Given(items) => {
+            return Ok(("`foreach`".to_owned(), serde_json::from_str(items.raw()).unwrap_or_default()));
+        }
+        List::OutputOf(node) => (*node, None),
+        List::Referenced(reference) => (reference.node, Some(reference)),
+    };
+    let source = &attempt.context.scope.workflow.nodes[index];
+    let name = format!("`{}`", reference.map_or(&source.id, |reference| &reference.typed));
+    if attempt.job.empty_sources.contains(&index) {
+        return Err(bad_input(format!("`foreach` needs a JSON array, and {name} gave no output")));
+    }
+    let artifacts = Vec::from_iter(call.request.received().filter(|artifact| artifact.producer == source.id));
+    let Some(mut content) = artifacts.first().map(|first| first.content.clone()) else { return Ok((name, Vec::new())) };
+    let path = reference.map(Reference::fields).unwrap_or_default();
+    if source.splitter().is_some()
+        && let Ok(gathered) = serde_json::from_str::<Gathered>(content.raw())
+        && reference.is_none_or(|reference| reference.output != "items" && reference.output != "failed")
+    {
+        // An item without a result has nothing for the next node to work on.
+        let completed = gathered.items.iter().flatten().filter(|item| item.status == name_of(EndStatus::Completed));
+        match path[..] {
+            [] => return Ok((name, gathered.results)),
+            ["items"] => return Ok((name, completed.map(Json::of).collect())),
+            _ => {}
+        }
+    }
+    if let Some(reference) = reference {
+        let subject = reference.pick(&artifacts, |artifact| &artifact.kind).map(|artifact| artifact.content.clone());
+        let Some(part) = reference.value_in(&subject).map_err(bad_input)? else { return Ok((name, Vec::new())) };
+        content = part;
+    }
+    let is_printed = matches!(source.agent, Agent::Shell(_)) && path.is_empty() && content.is_string();
+    let items =
+        if is_printed { items_printed(&content.text()) } else { items_in(&content, &name, &call.host.resources)? };
+    Ok((name, items))
+}
+
+/// What a command prints is a JSON array, or else has an item on each line.
+fn items_printed(text: &str) -> Vec<Json> {
+    let item_of = |line: &str| if line.starts_with('{') { Json::or_text(line.to_owned()) } else { Json::of(line) };
+    serde_json::from_str(text)
+        .unwrap_or_else(|_| text.lines().filter(|line| !line.trim().is_empty()).map(item_of).collect())
+}
+
+fn items_in(list: &Json, name: &str, resources: &Resources) -> Result<Vec<Json>, Failure> {
+    let items = match list.pick(Json::is_list) {
+        Picked::One { json, .. } => serde_json::from_str(json.raw()).ok(),
+        Picked::NoneFits(_) => None,
+        Picked::Several(count) => {
+            return Err(bad_input(format!(
+                "`foreach` needs one JSON array, and the text of {name} holds {count}; give it an `output_schema`"
+            )));
         }
     };
     items.ok_or_else(|| {
-        bad_input(format!("`foreach` needs a JSON array, and `{}` gave: {}", source.id, resources.quote(&list.text())))
+        bad_input(format!("`foreach` needs a JSON array, and {name} gave: {}", resources.quote(&list.text())))
     })
 }
 
@@ -117,7 +150,7 @@ pub(super) async fn gather(attempt: &Attempt, call: &Call, workers: &[WorkerEnd]
         let failure = Failure::new(FailureKind::Budget, format!("{summary}, since the run's budget is spent"));
         return Ok(Outcome::Refused(outputs, failure));
     }
-    if goes_on_without_items(attempt) && failed.len() < workers.len() {
+    if goes_on_without_items(attempt) && gathered.succeeded > 0 {
         call.host.reporter.warn(&format!("{summary}, and the run went on without them"));
         return Ok(Outcome::Outputs(outputs));
     }
@@ -131,7 +164,7 @@ fn goes_on_without_items(gatherer: &Attempt) -> bool {
     fan_out.is_some_and(|fan_out| fan_out.on_failure == OnItemFailure::Continue)
 }
 
-/// A worker whose nested run skipped its last nodes has no result, and has not failed either.
+/// A worker that was skipped has no result, and has not failed either.
 fn has_failed(worker: &WorkerEnd) -> bool {
     worker.was_stopped_by_run_budget || !matches!(worker.status, EndStatus::Completed | EndStatus::Skipped)
 }

@@ -7,12 +7,15 @@
 //! `reporter.rs`, `content.rs`, `account.rs` and `threads.rs` are the runtime's side of the adapters' `Host`.
 
 mod account;
+mod breakpoint;
 mod cache;
 mod checks;
 mod clock;
 mod content;
 mod context;
+mod facts;
 mod fan_out;
+mod given;
 mod nested;
 mod nested_result;
 mod parts;

@@ -11,7 +11,7 @@ use super::reporter::AttemptReporter;
 use super::threads::NodeThreads;
 use crate::adapters::{Adapter, Host};
 use crate::engine::{Job, Task, WorkerEnd};
-use crate::model::{Failure, Json, Mode, Output, Question, Recording};
+use crate::model::{Failure, Json, Mode, Output, Question, Recording, Timestamp};
 use crate::runtime::caps::ProviderSlot;
 use crate::secrets::Hidden;
 use crate::workflow::Node;
@@ -43,6 +43,7 @@ pub(super) enum Outcome {
     Outputs(Vec<Output<Json>>),
     Refused(Vec<Output<Json>>, Failure),
     Ask(Question),
+    Wait(Option<Timestamp>),
     Limited(Duration, Failure),
     /// The nested run skipped all its last nodes.
     Skipped,
@@ -59,6 +60,7 @@ impl From<crate::adapters::Reply> for Outcome {
             Reply::Outputs(outputs) => Self::Outputs(outputs),
             Reply::Refused(outputs, failure) => Self::Refused(outputs, failure),
             Reply::Ask(question) => Self::Ask(question),
+            Reply::Wait(until) => Self::Wait(until),
             Reply::Limited(wait, failure) => Self::Limited(wait, failure),
         }
     }
@@ -108,7 +110,7 @@ fn performer_of<'a>(context: &'a RunContext, job: &'a Job) -> Performer<'a> {
         Task::Gather(workers) => Performer::Gatherer(workers),
         Task::Call | Task::CallForItem { .. } => {
             let has_tape = || recording_of(context, job).is_some_and(|recording| recording.tape.is_some());
-            if context.scope.options.mode.is_play_back() && agent.reaches_a_model() && !has_tape() {
+            if context.scope.options.mode.is_play_back() && agent.is_played_back() && !has_tape() {
                 return Performer::Recording;
             }
             match context.shared.adapters.of(agent) {

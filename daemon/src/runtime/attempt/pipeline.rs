@@ -3,7 +3,7 @@
 use super::cache::CacheUse;
 use super::parts::{Attempt, Outcome, Performer};
 use super::unjudged::unjudged_in;
-use super::{fan_out, recorded};
+use super::{fan_out, given, recorded};
 use crate::adapters::{BudgetGuard, Call};
 use crate::engine::AttemptResult;
 use crate::model::{Effort, Failure, Json, Message, Note, Output, StoredOutput};
@@ -21,10 +21,22 @@ impl Attempt {
         if let Performer::Splitter = self.performer() {
             return self.store(self.perform(call).await?, CacheUse::None).await;
         }
+        if self.job.stops_at_breakpoint {
+            return Ok(Worked::Result(AttemptResult::Asked(Box::pin(self.question_at_breakpoint(call)).await?)));
+        }
+        if let Some(text) = &self.spec().given_output {
+            call.host.reporter.note(Note::OutputSet);
+            let effort = Effort { spent: self.account.spent(), latency_ms: 0 };
+            let checked = Box::pin(self.check(call, given::outputs_for(&self.spec().agent, text), effort)).await?;
+            return self.store(checked, CacheUse::None).await;
+        }
         recorded::refuse_unset_secrets(self, call)?;
         let mut cache = self.look_in_cache(call).await?;
         let cached = cache.take_outputs();
-        if cached.is_none() && self.spec().agent.may_cost() {
+        // A handler's code may clean up after a budget is spent. The recorder refuses its calls to models.
+        let may_cost =
+            self.spec().agent.may_cost() && !(self.spec().run.is_handler() && self.spec().agent.is_program());
+        if cached.is_none() && may_cost {
             self.account.may_spend()?;
         }
         let visit = self.enter_workspace(call).await?;
@@ -60,6 +72,9 @@ impl Attempt {
         match self.performer() {
             Performer::Adapter(adapter) => {
                 self.note_system_prompt(call).await?;
+                if let agent @ (Agent::A2a(_) | Agent::Http(_)) = &self.spec().agent {
+                    self.account.keep_to_rate(agent.provider()).await;
+                }
                 Ok(adapter.execute(call).await?.into())
             }
             Performer::Splitter => fan_out::split(self, call),
@@ -94,6 +109,7 @@ impl Attempt {
                 failure: self.context.hide(&failure),
             },
             Outcome::Ask(question) => AttemptResult::Asked(question),
+            Outcome::Wait(until) => AttemptResult::Waits(until),
             Outcome::Limited(wait, failure) => AttemptResult::Limited(wait, self.context.hide(&failure)),
             Outcome::Skipped => AttemptResult::Skipped,
             Outcome::Held(reason) => AttemptResult::Held(reason),

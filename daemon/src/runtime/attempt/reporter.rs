@@ -23,7 +23,7 @@ pub(super) struct AttemptReporter {
     context: Arc<RunContext>,
     attempt: AttemptId,
     account: Arc<Account>,
-    pub(super) clock: AttemptClock,
+    pub(super) clock: Arc<AttemptClock>,
     heartbeat: Notify,
     /// Holds back the end of the streamed text while it could be the start of a secret.
     stream: Mutex<StreamMask>,
@@ -37,8 +37,8 @@ impl AttemptReporter {
         Arc::new_cyclic(|itself| Self {
             context,
             attempt,
+            clock: account.clock.clone(),
             account,
-            clock: AttemptClock::default(),
             heartbeat: Notify::new(),
             stream: Mutex::default(),
             log_bytes: AtomicUsize::new(0),

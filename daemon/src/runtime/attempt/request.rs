@@ -44,7 +44,10 @@ impl Attempt {
             call.request.artifacts.push(InputArtifact { is_feedback: true, ..self.read_input(input).await? });
         }
         if has_references {
-            self.fill_in_references(&mut call.request, &by_producer)?;
+            self.fill_in_references(&mut call.request, &by_producer, &self.facts().await?)?;
+        }
+        if let Some(signal) = self.job.signal.take() {
+            call.request.signal = Some(self.context.fetch(signal).await?);
         }
         Ok(call)
     }
@@ -75,6 +78,8 @@ impl Attempt {
             baseline: baseline_tape(self),
             continuation,
             answered,
+            has_waited: self.job.has_waited,
+            signal: None,
         };
         Ok(Call { request, host: self.host(), workspace: None, started: Instant::now() })
     }
@@ -90,6 +95,7 @@ impl Attempt {
             retry: spec.retry,
             deadline: self.job.deadline,
             heartbeat: spec.heartbeat,
+            on_timeout: spec.on_timeout,
             workspace: spec.workspace,
             mcp_servers: scope.workflow.mcp_servers.clone(),
             is_output_passed_on: spec.has_readers || !scope.options.nesting.callers.is_empty(),
@@ -139,10 +145,18 @@ impl Attempt {
         Ok(content)
     }
 
-    fn fill_in_references(&self, request: &mut AttemptRequest, by_producer: &ByProducer) -> Result<(), Failure> {
+    fn fill_in_references(
+        &self,
+        request: &mut AttemptRequest,
+        by_producer: &ByProducer,
+        facts: &[(&Reference, Json)],
+    ) -> Result<(), Failure> {
         let mut first_problem = None;
         let mut references_seen = 0;
         let mut resolve = |reference: &Reference| {
+            if let Some((_, fact)) = facts.iter().find(|(read, _)| *read == reference) {
+                return fact.clone();
+            }
             let subject = match by_producer.get(&reference.node) {
                 Some(positions) => place(reference, &mut request.artifacts[positions.clone()]),
                 None if self.job.empty_sources.contains(&reference.node) => Subject::NoOutput,

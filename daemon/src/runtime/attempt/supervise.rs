@@ -90,7 +90,7 @@ impl Attempt {
             return format!("timed out: {what} within the deadline of {} ms", deadline.as_millis());
         }
         // Other agents hold each call to a model or a tool to this limit by themselves.
-        if let Agent::A2a(_) = spec.agent {
+        if let Agent::A2a(_) | Agent::Http(_) = spec.agent {
             let limit = self.context.scope.resources.config.limits.call;
             self.reporter.clock.sleep(limit).await;
             return format!("timed out after {} s, the limit for a call without `deadline_ms`", limit.as_secs());

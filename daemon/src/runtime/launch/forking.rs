@@ -25,11 +25,13 @@ pub(super) fn fork(
 ) -> Result<()> {
     let old = &earlier.state;
     let workflow = &*scope.workflow;
-    let fork = Fork { at_call, ..fork_of(earlier, workflow, ledger.state())? };
+    let mut fork = Fork { at_call, ..fork_of(earlier, workflow, ledger.state())? };
     let mut overridden = Vec::new();
     for id in &earlier.overridden {
         overridden.extend(nodes_named(id, workflow, old)?.first().copied());
     }
+
+    fork.chosen.extend(overridden.iter().filter(|&&node| workflow.nodes[node].given_output.is_some()));
 
     if let Err(Drifted(drifted)) = ledger.fork(workflow, old, &fork, info.started_at) {
         require_overridden_nodes_to_run(&overridden, workflow, |node| !drifted.contains(&node))?;
@@ -123,7 +125,7 @@ fn nodes_behind_output(workflow: &Workflow, planned: &RunState) -> BTreeSet<Spec
     while let Some(index) = to_visit.pop() {
         let node = &workflow.nodes[index];
         let is_new = found.insert(index);
-        if is_new && matches!(node.agent, Agent::Gather | Agent::Echo) {
+        if is_new && matches!(node.agent, Agent::Gather | Agent::Echo | Agent::Output) {
             to_visit.extend(node.sources());
         }
     }

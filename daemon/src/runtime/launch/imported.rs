@@ -56,7 +56,13 @@ fn definitions_then(reader: &RunReader, earlier: &EarlierRun, scope: &Scope) -> 
             Ok(snapshot) => snapshot,
             Err(_) => reader.shown_snapshot(&earlier.setup)?,
         };
-    let bindings = Bindings { env: &resources.env, vars: &Variables::new(), has_gateway: true, find_plugin: None };
+    let bindings = Bindings {
+        env: &resources.env,
+        vars: &Variables::new(),
+        has_gateway: true,
+        find_plugin: None,
+        input_files: None,
+    };
     let origin = Origin::Stored(Path::new("imported.json"));
     let mut definitions = HashMap::new();
     if let Some(workflow) = workflow::load(snapshot, origin, bindings, Purpose::Check, resources.config.limits).workflow

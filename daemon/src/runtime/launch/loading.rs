@@ -15,7 +15,10 @@ use crate::project::{Environment, Environments, Project, Variables};
 use crate::python_site::Site;
 use crate::runtime::scope::Scope;
 use crate::secrets::{Secrets, has_secret_name, marker};
-use crate::workflow::{Bindings, Loaded, Origin, Purpose, RecentLoads, Workflow, unused_var_warning};
+use crate::workflow::{
+    Bindings, GivenInputs, InputFiles, Loaded, Origin, Purpose, RecentLoads, SCHEMES_LEFT_TO_PLUGINS, Workflow,
+    unused_var_warning,
+};
 
 const HELLO: &str = "name: hello-world
 nodes:
@@ -30,6 +33,7 @@ pub(crate) struct WorkflowLoader {
     environments: Arc<Environments>,
     adapters: Arc<Adapters>,
     recent: Arc<RecentLoads>,
+    blobs: PathBuf,
 }
 
 pub(crate) struct LoadRequest<'a> {
@@ -37,21 +41,44 @@ pub(crate) struct LoadRequest<'a> {
     pub(crate) purpose: LoadFor,
     pub(crate) caller: &'a Caller,
     pub(crate) vars: &'a Variables,
+    pub(crate) input_paths: InputPaths,
     pub(super) overrides: BTreeMap<String, Override>,
     pub(super) structured_vars: BTreeSet<String>,
+}
+
+/// Where the path of an input's file starts.
+#[derive(Clone, Copy)]
+pub(crate) enum InputPaths {
+    FromCaller,
+    FromWorkflow,
+    /// The caller may not name this machine's files, so its text is the content.
+    Refused,
 }
 
 impl<'a> LoadRequest<'a> {
     /// `path` is absolute, or from the caller's directory.
     pub(crate) fn of_path(path: &str, purpose: LoadFor, caller: &'a Caller, vars: &'a Variables) -> Self {
         let file = WorkflowFile::Path(path.to_owned());
-        Self { file, purpose, caller, vars, overrides: BTreeMap::new(), structured_vars: BTreeSet::new() }
+        Self {
+            file,
+            purpose,
+            caller,
+            vars,
+            input_paths: InputPaths::FromCaller,
+            overrides: BTreeMap::new(),
+            structured_vars: BTreeSet::new(),
+        }
     }
 }
 
 pub(crate) enum WorkflowFile {
     Hello,
     Path(String),
+    /// A text that is not saved, as if it stood at this absolute path.
+    Unsaved {
+        path: PathBuf,
+        text: String,
+    },
     /// The copy that an earlier run kept of a file that is gone.
     Stored {
         path: PathBuf,
@@ -126,6 +153,7 @@ pub(crate) struct ValidWorkflow {
     pub(crate) variables: BTreeSet<String>,
     /// The names in its `${user.*}`.
     pub(crate) user_vars: BTreeSet<String>,
+    pub(super) inputs: GivenInputs,
     gateway_file: Option<GatewayFile>,
 }
 
@@ -136,6 +164,7 @@ impl WorkflowLoader {
             environments: Arc::new(Environments::open(home)),
             adapters,
             recent: Arc::default(),
+            blobs: home.join("blobs"),
         }
     }
 
@@ -148,7 +177,7 @@ impl WorkflowLoader {
     }
 
     pub(crate) fn load(&self, request: LoadRequest) -> Result<LoadedFile> {
-        let LoadRequest { file, purpose, caller, vars, overrides, structured_vars } = request;
+        let LoadRequest { file, purpose, caller, vars, input_paths, overrides, structured_vars } = request;
         let config = self.config.current()?;
         let is_stored = matches!(file, WorkflowFile::Stored { .. });
         let (path, snapshot, project) = read(file, caller, &config)?;
@@ -165,13 +194,23 @@ impl WorkflowLoader {
             gateway_file = Some(GatewayFile::read(&found, &env, config.limits)?);
         }
 
-        let find_plugin =
-            |scheme: &str| self.find_plugin(scheme, &project, &env, &config).map_err(|failure| failure.message);
+        let find_plugin = |scheme: &str| {
+            if !purpose.needs_plugins() && !SCHEMES_LEFT_TO_PLUGINS.contains(&scheme) {
+                return Ok(());
+            }
+            self.find_plugin(scheme, &project, &env, &config).map_err(|failure| failure.message)
+        };
+        let given_from = match input_paths {
+            InputPaths::FromCaller if !caller.cwd.is_empty() => Some(Path::new(&caller.cwd)),
+            InputPaths::FromCaller | InputPaths::FromWorkflow => Some(&*project.folder),
+            InputPaths::Refused => None,
+        };
         let bindings = Bindings {
             env: &env,
             vars,
+            input_files: Some(InputFiles { given_from, blobs: &self.blobs }),
             has_gateway: gateway_file.is_some() || !purpose.reads_gateway_file(),
-            find_plugin: if purpose.needs_plugins() { Some(&find_plugin) } else { None },
+            find_plugin: Some(&find_plugin),
         };
         let origin = match &path {
             None => Origin::BuiltIn,
@@ -231,7 +270,7 @@ impl LoadedFile {
             let name = self.path.as_deref().and_then(Path::file_name).unwrap_or_default();
             return Err(document::refusal(&name.to_string_lossy(), self.diagnostics()));
         };
-        let Loaded { snapshot, variables, user_vars, secrets, .. } = self.loaded;
+        let Loaded { snapshot, variables, user_vars, inputs, secrets, .. } = self.loaded;
         Ok(ValidWorkflow {
             workflow,
             resources: Resources::new(self.project, self.env, secrets, self.config),
@@ -239,6 +278,7 @@ impl LoadedFile {
             snapshot,
             variables,
             user_vars,
+            inputs,
             gateway_file: self.gateway_file,
         })
     }
@@ -258,6 +298,10 @@ fn read(file: WorkflowFile, caller: &Caller, config: &Config) -> Result<(Option<
         WorkflowFile::Path(written) => {
             let path = locate(&written, &caller.cwd)?;
             let text = document::read_text(&path, config.limits.file_bytes)?;
+            let project = Project::around(path.parent().unwrap_or(&path));
+            Ok((Some(path), Snapshot::of_text(text), project))
+        }
+        WorkflowFile::Unsaved { path, text } => {
             let project = Project::around(path.parent().unwrap_or(&path));
             Ok((Some(path), Snapshot::of_text(text), project))
         }

@@ -20,11 +20,14 @@ mod launcher;
 mod loading;
 mod lockfile;
 mod prepare;
+mod previous;
 mod setup;
 
 pub(crate) use answers::{answerer, parse_answer};
 pub(crate) use launcher::Launcher;
-pub(crate) use loading::{LoadFor, LoadRequest, LoadedFile, ValidWorkflow, WorkflowLoader, project_around};
+pub(crate) use loading::{
+    LoadFor, LoadRequest, LoadedFile, ValidWorkflow, WorkflowFile, WorkflowLoader, project_around,
+};
 pub(crate) use lockfile::{Lock, lockfile_path};
 pub(crate) use prepare::gateway_url;
 pub(super) use setup::may_read_any_variable;

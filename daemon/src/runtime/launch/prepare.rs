@@ -1,15 +1,16 @@
 //! From a `RunSpec` to a run that lacks only its task. This blocks, and checks the workflow and all that it needs.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use binex_proto::{Caller, Diagnostic, Error, Result};
 
 use super::inherit::{Inherited, inherit};
-use super::loading::{LoadFor, LoadRequest, ValidWorkflow, WorkflowFile, WorkflowLoader, project_around};
+use super::loading::{InputPaths, LoadFor, LoadRequest, ValidWorkflow, WorkflowFile, WorkflowLoader, project_around};
 use super::lockfile::{Lock, lockfile_path};
 use super::setup::{Sources, setup_of};
-use super::{answers, call_fork, forking, imported};
+use super::{answers, call_fork, forking, imported, previous};
 use crate::adapters::{GATEWAY_KEY, GatewayUse, Resources};
 use crate::engine::Ledger;
 use crate::model::{
@@ -69,7 +70,11 @@ pub(super) fn prepare(
     if let Origin::A2aCaller { message, .. } = &spec.origin {
         options.starter.a2a_message = Some(lease.keep(loaded.valid.resources.secrets.seal(message, store.key()))?);
     }
-    let ValidWorkflow { workflow, resources, path, snapshot, variables, .. } = loaded.valid;
+    let ValidWorkflow { workflow, resources, path, snapshot, variables, inputs, .. } = loaded.valid;
+    vars.extend(inputs.read_from_files);
+    for bytes in &inputs.binaries {
+        store.blobs().put_file(bytes, |bytes| resources.secrets.seal_file(bytes, store.key()))?;
+    }
     let mut scope = Scope::new(workflow, resources, RunOptions { mode: spec.mode, ..options });
     freeze_nested_workflows(&mut scope);
 
@@ -77,6 +82,7 @@ pub(super) fn prepare(
     let mut info = info_of(id.id(), &scope, path, &spec.origin, &spec.inputs.caller);
     info.source = info.source.or(source);
     let mut ledger = plan(&info, &scope, store);
+    previous::note(&shared.reader, &scope.workflow, &info, earlier.as_ref().map(|it| &it.state), &mut ledger, &lease)?;
     if let Some(mut earlier) = earlier {
         if earlier.info.is_from_python_binex() {
             imported::fingerprint_nodes(&shared.reader, &mut earlier, &scope, ledger.state())?;
@@ -109,7 +115,7 @@ fn check_lockfile(loader: &WorkflowLoader, spec: &RunSpec, file: &WorkflowFile) 
     let workflow = match file {
         WorkflowFile::Hello | WorkflowFile::OfCommand { .. } => "",
         WorkflowFile::Path(path) => path,
-        WorkflowFile::Stored { path, .. } => path.to_str().unwrap_or_default(),
+        WorkflowFile::Stored { path, .. } | WorkflowFile::Unsaved { path, .. } => path.to_str().unwrap_or_default(),
     };
     let lockfile = lockfile_path(name, &spec.inputs.caller);
     Lock::of(loader, workflow, &spec.inputs.caller)?.require_no_drift(&lockfile)?;
@@ -138,8 +144,20 @@ fn load(loader: &WorkflowLoader, spec: &RunSpec, inherited: Inherited, vars: &Va
     if let Origin::Node(parent) = &spec.origin {
         structured_vars.extend(parent.structured_vars.iter().cloned());
     }
-    let mut file =
-        loader.load(LoadRequest { file, purpose, caller: &spec.inputs.caller, vars, overrides, structured_vars })?;
+    let input_paths = match spec.origin {
+        Origin::Client { .. } => InputPaths::FromCaller,
+        Origin::Schedule | Origin::Evaluation { .. } => InputPaths::FromWorkflow,
+        Origin::A2aCaller { .. } | Origin::Webhook | Origin::Node(_) => InputPaths::Refused,
+    };
+    let mut file = loader.load(LoadRequest {
+        file,
+        purpose,
+        caller: &spec.inputs.caller,
+        vars,
+        input_paths,
+        overrides,
+        structured_vars,
+    })?;
     let by_name = match &file.loaded.workflow {
         Some(workflow) => answers::find_by_name(workflow, &spec.inputs.by_name),
         None => answers::AnswersByName::default(),
@@ -197,7 +215,12 @@ fn options_of(
         stream: spec.settings.stream,
         no_fallback: spec.settings.no_fallback || resources.env.setting("BINEX_NO_FALLBACK").is_some(),
         branches_threads: matches!(spec.origin, Origin::Evaluation { .. }),
-        starter: Starter { answers, request, ..starter_of(&spec.origin, resources) },
+        starter: Starter {
+            answers,
+            request,
+            breakpoints: breakpoints_of(spec, workflow)?,
+            ..starter_of(&spec.origin, resources)
+        },
         workspace: WorkspaceStart { folder: workspace_folder(workflow, resources, &spec.inputs)?, earlier: None },
         ..RunOptions::default()
     };
@@ -218,6 +241,18 @@ fn options_of(
         options.frozen = Some(Frozen { lockfile, nested: std::collections::BTreeMap::new() });
     }
     Ok(options)
+}
+
+/// A name that is no node's would let the run go past the place at which it was meant to stop.
+fn breakpoints_of(spec: &RunSpec, workflow: &Workflow) -> Result<BTreeSet<String>> {
+    let ids =
+        || workflow.nodes.iter().flat_map(|node| [Some(&node.id), node.pattern.as_ref().map(|it| &it.id)]).flatten();
+    if let Some(unknown) = spec.settings.breakpoints.iter().find(|&name| !ids().any(|id| id == name)) {
+        let nearest = crate::document::nearest(unknown, ids().map(String::as_str));
+        let hint = nearest.map(|nearest| format!("did you mean `{nearest}`?"));
+        return Err(Error { hint, ..Error::invalid(format!("there is no node `{unknown}` to stop at")) });
+    }
+    Ok(spec.settings.breakpoints.clone())
 }
 
 /// Those given for this run win over those given by name, and both over those of an earlier run.
@@ -243,7 +278,9 @@ fn starter_of(origin: &Origin, resources: &Resources) -> Starter {
             is_attended: *is_attended,
             ..Starter::default()
         },
-        Origin::Schedule | Origin::Evaluation { .. } => Starter { who: at_client("script"), ..Starter::default() },
+        Origin::Schedule | Origin::Webhook | Origin::Evaluation { .. } => {
+            Starter { who: at_client("script"), ..Starter::default() }
+        }
         Origin::A2aCaller { name, context, .. } => {
             Starter { who: Answerer::a2a_caller(name), a2a_context: context.clone(), ..Starter::default() }
         }
@@ -288,6 +325,7 @@ fn info_of(id: RunId, scope: &Scope, path: Option<PathBuf>, origin: &Origin, cal
     let Resources { project, secrets, .. } = &*scope.resources;
     let mut info = RunInfo::new(id, secrets.hide(&scope.workflow.name), project.root.clone(), Timestamp::now());
     info.workflow_path = path;
+    info.names_output = scope.workflow.nodes.last().is_some_and(|last| matches!(last.agent, Agent::Output));
     info.budget = scope.workflow.budget.map(|budget| budget.max_cost);
     let is_called_from_elsewhere = !caller.cwd.is_empty() && project.folder.as_os_str() != caller.cwd.as_str();
     if is_called_from_elsewhere {
@@ -295,6 +333,7 @@ fn info_of(id: RunId, scope: &Scope, path: Option<PathBuf>, origin: &Origin, cal
     }
     match origin {
         Origin::Client { .. } | Origin::A2aCaller { .. } => {}
+        Origin::Webhook => info.source = Some(RunSource::Webhook),
         Origin::Schedule => info.source = Some(RunSource::Schedule),
         Origin::Evaluation { suite, case } => info.eval = Some((suite.clone(), case.clone())),
         Origin::Node(parent) => info.parent = Some(parent.id),

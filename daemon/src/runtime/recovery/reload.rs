@@ -112,7 +112,7 @@ impl Reloader {
         };
         let has_gateway =
             gateway_file.is_some() || texts.external_gateway.is_some() || setup.options.mode.is_play_back();
-        let bindings = Bindings { env: &env, vars: &texts.vars, has_gateway, find_plugin: None };
+        let bindings = Bindings { env: &env, vars: &texts.vars, has_gateway, find_plugin: None, input_files: None };
         let (workflow, secrets) = load_snapshot(texts.snapshot, info, bindings, config.limits)?;
         require_same_nodes(&workflow, logged)?;
 

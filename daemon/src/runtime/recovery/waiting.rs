@@ -27,13 +27,20 @@ pub(super) async fn until_it_may_go_on(
 ) -> Result<Waited> {
     let mut scope = reload(task, ledger, reloader, inputs.clone()).await;
     let shutdown = task.shared.shutdown.clone();
-    let mut needs_adoption = task.run.info().parent.is_some();
+    // The run above one that is cancelled has moved on, and will not adopt it.
+    let mut needs_adoption = task.run.info().parent.is_some() && !ledger.state().is_cancelling;
+    let mut signals = Vec::new();
     loop {
         let obstacle = obstacle_to(&scope, ledger);
         match &obstacle {
             Some(obstacle) => mark_interrupted(task, ledger, reloader, obstacle).await,
             None if needs_adoption => {}
-            None => return Ok(Waited::MayGoOn(Box::new(scope?))),
+            None => {
+                for signal in signals {
+                    task.run.send(signal);
+                }
+                return Ok(Waited::MayGoOn(Box::new(scope?)));
+            }
         }
         task.commit(ledger, SyncOn::WriterThread).await?;
 
@@ -47,7 +54,16 @@ pub(super) async fn until_it_may_go_on(
             None => return Ok(Waited::Exit(Exit::Done)),
         };
         let outcome = match *command {
-            Command::Cancel => {
+            Command::Cancel(_) if obstacle.is_none() && ledger.has_work_after_cancel() => {
+                ledger.cancel_but_for_cleanup(Timestamp::now());
+                needs_adoption = false;
+                Ok(())
+            }
+            signal @ Command::Signal { .. } if obstacle.is_none() => {
+                signals.push(Message::Command(Box::new(signal), acknowledge));
+                continue;
+            }
+            Command::Cancel(_) => {
                 ledger.cancel(Timestamp::now());
                 task.reply_after_commit(acknowledge, Ok(()));
                 task.commit(ledger, SyncOn::WriterThread).await?;
@@ -74,7 +90,7 @@ pub(super) async fn until_it_may_go_on(
                 read(ledger.state());
                 Ok(())
             }
-            Command::Answer { .. } | Command::Release => {
+            Command::Answer { .. } | Command::Signal { .. } | Command::Release => {
                 Err(obstacle.unwrap_or_else(|| Error::conflict("it waits for the run that it is a node of")))
             }
         };

@@ -199,6 +199,9 @@ impl UntilApprovals {
             | Change::Answered { node, .. }
             | Change::NodeEnded { node, .. }
             | Change::Reused { node, .. }
+            | Change::WaitBegan { node, .. }
+            | Change::WaitEnded { node, .. }
+            | Change::Signalled { node, .. }
             | Change::LoopResumed { node, .. } => {
                 if !self.held.contains(node) {
                     self.state.apply(event);
@@ -211,6 +214,8 @@ impl UntilApprovals {
             | Change::SpentBefore { .. }
             | Change::CarriedOver(_)
             | Change::Warned(_)
+            | Change::Previous { .. }
+            | Change::CancelRequested
             | Change::StatusChanged { .. } => {
                 self.state.apply(event);
             }

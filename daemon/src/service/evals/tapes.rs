@@ -6,8 +6,8 @@ use binex_proto::Result;
 
 use crate::analysis::Digest;
 use crate::model::{
-    BaselineCall, BaselineStep, BaselineTape, Caller, Circumstances, Continuation, Exchange, Folders, NodeIndex, Note,
-    Payload, Question, RunState,
+    BaselineCall, BaselineStep, BaselineTape, Caller, Circumstances, Continuation, Exchange, Folders, Json, NodeIndex,
+    Note, Payload, Question, RecordedCall, RunState,
 };
 use crate::runtime::RunReader;
 use crate::store::Contents;
@@ -83,18 +83,28 @@ fn add_entry(tape: &mut BaselineTape, note: &Note, contents: &Contents) -> Resul
         && let Some(program) = call.of_program()
         && let Some(exchange @ Exchange { wire, status: Some(status), reply: Some(reply), .. }) = &call.exchange
     {
+        // A replay may have changed the call. The reply belongs to what was sent, so only code that sends that gets it.
+        let request = portable(&exchange.request)?;
+        let model =
+            if program.unchanged.is_some() { model_in(&request, call) } else { program.asked_model.to_string() };
         tape.calls.push(BaselineCall {
             wire: *wire,
             url: program.url.to_string(),
-            model: program.asked_model.to_string(),
+            model,
             days,
             times,
             lane,
-            request: portable(program.own_request(exchange))?,
+            request,
             status: *status,
             reply: portable(reply)?,
             error: call.error.as_deref().map(String::from),
         });
     }
     Ok(())
+}
+
+/// The model's name as a program would write it. Gemini's is not in the request.
+fn model_in(request: &Json, call: &RecordedCall) -> String {
+    let body: serde_json::Value = serde_json::from_str(request.raw()).unwrap_or_default();
+    body["model"].as_str().or(call.model.rsplit('/').next()).unwrap_or_default().to_owned()
 }

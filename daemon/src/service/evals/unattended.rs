@@ -44,6 +44,7 @@ async fn cancel_unless_ended(run: &LiveRun) -> Result<()> {
     {
         return Err(error);
     }
+    run.wait_until(|committed| committed.progress.status != RunStatus::Running).await?;
     Ok(())
 }
 

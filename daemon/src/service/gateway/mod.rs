@@ -1,14 +1,18 @@
 //! A project's gateway: its state, the relaying that `binex gateway` offers, and workflows published as agents.
 
+mod kept;
 pub(crate) mod published;
 mod relay;
+mod triggers;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use binex_proto::{self as api, Error, Result};
+use binex_proto::{self as api, Result};
 
+pub(crate) use self::kept::KeptGateways;
+use self::kept::gateway_file_path;
 pub(crate) use self::relay::{Relay, RelayRefusal, Relayed};
+pub(crate) use self::triggers::{Delivery, Triggers};
 use crate::adapters::GATEWAY_KEY;
 use crate::blocking::blocking;
 use crate::gateway::{ExternalGateway, GatewayFile, Gateways};
@@ -53,7 +57,6 @@ impl ProjectGateways {
         let Self { loader, gateways } = self.clone();
         blocking(move || {
             let path = gateway_file_path(&caller.cwd, config)?;
-            let path = path.canonicalize().unwrap_or(path);
             let project = project_around(&path.with_file_name("").to_string_lossy());
             let env = loader.environments().assemble(&project, &caller.env)?;
             let limits = loader.config().current()?.limits;
@@ -62,15 +65,4 @@ impl ProjectGateways {
         })
         .await
     }
-}
-
-/// This blocks.
-fn gateway_file_path(cwd: &str, config: Option<String>) -> Result<PathBuf> {
-    if let Some(config) = config {
-        return Ok(Path::new(cwd).join(config));
-    }
-    GatewayFile::locate(&project_around(cwd)).ok_or_else(|| {
-        Error::not_found("this project has no gateway.yaml")
-            .with_hint("write one, with `agents: [{name, endpoint, capabilities}]`")
-    })
 }

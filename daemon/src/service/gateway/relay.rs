@@ -58,11 +58,16 @@ impl RelayRefusal {
 impl Relay {
     /// A gateway that other machines can reach must have keys. `host` is the address as it was written.
     pub(crate) fn require_keys_if_reachable(&self, host: &str, address: IpAddr) -> Result<()> {
-        if address.is_loopback() || !self.gateway.config.keys.is_empty() {
+        if address.is_loopback() || !self.gateway.config.keys.is_empty() || self.gateway.config.needs_no_keys() {
             return Ok(());
         }
         Err(Error::invalid(format!("a gateway on {host} would be open to other machines, and it has no keys"))
             .with_hint("add `auth: {type: api_key, keys: [{name, key}]}`, or pass --host 127.0.0.1"))
+    }
+
+    /// Callbacks' addresses begin with this, unless the file names another.
+    pub(crate) fn note_served_at(&self, url: &str) {
+        self.gateways.note_served(&self.gateway.config, url.to_owned());
     }
 
     /// This starts the gateway's prober.

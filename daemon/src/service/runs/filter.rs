@@ -27,6 +27,7 @@ pub(super) struct Filter<'a> {
 enum Source {
     Manual,
     Schedule,
+    Webhook,
     Eval,
     Record,
     Otel,
@@ -73,6 +74,7 @@ impl Source {
     fn of(series: &Series) -> Self {
         match series.source {
             Some(RunSource::Schedule) => Self::Schedule,
+            Some(RunSource::Webhook) => Self::Webhook,
             Some(RunSource::OtelImport | RunSource::OtelCollectorPartial) => Self::Otel,
             Some(RunSource::Record | RunSource::Observe) => Self::Record,
             Some(RunSource::PythonBinex) => Self::PythonBinex,
@@ -101,13 +103,14 @@ fn parse_source(name: &str) -> Result<Source> {
     Ok(match name {
         "manual" => Source::Manual,
         "schedule" => Source::Schedule,
+        "webhook" => Source::Webhook,
         "eval" => Source::Eval,
         "record" | "observe" => Source::Record,
         "otel" | "otel-import" => Source::Otel,
         "python-binex" => Source::PythonBinex,
         _ => {
             return Err(Error::invalid(format!("`{name}` is no source of runs"))
-                .with_hint("use manual, schedule, eval, record, otel or python-binex"));
+                .with_hint("use manual, schedule, webhook, eval, record, otel or python-binex"));
         }
     })
 }

@@ -9,6 +9,7 @@ mod list;
 mod replay_form;
 mod request;
 mod resume;
+mod signals;
 mod status;
 mod watch;
 
@@ -30,6 +31,9 @@ use crate::model::RunStatus;
 use crate::project::Variables;
 use crate::runtime::{Launcher, RecoveryInputs, Rerun, RerunKind, RunReader, RunSpec, WorkflowLoader};
 use crate::workflow::COMMAND_NODE;
+
+/// How long a cancel waits for the nodes with `run: always`, before it replies that they go on.
+const TIME_FOR_CLEANUP: std::time::Duration = std::time::Duration::from_secs(3);
 
 #[derive(Clone)]
 pub(crate) struct Runs {
@@ -68,6 +72,9 @@ impl Runs {
             };
             request.from = Some(blocking(sole_caller).await?);
         }
+        if request.from.is_none() && !request.changed {
+            request.from = request.outputs.keys().next().cloned();
+        }
         let (kind, terminal) = (request::kind_of_replay(&request)?, request.terminal);
         self.rerun(start, Rerun { of, kind, file: None, overrides: request::overrides_of(request) }, terminal).await
     }
@@ -104,6 +111,7 @@ impl Runs {
             run: Some(status::describe(&self.reader, id).await?),
             warnings: Vec::new(),
             awaits_terminal,
+            output: None,
         })
     }
 
@@ -141,7 +149,13 @@ impl Runs {
                 status::describe(&self.reader, launched.id).await?
             }
         };
-        Ok(api::StartedRun { run: Some(run), warnings: launched.warnings, awaits_terminal })
+        let mut output = None;
+        if wait && launched.run.as_ref().is_none_or(|run| run.info().names_output) {
+            let wanted = Some(api::RunRef { run: run.run_id.clone(), caller: None });
+            output = query(&self.reader, wanted, |reader, info, state| Views::of(reader, info, state).named_output())
+                .await?;
+        }
+        Ok(api::StartedRun { run: Some(run), warnings: launched.warnings, awaits_terminal, output })
     }
 
     /// What a form for replaying a node offers to change. `messages` are those that the node sent to its model.
@@ -218,8 +232,28 @@ impl Runs {
 
     pub(crate) async fn cancel_run(&self, wanted: api::RunRef) -> Result<api::Run> {
         let id = resolve_sole_run(&self.reader, &wanted, |progress| !progress.status.is_final()).await?;
-        self.reader.require_live(id)?.cancel().await?;
+        let run = self.reader.require_live(id)?;
+        run.cancel_for_person().await?;
+        let has_stopped = run.wait_until(|committed| committed.progress.status != RunStatus::Running);
+        let _ = tokio::time::timeout(TIME_FOR_CLEANUP, has_stopped).await;
         status::describe(&self.reader, id).await
+    }
+
+    pub(crate) async fn signal(&self, request: api::SignalRequest) -> Result<api::Signalled> {
+        let wanted = request.run.unwrap_or_default();
+        let id = resolve_sole_run(&self.reader, &wanted, |progress| !progress.status.is_final()).await?;
+        status::join(&self.reader, id, wanted.caller.unwrap_or_default().env).await;
+        signals::signal(&self.reader, id, request.node, request.data.unwrap_or_default()).await
+    }
+
+    /// `place` is the run, the node and the pass that a callback's address names.
+    pub(crate) async fn call_back(
+        &self,
+        place: (&str, String, u32),
+        token: &str,
+        data: String,
+    ) -> Result<api::Signalled> {
+        signals::call_back(&self.reader, place, token, data).await
     }
 
     pub(crate) async fn find_question(&self, request: api::AnswerRequest) -> Result<api::OpenQuestion> {

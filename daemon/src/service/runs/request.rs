@@ -27,6 +27,7 @@ pub(in crate::service) fn spec_of(request: api::StartRunRequest, rerun: Option<R
         no_fallback,
         gateway,
         frozen,
+        breakpoints,
         idempotency_key: _,
         wait: _,
     } = request;
@@ -48,7 +49,15 @@ pub(in crate::service) fn spec_of(request: api::StartRunRequest, rerun: Option<R
         origin: Origin::Client { name: client, is_attended: attended },
         mode,
         inputs: Inputs { caller: api::Caller { cwd, env }, vars, answers, by_name: inputs },
-        settings: Settings { stream, no_fallback, gateway, lockfile: frozen, idempotency, offers_terminal: false },
+        settings: Settings {
+            stream,
+            no_fallback,
+            breakpoints: breakpoints.into_iter().collect(),
+            gateway,
+            lockfile: frozen,
+            idempotency,
+            offers_terminal: false,
+        },
     }
 }
 
@@ -102,10 +111,13 @@ pub(super) fn kind_of_replay(request: &api::ReplayRequest) -> Result<RerunKind> 
 
 /// The changes that a replay makes, by node id.
 pub(super) fn overrides_of(request: api::ReplayRequest) -> BTreeMap<String, Override> {
-    let api::ReplayRequest { from, agents, model, prompt, call, .. } = request;
+    let api::ReplayRequest { from, agents, model, prompt, call, outputs, .. } = request;
     let mut overrides = BTreeMap::new();
     for (node, uri) in agents {
         overrides.insert(node, Override { agent: Some(uri), ..Override::default() });
+    }
+    for (node, output) in outputs {
+        overrides.entry(node).or_default().output = Some(output);
     }
     if let Some(node) = from
         && call.is_none()

@@ -211,6 +211,7 @@ impl Watcher {
             | Change::AttemptPaused { node, .. }
             | Change::AttemptInterrupted { node, .. }
             | Change::Asked { node, .. }
+            | Change::WaitBegan { node, .. }
             | Change::Reused { node, .. }
             | Change::NodeEnded { node, .. } => Ok(Some(self.node_event(node))),
             Change::Answered { node, .. } => Ok(self.answer_event(node)),
@@ -220,6 +221,10 @@ impl Watcher {
             Change::StatusChanged { .. } => Ok(None),
             Change::Planned(_)
             | Change::Released { .. }
+            | Change::WaitEnded { .. }
+            | Change::Signalled { .. }
+            | Change::Previous { .. }
+            | Change::CancelRequested
             | Change::QuestionWithdrawn { .. }
             | Change::Repeated { .. }
             | Change::LoopResumed { .. }
@@ -235,6 +240,12 @@ impl Watcher {
     fn describe_note(&self, reader: &RunReader, node: NodeIndex, note: Note) -> Result<Option<api::RunEvent>> {
         match note {
             Note::Notice(text) => Ok(Some(self.notice(&self.state.nodes[node].plan.id, text.into()))),
+            Note::Log(line) if &*self.state.nodes[node].plan.agent == "shell://" => {
+                Ok(Some(self.event(Kind::Log(api::NodeText {
+                    node: self.state.nodes[node].plan.id.clone(),
+                    text: line.into(),
+                }))))
+            }
             Note::Display { title, text } => {
                 let display = Views::of(reader, &self.info, &self.state).display(&title, &text)?;
                 Ok(Some(self.event(Kind::Display(display))))
@@ -247,6 +258,7 @@ impl Watcher {
             | Note::Graph(_)
             | Note::ChangedCall(_)
             | Note::Stdin(_)
+            | Note::OutputSet
             | Note::Tried(_)
             | Note::Log(_)
             | Note::Trace(_)

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use binex_proto::{self as api, Result};
 
-use super::files::{ScheduledWorkflow, added_files, files_in, load_schedule};
+use super::files::{ScheduledWorkflow, Settings, added_files, files_in, load_schedule};
 use super::history::{History, history_of, unended_run};
 use super::paths::{is_under, requested_path, resolved};
 use crate::model::{RunId, RunStatus, Timestamp};
@@ -38,12 +38,12 @@ pub(super) fn list(
     }
     let mut listed = active.clone();
     for path in not_added {
-        listed.insert(path, None);
+        listed.insert(path, Settings::default());
     }
     let mut schedules = Vec::new();
-    for (path, timezone) in listed {
+    for (path, settings) in listed {
         let activation = if active.contains_key(&path) { Activation::Active } else { Activation::NotAdded };
-        schedules.push(describe(reader, loader, &path, timezone.as_deref(), activation)?);
+        schedules.push(describe(reader, loader, &path, &settings, activation)?);
     }
     Ok(api::ScheduleList { schedules })
 }
@@ -52,7 +52,7 @@ fn describe(
     reader: &RunReader,
     loader: &WorkflowLoader,
     path: &Path,
-    timezone: Option<&str>,
+    settings: &Settings,
     activation: Activation,
 ) -> Result<api::ScheduledWorkflow> {
     let history = history_of(reader, path)?;
@@ -67,7 +67,7 @@ fn describe(
         problem: history.problem.clone(),
         ..Default::default()
     };
-    match load_schedule(loader, path, timezone) {
+    match load_schedule(loader, path, settings) {
         Ok(ScheduledWorkflow { name, schedule }) => {
             entry.name = name;
             entry.schedule = schedule.written.clone();

@@ -11,7 +11,7 @@ mod scheduler;
 
 use binex_proto::{self as api, Error, Result};
 
-use self::files::{AddedPath, load_schedule, refuse_shell_variables, zone_named};
+use self::files::{AddedPath, Settings, load_schedule, refuse_shell_variables, vars_to_keep, zone_named};
 use self::paths::{is_under, requested_path, resolved};
 pub(super) use self::scheduler::Scheduler;
 use crate::blocking::blocking;
@@ -63,10 +63,12 @@ impl Schedules {
         if let Some(name) = &request.timezone {
             zone_named(name)?;
         }
+        let caller = request.caller.unwrap_or_default();
+        let vars = vars_to_keep(&self.loader, &path, &caller, request.vars)?;
+        let settings = Settings { timezone: request.timezone, vars };
         if !path.is_dir() {
-            let shell_env = request.caller.unwrap_or_default().env;
-            refuse_shell_variables(&self.loader, &path, shell_env)?;
-            load_schedule(&self.loader, &path, None)?;
+            refuse_shell_variables(&self.loader, &path, caller.env)?;
+            load_schedule(&self.loader, &path, &settings)?;
         }
         // The new path replaces any other path to the same file or folder.
         let mut changes = Vec::new();
@@ -75,7 +77,7 @@ impl Schedules {
                 changes.push(Shelf::Schedules.remove(&earlier.path.to_string_lossy())?);
             }
         }
-        let added = AddedPath { path, timezone: request.timezone };
+        let added = AddedPath { path, settings };
         changes.push(Shelf::Schedules.put(&added.path.to_string_lossy(), &added)?);
         Ok(changes)
     }

@@ -105,10 +105,10 @@ impl Scheduler {
         blocking(move || {
             let mut schedules = Vec::new();
             let mut seen_targets = HashSet::new();
-            for (path, timezone) in files {
+            for (path, settings) in files {
                 // A link may have come to lead to another scheduled file since the last scan.
                 let is_new_target = seen_targets.insert(resolved(&path));
-                if is_new_target && let Ok(workflow) = load_schedule(&loader, &path, timezone.as_deref()) {
+                if is_new_target && let Ok(workflow) = load_schedule(&loader, &path, &settings) {
                     schedules.push(LoadedSchedule { path, schedule: workflow.schedule });
                 }
             }
@@ -124,14 +124,14 @@ impl Scheduler {
         for LoadedSchedule { path, schedule } in schedules {
             if let Some(tick) = schedule.next_after(from)
                 && tick <= now
-                && let Err(error) = self.fire(path, tick).await
+                && let Err(error) = self.fire(path, schedule, tick).await
             {
                 tracing::error!("the schedule of {} failed: {error}", path.display());
             }
         }
     }
 
-    async fn fire(&self, path: &Path, tick: Timestamp) -> Result<()> {
+    async fn fire(&self, path: &Path, schedule: &Schedule, tick: Timestamp) -> Result<()> {
         let mut history = history_of(&self.reader, path)?;
         // A tick comes round a second time if the clock has been set back.
         if history.last_tick.is_some_and(|last| tick <= last) {
@@ -147,7 +147,8 @@ impl Scheduler {
         history.last_file = Some(file.clone());
         save_history(&self.reader, path, &history).await?;
 
-        let spec = RunSpec::new(Source::File(file.to_string_lossy().into_owned()), Origin::Schedule);
+        let mut spec = RunSpec::new(Source::File(file.to_string_lossy().into_owned()), Origin::Schedule);
+        spec.inputs.vars.clone_from(&schedule.vars);
         let launched = self.launcher.launch(spec).await;
         match &launched {
             Ok(run) => {

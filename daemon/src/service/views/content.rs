@@ -1,12 +1,13 @@
 //! The views that hold content, and so read the store. The methods of [`Views`] block.
 
 use binex_proto::{self as api, Result, name_of};
+use indexmap::IndexMap;
 
 use super::calls::Calls;
 use super::summaries::{answered, attempt, cost, input_ids, last_inputs, last_notes, node_summary, output_ids, run};
 use crate::model::{
-    Artifact, Ending, Message, NodeIndex, NodeState, Note, Payload, Progress, QuestionKind, RunInfo, RunState, Skip,
-    Try,
+    Artifact, Ending, Json, Message, NodeIndex, NodeState, Note, Payload, Progress, QuestionKind, RunInfo, RunState,
+    Skip, Try,
 };
 use crate::runtime::RunReader;
 use crate::store::Store;
@@ -66,11 +67,21 @@ impl<'a> Views<'a> {
             report.resumed_nodes = Some(ran);
         }
         if request.with_output {
-            for node in self.state.terminal_nodes().chain(self.nodes_replayed_alone()) {
+            let handlers = self
+                .state
+                .nodes
+                .iter()
+                .filter(|it| it.plan.run.is_handler() && !it.plan.is_worker() && !it.plan.is_splitter());
+            for node in self.state.terminal_nodes().chain(self.nodes_replayed_alone()).chain(handlers) {
                 if let Some(artifact) = node.outputs().first() {
                     report.output.insert(node.plan.id.clone(), self.content(&artifact.output.content)?);
                 }
             }
+        }
+        if request.with_result {
+            report.result = self.result()?;
+        } else if request.with_output {
+            report.result = self.named_output()?;
         }
         if request.with_final_artifacts {
             report.final_artifacts = self.final_artifacts()?;
@@ -79,6 +90,31 @@ impl<'a> Views<'a> {
             report.artifacts = self.outputs_of_all_nodes()?;
         }
         Ok(report)
+    }
+
+    /// The workflow's `output`, once the run has made it.
+    pub(in crate::service) fn named_output(&self) -> Result<Option<api::Json>> {
+        self.state.output_node().map_or(Ok(None), |node| self.result_of(node))
+    }
+
+    fn result_of(&self, node: &NodeState) -> Result<Option<api::Json>> {
+        node.outputs().first().map(|artifact| self.content(&artifact.output.content)).transpose()
+    }
+
+    /// The result of the one last node, or an object with that of each.
+    fn result(&self) -> Result<Option<api::Json>> {
+        let mut last_nodes = self.nodes_replayed_alone();
+        if last_nodes.is_empty() {
+            last_nodes.extend(self.state.terminal_nodes());
+        }
+        if let [only] = last_nodes[..] {
+            return self.result_of(only);
+        }
+        let mut results = IndexMap::new();
+        for node in last_nodes {
+            results.insert(&node.plan.id, self.result_of(node)?);
+        }
+        Ok(Some((&Json::of(&results)).into()))
     }
 
     /// A replay of one node leaves out the workflow's last nodes, so the output that is wanted is that node's. For a
@@ -230,6 +266,7 @@ impl<'a> Views<'a> {
                 | Note::Graph(_)
                 | Note::ChangedCall(_)
                 | Note::Stdin(_)
+                | Note::OutputSet
                 | Note::Notice(_)
                 | Note::Log(_)
                 | Note::Turn(_)

@@ -5,7 +5,7 @@ use binex_proto::{self as api, NodeStatus, name_of};
 use crate::analysis::node_status;
 use crate::model::{
     ArtifactId, AskedQuestion, Attempt, AttemptEnd, BilledCall, CostSource, EndStatus, Ending, GivenAnswer, IndexRange,
-    NodeIndex, NodeState, Note, Progress, RunInfo, RunState, Skip, Try, rounded,
+    NodeIndex, NodeState, Note, Phase, Progress, RunInfo, RunState, Skip, Try, rounded,
 };
 
 pub(in crate::service) fn run(info: &RunInfo, progress: &Progress) -> api::Run {
@@ -62,9 +62,15 @@ pub(in crate::service) fn node_summary(state: &RunState, index: NodeIndex) -> ap
     }
 }
 
-/// The reason that people are given for a node that is blocked or skipped.
+/// The reason that people are given for a node that waits, or whose agent has not run.
 fn why_not_run(state: &RunState, node: &NodeState) -> Option<String> {
+    if let Phase::Waiting { until } = node.phase {
+        return Some(until.map_or("for a signal".to_owned(), |until| format!("until {until}")));
+    }
     match node.ending()? {
+        Ending::Completed(_) if last_notes(node).contains(&Note::OutputSet) => {
+            Some("a replay set its output".to_owned())
+        }
         Ending::Blocked(failed) => Some(format!("`{}` failed", state.nodes[*failed].plan.id)),
         Ending::Skipped(skip) => Some(why_skipped(*skip).to_owned()),
         Ending::Completed(_) | Ending::Failed { .. } | Ending::Cancelled => None,
@@ -77,6 +83,7 @@ fn why_skipped(skip: Skip) -> &'static str {
         Skip::DependenciesSkipped => "all that it depends on was skipped",
         Skip::AfterRejection => "it follows an approval that was rejected",
         Skip::Inside => "the last nodes of its workflow were skipped",
+        Skip::NoFailure => "nothing before it failed",
         Skip::OverBudget => "the run's budget is spent",
         Skip::NotSelected => "the replay left it out; `binex resume` runs it",
     }

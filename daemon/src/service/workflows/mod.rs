@@ -2,6 +2,7 @@
 
 mod freeze;
 mod plugins;
+mod saving;
 mod source;
 mod validation;
 
@@ -52,11 +53,14 @@ impl Workflows {
     }
 
     pub(crate) async fn validate(&self, request: api::ValidateRequest) -> Result<api::Validation> {
-        let api::ValidateRequest { caller, path, vars, probe } = request;
+        let api::ValidateRequest { caller, path, vars, probe, text } = request;
         let caller = caller.unwrap_or_default();
         let loader = self.loader.clone();
         let (mut validation, to_probe) = blocking(move || {
-            let file = loader.load(LoadRequest::of_path(&path, LoadFor::Validation, &caller, &vars))?;
+            let file = match text {
+                Some(text) => saving::load_text(&loader, (&path, &text), &caller, &vars)?,
+                None => loader.load(LoadRequest::of_path(&path, LoadFor::Validation, &caller, &vars))?,
+            };
             if probe { validate_to_probe(&loader, file) } else { Ok((validate(file), None)) }
         })
         .await?;
@@ -80,6 +84,11 @@ impl Workflows {
         let caller = caller.unwrap_or_default();
         let loader = self.loader.clone();
         blocking(move || loader.load(LoadRequest::of_path(&path, purpose, &caller, &vars)).map(source::show)).await
+    }
+
+    pub(crate) async fn save_workflow(&self, request: api::SaveWorkflowRequest) -> Result<api::WorkflowFile> {
+        let loader = self.loader.clone();
+        blocking(move || saving::save(&loader, request)).await
     }
 
     pub(crate) async fn freeze(&self, request: api::FreezeRequest) -> Result<api::Frozen> {

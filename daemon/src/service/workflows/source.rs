@@ -3,7 +3,7 @@
 use binex_proto as api;
 
 use super::validation::validate;
-use crate::model::SpecIndex;
+use crate::model::{SpecIndex, short_hash};
 use crate::runtime::LoadedFile;
 use crate::secrets::Secrets;
 use crate::workflow::{Dependency, Loaded, Workflow};
@@ -18,7 +18,22 @@ pub(super) fn show(file: LoadedFile) -> api::WorkflowFile {
     }
     let source = secrets.hide(&snapshot.text).into();
     let vars = user_vars.iter().cloned().collect();
-    api::WorkflowFile { source, description, vars, graph: Some(graph), validation: Some(validate(file)) }
+    let inputs =
+        file.loaded.inputs.declared.iter().map(|input| input.shown(|text| secrets.hide(text).into())).collect();
+    let version = version_of(&snapshot.text);
+    api::WorkflowFile {
+        inputs,
+        version,
+        source,
+        description,
+        vars,
+        graph: Some(graph),
+        validation: Some(validate(file)),
+    }
+}
+
+pub(super) fn version_of(text: &str) -> String {
+    short_hash(text)
 }
 
 fn graph_of(workflow: &Workflow, secrets: &Secrets) -> api::Graph {

@@ -49,7 +49,9 @@ impl Series {
 
     /// Whether `latest` may mean one of these runs.
     pub(crate) fn is_started_by_hand(&self) -> bool {
-        !self.is_of_evaluation && !self.is_nested && self.source != Some(RunSource::Schedule)
+        !self.is_of_evaluation
+            && !self.is_nested
+            && !matches!(self.source, Some(RunSource::Schedule | RunSource::Webhook))
     }
 }
 

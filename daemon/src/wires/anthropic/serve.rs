@@ -14,7 +14,8 @@ pub(in crate::wires) fn write_reply(given: &Given) -> Value {
         content.push(json!({"type": "text", "text": turn.text}));
     }
     for call in &turn.calls {
-        content.push(json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments_to_fill_in()}));
+        content
+            .push(json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments_to_fill_in()}));
         stop_reason = "tool_use";
     }
     json!({

@@ -19,7 +19,8 @@ const HUMAN_STEPS: &[(&str, HumanStep)] = &[
     ("approval", HumanStep::Approve),
 ];
 /// The keys of a node that only one scheme uses, each with that scheme.
-const KEYS_OF_ONE_SCHEME: [(&str, &str); 3] = [("fallbacks", "llm"), ("tools", "llm"), ("routing", "a2a")];
+const KEYS_OF_ONE_SCHEME: [(&str, &str); 5] =
+    [("fallbacks", "llm"), ("tools", "llm"), ("routing", "a2a"), ("for", "wait"), ("until", "wait")];
 
 impl Loader<'_> {
     /// `uri` is the text of `item`, with its variables filled in.
@@ -59,7 +60,7 @@ impl Loader<'_> {
             }
             "internal" if is_built_in_workflow && target == "greeter" => Some(Agent::Greeter),
             "internal" if is_built_in_workflow => Some(Agent::Responder),
-            "workflow" if !names_plugin => Some(Agent::Child(self.child(item, target)?)),
+            "workflow" if !names_plugin => Some(Agent::Child(self.child(item, target, node)?)),
             // A plugin that serves this scheme has nodes without a `command`.
             "shell" if !names_plugin && node.get("command").is_some() => {
                 Some(Agent::Shell(Arc::new(self.shell(item, target, node))))
@@ -68,6 +69,8 @@ impl Loader<'_> {
                 self.required(node, "command");
                 None
             }
+            "http" | "https" if !names_plugin && self.serves(scheme) => Some(Agent::Http(Arc::new(self.http(node)))),
+            "wait" if !names_plugin && self.serves(scheme) => Some(Agent::Wait(self.wait(item, target)?)),
             "loop" if !names_plugin => {
                 self.report_loop_container(&item.span);
                 None
@@ -82,9 +85,17 @@ impl Loader<'_> {
         }
     }
 
+    /// Whether Binex serves one of `SCHEMES_LEFT_TO_PLUGINS` here.
+    fn serves(&mut self, scheme: &str) -> bool {
+        let is_left_to_plugin = self.bindings.find_plugin.is_some() && self.has_plugin(scheme);
+        !is_left_to_plugin && self.is_built_in(scheme)
+    }
+
     fn warn_of_other_schemes_keys(&mut self, scheme: &str, node: Fields) {
         for (key, owner) in KEYS_OF_ONE_SCHEME.into_iter().chain(SHELL_KEYS.map(|key| (key, "shell"))) {
+            let is_shared_with_http = key == "ok_codes" && scheme.starts_with("http");
             if owner != scheme
+                && !is_shared_with_http
                 && !self.list(node.get(key)).is_empty()
                 && let Some(span) = node.key_span(key)
             {

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use super::loader::Loader;
 use super::options::Origin;
-use crate::document::{self, Findings, Format, Item, Map};
+use crate::document::{self, Fields, Findings, Format, Item, Map};
+use crate::workflow::inputs::declared_inputs;
 
 impl Loader<'_> {
     /// The path of the child workflow's file.
-    pub(super) fn child(&mut self, item: &Item, target: &str) -> Option<PathBuf> {
+    pub(super) fn child(&mut self, item: &Item, target: &str, node: Fields) -> Option<PathBuf> {
         let own_path = self.origin.path()?;
         let path = own_path.with_file_name("").join(target);
         let visited = self.visit_child(&path, &mut vec![own_path.to_owned()]);
@@ -18,7 +19,24 @@ impl Loader<'_> {
         {
             self.findings.error(&item.span, problem).hint("a relative path starts at the workflow's folder");
         }
-        Some(path.canonicalize().unwrap_or(path))
+        let path = path.canonicalize().unwrap_or(path);
+        if let Origin::File(_) = self.origin {
+            self.require_inputs_of_child(item, &path, node);
+        }
+        Some(path)
+    }
+
+    /// A node passes its `item` and its loop's `feedback` by itself.
+    fn require_inputs_of_child(&mut self, item: &Item, child: &Path, node: Fields) {
+        let is_passed = |name: &str| {
+            let is_written = node.get("inputs").and_then(Item::as_map).is_some_and(|inputs| inputs.contains_key(name));
+            is_written || name == "feedback" || (name == "item" && node.get("foreach").is_some())
+        };
+        for name in self.required_by_children.get(child).into_iter().flatten().filter(|name| !is_passed(name)) {
+            self.findings
+                .error(&item.span, format!("its workflow needs the input `{name}`"))
+                .hint(format!("add `{name}` to this node's `inputs`"));
+        }
     }
 
     /// Adds a file to `Loader::children`, and all that it leads to. `callers` are the files on the way to it.
@@ -45,6 +63,10 @@ impl Loader<'_> {
         let Some(nodes) = root.as_ref().and_then(|root| root.get("nodes")?.as_map()) else {
             return Err(format!("{} is not a workflow", path.display()));
         };
+        if let Some(inputs) = root.as_ref().and_then(|root| root.get("inputs")) {
+            let required = declared_inputs(inputs, &mut Findings::default()).into_iter().filter(|it| it.is_required);
+            self.required_by_children.insert(path.to_owned(), required.map(|input| input.name).collect());
+        }
         let folder = path.with_file_name("");
         let mut outcome = Ok(());
         callers.push(path.to_owned());
@@ -87,8 +109,13 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("child.yaml"), calling(childs_calls)).unwrap();
         let path = folder.path().join("parent.yaml");
-        let bindings =
-            Bindings { env: &Environment::default(), vars: &Variables::new(), has_gateway: false, find_plugin: None };
+        let bindings = Bindings {
+            env: &Environment::default(),
+            vars: &Variables::new(),
+            has_gateway: false,
+            find_plugin: None,
+            input_files: None,
+        };
         let snapshot = Snapshot::of_text(calling(own_calls));
         let loaded = load(snapshot, Origin::File(&path), bindings, Purpose::Run, Config::default().limits);
         loaded.diagnostics.into_iter().map(|diagnostic| diagnostic.message).collect()

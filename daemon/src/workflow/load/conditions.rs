@@ -8,13 +8,18 @@ use crate::document::{Item, Read};
 use crate::model::SpecIndex;
 use crate::workflow::Condition;
 use crate::workflow::condition_syntax::parse_condition;
+use crate::workflow::reference::Source;
 
 impl Loader<'_> {
     /// A node's own `when`, which may read only the node's declared dependencies.
     pub(super) fn node_condition(&mut self, item: &Item, dependencies: &IndexSet<SpecIndex>) -> Option<Condition> {
+        if item.as_written().is_some_and(|written| written.trim() == "otherwise") {
+            return Some(Condition::NoneOf(Vec::new()));
+        }
         let condition = self.condition(item)?;
         for subject in condition.subjects() {
-            if !dependencies.contains(&subject.node) {
+            let is_item = self.current_node.splitter == Some(subject.node);
+            if subject.source == Source::Output && !is_item && !dependencies.contains(&subject.node) {
                 let id = self.ids.id_of(subject.node)?;
                 self.findings
                     .error(&item.span, format!("`when` reads `{id}`, which is not in `depends_on`"))

@@ -5,6 +5,7 @@ use super::raw_node::RawNode;
 use crate::document::Span;
 use crate::model::{BySpec, QuestionKind, SpecIndex};
 use crate::workflow::condition::{Operand, Operator};
+use crate::workflow::reference::Source;
 use crate::workflow::{BackEdge, Condition, Node, Reference};
 
 impl Loader<'_> {
@@ -48,7 +49,9 @@ impl Loader<'_> {
     fn check_decision_comparisons(&mut self, condition: &Condition, span: &Span, nodes: &BySpec<Node>) {
         for comparison in condition.comparisons() {
             for (reference, other_side) in comparison.references() {
-                let names_decision = is_approval(&nodes[reference.node]) && !reference.names_feedback();
+                let names_decision = reference.source == Source::Output
+                    && is_approval(&nodes[reference.node])
+                    && !reference.names_feedback();
                 if names_decision && !suits_a_decision(reference, comparison.operator, other_side) {
                     let id = &nodes[reference.node].id;
                     let message = format!("{} is only ever `approved` or `rejected`", reference.typed);

@@ -1,12 +1,14 @@
 //! Reads a node's `back_edge` and its `foreach`.
 
 use super::loader::Loader;
+use super::placeholder::Place;
 use super::raw_node::RawRole;
 use crate::document::{Fields, Item, Read};
-use crate::model::SpecIndex;
+use crate::model::{Json, SpecIndex};
 use crate::workflow::format::{self, keys_of};
-use crate::workflow::reference::Step;
-use crate::workflow::{BackEdge, FanOut, OnItemFailure, OnLimit, Reference};
+use crate::workflow::reference::{Source, Step};
+use crate::workflow::template::Segment;
+use crate::workflow::{BackEdge, FanOut, InputValue, List, OnItemFailure, OnLimit, Reference};
 
 const DEFAULT_MAX_REPEATS: u32 = 5;
 const DEFAULT_MAX_ITEMS: u32 = 100;
@@ -40,20 +42,57 @@ impl Loader<'_> {
 
         let RawRole::Splitter { gatherer } = *role else { return None };
         let foreach = node.get("foreach")?;
-        let source = self.node_named(foreach)?;
-        if source == gatherer {
+        let list = self.list_of_items(foreach)?;
+        if list.source() == Some(gatherer) {
             self.findings.error(&foreach.span, "a node cannot run for each item of its own output");
             return None;
         }
+        // The default guards against a list that a model has made up, and not against one that a person has given.
+        let default_max = if let List::Given(_) = list { u32::MAX } else { DEFAULT_MAX_ITEMS };
         Some(FanOut {
             gatherer,
-            source,
+            list,
             is_source_read: false,
-            max_items: max_items.unwrap_or(DEFAULT_MAX_ITEMS) as usize,
+            item_when: None,
+            max_items: max_items.unwrap_or(default_max) as usize,
             max_parallel: max_parallel.map(|limit| limit as usize),
             item_key: key_path.map(|path| Reference { path, ..Reference::to(index) }),
             on_failure: on_failure.unwrap_or(OnItemFailure::Fail),
         })
+    }
+
+    fn list_of_items(&mut self, item: &Item) -> Option<List> {
+        if item.as_written().is_some_and(|written| !written.contains("${")) {
+            return self.node_named(item).map(List::OutputOf);
+        }
+        let unset_before = self.unset_count;
+        let value = self.input_value(item, Place::Input);
+        if let InputValue::Text(template) = &value
+            && let [Segment::Reference(reference)] = &template.segments[..]
+            && reference.source == Source::Output
+        {
+            return Some(List::Referenced(reference.clone()));
+        }
+        let mut references = Vec::new();
+        value.collect_references(&mut references);
+        let given = value.render_without_references();
+        if references.is_empty() {
+            // A variable may hold a node's id, or a list as its text. An input that is left out has no items.
+            if let Some(node) = self.ids.result_of(&given.text()) {
+                return Some(List::OutputOf(node));
+            }
+            let list = Json::or_text(given.text().into_owned());
+            if list.is_list() {
+                return Some(List::Given(list));
+            }
+            if given.is_null() || self.unset_count > unset_before {
+                return Some(List::Given(Json::of(&[(); 0])));
+            }
+        }
+        self.findings.error(&item.span, "`foreach` needs a list").hint(
+            "name a node, one reference such as `${rows.result.items}`, or an input of type table, files or json",
+        );
+        None
     }
 
     fn item_key_path(&mut self, item: &Item) -> Option<Vec<Step>> {

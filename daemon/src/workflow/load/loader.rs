@@ -9,8 +9,9 @@ use super::options::{Bindings, Origin, Purpose};
 use super::placeholder::Namespace;
 use crate::config::Limits;
 use crate::document::{Findings, Item, Span, Value};
-use crate::model::{Override, Snapshot, SpecIndex};
-use crate::workflow::LlmSettings;
+use crate::model::{Json, Override, Snapshot, SpecIndex};
+use crate::project::Variables;
+use crate::workflow::{Input, LlmSettings};
 
 /// The position given to a problem that has none in the file.
 pub(super) const START_OF_FILE: Span = 0..0;
@@ -23,12 +24,14 @@ pub(super) struct Loader<'a> {
     pub(super) overrides: &'a BTreeMap<String, Override>,
     /// The `${user.*}` names whose values are JSON.
     pub(super) structured_vars: &'a BTreeSet<String>,
+    pub(super) built_ins: &'a mut BTreeSet<String>,
     pub(super) origin: Origin<'a>,
     pub(super) bindings: Bindings<'a>,
     pub(super) purpose: Purpose,
     pub(super) limits: Limits,
 
     // What the file declares. These are filled in before any node is read.
+    pub(super) inputs: GivenInputs,
     pub(super) ids: NodeIds,
     pub(super) mcp_server_names: Vec<String>,
     pub(super) has_workspace: bool,
@@ -43,6 +46,8 @@ pub(super) struct Loader<'a> {
     pub(super) findings: Findings,
     /// The files that the `workflow://` nodes lead to, each with the first problem in it or below it.
     pub(super) children: BTreeMap<PathBuf, Result<(), String>>,
+    /// The names of the inputs that each of those files requires.
+    pub(super) required_by_children: BTreeMap<PathBuf, Vec<String>>,
     /// The files of the `file://` prompts.
     pub(super) prompt_files: BTreeSet<PathBuf>,
     /// The names in `${env.*}`, and the variables of the models' providers.
@@ -53,6 +58,18 @@ pub(super) struct Loader<'a> {
     pub(super) unset_vars: BTreeSet<String>,
     /// How many times a variable of either kind has turned out to be unset.
     pub(super) unset_count: usize,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct GivenInputs {
+    pub(crate) declared: Vec<Input>,
+    /// The value of each that has one.
+    pub(super) values: BTreeMap<String, Json>,
+    /// What a run must store in place of the paths that it was given.
+    pub(crate) read_from_files: Variables,
+    /// The bytes of those files that are no text.
+    pub(crate) binaries: Vec<Arc<[u8]>>,
+    pub(super) depends_on_files: bool,
 }
 
 /// What placeholders need to know of the node whose prompt and inputs are being read. At other times it is the default.
@@ -77,6 +94,8 @@ impl<'a> Loader<'a> {
             prompts: &mut snapshot.prompts,
             overrides: &snapshot.overrides,
             structured_vars: &snapshot.structured_vars,
+            built_ins: &mut snapshot.built_ins,
+            inputs: GivenInputs::default(),
             origin,
             bindings,
             purpose,
@@ -89,12 +108,21 @@ impl<'a> Loader<'a> {
             plugin_lookups: BTreeMap::new(),
             findings: Findings::default(),
             children: BTreeMap::new(),
+            required_by_children: BTreeMap::new(),
             prompt_files: BTreeSet::new(),
             used_env: BTreeSet::new(),
             used_vars: BTreeSet::new(),
             unset_vars: BTreeSet::new(),
             unset_count: 0,
         }
+    }
+
+    /// Whether a key or a scheme has Binex's own meaning here. A run that has started keeps the meaning that it had then.
+    pub(super) fn is_built_in(&mut self, name: &str) -> bool {
+        if self.purpose != Purpose::Recovery {
+            self.built_ins.insert(name.to_owned());
+        }
+        self.built_ins.contains(name)
     }
 
     /// Looks up a variable, and notes that the workflow uses it.

@@ -42,7 +42,7 @@ pub(super) fn close_loops(nodes: &mut BySpec<Node>) -> Result<(), MisplacedTarge
                 }
             }
             for subject in edge.when.subjects() {
-                if !body.contains(&subject.node) {
+                if subject.awaits_its_node() && !body.contains(&subject.node) {
                     waits.insert(Wait { node: closer, awaited: subject.node });
                 }
             }

@@ -6,7 +6,8 @@
 //! 2. `outline.rs` lists the nodes, with patterns and `foreach` expanded, so that any node can refer to any other.
 //! 3. `overrides.rs` applies a replay's changes to them.
 //! 4. `node.rs` reads each node, with the help of one file for each group of keys.
-//! 5. `reference_edges.rs` and `loops.rs` add the dependencies that references and loops imply.
+//! 5. `handlers.rs`, `otherwise.rs` and `output.rs` add what follows from several nodes together.
+//! 6. `reference_edges.rs` and `loops.rs` add the dependencies that references and loops imply.
 //!
 //! A method that reads a value reports what is wrong with it and returns `None`. Its caller goes on with the next
 //! value, so that one pass finds every problem.
@@ -18,6 +19,9 @@ mod conditions;
 mod decisions;
 mod flow;
 mod graph;
+mod handlers;
+mod http;
+mod inputs;
 mod llm;
 mod loader;
 mod loops;
@@ -25,7 +29,9 @@ mod node;
 mod node_edits;
 mod node_ids;
 mod options;
+mod otherwise;
 mod outline;
+mod output;
 mod overrides;
 mod patterns;
 mod placeholder;
@@ -42,10 +48,12 @@ mod templates;
 mod tools;
 mod top_level;
 mod triggers;
+mod wait;
 mod whole;
 mod wiring;
 mod workspace;
 
+pub(crate) use self::loader::GivenInputs;
 pub(crate) use self::options::{Bindings, Origin, Purpose};
 pub(crate) use self::recent::RecentLoads;
 pub(crate) use self::whole::{Loaded, load, unused_var_warning};

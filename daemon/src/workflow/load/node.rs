@@ -11,15 +11,19 @@ use super::placeholder::Place;
 use super::policy::Defaults;
 use super::raw_node::{RawNode, RawRole};
 use crate::document::{Fields, Read};
-use crate::model::{Json, SpecIndex};
+use crate::model::{Json, RunRule, SpecIndex};
 use crate::workflow::format::{self, keys_of};
-use crate::workflow::{Agent, DependencyKind, LlmSettings, Node, SpecRole};
+use crate::workflow::reference::Source;
+use crate::workflow::{Agent, Condition, DependencyKind, LlmSettings, Node, SpecRole};
 
 const MAX_ID_CHARS: usize = 200;
 static NODE_KEYS: LazyLock<Vec<&str>> = LazyLock::new(keys_of::<format::Node>);
 /// The keys whose values are kept in `Node::settings`, for fingerprints.
 const KEPT_KEYS: [&str; 9] =
     ["config", "tools", "output_schema", "repair", "fallbacks", "routing", "assertions", "workspace", "item_key"];
+
+const RUN_RULES: &[(&str, RunRule)] =
+    &[("on_success", RunRule::OnSuccess), ("on_failure", RunRule::OnFailure), ("always", RunRule::Always)];
 
 impl Loader<'_> {
     /// A node with problems still comes back, so that the graph around it can be checked.
@@ -50,10 +54,18 @@ impl Loader<'_> {
         if let Some(fan_out) = self.fan_out(fields, index, &raw.role) {
             node.role = SpecRole::Splitter(Box::new(fan_out));
         }
-        self.read_prompt_and_inputs(&mut node, index, raw, fields);
-        self.read_dependencies_and_when(&mut node, fields);
+        self.current_node = CurrentNode {
+            is_echo: matches!(node.agent, Agent::Echo),
+            splitter: if node.fan_out().is_some() { Some(index) } else { None },
+        };
+        self.read_prompt_and_inputs(&mut node, raw, fields);
+        self.current_node.is_echo = false;
+        self.read_dependencies_and_when(&mut node, index, fields);
+        self.current_node = CurrentNode::default();
         note_whether_list_is_read(&mut node);
         self.read_policies(&mut node, fields, defaults);
+        self.read_timeout(&mut node, fields);
+        self.read_given_output(&mut node, raw);
         node.call_changes = self.call_changes_of(raw, &node);
         node.schema = self.output_schema(fields, &node.agent);
         let assertions = self.list(fields.get("assertions"));
@@ -109,11 +121,7 @@ impl Loader<'_> {
         node.agent = self.agent(item, &node.uri, fields).unwrap_or(Agent::Echo);
     }
 
-    fn read_prompt_and_inputs(&mut self, node: &mut Node, index: SpecIndex, raw: &RawNode, fields: Fields) {
-        self.current_node = CurrentNode {
-            is_echo: matches!(node.agent, Agent::Echo),
-            splitter: if node.fan_out().is_some() { Some(index) } else { None },
-        };
+    fn read_prompt_and_inputs(&mut self, node: &mut Node, raw: &RawNode, fields: Fields) {
         let step_prompt = raw.wiring().and_then(|wiring| wiring.prompt.as_ref());
         node.system_prompt = self.system_prompt(fields.get("system_prompt"), step_prompt);
         node.inputs = self.input_values(fields.get("inputs"), Place::Input);
@@ -121,23 +129,35 @@ impl Loader<'_> {
             && let Some(settings) = Arc::get_mut(settings)
         {
             settings.script = self.script(fields, &mut node.inputs).unwrap_or_default();
+        } else if let Agent::Http(settings) = &mut node.agent
+            && let Some(settings) = Arc::get_mut(settings)
+        {
+            self.read_request(settings, fields, &mut node.inputs);
+        } else if let Agent::Wait(wait) = node.agent {
+            self.read_time_to_wait(wait, fields, &mut node.inputs);
         }
-        self.current_node = CurrentNode::default();
+        let watched = node.references().into_iter().filter(|reference| reference.source != Source::Output);
+        node.watches = watched.map(|reference| reference.node).collect();
     }
 
-    fn read_dependencies_and_when(&mut self, node: &mut Node, fields: Fields) {
+    fn read_dependencies_and_when(&mut self, node: &mut Node, index: SpecIndex, fields: Fields) {
         let named = self.list(fields.get("depends_on"));
         let mut declared: IndexSet<_> = named.iter().filter_map(|item| self.node_named(item)).collect();
-        if let Some(fan_out) = node.fan_out() {
-            declared.insert(fan_out.source);
-        }
+        declared.extend(node.fan_out().and_then(|fan_out| fan_out.list.source()));
         node.add_dependencies(DependencyKind::Declared, declared.iter().copied());
         node.when = fields.get("when").and_then(|item| self.node_condition(item, &declared));
+        let reads_item = |when: &mut Condition| when.subjects().iter().any(|subject| subject.reads_output_of(index));
+        if let SpecRole::Splitter(fan_out) = &mut node.role {
+            fan_out.item_when = node.when.take_if(reads_item);
+        }
+        if let Some(item) = fields.get("run").filter(|_| self.is_built_in("run")) {
+            node.run = self.choice(item, RUN_RULES).unwrap_or_default();
+        }
     }
 
     fn read_policies(&mut self, node: &mut Node, fields: Fields, defaults: Defaults) {
         node.retry = fields.get("retry_policy").and_then(|item| self.retry_policy(item)).unwrap_or(defaults.retry);
-        let default_deadline = if node.agent.is_human() { None } else { defaults.deadline };
+        let default_deadline = if node.agent.only_waits() { None } else { defaults.deadline };
         node.deadline = self.time_limit(fields.get("deadline_ms")).or(default_deadline);
         node.heartbeat = self.time_limit(fields.get("heartbeat_timeout_ms"));
         node.budget = fields.get("budget").and_then(|item| self.node_budget(item));
@@ -180,8 +200,8 @@ fn into_gatherer(mut node: Node, splitter: SpecIndex) -> Node {
 
 /// Sets `FanOut::is_source_read`, which cannot be known until the prompt and the inputs have been read.
 fn note_whether_list_is_read(node: &mut Node) {
-    let Some(source) = node.fan_out().map(|fan_out| fan_out.source) else { return };
-    let is_read = node.references().iter().any(|reference| reference.node == source);
+    let Some(source) = node.fan_out().and_then(|fan_out| fan_out.list.source()) else { return };
+    let is_read = node.references().iter().any(|reference| reference.reads_output_of(source));
     if let SpecRole::Splitter(fan_out) = &mut node.role {
         fan_out.is_source_read = is_read;
     }

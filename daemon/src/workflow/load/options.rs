@@ -5,6 +5,7 @@ use std::path::Path;
 use binex_proto::Severity;
 
 use crate::project::{Environment, Variables};
+use crate::workflow::InputFiles;
 
 /// Where a workflow's text comes from.
 #[derive(Clone, Copy)]
@@ -61,6 +62,8 @@ pub(crate) struct Bindings<'a> {
     pub(crate) env: &'a Environment,
     /// The values for `${user.*}`.
     pub(crate) vars: &'a Variables,
+    /// Without this, no file is read for an input.
+    pub(crate) input_files: Option<InputFiles<'a>>,
     pub(crate) has_gateway: bool,
     /// Without this, a missing plugin shows only when its node runs.
     pub(crate) find_plugin: Option<PluginFinder<'a>>,

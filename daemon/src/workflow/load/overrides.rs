@@ -6,8 +6,8 @@ use super::loader::Loader;
 use super::node_edits::{set_agent, set_text};
 use super::raw_node::{RawNode, RawRole};
 use crate::document::{Map, Read, Span, Value};
-use crate::model::{CallChanges, Override};
-use crate::workflow::{FRAMEWORK_SCHEMES, Node};
+use crate::model::{CallChanges, Override, QuestionKind};
+use crate::workflow::{Condition, FRAMEWORK_SCHEMES, Node};
 
 impl Loader<'_> {
     /// An override for a pattern's id reaches all its steps. One for a single step is applied after that, and so wins.
@@ -28,7 +28,7 @@ impl Loader<'_> {
         }
     }
 
-    fn apply_override(&mut self, node: &mut RawNode, Override { agent, model, system_prompt }: &Override) {
+    fn apply_override(&mut self, node: &mut RawNode, Override { agent, model, system_prompt, .. }: &Override) {
         let id = &node.id;
         let entry = node.entry.to_mut();
         let span = &entry.key_span;
@@ -37,7 +37,7 @@ impl Loader<'_> {
             set_agent(keys, agent, span);
         }
         let scheme = self.scheme_of_agent(keys).unwrap_or_default();
-        let is_program = !matches!(scheme.as_str(), "llm" | "a2a" | "human" | "workflow");
+        let is_program = !matches!(scheme.as_str(), "llm" | "a2a" | "human" | "workflow" | "http" | "https" | "wait");
         if let Some(model) = model
             && !is_program
         {
@@ -58,6 +58,24 @@ impl Loader<'_> {
                 set_text(keys, "system_prompt", prompt, span);
             }
         }
+    }
+
+    /// For `replay --set`. The node then gives that output whatever its `when` says.
+    pub(super) fn read_given_output(&mut self, node: &mut Node, raw: &RawNode) {
+        let id = raw.wiring().map_or(&raw.id, |wiring| &wiring.pattern.id);
+        let output_of = |id| self.overrides.get(id).and_then(|changes: &Override| changes.output.clone());
+        let (what, hint) = if output_of(id).is_some() && (node.fan_out().is_some() || *id != raw.id) {
+            ("stands for several nodes", "set the output of a node before it or after it")
+        } else if output_of(&raw.id).is_some() && node.agent.asks() == Some(QuestionKind::Approval) {
+            ("is an approval", "replay from it, with --answer")
+        } else {
+            node.given_output = output_of(&raw.id);
+            if node.given_output.is_some() {
+                node.when = Some(Condition::Always(true));
+            }
+            return;
+        };
+        self.findings.error(raw.id_span(), format!("`{id}` {what}, so its output cannot be set")).hint(hint);
     }
 
     fn refuse_model(&mut self, id: &str, span: &Span) {

@@ -22,6 +22,9 @@ pub(crate) struct RecentLoads(Mutex<VecDeque<Arc<RecentLoad>>>);
 
 struct RecentLoad {
     path: Option<PathBuf>,
+    snapshot: Snapshot,
+    /// Whether a value could have been a path.
+    reads_paths: bool,
     env: Variables,
     vars: Variables,
     has_gateway: bool,
@@ -41,21 +44,33 @@ impl RecentLoads {
         limits: Limits,
     ) -> Loaded {
         let Bindings { env, vars, has_gateway, .. } = bindings;
+        let reads_paths = bindings.input_files.is_some_and(|files| files.given_from.is_some());
         let is_same = |earlier: &&Arc<RecentLoad>| {
             earlier.path.as_deref() == origin.path()
+                && earlier.reads_paths == reads_paths
                 && (earlier.has_gateway, earlier.purpose, earlier.limits) == (has_gateway, purpose, limits)
-                && (&earlier.vars, &earlier.env, &earlier.loaded.snapshot) == (vars, &env.0, &snapshot)
+                && (&earlier.vars, &earlier.env, &earlier.snapshot) == (vars, &env.0, &snapshot)
         };
         let found = crate::lock(&self.0).iter().find(is_same).cloned();
         if let Some(earlier) = found {
             return earlier.loaded.clone();
         }
-        let loaded = load(snapshot, origin, bindings, purpose, limits);
+        let loaded = load(snapshot.clone(), origin, bindings, purpose, limits);
         let bytes = loaded.snapshot.text.len() + vars.values().map(String::len).sum::<usize>();
         if loaded.stands_alone && bytes <= MAX_BYTES {
             let path = origin.path().map(Path::to_owned);
             let (env, vars) = (env.0.clone(), vars.clone());
-            let new = Arc::new(RecentLoad { path, env, vars, has_gateway, purpose, limits, loaded: loaded.clone() });
+            let new = Arc::new(RecentLoad {
+                path,
+                snapshot,
+                reads_paths,
+                env,
+                vars,
+                has_gateway,
+                purpose,
+                limits,
+                loaded: loaded.clone(),
+            });
             let mut recent = crate::lock(&self.0);
             recent.push_front(new);
             recent.truncate(MAX_LOADS);
@@ -82,6 +97,7 @@ mod tests {
                 vars: &[("b".into(), var.into())].into(),
                 has_gateway: false,
                 find_plugin: None,
+                input_files: None,
             };
             let snapshot = Snapshot::of_text(format!("name: w\nnodes: {{a: {{{node}}}}}"));
             let path = folder.path().join("w.yaml");

@@ -11,7 +11,8 @@ use std::ops::Range;
 
 use super::graph::{self, Cycle, Dependents};
 use crate::model::{BySpec, SpecIndex};
-use crate::workflow::{DependencyKind, Node};
+use crate::workflow::reference::Source;
+use crate::workflow::{Condition, DependencyKind, Node};
 
 pub(super) fn add_reference_edges(nodes: &mut BySpec<Node>) -> Result<(), Cycle> {
     // By source, the readers that need an edge from it. At first these are all that do not depend on it directly.
@@ -44,7 +45,9 @@ pub(super) fn add_reference_edges(nodes: &mut BySpec<Node>) -> Result<(), Cycle>
 /// The nodes that a node reads and does not directly depend on, each once and in order.
 fn reads_beyond_dependencies(index: SpecIndex, node: &Node) -> Vec<SpecIndex> {
     let mut sources = node.also_reads.clone();
-    for reference in node.references() {
+    let in_condition = node.condition().map(Condition::subjects).unwrap_or_default();
+    let errors_in_condition = in_condition.into_iter().filter(|subject| subject.source == Source::Error);
+    for reference in node.references().into_iter().chain(errors_in_condition).filter(|it| it.awaits_its_node()) {
         // `${item}` refers to the `foreach` node itself.
         let is_own_item = reference.node == index && node.fan_out().is_some();
         if !is_own_item {

@@ -7,7 +7,7 @@ use super::placeholder::{Place, Placeholder};
 use crate::document::nearest;
 use crate::model::SpecIndex;
 use crate::workflow::Reference;
-use crate::workflow::reference::{FEEDBACK, Step};
+use crate::workflow::reference::{FEEDBACK, Source, Step};
 
 /// In a prompt, an unknown id that is shorter than this is never taken for a typo.
 const MIN_TYPO_CHARS: usize = 4;
@@ -47,18 +47,39 @@ impl Loader<'_> {
         // A reference may have `node.` before it.
         let split = self.split_at_node(target).or_else(|| self.split_at_node(target.strip_prefix("node.")?));
         let Some(split) = split else {
+            if let Some(reference) = self.reference_in_namespace(placeholder) {
+                return Resolution::Reference(reference);
+            }
             self.report_unknown_node(placeholder);
             return Resolution::UnknownNode;
         };
         Resolution::Reference(self.output_reference(placeholder, &split))
     }
 
-    /// `${item}`, in the prompt or the inputs of a `foreach` node. If a node is called `item`, that node is meant.
+    /// This is tried last, so that a node which has the name of a namespace wins.
+    fn reference_in_namespace(&mut self, placeholder: Placeholder) -> Option<Reference> {
+        let (namespace, rest) = target_of(placeholder).split_once('.')?;
+        let (source, node) = match namespace {
+            "previous" => {
+                let split = self.split_at_node(rest)?;
+                let reference = Reference { source: Source::Previous, ..self.output_reference(placeholder, &split) };
+                return if self.is_built_in(namespace) { Some(reference) } else { None };
+            }
+            "error" => (Source::Error, self.ids.result_of(rest)?),
+            "callback" if placeholder.place.is_sent_to_agent() => (Source::Callback, self.ids.result_of(rest)?),
+            "run" if rest == "id" && placeholder.place.is_sent_to_agent() => (Source::RunId, SpecIndex::from(0)),
+            _ => return None,
+        };
+        let reference = Reference { source, ..reference_with_path(placeholder, node, "") };
+        if self.is_built_in(namespace) { Some(reference) } else { None }
+    }
+
+    /// `${item}`, in the prompt, the inputs or the `when` of a `foreach` node. If a node is called `item`, that node is meant.
     fn item_reference(&self, placeholder: Placeholder) -> Option<Reference> {
         let splitter = self.current_node.splitter?;
         let path = target_of(placeholder).strip_prefix("item")?;
         let is_whole_word = path.is_empty() || path.starts_with(PATH_STARTS);
-        if !is_whole_word || !placeholder.place.is_sent_to_agent() || self.ids.has_node("item") {
+        if !is_whole_word || self.ids.has_node("item") {
             return None;
         }
         Some(reference_with_path(placeholder, splitter, path))
@@ -110,6 +131,11 @@ impl Loader<'_> {
     fn report_unknown_node(&mut self, placeholder: Placeholder) {
         let target = target_of(placeholder);
         let id = target.strip_prefix("node.").unwrap_or(target).split('.').next().unwrap_or_default();
+        let id = if ["error", "previous", "callback"].contains(&id) && placeholder.place != Place::Prompt {
+            target.split('.').nth(1).unwrap_or(id)
+        } else {
+            id
+        };
         let known_names = || self.ids.all().chain(["user", "env"]);
         let mut severity = Severity::Error;
         if placeholder.place == Place::Prompt {
@@ -141,7 +167,7 @@ fn output_name<'t>(text: &'t str, declared: &[String]) -> &'t str {
 }
 
 /// A reference into a node's default output. `path` has the form `.items[0].name`.
-fn reference_with_path(placeholder: Placeholder, node: SpecIndex, path: &str) -> Reference {
+pub(super) fn reference_with_path(placeholder: Placeholder, node: SpecIndex, path: &str) -> Reference {
     let keys = path.split(['.', '[', ']']).filter(|key| !key.is_empty());
     Reference {
         path: keys.map(|key| Step::Field(key.to_owned())).collect(),

@@ -49,7 +49,7 @@ impl Loader<'_> {
                             .error(&item.span, format!("`{written}` cannot stand {place}"))
                             .hint(format!("put `NAME={written}` before it, and use `$NAME` there"));
                     }
-                    inputs.push((name, InputValue::Text(self.template(item, written, Place::Input)?)));
+                    inputs.push((name, InputValue::Text(self.template(item, written, Place::Input)?.into_one_word())));
                 }
                 Piece::Text(text) | Piece::Placeholder(text) => script.text += text,
             }

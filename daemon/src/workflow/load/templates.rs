@@ -2,6 +2,7 @@
 
 use binex_proto::Severity;
 
+use super::inputs::Declared;
 use super::loader::Loader;
 use super::options::Purpose;
 use super::placeholder::{Namespace, Place, Placeholder};
@@ -38,12 +39,9 @@ impl Loader<'_> {
                 }
             };
             if let Some((namespace, name)) = placeholder.variable() {
-                let value = self.use_variable(namespace, name);
-                if value.is_none() {
-                    self.report_unset(placeholder, namespace, name);
-                    has_unset_variable = true;
-                }
-                let value = value.unwrap_or(placeholder.written);
+                let value = self.text_of_variable(placeholder, namespace, name);
+                has_unset_variable |= value.is_none();
+                let value = value.as_deref().unwrap_or(placeholder.written);
                 if place == Place::Condition && is_compared(&template, pieces.get(index + 1)) {
                     template.segments.push(Segment::Variable(value.to_owned()));
                 } else {
@@ -58,6 +56,19 @@ impl Loader<'_> {
             }
         }
         if has_unset_variable && place == Place::Setting { None } else { Some(template) }
+    }
+
+    fn text_of_variable(&mut self, placeholder: Placeholder, namespace: Namespace, name: &str) -> Option<String> {
+        match self.declared_value(placeholder) {
+            Declared::Value(value) => return Some(value.text().into_owned()),
+            Declared::WithoutValue => return None,
+            Declared::No => {}
+        }
+        let value = self.use_variable(namespace, name);
+        if value.is_none() {
+            self.report_unset(placeholder, namespace, name);
+        }
+        value.map(String::from)
     }
 
     /// A text with its variables filled in, for a place that takes no references.
@@ -79,9 +90,7 @@ impl Loader<'_> {
             Value::Bool(flag) => InputValue::Scalar(Json::of(flag)),
             Value::Number(text) => InputValue::Scalar(Json::parse(text.clone()).unwrap_or_else(|_| Json::of(text))),
             Value::Text(text) => {
-                if place == Place::Input
-                    && let Some(json) = self.structured_variable(text)
-                {
+                if let Some(json) = self.typed_variable(item, text, place) {
                     return InputValue::Scalar(json);
                 }
                 InputValue::Text(self.template(item, text, place).unwrap_or_default())
@@ -95,6 +104,18 @@ impl Loader<'_> {
     pub(super) fn input_values(&mut self, mapping: Option<&Item>, place: Place) -> Vec<(String, InputValue)> {
         let entries = self.entries(mapping);
         entries.iter().map(|(key, entry)| (key.clone(), self.input_value(&entry.item, place))).collect()
+    }
+
+    /// A value that is only a `${user.*}` has the type of that input. A string stays a template, as any other variable.
+    fn typed_variable(&mut self, item: &Item, text: &str, place: Place) -> Option<Json> {
+        if !text.starts_with("${") || !matches!(scan(text)[..], [Piece::Placeholder(_)]) {
+            return None;
+        }
+        match self.quietly(|loader| loader.declared_value(Placeholder { written: text, item, place })) {
+            Declared::Value(value) => Some(value).filter(|value| !value.is_string()),
+            Declared::No if place == Place::Input => self.structured_variable(text),
+            Declared::No | Declared::WithoutValue => None,
+        }
     }
 
     /// In a nested run, an input that is only a `${user.*}` keeps the JSON type that the calling workflow gave it.

@@ -1,16 +1,19 @@
 //! Reads a workflow's top-level keys, and takes its `nodes` through the steps of a load.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::graph::{cycle_among_loops, mark_nodes_with_readers};
+use super::handlers::attach_handlers;
 use super::loader::Loader;
 use super::loops::{MisplacedTarget, close_loops};
+use super::output::OUTPUT_ID;
 use super::placeholder::Place;
 use super::policy::Defaults;
-use super::raw_node::RawNode;
+use super::raw_node::{RawNode, RawRole};
 use super::reference_edges::add_reference_edges;
-use crate::document::{Fields, Item, Read};
+use crate::document::{Entry, Fields, Item, Read};
 use crate::model::BySpec;
 use crate::workflow::format::{self, keys_of};
 use crate::workflow::{Node, Workflow};
@@ -24,7 +27,15 @@ impl Loader<'_> {
                 .hint("a workflow is a mapping with `name` and `nodes`");
             return None;
         }
-        let fields = self.fields(root, &keys_of::<format::Workflow>())?;
+        let mut keys = keys_of::<format::Workflow>();
+        // A file may have used `input` or `outputs` for its own notes, so those are not taken for typos.
+        keys.retain(|key| {
+            !["inputs", "output"].contains(key) || root.as_map().is_some_and(|map| map.contains_key(*key))
+        });
+        let fields = self.fields(root, &keys)?;
+        if let Some(inputs) = fields.get("inputs").filter(|_| self.is_built_in("inputs")) {
+            self.read_inputs(inputs);
+        }
         if let Some(item) = fields.get("version") {
             self.scalar(item, "version 1", parse_version);
         }
@@ -40,11 +51,13 @@ impl Loader<'_> {
         let mcp_servers = self.mcp_servers(fields.get("mcp_servers"));
 
         let nodes = self.required(fields, "nodes")?;
-        let nodes = self.nodes(nodes, defaults)?;
+        let output = root.as_map()?.get("output").filter(|entry| !entry.item.is_null() && self.is_built_in("output"));
+        let nodes = self.nodes(nodes, output, defaults)?;
         self.warn_of_unused_caps(fields, &nodes);
         Some(Workflow {
             name: name?,
             description: description.unwrap_or_default(),
+            inputs: self.inputs.declared.clone(),
             nodes,
             max_nodes: self.limits.nodes,
             budget,
@@ -64,7 +77,7 @@ impl Loader<'_> {
         self.plain_text(item, text, Place::Label)
     }
 
-    fn nodes(&mut self, item: &Item, defaults: Defaults) -> Option<BySpec<Node>> {
+    fn nodes(&mut self, item: &Item, output: Option<&Entry>, defaults: Defaults) -> Option<BySpec<Node>> {
         let entries = self.map(item)?;
         if entries.is_empty() {
             self.findings
@@ -80,7 +93,16 @@ impl Loader<'_> {
         for (index, raw) in raw_nodes.iter_enumerated() {
             nodes.push(self.node(index, raw, defaults));
         }
+        self.resolve_otherwise(&mut nodes, &raw_nodes);
+        attach_handlers(&mut nodes);
+        if let Some(entry) = output
+            && let Some(node) = self.output_node(&entry.item)
+        {
+            nodes.push(node);
+            raw_nodes.push(RawNode { id: OUTPUT_ID.to_owned(), entry: Cow::Borrowed(entry), role: RawRole::Single });
+        }
         self.link(&mut nodes, &raw_nodes);
+        self.check_handlers_and_callbacks(&nodes, &raw_nodes);
         mark_nodes_with_readers(&mut nodes);
         self.check_decisions(&nodes, &raw_nodes);
         Some(nodes)

@@ -22,7 +22,12 @@ impl Loader<'_> {
             None => Some(TimeZone::UTC),
         };
         let cron = self.required(fields, "cron")?;
-        self.cron_schedule(cron, zone?)
+        let written = self.entries(fields.get("vars"));
+        let vars = written.iter().map(|(name, entry)| (name.clone(), self.plain_json(&entry.item).text().into_owned()));
+        let vars = vars.collect();
+        let mut schedule = self.cron_schedule(cron, zone?)?;
+        schedule.vars = vars;
+        Some(schedule)
     }
 
     fn cron_schedule(&mut self, cron: &Item, zone: TimeZone) -> Option<Schedule> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use binex_proto::Diagnostic;
 
-use super::loader::Loader;
+use super::loader::{GivenInputs, Loader};
 use super::options::{Bindings, Origin, Purpose};
 use crate::config::Limits;
 use crate::document::{self, Format, Item, Read, warning_without_position};
@@ -33,6 +33,7 @@ pub(crate) struct Loaded {
     pub(crate) unused_vars: Vec<String>,
     /// The `${user.*}` names for which an error was reported because they are not given.
     pub(crate) unset_vars: BTreeSet<String>,
+    pub(crate) inputs: GivenInputs,
     pub(crate) secrets: Secrets,
     /// Whether it is valid, and names no file and no Python node, which may be a plugin.
     pub(super) stands_alone: bool,
@@ -56,7 +57,8 @@ pub(crate) fn load(
     }
     let secrets = find_secrets(&mut loader, root.as_ref());
 
-    let Loader { findings, used_env, used_vars, unset_vars, .. } = loader;
+    let Loader { findings, used_env, used_vars, unset_vars, inputs, plugin_lookups, .. } = loader;
+    let has_looked_outside = inputs.depends_on_files || !plugin_lookups.is_empty();
     let file = path.to_string_lossy().into_owned();
     let diagnostics = findings.diagnostics(&file, &snapshot.text, |text| String::from(secrets.hide(text)).into());
     let mut unused_vars = Vec::new();
@@ -64,7 +66,8 @@ pub(crate) fn load(
         unused_vars.extend(bindings.vars.keys().filter(|&name| !used_vars.contains(name)).cloned());
     }
     Loaded {
-        stands_alone: workflow.as_ref().is_some_and(names_nothing_outside),
+        inputs,
+        stands_alone: !has_looked_outside && workflow.as_ref().is_some_and(names_nothing_outside),
         workflow: workflow.map(Arc::new),
         diagnostics,
         file,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::document::Item;
-use crate::model::{IndexRange, SpecIndex};
+use crate::model::{IndexRange, RunRule, SpecIndex};
 use crate::workflow::template::Segment;
 use crate::workflow::{BackEdge, Condition, DependencyKind, InputValue, Node, Pattern, Reference, Template};
 
@@ -32,6 +32,10 @@ impl Wiring {
             node.dependencies.clear();
             node.add_dependencies(DependencyKind::Declared, self.earlier_steps.indexes());
             node.when = self.when.clone();
+            // The first step has decided whether the pattern runs.
+            if node.run == RunRule::OnFailure {
+                node.run = RunRule::OnSuccess;
+            }
         }
         if let Some(share) = &self.share {
             let template = Template { segments: vec![Segment::Reference(share.clone())] };

@@ -84,9 +84,11 @@ fn has_copy(headers: &HeaderMap, tag: &str) -> bool {
 
 /// One card that clients of both A2A 1.0 and A2A 0.3 can read.
 fn card(name: &str, outline: Outline, url: &str) -> Value {
-    let Outline { description, vars } = outline;
+    let Outline { description, mut vars, inputs } = outline;
+    vars.retain(|name| !inputs.iter().any(|input| input.name == *name && !input.required));
     let description = if description.is_empty() { format!("The workflow {name}") } else { description };
-    let skill_description = format!("{description}{}", input_advice(&vars));
+    let skill_description =
+        format!("{description}{}{}", input_advice(&vars), String::from_iter(inputs.iter().map(describe_input)));
     let bindings = ["JSONRPC", "HTTP+JSON"];
     let interfaces_in =
         |version| bindings.map(|binding| json!({"url": url, "protocolBinding": binding, "protocolVersion": version}));
@@ -116,6 +118,14 @@ fn input_advice(vars: &BTreeSet<String>) -> String {
         [only] => format!("\nIt takes `{only}`, as the message's text."),
         several => format!("\nIt takes a data part with the keys: {}.", several.join(", ")),
     }
+}
+
+/// A default is left out, since a card needs no key.
+fn describe_input(input: &api::Input) -> String {
+    let optional = if input.required { "" } else { ", optional" };
+    let choices =
+        if input.choices.is_empty() { String::new() } else { format!(", one of {}", input.choices.join(", ")) };
+    format!("\n- {} ({}{optional}{choices}) {}", input.name, input.r#type, input.description).trim_end().to_owned()
 }
 
 /// Says on a card that each call needs a key, in a header or as a bearer token. Each is said in the forms of both versions.

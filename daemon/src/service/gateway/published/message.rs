@@ -89,8 +89,8 @@ impl Message {
         Vec::from_iter(self.parts.iter().map(MessagePart::text)).join("\n")
     }
 
-    /// Named values fill the variables of their names. If one variable is left, the rest of the message fills it.
-    pub(super) fn vars(&self, wanted: &BTreeSet<String>) -> Result<Variables, TaskError> {
+    /// Named values fill the variables of their names. If one that is needed is left, the rest of the message fills it.
+    pub(super) fn vars(&self, wanted: &BTreeSet<String>, optional: &BTreeSet<String>) -> Result<Variables, TaskError> {
         let mut objects = Vec::from_iter(self.metadata.get("inputs"));
         let mut other_parts = Vec::new();
         for part in &self.parts {
@@ -111,7 +111,8 @@ impl Message {
             }
         }
         let rest = other_parts.join("\n");
-        let missing: Vec<_> = wanted.iter().filter(|name| !vars.contains_key(*name)).map(String::as_str).collect();
+        let missing: Vec<_> =
+            wanted.difference(optional).filter(|name| !vars.contains_key(*name)).map(String::as_str).collect();
         if let [only] = missing[..]
             && !rest.is_empty()
         {

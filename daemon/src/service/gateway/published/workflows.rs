@@ -33,6 +33,7 @@ pub(crate) struct PublishedWorkflows {
 pub(crate) struct Outline {
     pub(crate) description: String,
     pub(crate) vars: BTreeSet<String>,
+    pub(crate) inputs: Vec<api::Input>,
 }
 
 /// When a message gets its reply.
@@ -59,7 +60,9 @@ impl PublishedWorkflows {
                 .load(LoadRequest::of_path(&path, LoadFor::Validation, &caller, &Variables::new()))?
                 .into_valid()?;
             let description = valid.resources.secrets.hide(&valid.workflow.description).into();
-            Ok(Outline { description, vars: valid.user_vars })
+            let hide = |text: &str| valid.resources.secrets.hide(text).into();
+            let inputs = valid.workflow.inputs.iter().map(|input| input.shown(hide)).collect();
+            Ok(Outline { description, inputs, vars: valid.user_vars })
         })
         .await
     }
@@ -167,7 +170,8 @@ impl PublishedWorkflows {
             return Ok(self.follow(self.find(caller, &earlier.to_string()).await?).await?);
         }
         let outline = self.outline(&caller.workflow).await?;
-        let (vars, message) = blocking(move || (message.vars(&outline.vars), Json::of(&message))).await;
+        let optional = outline.inputs.into_iter().filter(|input| !input.required).map(|input| input.name).collect();
+        let (vars, message) = blocking(move || (message.vars(&outline.vars, &optional), Json::of(&message))).await;
         let request = api::StartRunRequest {
             path: caller.workflow.to_string_lossy().into_owned(),
             vars: vars?,

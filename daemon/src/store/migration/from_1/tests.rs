@@ -150,6 +150,7 @@ fn every_option_finds_its_place() {
         is_attended: true,
         answers: [("ask".into(), Answer::Text("yes".into()))].into(),
         a2a_context: Some("c".into()),
+        breakpoints: Default::default(),
         a2a_message: None,
         request: Some(KeyedRequest { key: "k".into(), content: "h".into() }),
     };
