@@ -7,7 +7,7 @@ nodes:
   edit:
     agent: llm://openai/gpt-5.4-mini
     system_prompt: Fix greet.sh so that test.sh passes. Do not change the test.
-    tools: [builtin://list_files, builtin://read_file, builtin://write_file]
+    tools: [builtin://read_file, builtin://write_file]
     workspace: write
   test:
     agent: shell://

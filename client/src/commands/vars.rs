@@ -15,7 +15,7 @@ pub(crate) struct Vars {
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = parse_pair)]
     pairs: Vec<(String, String)>,
     /// Take variables from a file with a JSON object, or with - from stdin
-    #[arg(long = "vars", value_name = "FILE")]
+    #[arg(id = "vars", long = "vars", value_name = "FILE")]
     file: Option<String>,
 }
 

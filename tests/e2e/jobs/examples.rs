@@ -36,8 +36,9 @@ fn triage() {
     world.json("run triage.yaml --detach --var tickets=tickets.csv");
     std::fs::remove_file(world.project.join("tickets.csv")).unwrap();
     let items: Vec<Value> = serde_json::from_str(&kill_and_finish(&world, &model, 2)).unwrap();
-    assert_eq!(Vec::from_iter(items.iter().map(|it| &it["item"]["id"])), ["001", "003"]);
-    assert_has(&items[1]["result"], "São Paulo");
+    let outcomes = Vec::from_iter(items.iter().map(|it| json!([it["item"]["id"], it["status"]])));
+    assert_eq!(json!(outcomes), json!([["001", "completed"], ["002", "skipped"], ["003", "completed"]]));
+    assert_has(&items[2]["result"], "São Paulo");
 }
 
 #[test]

@@ -9,7 +9,8 @@ nodes:
 
 #[test]
 fn a_breakpoint_shows_the_request_and_outlasts_a_crash() {
-    let world = World::with_model(&Mock::model("draft"), CHAIN);
+    let model = Mock::model("draft");
+    let world = World::with_model(&model, CHAIN);
     world.binex("run w.yaml --break c").exits(2);
     world.binex("run w.yaml --break b").exits(3).says("Stopped before `b`").says("draft");
     world.kill_daemon();

@@ -37,7 +37,8 @@ fn a_signed_delivery_starts_one_run_also_across_a_crash() {
     assert_eq!(post(&url, &signed, "Hello, World?").unwrap().0, 401);
     assert_eq!(post(&url, &[], "Hello, World!").unwrap().0, 401);
     let first = post(&url, &signed, "Hello, World!").unwrap();
-    assert_eq!((first.0, world.binex("attach latest -q").exits(0).stdout), (202, "Hello, World!\n".to_owned()));
+    assert_eq!(first.0, 202, "{}", first.1);
+    assert_eq!(world.binex("attach latest -q").exits(0).stdout, "Hello, World!\n");
 
     world.kill_daemon();
     world.json("runs");

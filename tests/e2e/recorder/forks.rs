@@ -114,7 +114,8 @@ fn python_binexs_flags_send_one_call_again_and_run_nothing() {
 
 #[test]
 fn a_step_that_takes_a_changed_reply_from_around_it_is_taken_again() {
-    let world = project(&counting(), "model-sdks", "nodes: {a: {agent: local://steps.captures}}");
+    let provider = counting();
+    let world = project(&provider, "model-sdks", "nodes: {a: {agent: local://steps.captures}}");
     world.binex("run w.yaml").exits(0);
     assert_eq!(world.json("replay latest --call 1 --reply billing")["output"]["a"], "told billing");
 }

@@ -108,7 +108,8 @@ impl Loader<'_> {
 
     /// A value that is only a `${user.*}` has the type of that input. A string stays a template, as any other variable.
     fn typed_variable(&mut self, item: &Item, text: &str, place: Place) -> Option<Json> {
-        if !text.starts_with("${") || !matches!(scan(text)[..], [Piece::Placeholder(_)]) {
+        let is_whole = |piece: &Piece| matches!(piece, Piece::Placeholder(written) if *written == text);
+        if !text.starts_with("${") || !scan(text).iter().any(is_whole) {
             return None;
         }
         match self.quietly(|loader| loader.declared_value(Placeholder { written: text, item, place })) {
