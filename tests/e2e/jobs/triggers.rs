@@ -38,13 +38,14 @@ fn a_signed_delivery_starts_one_run_also_across_a_crash() {
     assert_eq!(post(&url, &[], "Hello, World!").unwrap().0, 401);
     let first = post(&url, &signed, "Hello, World!").unwrap();
     assert_eq!(first.0, 202, "{}", first.1);
-    assert_eq!(world.binex("attach latest -q").exits(0).stdout, "Hello, World!\n");
+    let output_of = |reply: &Value| world.binex(&format!("attach -q {}", reply["run_id"].as_str().unwrap())).stdout;
+    assert_eq!(output_of(&first.1), "Hello, World!\n");
 
     world.kill_daemon();
     world.json("runs");
     eventually("the gateway is back", || post(&url, &signed, "Hello, World!").is_ok_and(|again| again == first));
-    assert_eq!(post(&url, &[("authorization", &format!("Bearer {SECRET}"))], "w.yaml").unwrap().0, 202);
-    assert_eq!(world.binex("attach latest -q").stdout, "w.yaml\n", "a sender cannot name a file");
+    let (_, second) = post(&url, &[("authorization", &format!("Bearer {SECRET}"))], "w.yaml").unwrap();
+    assert_eq!(output_of(&second), "w.yaml\n", "a sender cannot name a file");
     assert_eq!(world.json("runs --source webhook").as_array().unwrap().len(), 2);
     assert!(world.files_holding(SECRET).is_empty());
     world.binex("gateway stop").exits(0);

@@ -56,7 +56,8 @@ proptest! {
             prop_assert_eq!(has_run, !in_calm.attempts.is_empty(), "{}", troubled.story());
             prop_assert!(has_run || node.plan.run != RunRule::Always, "{}", troubled.story());
             prop_assert!(has_failed || !has_run || node.plan.run != RunRule::OnFailure);
-            prop_assert!(troubled.story().matches(&format!("{} waits\n", node.plan.id)).count() <= 1);
+            let waits_begun = troubled.story().matches(&format!("{} waits\n", node.plan.id)).count();
+            prop_assert!(waits_begun <= 1);
         }
     }
 }
