@@ -40,7 +40,8 @@ browse(async (page) => {
   const [cookie] = await page.context().cookies();
   await page.getByRole("link", { name: "link" }).click();
   await page.waitForURL(`${other}/link`);
-  assert(seen.every(({ headers }) => !headers.cookie && !headers.referer));
+  // The browser may already have asked for that page's icon, with the page itself as the referrer.
+  assert(seen.every(({ headers }) => !headers.cookie && [undefined, `${other}/link`].includes(headers.referer)));
   // Even a page that has learnt the folder's name gets nothing.
   const stranger = await page.context().newPage();
   await stranger.goto(other);

@@ -46,7 +46,12 @@ fn drive_every_tool(sdk: Sdk) {
     world.write("suite.yaml", suite);
     let chat = &mut world.chat(sdk, false, "--project PROJECT");
     let read_only = chat.tools.as_array().unwrap().iter().filter(|tool| tool["annotations"]["readOnlyHint"] == true);
-    assert_eq!((chat.tools.as_array().unwrap().len(), read_only.count()), (13, 7));
+    assert_eq!((chat.tools.as_array().unwrap().len(), read_only.count()), (16, 9));
+    let text = chat.call("get_workflow", json!({"path": "w.yaml"}))["text"].clone();
+    assert_eq!(chat.call("validate_workflow", json!({"text": "name: a\nnodes: 3"}))["valid"], false);
+    let unasked = json!({"path": "new.yaml", "text": "name: a\nnodes: {a: {agent: local://echo}}"});
+    chat.fails("save_workflow", unasked, "unsupported");
+    assert_eq!(text, world.read("w.yaml"));
 
     let listed = json!([{"path": "flows/gated.yml", "name": "gated"}, {"path": "w.yaml", "name": "test", "description": "Writes"}]);
     assert_eq!(chat.call("list_workflows", json!({}))["workflows"], listed);

@@ -76,12 +76,16 @@ def run(path: "str | os.PathLike[str]", /, **variables: Any) -> Run:
 
 def program() -> str:
     """The `binex` beside this interpreter, or else the one on the PATH."""
-    return shutil.which("binex", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])) or "binex"
+    return (
+        shutil.which("binex", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])) or "binex"
+    )
 
 
 def _command(*words: str, stdin: str = "", timeout: float | None = None) -> dict[str, Any]:
     try:
-        ended = subprocess.run([program(), "--json", *words], input=stdin.encode(), capture_output=True, timeout=timeout)
+        ended = subprocess.run(
+            [program(), "--json", *words], input=stdin.encode(), capture_output=True, timeout=timeout
+        )
     except subprocess.TimeoutExpired:
         raise TimeoutError(f"the run goes on after {timeout} s") from None
     except FileNotFoundError:

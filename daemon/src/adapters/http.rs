@@ -2,7 +2,6 @@
 
 use async_trait::async_trait;
 use indexmap::IndexMap;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Method, Response, StatusCode, Url};
 
@@ -10,12 +9,12 @@ use super::a2a::header_safe;
 use super::adapter::{Adapter, Reply};
 use super::attachments::store_bytes;
 use super::call::Call;
+use super::request::AttemptRequest;
 use crate::http::{Clients, read_body, retry_after, transport_failure};
 use crate::model::{BinaryEnvelope, Failure, FailureKind, Json, Output};
-use crate::workflow::{Agent, HttpSettings, setting_input, url_input};
+use crate::workflow::{Agent, HttpSettings, in_url, setting_input, url_input};
 
 const MAX_REDIRECTS: usize = 10;
-const ESCAPED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub(super) struct HttpAdapter {
     pub(super) clients: Clients,
@@ -107,11 +106,11 @@ async fn request_of(call: &Call, settings: &HttpSettings) -> Result<Request, Fai
         (String::new(), Vec::new())
     };
 
-    // A retry has the same key, so that a server which has acted on the first try does not act again.
-    let own = [
-        ("idempotency-key".to_owned(), header_safe(&call.request.pass_key())),
-        ("content-type".to_owned(), content_type),
-    ];
+    // A retry and a resume have the same key, so that a server which has acted on the first try does not act again.
+    let fingerprint = blake3::Hasher::new().update(url.as_str().as_bytes()).update(&body).finalize().to_hex();
+    let AttemptRequest { first_run, id, pass, .. } = &call.request;
+    let key = format!("{first_run}_{id}_{pass}_{}", &fingerprint[..8]);
+    let own = [("idempotency-key".to_owned(), header_safe(&key)), ("content-type".to_owned(), content_type)];
     let mut headers = HeaderMap::new();
     for (name, value) in
         own.into_iter().filter(|(_, value)| !value.is_empty()).chain(pairs_of("headers", setting("headers"))?)
@@ -134,7 +133,7 @@ fn url_of(call: &Call, settings: &HttpSettings) -> Result<Url, Failure> {
                     "a value in its path is `{value}`, which would lead to another address"
                 )));
             }
-            url.extend(utf8_percent_encode(&value, ESCAPED_IN_URL));
+            url += &in_url(&value);
         }
         url += piece;
     }

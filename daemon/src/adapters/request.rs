@@ -15,6 +15,8 @@ use crate::workflow::{Access, Agent, McpServer, OnTimeout, OutputSchema, RetryPo
 #[derive(Serialize, Deserialize)]
 pub(crate) struct AttemptRequest {
     pub(crate) run: RunId,
+    /// The run that this one resumes, through any number of resumes, or else itself.
+    pub(crate) first_run: RunId,
     /// The id of the node, or for an item of a `foreach`, of its worker.
     pub(crate) id: String,
     /// From 1, over all passes.
@@ -94,14 +96,9 @@ impl AttemptRequest {
         format!("{}_{}", self.run, self.id)
     }
 
-    /// The same for every attempt in one pass of a loop.
-    pub(crate) fn pass_key(&self) -> String {
-        if self.pass > 0 { format!("{}@{}", self.task_id(), self.pass + 1) } else { self.task_id() }
-    }
-
     /// The same after a crash, so that finished work can be recognised. New after a failure, and in each pass of a loop.
     pub(crate) fn work_key(&self) -> String {
-        let mut key = self.pass_key();
+        let mut key = if self.pass > 0 { format!("{}@{}", self.task_id(), self.pass + 1) } else { self.task_id() };
         if self.earlier_failures > 0 {
             key += &format!("#{}", self.earlier_failures + 1);
         }

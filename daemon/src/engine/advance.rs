@@ -53,7 +53,7 @@ impl Machine {
             Phase::Pending => self.dependencies.unblock_if_met(node),
             // Such a step has no side effects, and may already hold its answer or have waited.
             Phase::Running { .. } if spec.agent.only_waits() && !self.node(node).plan.is_splitter() => {
-                self.enqueue(node)
+                self.enqueue(node);
             }
             Phase::Running { .. } => {
                 let held = spec.hold_on_interrupt && !self.node(node).plan.is_splitter();

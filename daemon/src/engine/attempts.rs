@@ -61,7 +61,7 @@ impl Machine {
     pub(super) fn outputs_of(&self, producers: impl Iterator<Item = SpecIndex>) -> Vec<JobInput> {
         let mut inputs = Vec::new();
         for producer in producers {
-            for artifact in self.node(producer.in_run()).outputs() {
+            for artifact in self.readable_outputs(producer.in_run()).unwrap_or_default() {
                 inputs.push(JobInput { producer, artifact: artifact.clone() });
             }
         }

@@ -42,12 +42,15 @@ impl Machine {
         let node = self.node(index);
         match node.plan.run {
             RunRule::Always if !node.plan.is_gatherer() => return None,
-            RunRule::OnFailure => return if self.has_failure_above(index) { None } else { Some(Skip::NoFailure) },
-            RunRule::OnSuccess | RunRule::OnFailurePath
+            RunRule::OnFailure if !self.has_failure_above(index) => return Some(Skip::NoFailure),
+            // Its author has not put it behind any approval.
+            RunRule::OnFailure if self.spec(index).is_for_whole_workflow => return None,
+            RunRule::OnSuccess | RunRule::OnFailure | RunRule::OnFailurePath
                 if self.rejections.stop(RunView { workflow: &self.workflow, state: self.state() }, index) =>
             {
                 return Some(Skip::AfterRejection);
             }
+            RunRule::OnFailure => return None,
             RunRule::OnSuccess | RunRule::OnFailurePath | RunRule::Always => {}
         }
         let comes_round = self.spec(index).ignores_when_on_loop_back && !node.feedback.is_empty();
@@ -119,7 +122,7 @@ impl Machine {
             }
             ReferenceSource::Callback | ReferenceSource::RunId => return Subject::Absent,
         }
-        let Some(Ending::Completed(outputs)) = self.node(index).ending() else { return Subject::Absent };
+        let Some(outputs) = self.readable_outputs(index) else { return Subject::Absent };
         if let NodeRole::Worker { splitter, item } = self.node(reader).plan.role
             && splitter == index
         {

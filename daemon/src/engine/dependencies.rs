@@ -68,10 +68,12 @@ impl Dependencies {
         self.unblocked.push_back(worker);
     }
 
-    pub(super) fn count_as_ended(&mut self, node: NodeIndex) {
+    /// Returns the nodes that had ended early and now count too, each after those above it.
+    pub(super) fn count_as_ended(&mut self, node: NodeIndex) -> Vec<NodeIndex> {
+        let mut counted = Vec::new();
         if !self.are_met(node) {
             self.ended_early.insert(node);
-            return;
+            return counted;
         }
         let mut to_count = Vec::new();
         let mut next = Some(node);
@@ -88,7 +90,9 @@ impl Dependencies {
                 }
             }
             next = to_count.pop();
+            counted.extend(next);
         }
+        counted
     }
 
     /// Undoes `count_as_ended`, for a node that a loop brings round again.

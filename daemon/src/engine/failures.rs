@@ -7,8 +7,9 @@ use std::collections::{HashSet, VecDeque};
 
 use super::machine::Machine;
 use super::messages::Effect;
-use crate::model::{Change, Ending, NodeIndex, Phase, RunRule, Skip};
+use crate::model::{Artifact, Change, Ending, NodeIndex, Phase, RunRule, Skip};
 use crate::secrets::Hidden;
+use crate::workflow::Agent;
 
 /// Who cancels a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,11 +33,22 @@ impl Machine {
             let has_nothing_to_gather = plan.is_gatherer() && self.node(before).has_ended();
             if plan.run != RunRule::Always || has_nothing_to_gather {
                 self.record(Change::NodeEnded { node, ending: Ending::Blocked(failed) });
-                self.dependencies.count_as_ended(node);
+                self.count_as_ended(node);
             } else if !passed.insert(node) {
                 continue;
             }
             to_block.extend(self.dependencies.dependents_of(node).iter().map(|&next| (next, node)));
+        }
+    }
+
+    /// What a failed command printed, and its code, are there for the handlers, which alone run after it.
+    pub(super) fn readable_outputs(&self, node: NodeIndex) -> Option<&[Artifact]> {
+        match self.node(node).ending()? {
+            Ending::Completed(outputs) => Some(outputs),
+            Ending::Failed { discarded, .. } if matches!(self.spec(node).agent, Agent::Shell(_)) => {
+                Some(discarded.as_slice()).filter(|outputs| !outputs.is_empty())
+            }
+            Ending::Failed { .. } | Ending::Blocked(_) | Ending::Skipped(_) | Ending::Cancelled => None,
         }
     }
 
@@ -72,7 +84,8 @@ impl Machine {
         }
         let spares_some = !state.is_cancelling && self.ledger.has_work_after_cancel();
         let is_stopped = |&node: &NodeIndex| {
-            !state.nodes[node].has_ended() && !(spares_some && state.nodes[node].plan.run == RunRule::Always)
+            let is_spared = spares_some && state.nodes[node].plan.run == RunRule::Always;
+            !state.nodes[node].has_ended() && !is_spared
         };
         let stopped = Vec::from_iter(state.nodes.keys().filter(is_stopped));
         let is_among_them = |node: NodeIndex| stopped.binary_search(&node).is_ok();
@@ -92,7 +105,7 @@ impl Machine {
         }
         self.ledger.cancel_but_for_cleanup(self.now);
         for node in stopped {
-            self.dependencies.count_as_ended(node);
+            self.count_as_ended(node);
         }
     }
 }

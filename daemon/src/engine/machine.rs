@@ -97,12 +97,20 @@ impl Machine {
         self.end(node, Ending::Failed { failure: failure.hidden(&self.secrets), discarded: Vec::new() });
     }
 
+    /// A node hands rejections on only once all that is above it has ended, since it may be blocked before that.
+    pub(super) fn count_as_ended(&mut self, node: NodeIndex) {
+        let run = RunView { workflow: &self.workflow, state: self.ledger.state() };
+        self.rejections.note_end(run, node);
+        for ended_early in self.dependencies.count_as_ended(node) {
+            self.rejections.note_end(run, ended_early);
+        }
+    }
+
     /// Ends a node, and unblocks or blocks what follows it.
     pub(super) fn end(&mut self, node: NodeIndex, ending: Ending) {
         let has_failed = matches!(ending, Ending::Failed { .. });
         self.free_slot(node);
         self.record(Change::NodeEnded { node, ending });
-        self.rejections.note_end(RunView { workflow: &self.workflow, state: self.ledger.state() }, node);
         if has_failed {
             match self.node(node).plan.splitter_of_worker() {
                 None => self.block_descendants(node),
@@ -119,7 +127,7 @@ impl Machine {
         {
             self.add_workers(node, gatherer);
         }
-        self.dependencies.count_as_ended(node);
+        self.count_as_ended(node);
     }
 
     fn fails_fast(&self, splitter: NodeIndex) -> bool {

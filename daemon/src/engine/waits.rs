@@ -56,10 +56,11 @@ impl Machine {
         self.enqueue(node);
     }
 
-    /// Whether a person's answer is all that could move the run on, but for a wait, which may last for days.
+    /// Whether a person is all that could move the run on, but for a wait, which may last for days.
     pub(super) fn asks_beside_waits(&self) -> bool {
         let is_a_wait =
             |node: &NodeIndex| matches!(self.node(*node).phase, Phase::Waiting { .. } | Phase::Running { .. });
-        self.state().progress.open_questions > 0 && self.only_waits() && self.waits.keys().next().is_some_and(is_a_wait)
+        let needs_a_person = self.state().progress.open_questions > 0 || self.state().held_nodes().next().is_some();
+        needs_a_person && self.only_waits() && self.waits.keys().next().is_some_and(is_a_wait)
     }
 }

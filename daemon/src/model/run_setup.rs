@@ -111,6 +111,9 @@ pub(crate) struct RunOptions {
     /// Whether its graphs carry on copies of their threads, as in a replay or an evaluation.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) branches_threads: bool,
+    /// For a resume: the run that began the work.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) first_run: Option<RunId>,
     /// The address of a gateway to use in place of the project's own.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) gateway: Option<SealedText>,

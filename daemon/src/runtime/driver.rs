@@ -12,6 +12,7 @@ use binex_proto::{Error, Result};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::attempt::{Attempt, RunContext, SharedParts};
 use super::live_run::already_ended;
@@ -42,12 +43,15 @@ struct Driver<'a> {
     /// When the notes that are not yet stored must be.
     notes_due: Option<Instant>,
     is_draining: bool,
+    /// The attempts that a cancel has dismissed. Clean-up must not overtake them.
+    cancelled_attempts: Vec<CancellationToken>,
 }
 
 struct InFlight {
     attempt: AttemptId,
     /// Dropping this stops the attempt.
     _keep_going: oneshot::Sender<()>,
+    has_stopped: CancellationToken,
 }
 
 /// Drives a run until it ends or sleeps, or the daemon has drained.
@@ -70,6 +74,7 @@ pub(super) async fn drive(task: &mut RunTask, ledger: Ledger, scope: Scope, laun
         timers_set: 0,
         notes_due: None,
         is_draining: false,
+        cancelled_attempts: Vec::new(),
     };
     driver.run().await
 }
@@ -225,11 +230,17 @@ impl Driver<'_> {
             Effect::Execute(job) => {
                 let attempt = job.attempt;
                 let (keep_going, dismissed) = oneshot::channel();
-                self.in_flight.insert(attempt.node, InFlight { attempt, _keep_going: keep_going });
-                Attempt::new(self.context.clone(), job, self.slots.claim(attempt.node)).start(dismissed);
+                let after = self.cancelled_attempts.clone();
+                let has_stopped =
+                    Attempt::new(self.context.clone(), job, self.slots.claim(attempt.node)).start(dismissed, after);
+                self.in_flight.insert(attempt.node, InFlight { attempt, _keep_going: keep_going, has_stopped });
             }
             Effect::Dismiss(node) => {
-                self.in_flight.remove(&node);
+                if let Some(dismissed) = self.in_flight.remove(&node)
+                    && self.machine.state().is_cancelling
+                {
+                    self.cancelled_attempts.push(dismissed.has_stopped);
+                }
                 self.slots.release(node);
             }
             Effect::Recall(job) => {

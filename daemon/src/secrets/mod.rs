@@ -37,4 +37,4 @@ pub(crate) use self::sealing::{ByName, Unopened};
 pub(crate) use self::stream::StreamMask;
 pub(crate) use self::text::{Hidden, marker, markers_in};
 pub(crate) use self::trace::Trace;
-pub(crate) use self::values::is_credential;
+pub(crate) use self::values::{is_credential, looks_random};

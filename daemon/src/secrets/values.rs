@@ -64,7 +64,7 @@ pub(super) fn is_distinctive(name: &str, value: &str) -> bool {
 ///
 /// Manuals and test set-ups are full of such values as `test123` and `myapp_db`. So this stricter test is for the
 /// places where taking one for a secret would cost a file, or would hide that word everywhere.
-pub(super) fn looks_random(value: &str) -> bool {
+pub(crate) fn looks_random(value: &str) -> bool {
     let has_digit = value.contains(char::is_numeric);
     let has_both_cases = value.contains(char::is_lowercase) && value.contains(char::is_uppercase);
     let shortest = if has_digit && has_both_cases {

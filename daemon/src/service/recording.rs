@@ -61,6 +61,7 @@ impl Recording {
         };
         Ok(ReceiverStream::new(commands).take_until(has_ended).map(
             |Invocation { script, folder, variables, stdin }| {
+                let stdin = String::from_utf8_lossy(&stdin).into_owned();
                 Ok(api::Command { script, cwd: folder.to_string_lossy().into_owned(), env: variables, stdin })
             },
         ))

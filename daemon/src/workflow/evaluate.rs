@@ -6,7 +6,7 @@
 
 use super::condition::{Comparison, Condition, Operand, Operator, as_flag, as_number};
 use super::reference::Reference;
-use crate::model::{Json, Subject};
+use crate::model::{BinaryEnvelope, Json, Subject};
 
 pub(crate) struct Evaluation {
     /// An error says why the condition cannot be judged, and what to do.
@@ -103,6 +103,9 @@ impl Evaluator<'_> {
         match operator {
             Operator::Equal => self.is_equal(&left, &right).map(Truth::of),
             Operator::Unequal => self.is_equal(&left, &right).map(|is_equal| Truth::of(!is_equal)),
+            Operator::Contains if BinaryEnvelope::of(&left.value).is_some() => {
+                Err("`contains` reads bytes that are not UTF-8 text; convert them first, as with `iconv`".to_owned())
+            }
             Operator::Contains => Ok(Truth::of(self.contains(&left, &right))),
             Operator::Order(order) => match (self.number_in(&left)?, self.number_in(&right)?) {
                 (Some(left), Some(right)) => Ok(Truth::of(order.holds(left, right))),

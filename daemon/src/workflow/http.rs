@@ -1,5 +1,6 @@
 //! The settings of an `http://` or `https://` node. All that may hold a reference is among the node's inputs.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -21,4 +22,10 @@ pub(crate) fn setting_input(key: &str) -> String {
 /// `position` counts the values in the address from 1.
 pub(crate) fn url_input(position: usize) -> String {
     setting_input(&format!("url {position}"))
+}
+
+/// A text as one part of an address.
+pub(crate) fn in_url(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, ESCAPED).to_string()
 }

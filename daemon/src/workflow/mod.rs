@@ -41,7 +41,7 @@ pub(crate) use condition::Condition;
 pub(crate) use discover::discover;
 pub(crate) use flow::{BackEdge, FanOut, List, OnItemFailure, OnLimit};
 pub(crate) use format::json_schema;
-pub(crate) use http::{HttpSettings, setting_input, url_input};
+pub(crate) use http::{HttpSettings, in_url, setting_input, url_input};
 pub(crate) use inputs::{Input, InputFiles};
 pub(crate) use load::{Bindings, GivenInputs, Loaded, Origin, Purpose, RecentLoads, load, unused_var_warning};
 pub(crate) use of_command::{COMMAND_NODE, COMMAND_VAR, RecordedCommand, STDIN_VAR};

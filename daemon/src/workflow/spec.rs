@@ -71,6 +71,8 @@ pub(crate) struct Node {
     pub(crate) watches: Vec<SpecIndex>,
     pub(crate) when: Option<Condition>,
     pub(crate) run: RunRule,
+    /// Whether it has `run` and no `depends_on`, and so was made to depend on all the work.
+    pub(crate) is_for_whole_workflow: bool,
     pub(crate) on_timeout: OnTimeout,
     /// What a replay has put in place of its agent's work.
     pub(crate) given_output: Option<String>,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::config::Limits;
 use crate::document::{self, Findings, Format, Item, Value};
-use crate::secrets::{is_credential, is_secret_var};
+use crate::secrets::{is_credential, is_secret_var, looks_random};
 
 const API_KEY: &str = "api_key";
 const MAX_KEYS_IN_MALFORMED_FILE: usize = 100;
@@ -117,6 +117,23 @@ pub(super) fn other_secrets(root: &Item) -> Vec<WrittenSecret> {
                 }
             }
             Value::Null | Value::Bool(_) | Value::Number(_) | Value::Text(_) => {}
+        }
+    }
+    found
+}
+
+/// The generated parts of the addresses of requests to webhooks. `filled_in` gives a text with its variables' values.
+pub(super) fn in_hook_addresses(root: &Item, mut filled_in: impl FnMut(&Item) -> Option<String>) -> Vec<WrittenSecret> {
+    let nodes = root.get("nodes").and_then(Item::as_map).into_iter().flat_map(|nodes| nodes.iter());
+    let mut found = Vec::new();
+    for agent in nodes.filter_map(|(_, node)| node.item.get("agent")) {
+        let written = agent.as_written().filter(|text| text.starts_with("http") || text.starts_with("${"));
+        let Some(written) = written else { continue };
+        let address = filled_in(agent).unwrap_or_else(|| written.to_owned());
+        if address.starts_with("http") && format!("{written}{address}").to_lowercase().contains("hook") {
+            let parts = address.split(['/', '?', '&', '=']).skip(3).filter(|part| !part.contains("${"));
+            let generated = parts.filter(|part| looks_random(part));
+            found.extend(generated.map(|part| WrittenSecret { name: "hook".to_owned(), value: part.to_owned() }));
         }
     }
     found

@@ -1,7 +1,7 @@
 //! `run: on_failure`, `run: always` and `when: otherwise`.
 
 use super::{await_reason, statuses};
-use crate::harness::{Mock, Reply, World, assert_has, eventually};
+use crate::harness::{Mock, Reply, Runnable, World, assert_has, eventually};
 
 const HANDLERS: &str = "
   after: {agent: local://echo, depends_on: work}
@@ -76,4 +76,62 @@ fn otherwise_runs_if_no_sibling_was_chosen_but_never_after_a_rejection() {
         world.binex(&format!("run w.yaml --var kind={kind} --answer gate={answer}")).exits(0);
         assert_eq!(statuses(&world, ["bug", "rest"]), expected);
     }
+}
+
+#[test]
+fn a_rejection_stops_a_failure_path_also_through_a_blocked_node() {
+    let world = World::with(
+        "nodes:
+  build: {agent: 'shell://', command: 'exit 4'}
+  gate: {agent: human://approve}
+  deploy: {agent: local://echo, depends_on: [build, gate]}
+  force: {agent: local://echo, run: on_failure, depends_on: deploy}
+  why: {agent: 'shell://', run: on_failure, depends_on: build, when: '${build.code} == 4', command: 'echo ${build.code}'}
+  page: {agent: local://echo, run: on_failure}",
+    );
+    world.binex("run w.yaml").exits(3);
+    world.binex("answer latest gate no");
+    world.binex("attach latest").exits(1);
+    assert_eq!(statuses(&world, ["force", "why", "page"]), ["skipped", "completed", "completed"]);
+    assert_eq!(world.node("why")["outputs"][0]["content"], "4\n");
+}
+
+#[test]
+fn the_whole_workflows_handlers_come_after_all_else() {
+    let world = World::with(
+        "nodes:
+  unlock: {agent: 'shell://', run: always, command: 'echo unlock >> log'}
+  undo: {agent: 'shell://', run: on_failure, command: 'sleep 0.2; echo undo >> log'}
+  test: {agent: local://echo}
+  tidy: {agent: local://echo, run: always, depends_on: test}
+  publish: {agent: 'shell://', depends_on: tidy, command: 'echo publish >> log; exit 1'}",
+    );
+    world.binex("run w.yaml").exits(1);
+    assert_eq!(world.read("log"), "publish\nundo\nunlock\n");
+}
+
+#[test]
+fn after_a_cancel_the_cleanup_waits_for_the_work_and_for_a_childs_cleanup() {
+    let cleanup = |words| format!("tidy: {{agent: 'shell://', run: always, command: '{words} >> log'}}");
+    let world = World::with(&format!("nodes:\n  child: {{agent: 'workflow://c.yaml'}}\n  {}", cleanup("echo outer")));
+    let work = r#"trap "sleep 0.3; echo stopped >> log; exit" TERM; touch began; sleep 600 & wait"#;
+    let inner = cleanup("sleep 0.2; echo inner");
+    world.write("c.yaml", &format!("name: c\nnodes:\n  work: {{agent: 'shell://', command: '{work}'}}\n  {inner}"));
+    world.detach();
+    eventually("the work has begun", || world.project.join("began").exists());
+    world.binex("cancel latest").exits(0);
+    eventually("the run has ended", || world.json("status latest")["status"] == "cancelled");
+    assert_eq!(world.read("log"), "stopped\ninner\nouter\n");
+}
+
+#[test]
+fn a_cancel_does_not_drop_the_cleanup_for_want_of_a_credential() {
+    let world =
+        World::with("nodes: {a: {agent: wait://event}, tidy: {agent: 'shell://', run: always, command: touch tidied}}");
+    let with_token = |arguments| world.command(arguments).env("MY_TOKEN", "a1B2c3D4e5F6").outcome();
+    with_token("run w.yaml --detach").exits(0);
+    world.kill_daemon();
+    world.binex("cancel latest").exits(1).says("MY_TOKEN");
+    with_token("cancel latest").exits(0);
+    eventually("the cleanup has run", || world.project.join("tidied").exists());
 }

@@ -96,3 +96,28 @@ except binex.Error as error:
         .exits(0)
         .says("rows");
 }
+
+#[test]
+fn a_default_takes_variables_and_a_secret_file_is_sealed() {
+    let world = World::with(
+        "inputs: {api_token: file, region: {default: '${env.REGION}'}}
+nodes: {a: {agent: 'shell://', command: 'echo ${user.region}; wc -c', stdin: '${user.api_token}'}}",
+    );
+    world.write(".env", "REGION=north");
+    world.write("t.txt", "plain-looking-words");
+    let printed = world.binex("run w.yaml -q --var api_token=t.txt").exits(0).stdout;
+    assert_eq!(Vec::from_iter(printed.split_whitespace()), ["north", "19"]);
+    assert!(world.files_holding("plain-looking-words").is_empty());
+}
+
+#[test]
+fn bytes_that_are_no_text_reach_stdin_and_are_never_searched_as_text() {
+    let world = World::with(
+        r#"nodes:
+  log: {agent: 'shell://', command: 'printf "ERROR caf\351"'}
+  size: {agent: 'shell://', command: wc -c, stdin: '${log.stdout}'}
+  alarm: {agent: local://echo, depends_on: log, when: '${log.stdout} contains ERROR'}"#,
+    );
+    world.binex("run w.yaml").exits(1).says("not UTF-8");
+    assert_eq!(world.node("size")["outputs"][0]["content"].as_str().unwrap().trim(), "10");
+}

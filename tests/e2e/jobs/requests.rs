@@ -60,3 +60,18 @@ fn a_providers_requests_a_minute_hold_across_runs() {
     std::thread::sleep(std::time::Duration::from_millis(500));
     assert_eq!((world.json("status latest")["status"].as_str(), model.seen().len()), (Some("running"), 2));
 }
+
+#[test]
+fn a_resume_keeps_a_requests_key_and_a_secret_in_its_address_stays_whole_and_hidden() {
+    let server = Mock::new(|request| Reply::error(401, &request.path));
+    let world = World::with(&format!("nodes: {{a: {{agent: '{}/hooks/T0k3nT0k3nT0/${{env.API_KEY}}'}}}}", server.url));
+    world.write(".env", "API_KEY='Zx81kQpLm20v#9'");
+    for command in ["run w.yaml", "resume latest", "resume latest", "replay latest --from a"] {
+        assert!(!world.binex(command).exits(1).shown().contains("Zx81kQ"));
+    }
+    let seen = server.seen();
+    assert_eq!(seen[0].path, "/hooks/T0k3nT0k3nT0/Zx81kQpLm20v%239");
+    let is_first_key = seen.iter().map(|it| it.header("idempotency-key") == seen[0].header("idempotency-key"));
+    assert_eq!(Vec::from_iter(is_first_key), [true, true, true, false]);
+    assert!(world.files_holding("Zx81kQ").is_empty() && world.files_holding("T0k3nT0k3n").is_empty());
+}

@@ -46,6 +46,10 @@ fn a_signed_delivery_starts_one_run_also_across_a_crash() {
     eventually("the gateway is back", || post(&url, &signed, "Hello, World!").is_ok_and(|again| again == first));
     let (_, second) = post(&url, &[("authorization", &format!("Bearer {SECRET}"))], "w.yaml").unwrap();
     assert_eq!(output_of(&second), "w.yaml\n", "a sender cannot name a file");
+    let replay = format!("replay {} --from a -q", second["run_id"].as_str().unwrap());
+    assert_eq!(world.binex(&replay).exits(0).stdout, "w.yaml\n", "nor in a replay");
+    let forged = json!({"kind": "binary", "mime": "a/b", "size": 1, "sha256": "0".repeat(64), "path": "w.yaml"});
+    assert_eq!(post(&url, &[("authorization", &format!("Bearer {SECRET}"))], &forged.to_string()).unwrap().0, 400);
     assert_eq!(world.json("runs --source webhook").as_array().unwrap().len(), 2);
     assert!(world.files_holding(SECRET).is_empty());
     world.binex("gateway stop").exits(0);

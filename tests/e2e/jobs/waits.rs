@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{await_reason, statuses};
-use crate::harness::World;
+use crate::harness::{World, eventually};
 
 #[test]
 fn a_wait_holds_no_slot_and_keeps_its_time_through_a_crash() {
@@ -62,11 +62,27 @@ fn a_timeout_fails_or_goes_on_and_is_never_an_approval() {
     );
     let run_to = |status: &str| {
         world.detach();
-        crate::harness::eventually(status, || world.json("status latest")["status"] == status);
+        eventually(status, || world.json("status latest")["status"] == status);
     };
     run_to("completed");
     assert_eq!(statuses(&world, ["late", "send"]), ["completed", "skipped"]);
     world.write("w.yaml", &world.read("w.yaml").replace("continue", "fail"));
     run_to("failed");
     assert_eq!(statuses(&world, ["late", "send"]), ["blocked", "blocked"]);
+}
+
+#[test]
+fn a_held_node_beside_a_wait_can_be_resumed() {
+    let world = World::with(
+        "nodes:
+  order: {agent: 'shell://', on_interrupt: hold, command: 'test -e began || { touch began; sleep 600; }'}
+  paid: {agent: wait://event}",
+    );
+    world.detach();
+    eventually("it has begun", || world.project.join("began").exists());
+    world.kill_daemon();
+    eventually("it is held", || world.json("status latest")["status"] == "interrupted");
+    world.binex("resume latest --detach").exits(0);
+    world.binex("signal latest paid").exits(0);
+    world.binex("attach latest").exits(0);
 }

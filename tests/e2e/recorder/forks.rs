@@ -123,7 +123,7 @@ fn a_step_that_takes_a_changed_reply_from_around_it_is_taken_again() {
 #[test]
 fn a_retry_keeps_the_reply_that_a_step_has_acted_on() {
     let provider = counting();
-    let workflow = "nodes: {a: {agent: local://steps.acts_then_fails, retry_policy: {max_retries: 1}}}";
+    let workflow = "nodes: {a: {agent: local://steps.acts_then_fails, retry_policy: {max_retries: 2}}}";
     let world = project(&provider, "model-sdks", workflow);
     world.binex("run w.yaml").exits(0);
     assert_eq!((world.read("sent"), provider.seen().len()), ("a#1\n".into(), 1));

@@ -10,7 +10,7 @@ use super::terminals::Terminals;
 use crate::adapters::attachments::store_bytes;
 use crate::adapters::recorder::{Diversion, Recorder};
 use crate::adapters::{Adapter, Call, Host, Reply};
-use crate::model::{Failure, FailureKind, Json, Note, Output};
+use crate::model::{BinaryEnvelope, Failure, FailureKind, Json, Note, Output};
 use crate::workflow::{Agent, STDIN_INPUT, ShellSettings};
 
 const MAX_ERROR_LINES: usize = 30;
@@ -83,13 +83,17 @@ async fn invocation_of(call: &Call, settings: &ShellSettings) -> Result<Invocati
     })?;
     let mut variables = resources.env.0.clone();
     variables.insert("PWD".into(), folder.to_string_lossy().into_owned());
-    let mut stdin = String::new();
+    let mut stdin = Vec::new();
     for (name, value) in &call.request.inputs {
         let text = value.text().into_owned();
+        let file = BinaryEnvelope::of(value);
         if name == STDIN_INPUT {
-            stdin = text;
-        } else if text.len() > MAX_VALUE_BYTES || text.contains('\0') {
-            let message = "a value for its command is over 127 KiB, or has a NUL in it; pass that as `stdin`";
+            stdin = match file {
+                Some(file) => call.host.content.read_file(file.sha256).await?,
+                None => text.into_bytes(),
+            };
+        } else if text.len() > MAX_VALUE_BYTES || text.contains('\0') || file.is_some() {
+            let message = "a value for its command is over 127 KiB, or is not text; pass that as `stdin`";
             return Err(Failure::new(FailureKind::Input, message));
         } else {
             variables.insert(name.clone(), text);
@@ -99,7 +103,7 @@ async fn invocation_of(call: &Call, settings: &ShellSettings) -> Result<Invocati
         if let Note::Stdin(piped) = note
             && stdin.is_empty()
         {
-            stdin = call.host.content.fetch(piped.clone()).await?.text().into_owned();
+            stdin = call.host.content.fetch(piped.clone()).await?.text().into_owned().into_bytes();
         }
     }
     Ok(Invocation { script: settings.script.clone(), folder, variables, stdin })

@@ -9,7 +9,7 @@ pub(crate) struct Invocation {
     pub(crate) script: String,
     pub(crate) folder: PathBuf,
     pub(crate) variables: Variables,
-    pub(crate) stdin: String,
+    pub(crate) stdin: Vec<u8>,
 }
 
 pub(crate) struct Ended {

@@ -47,7 +47,7 @@ pub(super) async fn run(invocation: Invocation, call: &Call) -> Result<Ended, Fa
     let feed = async {
         if let Some(mut stdin) = stdin {
             // A command need not read its input.
-            let _ = has_ended.run_until_cancelled(stdin.write_all(invocation.stdin.as_bytes())).await;
+            let _ = has_ended.run_until_cancelled(stdin.write_all(&invocation.stdin)).await;
         }
         Ok(())
     };
@@ -126,8 +126,8 @@ impl Drop for Running<'_> {
             let _ = kill_process(member, Signal::TERM);
             let _ = kill_process(member, Signal::CONT);
         }
-        let workspace = &self.call.host.resources.workspace;
-        let workspace_hold = if self.call.workspace.is_some() { Some(workspace.stopping_process()) } else { None };
+        // Neither a rollback nor a cancelled run's clean-up may begin before it has ended.
+        let workspace_hold = self.call.host.resources.workspace.stopping_process();
         runtime.spawn(async move {
             let _ = tokio::time::timeout(GRACE, command.wait()).await;
             if let Some(group) = pid_of(&leader) {

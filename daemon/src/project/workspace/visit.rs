@@ -109,6 +109,10 @@ impl Workspace {
         StoppingProcess { _held: self.stopping.subscribe() }
     }
 
+    pub(crate) async fn processes_stopped(&self) {
+        self.stopping.closed().await;
+    }
+
     /// The lock goes to the other thread with the work. So work that has begun is finished before any other begins,
     /// even if its caller is dropped.
     async fn with_checkouts<T: Send + 'static>(
@@ -148,7 +152,7 @@ impl Drop for Visit {
         let place = self.place;
         let guard = self.guard.take();
         runtime.spawn(async move {
-            workspace.stopping.closed().await;
+            workspace.processes_stopped().await;
             // If this fails the folder stays marked as dirty, and the next node tries again.
             let _ = workspace.with_checkouts(move |checkouts| checkouts.roll_back(place)).await;
             drop(guard);

@@ -50,7 +50,7 @@ impl Attempt {
             return Ok(CacheUse::None);
         }
         if let Some(reason) = why_never_cached(spec).or_else(|| why_not_cached_now(&call.request)) {
-            if *mode == Mode::CacheOnly && spec.agent.is_played_back() {
+            if *mode == Mode::CacheOnly && (spec.agent.is_played_back() || matches!(spec.agent, Agent::Shell(_))) {
                 return Err(Failure::new(FailureKind::Config, format!("it cannot run from the cache, since {reason}")));
             }
             return Ok(CacheUse::None);

@@ -157,6 +157,9 @@ impl Attempt {
     pub(super) async fn cancel_nested_run(&self, call: &Call) {
         if let Some(run) = self.live_nested_run(call).await {
             let _ = run.cancel().await;
+            // Its nodes with `run: always` are part of this node's work.
+            let has_stopped = run.wait_until(|committed| committed.progress.status != RunStatus::Running);
+            self.context.shared.shutdown.unless_begun(has_stopped).await;
         }
     }
 

@@ -65,6 +65,7 @@ impl Attempt {
         }
         let request = AttemptRequest {
             run: self.context.run.info().id,
+            first_run: self.context.scope.options.first_run.unwrap_or(self.context.run.info().id),
             id: id_of(&self.context, &self.job).to_owned(),
             number: self.job.attempt.number,
             pass: self.job.pass,

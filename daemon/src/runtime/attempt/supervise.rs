@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
 use super::parts::{Attempt, Performer};
 use super::pipeline::Worked;
@@ -27,16 +28,36 @@ enum End {
 }
 
 impl Attempt {
-    /// The attempt stops when the sender of `dismissed` is dropped.
-    pub(in crate::runtime) fn start(self, dismissed: oneshot::Receiver<()>) {
+    /// The attempt stops when the sender of `dismissed` is dropped. The token that is returned says that it has stopped,
+    /// and `after` has those of the attempts that it must wait for.
+    pub(in crate::runtime) fn start(
+        self,
+        dismissed: oneshot::Receiver<()>,
+        after: Vec<CancellationToken>,
+    ) -> CancellationToken {
         let shared = self.context.shared.clone();
         let is_human = self.spec().agent.is_human();
-        let mut task = Box::pin(self.supervise(dismissed));
+        let has_stopped = CancellationToken::new();
+        let at_work = has_stopped.clone().drop_guard();
+        let mut task = Box::pin(async move {
+            let _at_work = at_work;
+            if !after.is_empty() {
+                for earlier in after {
+                    earlier.cancelled().await;
+                }
+                self.context.scope.resources.workspace.processes_stopped().await;
+                if self.context.shared.shutdown.begun().now_or_never().is_some() {
+                    return self.context.run.send(Message::Suspended(self.job.attempt));
+                }
+            }
+            self.supervise(dismissed).await;
+        });
         // Human steps begin in place, so that questions come in file order and piped answers land where expected.
         let is_done = is_human && task.as_mut().now_or_never().is_some();
         if !is_done {
             shared.shutdown.spawn(task);
         }
+        has_stopped
     }
 
     async fn supervise(mut self, dismissed: oneshot::Receiver<()>) {

@@ -59,6 +59,7 @@ pub(super) fn fork(
             scope.options.nesting.sequel = *sequel;
         }
     }
+    scope.options.first_run = info.resumed_from.map(|resumed| earlier.setup.options.first_run.unwrap_or(resumed));
     scope.options.branches_threads |= info.forked_from.is_some() || earlier.setup.options.branches_threads;
     Ok(())
 }

@@ -115,6 +115,15 @@ pub(super) fn inherit(
     Ok(Inherited { file, overrides, structured_vars, answers, secrets: opener.found, earlier })
 }
 
+/// A resume must not go past a place at which a person wanted to be asked, or has said no.
+pub(super) fn breakpoints_to_keep(earlier: &EarlierRun) -> BTreeSet<String> {
+    if let RerunKind::Resume { .. } = earlier.kind {
+        earlier.setup.options.starter.breakpoints.clone()
+    } else {
+        BTreeSet::new()
+    }
+}
+
 /// Gives a recorded command what was piped into it.
 fn complete_command(state: &RunState, opener: &Opener, vars: &mut Variables) -> Result<()> {
     if vars.get(COMMAND_VAR).is_none_or(String::is_empty) {

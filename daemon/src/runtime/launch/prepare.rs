@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use binex_proto::{Caller, Diagnostic, Error, Result};
 
-use super::inherit::{Inherited, inherit};
+use super::inherit::{Inherited, breakpoints_to_keep, inherit};
 use super::loading::{InputPaths, LoadFor, LoadRequest, ValidWorkflow, WorkflowFile, WorkflowLoader, project_around};
 use super::lockfile::{Lock, lockfile_path};
 use super::setup::{Sources, setup_of};
@@ -67,6 +67,7 @@ pub(super) fn prepare(
     let mut loaded = load(loader, &spec, inherited, &vars)?;
     let lease = store.contents().lease();
     let mut options = options_of(&spec, &mut loaded, lockfile, request, store)?;
+    options.starter.breakpoints.extend(earlier.iter().flat_map(breakpoints_to_keep));
     if let Origin::A2aCaller { message, .. } = &spec.origin {
         options.starter.a2a_message = Some(lease.keep(loaded.valid.resources.secrets.seal(message, store.key()))?);
     }

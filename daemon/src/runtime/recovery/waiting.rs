@@ -5,7 +5,7 @@ use std::sync::Arc;
 use binex_proto::{Error, Result};
 
 use super::reload::Reloader;
-use crate::engine::{Ledger, RESTORED};
+use crate::engine::{Cancel, Ledger, RESTORED};
 use crate::model::{RunStatus, Timestamp};
 use crate::runtime::mailbox::{Command, Message, RecoveryInputs};
 use crate::runtime::run_task::{Exit, RunTask, idleness_of};
@@ -19,6 +19,7 @@ pub(super) enum Waited {
     Exit(Exit),
 }
 
+#[expect(clippy::too_many_lines, reason = "it has one short arm for each command")]
 pub(super) async fn until_it_may_go_on(
     task: &mut RunTask,
     ledger: &mut Ledger,
@@ -30,6 +31,7 @@ pub(super) async fn until_it_may_go_on(
     // The run above one that is cancelled has moved on, and will not adopt it.
     let mut needs_adoption = task.run.info().parent.is_some() && !ledger.state().is_cancelling;
     let mut signals = Vec::new();
+    let mut has_refused_a_cancel = false;
     loop {
         let obstacle = obstacle_to(&scope, ledger);
         match &obstacle {
@@ -62,6 +64,10 @@ pub(super) async fn until_it_may_go_on(
             signal @ Command::Signal { .. } if obstacle.is_none() => {
                 signals.push(Message::Command(Box::new(signal), acknowledge));
                 continue;
+            }
+            Command::Cancel(Cancel::ByPerson) if !has_refused_a_cancel && ledger.has_work_after_cancel() => {
+                has_refused_a_cancel = true;
+                Err(cannot_clean_up(obstacle))
             }
             Command::Cancel(_) => {
                 ledger.cancel(Timestamp::now());
@@ -96,6 +102,12 @@ pub(super) async fn until_it_may_go_on(
         };
         task.reply_after_commit(acknowledge, outcome);
     }
+}
+
+fn cannot_clean_up(obstacle: Option<Error>) -> Error {
+    let cause = obstacle.map(|obstacle| obstacle.message).unwrap_or_default();
+    Error::conflict(format!("its nodes with `run: always` cannot run: {cause}"))
+        .with_hint("mend that and cancel it again; a second cancel as it is ends the run without them")
 }
 
 async fn reload(

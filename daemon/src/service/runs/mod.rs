@@ -232,6 +232,8 @@ impl Runs {
 
     pub(crate) async fn cancel_run(&self, wanted: api::RunRef) -> Result<api::Run> {
         let id = resolve_sole_run(&self.reader, &wanted, |progress| !progress.status.is_final()).await?;
+        // Its nodes with `run: always` may need credentials that a restart has lost.
+        status::join(&self.reader, id, wanted.caller.unwrap_or_default().env).await;
         let run = self.reader.require_live(id)?;
         run.cancel_for_person().await?;
         let has_stopped = run.wait_until(|committed| committed.progress.status != RunStatus::Running);

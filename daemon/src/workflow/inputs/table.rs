@@ -15,6 +15,9 @@ const END: &str = "\0";
 
 pub(super) fn rows_in(text: &str) -> Result<Json, String> {
     let text = text.trim_start_matches(['\u{feff}', '\r', '\n']);
+    if text.contains('\0') {
+        return Err("it is not UTF-8 text; save it as CSV in UTF-8".to_owned());
+    }
     let start = text.trim_start();
     if start.starts_with('[')
         && let Ok(rows) = serde_json::from_str::<Vec<Json>>(text)

@@ -46,6 +46,7 @@ fn a_table_that_cannot_be_read_for_certain_says_why() {
         ("a,a\n1,2", "named `a`"),
         ("{\"a\": 1}\n{a}", "line 2"),
         (" \n", "empty"),
+        ("a\0,\0b\0", "not UTF-8"),
     ] {
         assert!(rows(text).is_err_and(|problem| problem.contains(said)), "{text:?}: {:?}", rows(text));
     }

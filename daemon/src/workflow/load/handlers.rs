@@ -14,22 +14,23 @@ pub(super) fn attach_handlers(nodes: &mut BySpec<Node>) {
     if handlers.is_empty() {
         return;
     }
-    let dependents = graph::dependents(nodes, awaited_by);
-    let mut is_work = BySpec::from(vec![true; nodes.len()]);
-    let mut to_visit = handlers.clone();
-    while let Some(node) = to_visit.pop() {
-        if std::mem::replace(&mut is_work[node], false) {
-            to_visit.extend(&dependents[node]);
-        }
+    for &handler in &handlers {
+        let has_no_dependency = nodes[handler].declared().next().is_none();
+        nodes[handler].is_for_whole_workflow = has_no_dependency;
     }
-    let is_last = |&node: &SpecIndex| is_work[node] && !dependents[node].iter().any(|&next| is_work[next]);
-    let last_nodes = Vec::from_iter(nodes.keys().filter(is_last));
-    for handler in handlers {
-        if nodes[handler].declared().next().is_none() {
-            nodes[handler].add_dependencies(DependencyKind::Declared, last_nodes.iter().copied());
-        }
+    let last_work = last_nodes_before(nodes, |node| node.is_for_whole_workflow || node.run == RunRule::OnFailure);
+    for node in nodes.iter_mut().filter(|node| node.is_for_whole_workflow) {
+        node.add_dependencies(DependencyKind::Declared, last_work.iter().copied());
+    }
+    // The last clean-up comes after the failure paths too.
+    let is_last_cleanup = |node: &Node| node.is_for_whole_workflow && node.run == RunRule::Always;
+    let mut last_of_all = last_nodes_before(nodes, is_last_cleanup);
+    last_of_all.retain(|node| last_work.binary_search(node).is_err());
+    for node in nodes.iter_mut().filter(|node| is_last_cleanup(node)) {
+        node.add_dependencies(DependencyKind::Declared, last_of_all.iter().copied());
     }
 
+    let dependents = graph::dependents(nodes, awaited_by);
     // What only follows a failure is on its path, and a gatherer is as its splitter is.
     let mut to_visit = Vec::from_iter(nodes.keys().filter(|&node| nodes[node].run.is_handler()));
     while let Some(before) = to_visit.pop() {
@@ -45,6 +46,19 @@ pub(super) fn attach_handlers(nodes: &mut BySpec<Node>) {
             }
         }
     }
+}
+
+/// The last nodes, in order, of those that neither are left out nor follow one that is.
+fn last_nodes_before(nodes: &BySpec<Node>, is_left_out: impl Fn(&Node) -> bool) -> Vec<SpecIndex> {
+    let dependents = graph::dependents(nodes, awaited_by);
+    let mut is_kept = BySpec::from(vec![true; nodes.len()]);
+    let mut to_visit = Vec::from_iter(nodes.keys().filter(|&node| is_left_out(&nodes[node])));
+    while let Some(node) = to_visit.pop() {
+        if std::mem::replace(&mut is_kept[node], false) {
+            to_visit.extend(&dependents[node]);
+        }
+    }
+    nodes.keys().filter(|&node| is_kept[node] && !dependents[node].iter().any(|&next| is_kept[next])).collect()
 }
 
 /// The nodes that one depends on or reads, before references have become dependencies.

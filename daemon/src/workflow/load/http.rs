@@ -3,7 +3,7 @@
 use super::loader::Loader;
 use super::placeholder::{Namespace, Place, Placeholder};
 use crate::document::{Fields, Item, Piece, Read, scan};
-use crate::workflow::{HttpSettings, InputValue, setting_input, url_input};
+use crate::workflow::{HttpSettings, InputValue, in_url, setting_input, url_input};
 
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
 const KEYS: [&str; 6] = ["method", "headers", "query", "json", "form", "body"];
@@ -67,9 +67,13 @@ impl Loader<'_> {
                 Piece::Text(text) => text.to_owned(),
                 Piece::Placeholder(written) => {
                     let placeholder = Placeholder { written, item, place: Place::Input };
-                    if let Some((Namespace::Env, _)) = placeholder.variable() {
-                        self.plain_text(item, written, Place::Setting)?
-                    } else if end_of_origin(&pieces[0]).is_none() {
+                    let is_in_origin = end_of_origin(&pieces[0]).is_none();
+                    let is_in_query = pieces.iter().any(|piece| piece.contains('?'));
+                    if !is_in_query && matches!(placeholder.variable(), Some((Namespace::Env, _))) {
+                        let value = self.plain_text(item, written, Place::Setting)?;
+                        // In a path, a setting may stand for several of its parts.
+                        if is_in_origin { value } else { Vec::from_iter(value.split('/').map(in_url)).join("/") }
+                    } else if is_in_origin {
                         self.part_of_origin(placeholder, &pieces[0])?
                     } else {
                         let value = self.template(item, written, Place::Input)?.into_one_word();

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::loader::Loader;
 use super::options::{Origin, Purpose};
-use super::placeholder::{Namespace, Placeholder};
+use super::placeholder::{Namespace, Place, Placeholder};
 use super::references::reference_with_path;
 use crate::document::Item;
 use crate::model::{Json, SpecIndex, Subject};
@@ -27,10 +27,21 @@ impl Loader<'_> {
             let given = given.filter(|text| !text.is_empty() || !self.structured_vars.contains(&input.name));
             let value = match (given, &input.default) {
                 (Some(text), _) => self.given_value(&input, text),
-                (None, Some(default)) => self.default_value(&input, default),
+                (None, Some(default)) => {
+                    let written = item.get(&input.name).and_then(|details| details.get("default")).unwrap_or(item);
+                    let text = self.plain_text(written, default, Place::Setting);
+                    text.and_then(|text| self.default_value(&input, &text))
+                }
                 (None, None) if input.is_required => self.report_missing(&input),
                 (None, None) => Some(Json::null()),
             };
+            // Whoever resumes the run may name files, so what a stranger has sent must not read back as a path.
+            if let Some(value) = &value
+                && given.is_some()
+                && (input.is_read_from_a_file() || input.kind == InputType::Json)
+            {
+                self.inputs.read_from_files.insert(input.name.clone(), value.raw().to_owned());
+            }
             self.inputs.values.extend(value.map(|value| (input.name.clone(), value)));
             self.inputs.declared.push(input);
         }

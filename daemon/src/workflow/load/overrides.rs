@@ -70,7 +70,8 @@ impl Loader<'_> {
             ("is an approval", "replay from it, with --answer")
         } else {
             node.given_output = output_of(&raw.id);
-            if node.given_output.is_some() {
+            // A node that deals with a rejection runs only because its `when` reads the decision.
+            if node.given_output.is_some() && node.when.as_ref().is_none_or(|when| when.decisions_read().is_empty()) {
                 node.when = Some(Condition::Always(true));
             }
             return;

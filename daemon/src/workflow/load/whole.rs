@@ -103,8 +103,15 @@ fn find_secrets(loader: &mut Loader, root: Option<&Item>) -> Secrets {
         secrets.add(&key.name, &key.value);
     }
     secrets.add_shapes_in("the workflow", source);
+    for (name, value) in loader.inputs.values.iter().filter(|(name, value)| is_secret_var(name) && !value.is_null()) {
+        let value: serde_json::Value = serde_json::from_str(value.raw()).unwrap_or_default();
+        if let Some(text) = value.as_str().or(value["content"].as_str()) {
+            secrets.add(&format!("user.{name}"), text.trim());
+        }
+    }
     if let Some(root) = root {
-        for secret in written_secrets::other_secrets(root) {
+        let hooks = loader.quietly(|loader| written_secrets::in_hook_addresses(root, |item| loader.text(item)));
+        for secret in written_secrets::other_secrets(root).into_iter().chain(hooks) {
             secrets.add_fixed(&secret.name, &secret.value);
         }
     }

@@ -150,12 +150,13 @@ fn every_option_finds_its_place() {
         is_attended: true,
         answers: [("ask".into(), Answer::Text("yes".into()))].into(),
         a2a_context: Some("c".into()),
-        breakpoints: Default::default(),
+        breakpoints: [].into(),
         a2a_message: None,
         request: Some(KeyedRequest { key: "k".into(), content: "h".into() }),
     };
     let earlier = EarlierWorkspace { run: RunId::from_bytes([0, 0, 0, 0, 0, 7]), commits: vec!["abc".into()] };
     let expected = RunOptions {
+        first_run: None,
         branches_threads: false,
         mode: Mode::CacheAll,
         stream: true,
