@@ -73,6 +73,11 @@ fn rows_of_csv(text: &str, separator: u8) -> Result<Json, String> {
         return Err("it is empty; its first line must name the columns".to_owned());
     };
     let columns = columns_of(header, records)?;
+    if columns.len() > 1 && header.iter().skip(1).all(|name| name.trim().is_empty()) {
+        return Err("its first line looks like a title; remove the lines above the names of the columns".to_owned());
+    }
+    // Whoever has typed `a, b` in the first line means no space to be part of a cell.
+    let is_padded = header.len() > 1 && header.iter().skip(1).all(|name| name.starts_with(' '));
     let mut rows = Vec::with_capacity(records.len());
     for record in records {
         if record.iter().skip(header.len()).any(|cell| !cell.trim().is_empty()) {
@@ -82,6 +87,7 @@ fn rows_of_csv(text: &str, separator: u8) -> Result<Json, String> {
             ));
         }
         let cells = columns.iter().map(|(position, name)| (name, record.get(*position).unwrap_or_default()));
+        let cells = cells.map(|(name, cell)| (name, if is_padded { cell.trim_start_matches(' ') } else { cell }));
         rows.push(cells.collect::<IndexMap<_, _>>());
     }
     Ok(Json::of(&rows))

@@ -19,7 +19,7 @@ fn a_table_gives_the_same_rows_however_it_was_saved() {
         let end = if rng.bool() { csv::Terminator::CRLF } else { csv::Terminator::Any(b'\n') };
         let mut writer = csv::WriterBuilder::new().delimiter(separator).terminator(end).from_writer(Vec::new());
         let width = rng.usize(2..4);
-        writer.write_record(&["id", " the text ", ""][..width]).unwrap();
+        writer.write_record(&["id", "the text ", ""][..width]).unwrap();
         for row in &expected {
             writer
                 .write_record(&[row["id"].as_str().unwrap(), row["the text"].as_str().unwrap(), ""][..width])
@@ -38,6 +38,7 @@ fn a_table_gives_the_same_rows_however_it_was_saved() {
 #[test]
 fn a_table_that_cannot_be_read_for_certain_says_why() {
     assert_eq!(rows("sep=;\na,b;c\n1,5;2"), Ok(json!([{"a,b": "1,5", "c": "2"}])));
+    assert_eq!(rows("a, b\n1, 2"), Ok(json!([{"a": "1", "b": "2"}])));
     assert_eq!(rows("a,b\n"), Ok(json!([])));
     for (text, said) in [
         ("a,b;c\n1,5;2", "sep=;"),
@@ -46,6 +47,7 @@ fn a_table_that_cannot_be_read_for_certain_says_why() {
         ("a,a\n1,2", "named `a`"),
         ("{\"a\": 1}\n{a}", "line 2"),
         (" \n", "empty"),
+        ("Report,,\na,b,c\n1,2,3", "title"),
         ("a\0,\0b\0", "not UTF-8"),
     ] {
         assert!(rows(text).is_err_and(|problem| problem.contains(said)), "{text:?}: {:?}", rows(text));
