@@ -26,6 +26,18 @@ browse(async (page) => {
   const typed = await page.locator("textarea").evaluateAll((fields) => fields.map(({ name, value }) => [name, value]));
   assert.deepEqual(typed, [["var.payee", "the payee"], ["var.reason", "the reason"], ["var.zone", ""]]);
 
+  write("rows.csv", "a\n1");
+  write("typed.yaml", `name: typed
+inputs: {rows: table, lang: {default: en, enum: [en, fr]}, loud: {type: boolean, default: false}, most: {type: number, required: false}}
+nodes: {a: {agent: "shell://", command: cat, stdin: ["\${user.rows}", "\${user.lang}", "\${user.loud}", "\${user.most}"]}}`);
+  await visit(page, `workflow?path=${process.cwd()}/typed.yaml`);
+  await page.locator("[name='var.rows']").fill("rows.csv");
+  await page.locator("[name='var.lang']").selectOption("fr");
+  await page.getByRole("button", { name: "Start" }).click();
+  await page.waitForURL(/run\?id=/);
+  const { output } = await binex("attach", new URL(page.url()).searchParams.get("id"));
+  assert.deepEqual(JSON.parse(output.a), [[{ a: "1" }], "fr", false, null]);
+
   const prompts = [];
   await model((system) => {
     prompts.push(system);

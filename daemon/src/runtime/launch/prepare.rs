@@ -14,8 +14,8 @@ use super::{answers, call_fork, forking, imported, previous};
 use crate::adapters::{GATEWAY_KEY, GatewayUse, Resources};
 use crate::engine::Ledger;
 use crate::model::{
-    Answerer, Answers, Frozen, IndexRange, KeyedRequest, Mode, Nesting, RunId, RunInfo, RunOptions, RunSetup,
-    RunSource, RunState, SpecIndex, Starter, Timestamp, WorkspaceStart,
+    Answerer, Answers, BinaryEnvelope, Frozen, IndexRange, Json, KeyedRequest, Mode, Nesting, RunId, RunInfo,
+    RunOptions, RunSetup, RunSource, RunState, SpecIndex, Starter, Timestamp, WorkspaceStart,
 };
 use crate::project::Variables;
 use crate::runtime::live_run::ParentNode;
@@ -145,6 +145,9 @@ fn load(loader: &WorkflowLoader, spec: &RunSpec, inherited: Inherited, vars: &Va
     if let Origin::Node(parent) = &spec.origin {
         structured_vars.extend(parent.structured_vars.iter().cloned());
     }
+    if let Origin::A2aCaller { .. } | Origin::Webhook = spec.origin {
+        refuse_stored_files(vars)?;
+    }
     let input_paths = match spec.origin {
         Origin::Client { .. } => InputPaths::FromCaller,
         Origin::Schedule | Origin::Evaluation { .. } => InputPaths::FromWorkflow,
@@ -242,6 +245,14 @@ fn options_of(
         options.frozen = Some(Frozen { lockfile, nested: std::collections::BTreeMap::new() });
     }
     Ok(options)
+}
+
+/// A Python node opens the path in a binary artifact, so a stranger must not be able to make one up.
+fn refuse_stored_files(vars: &Variables) -> Result<()> {
+    match vars.iter().find(|(_, value)| !BinaryEnvelope::all_in(&Json::or_text((*value).clone())).is_empty()) {
+        Some((name, _)) => Err(Error::invalid(format!("`{name}` describes a stored file; send the content itself"))),
+        None => Ok(()),
+    }
 }
 
 /// A name that is no node's would let the run go past the place at which it was meant to stop.

@@ -9,7 +9,7 @@ use subtle::ConstantTimeEq;
 
 use crate::blocking::blocking;
 use crate::gateway::IncomingWebhook;
-use crate::model::{BinaryEnvelope, Json, RunId, hex};
+use crate::model::{Json, RunId, hex};
 use crate::project::Variables;
 use crate::runtime::{Idempotency, Launcher, LoadFor, LoadRequest, Origin, RunSpec, Source, WorkflowLoader};
 
@@ -62,10 +62,6 @@ impl Triggers {
         vars.insert("body".to_owned(), body);
         vars.extend(delivery.event.map(|event| ("event".to_owned(), event.to_owned())));
         vars.retain(|name, _| wanted.contains(name));
-        // A Python node would open the path in it.
-        if vars.values().any(|value| !BinaryEnvelope::all_in(&Json::or_text(value.clone())).is_empty()) {
-            return Err(Error::invalid("the body describes a stored file, which a sender may not name"));
-        }
         Ok(vars)
     }
 }
