@@ -64,10 +64,10 @@ impl HttpAdapter {
             let response = sending.send().await.map_err(|error| transport_failure(&error))?;
             let status = response.status();
             let next = response.headers().get(LOCATION).and_then(|location| url.join(location.to_str().ok()?).ok());
-            let Some(next) = next.filter(|_| status.is_redirection() && !settings.ok_codes.contains(&status.as_u16()))
-            else {
+            let Some(next) = next else { return Ok(response) };
+            if !status.is_redirection() || settings.ok_codes.contains(&status.as_u16()) {
                 return Ok(response);
-            };
+            }
             let only_reads = [Method::GET, Method::HEAD].contains(method);
             let is_same_host = next.origin() == url.origin();
             if status == StatusCode::SEE_OTHER && !only_reads {

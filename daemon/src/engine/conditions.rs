@@ -95,8 +95,10 @@ impl Machine {
         let quote = |text: &str| self.secrets.hide(text.trim()).cut_to(QUOTED_CHARS).into();
         let evaluation = condition.evaluate(subjects, &quote);
         let repeats_its_siblings = matches!(condition, Condition::NoneOf(_));
-        for near_miss in evaluation.near_misses.into_iter().filter(|_| !repeats_its_siblings) {
-            self.warn_about(node, &format!("in its `when`, {near_miss}"));
+        if !repeats_its_siblings {
+            for near_miss in evaluation.near_misses {
+                self.warn_about(node, &format!("in its `when`, {near_miss}"));
+            }
         }
         match evaluation.holds {
             Ok(true) => self.enqueue(node),

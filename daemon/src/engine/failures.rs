@@ -6,19 +6,10 @@
 use std::collections::{HashSet, VecDeque};
 
 use super::machine::Machine;
-use super::messages::Effect;
+use super::messages::{Cancel, Effect};
 use crate::model::{Artifact, Change, Ending, NodeIndex, Phase, RunRule, Skip};
 use crate::secrets::Hidden;
 use crate::workflow::Agent;
-
-/// Who cancels a run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Cancel {
-    /// If it is cancelled already, its nodes with `run: always` go on.
-    Once,
-    /// A person, whose second cancel stops those too.
-    ByPerson,
-}
 
 impl Machine {
     pub(super) fn block_descendants(&mut self, failed: NodeIndex) {

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::failures::Cancel;
 use super::job::{AttemptId, Job};
 use crate::model::{
     Answer, Answerer, Json, NodeIndex, Note, Payload, Question, StoredFailure, StoredOutput, Subject, Timestamp,
@@ -82,4 +81,13 @@ pub(crate) enum Effect {
     Fetch(NodeIndex, Vec<Subject<Payload>>),
     /// Send the input after this time.
     Later(Duration, Box<Input>),
+}
+
+/// Who cancels a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cancel {
+    /// If it is cancelled already, its nodes with `run: always` go on.
+    Once,
+    /// A person, whose second cancel stops those too.
+    ByPerson,
 }

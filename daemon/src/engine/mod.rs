@@ -51,10 +51,9 @@ mod tests;
 mod waits;
 
 pub(crate) use comparison::{CallFork, Fork, ForkKind};
-pub(crate) use failures::Cancel;
 pub(crate) use fork::Drifted;
 pub(crate) use job::{AttemptId, Job, JobInput, NodeBudget, Task, Watched, WorkerEnd};
 pub(crate) use ledger::{Ledger, RESTORED};
 pub(crate) use machine::Machine;
-pub(crate) use messages::{AttemptResult, Effect, Input};
+pub(crate) use messages::{AttemptResult, Cancel, Effect, Input};
 pub(crate) use queue::SharedSlots;

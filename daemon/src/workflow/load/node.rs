@@ -150,7 +150,9 @@ impl Loader<'_> {
         if let SpecRole::Splitter(fan_out) = &mut node.role {
             fan_out.item_when = node.when.take_if(reads_item);
         }
-        if let Some(item) = fields.get("run").filter(|_| self.is_built_in("run")) {
+        if let Some(item) = fields.get("run")
+            && self.is_built_in("run")
+        {
             node.run = self.choice(item, RUN_RULES).unwrap_or_default();
         }
     }

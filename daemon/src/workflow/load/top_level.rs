@@ -33,7 +33,9 @@ impl Loader<'_> {
             !["inputs", "output"].contains(key) || root.as_map().is_some_and(|map| map.contains_key(*key))
         });
         let fields = self.fields(root, &keys)?;
-        if let Some(inputs) = fields.get("inputs").filter(|_| self.is_built_in("inputs")) {
+        if let Some(inputs) = fields.get("inputs")
+            && self.is_built_in("inputs")
+        {
             self.read_inputs(inputs);
         }
         if let Some(item) = fields.get("version") {

@@ -78,8 +78,12 @@ impl Loader<'_> {
     /// A human step's `timeout` is its deadline.
     pub(super) fn read_timeout(&mut self, node: &mut Node, fields: Fields) {
         let written = ["timeout", "on_timeout"].into_iter().filter_map(|key| Some((key, fields.key_span(key)?)));
+        // An agent that could not be read has had its error, and stands here as an echo.
+        if matches!(node.agent, Agent::Echo) && node.uri != "local://echo" {
+            return;
+        }
         if !node.agent.only_waits() {
-            for (key, span) in written.filter(|_| !matches!(node.agent, Agent::Echo) || node.uri == "local://echo") {
+            for (key, span) in written {
                 self.findings
                     .warning(span, format!("only `wait://event` and `human://` use `{key}`"))
                     .hint("use `deadline_ms`");
@@ -87,14 +91,18 @@ impl Loader<'_> {
             return;
         }
         if node.agent.is_human() {
-            if let Some(item) = fields.get("timeout").filter(|_| self.is_built_in("timeout")) {
+            if let Some(item) = fields.get("timeout")
+                && self.is_built_in("timeout")
+            {
                 node.deadline = self.scalar(item, "a length of time, such as 2h", |text| parse_duration(text).ok());
             }
         } else {
             // Waiting anew is no cure for a wait that has timed out.
             node.retry.attempts = 1;
         }
-        if let Some(item) = setting(fields, "on_timeout").filter(|_| self.is_built_in("timeout")) {
+        if let Some(item) = setting(fields, "on_timeout")
+            && self.is_built_in("timeout")
+        {
             node.on_timeout = self.choice(item, ON_TIMEOUT).unwrap_or_default();
             if node.deadline.is_none() && setting(fields, "timeout").is_none() {
                 self.findings.warning(&item.span, "`on_timeout` has no effect without `timeout`");
